@@ -1,0 +1,1 @@
+"""The text of the spec, installed as package data."""
