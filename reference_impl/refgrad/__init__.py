@@ -1,0 +1,53 @@
+"""The reference implementation of the spec, on NumPy and in PyTorch's spelling.
+
+`import refgrad as torch` runs a PyTorch snippet. The public names are those in `__all__`.
+"""
+
+from . import autograd, dtypes, registry
+from . import syntax as syntax  # Declares every operator, and the Python syntax for it.
+from .dtypes import DType as dtype
+from .dtypes import get_default_dtype, promote_types, set_default_dtype
+from .factories import (
+    arange,
+    as_tensor,
+    empty,
+    empty_like,
+    eye,
+    from_numpy,
+    full,
+    full_like,
+    linspace,
+    manual_seed,
+    ones,
+    ones_like,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    scalar_tensor,
+    tensor,
+    zeros,
+)
+from .geometry import MemoryFormat, Size
+from .modes import enable_grad, is_grad_enabled, no_grad
+from .promotion import result_type
+from .tensors import Tensor
+
+__all__ = [
+    "Size", "Tensor", "arange", "as_tensor", "autograd", "dtype", "empty", "empty_like",
+    "enable_grad", "eye", "from_numpy", "full", "full_like", "get_default_dtype",
+    "is_grad_enabled", "linspace", "manual_seed", "no_grad", "ones", "ones_like", "promote_types",
+    "rand", "rand_like", "randint", "randn", "randn_like", "result_type", "scalar_tensor",
+    "set_default_dtype", "tensor", "zeros",
+]  # fmt: skip
+
+
+_declared = {
+    **registry.FUNCTIONS,
+    **dtypes.C_NAMES,
+    **{each.name: each for each in dtypes.ALL},
+    **{each.value: each for each in MemoryFormat},
+}
+globals().update(_declared)
+__all__ += list(_declared)

@@ -1,0 +1,63 @@
+"""What the reference tells a judge about a program, beyond its results.
+
+An audit also makes the reference lenient. It keeps copies of what it saves and runs the programs
+that PyTorch refuses although they have a meaning, so that their true gradients are known.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from .dtypes import Array
+from .errors import violation
+
+
+@dataclass
+class Audit:
+    # Applied to every floating-point operand, to learn how far rounding can move a result.
+    noise: Callable[[Array], Array] | None = None
+    # The rules that shaped the graph.
+    exercised: set[str] = field(default_factory=set)
+    # The rules under which a backend may refuse the program.
+    waived: set[str] = field(default_factory=set)
+    # The rules that leave the program without a meaning.
+    undefined: set[str] = field(default_factory=set)
+    # Whether an operator was recorded at a point where it has no derivative.
+    kinked: bool = False
+
+
+_current: ContextVar[Audit | None] = ContextVar("audit", default=None)
+
+
+def current() -> Audit | None:
+    return _current.get()
+
+
+@contextmanager
+def auditing(audit: Audit) -> Iterator[Audit]:
+    token = _current.set(audit)
+    try:
+        yield audit
+    finally:
+        _current.reset(token)
+
+
+def note_exercised(rule: str) -> None:
+    if audit := current():
+        audit.exercised.add(rule)
+
+
+def note_undefined(rule: str) -> None:
+    if audit := current():
+        audit.undefined.add(rule)
+
+
+def refuse_unless_audited(rule: str, message: str) -> None:
+    """Refuses a program that has a meaning. An audit notes the refusal and lets it go on."""
+    audit = current()
+    if audit is None:
+        raise violation(rule, message)
+    audit.waived.add(rule)

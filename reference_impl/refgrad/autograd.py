@@ -1,0 +1,121 @@
+"""`backward` and `grad`, as `torch.autograd` spells them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+from .engine import propagate
+from .factories import ones_like, zeros_like
+from .graph import Edge, accumulate
+from .modes import recording
+from .registry import method
+from .tensors import Tensor
+
+__all__ = ["Variable", "backward", "grad"]
+
+Tensors = Tensor | Sequence[Tensor]
+Gradients = Tensor | Sequence[Tensor | None] | None
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """Adds the gradient to `.grad` of every leaf that is reached, or of `inputs` alone."""
+    roots = _roots(tensors, grad_tensors)
+    targets = None if inputs is None else dict(_targets(inputs))
+    retain = create_graph if retain_graph is None else retain_graph
+    reached = propagate(roots, targets, retain_graph=retain, create_graph=create_graph)
+    if targets is not None:
+        with recording(create_graph):
+            for edge, gradient in reached.items():
+                accumulate(targets[edge], gradient)
+
+
+@method("backward")
+def _backward_from(
+    tensor: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors | None = None,
+) -> None:
+    backward(tensor, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Tensor | None, ...]:
+    """Returns the gradient for each of `inputs`, and leaves `.grad` alone."""
+    roots, targets = _roots(outputs, grad_outputs), _targets(inputs)
+    retain = create_graph if retain_graph is None else retain_graph
+    reached = propagate(roots, dict(targets), retain_graph=retain, create_graph=create_graph)
+    for position, (edge, tensor) in enumerate(targets):
+        if edge in reached:
+            continue
+        if materialize_grads:
+            reached[edge] = zeros_like(tensor, requires_grad=create_graph)
+        elif not allow_unused:
+            raise RuntimeError(
+                f"input {position} appears to not have been used in the graph; "
+                "pass allow_unused=True to get None for it"
+            )
+    return tuple(reached.get(edge) for edge, _ in targets)
+
+
+def Variable(data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Tensor:
+    """The wrapper of old, which now only detaches (FLAG-9)."""
+    if volatile:
+        warnings.warn("volatile was removed and has no effect; use no_grad()", stacklevel=2)
+    return data.detach().requires_grad_(requires_grad)
+
+
+def _listed(tensors: Tensors) -> Sequence[Tensor]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _roots(outputs: Tensors, grads: Gradients) -> list[tuple[Edge, Tensor]]:
+    outputs = _listed(outputs)
+    given = [grads] if isinstance(grads, Tensor) else grads or [None] * len(outputs)
+    if len(given) != len(outputs):
+        raise RuntimeError(f"got {len(outputs)} tensors but {len(given)} gradients")
+    roots = []
+    for position, (output, start) in enumerate(zip(outputs, given, strict=True)):
+        edge = output.gradient_edge()
+        if edge is None:
+            raise RuntimeError(
+                f"output {position} does not require grad and does not have a grad_fn"
+            )
+        if start is None and output.numel() != 1:
+            raise RuntimeError("a starting gradient can be left out only for scalar outputs")
+        if start is not None and start.shape != output.shape:
+            raise RuntimeError(
+                f"Mismatch in shape: output {position} has {list(output.shape)}, "
+                f"its gradient {list(start.shape)}"
+            )
+        roots.append((edge, ones_like(output) if start is None else start))
+    return roots
+
+
+def _targets(inputs: Tensors) -> list[tuple[Edge, Tensor]]:
+    targets = []
+    for position, tensor in enumerate(_listed(inputs)):
+        edge = tensor.gradient_edge()
+        if edge is None:
+            raise RuntimeError(f"input {position} does not require grad")
+        targets.append((edge, tensor))
+    if not targets:
+        raise RuntimeError("`inputs` cannot be empty")
+    return targets

@@ -1,0 +1,106 @@
+"""Element types, and how operands of different types meet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import IntEnum
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import invalid_call
+
+Array = NDArray[Any]
+Number = bool | int | float
+
+
+class Category(IntEnum):
+    BOOLEAN = 0
+    INTEGER = 1
+    FLOATING = 2
+
+
+class DType:
+    def __init__(self, name: str, category: Category) -> None:
+        self.name = name
+        self.category = category
+        self.numpy = np.dtype(name)
+        self.itemsize = self.numpy.itemsize
+        self.is_floating_point = category is Category.FLOATING
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+
+boolean = DType("bool", Category.BOOLEAN)
+uint8 = DType("uint8", Category.INTEGER)
+int8 = DType("int8", Category.INTEGER)
+int16 = DType("int16", Category.INTEGER)
+int32 = DType("int32", Category.INTEGER)
+int64 = DType("int64", Category.INTEGER)
+float16 = DType("float16", Category.FLOATING)
+float32 = DType("float32", Category.FLOATING)
+float64 = DType("float64", Category.FLOATING)
+
+ALL = (boolean, uint8, int8, int16, int32, int64, float16, float32, float64)
+# Each of these names both a dtype, `torch.long`, and a cast, `x.long()`.
+C_NAMES = {
+    "bool": boolean,
+    "short": int16,
+    "int": int32,
+    "long": int64,
+    "half": float16,
+    "float": float32,
+    "double": float64,
+}
+
+_BY_NUMPY = {each.numpy: each for each in ALL}
+_default = float32
+
+
+def get_default_dtype() -> DType:
+    return _default
+
+
+def set_default_dtype(dtype: DType) -> None:
+    global _default
+    if not dtype.is_floating_point:
+        raise invalid_call("the default dtype must be a floating-point type", TypeError)
+    _default = dtype
+
+
+def of_array(array: Array) -> DType:
+    if array.dtype not in _BY_NUMPY:
+        raise invalid_call(f"tensors cannot hold elements of type {array.dtype}", TypeError)
+    return _BY_NUMPY[array.dtype]
+
+
+def of_number(number: object) -> DType:
+    if isinstance(number, bool | np.bool_):
+        return boolean
+    if isinstance(number, int | np.integer):
+        return int64
+    if isinstance(number, float | np.floating):
+        return _default
+    raise invalid_call(f"expected a tensor or a number, not {type(number).__name__}", TypeError)
+
+
+@cache
+def promote_types(first: DType, second: DType) -> DType:
+    if first.category != second.category:
+        return first if first.category > second.category else second
+    return _BY_NUMPY[np.promote_types(first.numpy, second.numpy)]
+
+
+def promote_ranked(ranked: Iterable[tuple[int, DType]]) -> DType:
+    """Types of one rank promote each other. A later rank counts only by a higher category."""
+    by_rank: dict[int, DType] = {}
+    for rank, dtype in ranked:
+        by_rank[rank] = promote_types(by_rank.get(rank, dtype), dtype)
+    return max((by_rank[rank] for rank in sorted(by_rank)), key=lambda dtype: dtype.category)
+
+
+def can_cast(source: DType, target: DType) -> bool:
+    return source.category <= target.category

@@ -1,0 +1,18 @@
+"""Errors that name the rule they enforce."""
+
+from __future__ import annotations
+
+
+def violation(rule: str, message: str, kind: type[Exception] = RuntimeError) -> Exception:
+    """An exception of exactly the type that PyTorch raises, with the rule's id attached."""
+    error = kind(f"{message} [{rule}]")
+    vars(error)["rule"] = rule
+    return error
+
+
+def invalid_call(message: str, kind: type[Exception] = RuntimeError) -> Exception:
+    return violation("OP-6", message, kind)
+
+
+def rule_of(error: BaseException) -> str | None:
+    return getattr(error, "rule", None)

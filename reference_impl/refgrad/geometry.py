@@ -1,0 +1,178 @@
+"""Where a tensor's elements lie in its memory. Strides and offsets count elements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from enum import Enum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .dtypes import Array
+from .errors import invalid_call
+
+Shape = tuple[int, ...]
+
+# The flat index of an element that the indexed tensor does not have.
+NOWHERE = -1
+
+
+class Size(tuple[int, ...]):
+    def numel(self) -> int:
+        return math.prod(self)
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
+
+
+class MemoryFormat(Enum):
+    PRESERVE = "preserve_format"
+    CONTIGUOUS = "contiguous_format"
+    CHANNELS_LAST = "channels_last"
+
+
+class Geometry(NamedTuple):
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dims(self) -> list[tuple[int, int]]:
+        """The size and the stride of each dimension."""
+        return list(zip(self.shape, self.strides, strict=True))
+
+    @property
+    def extent(self) -> int:
+        """How many elements the memory must have."""
+        if self.numel == 0:
+            return 0
+        return self.offset + sum((size - 1) * stride for size, stride in self.dims) + 1
+
+    def with_dims(self, dims: Sequence[tuple[int, int]], skip: int = 0) -> Geometry:
+        shape, strides = tuple(size for size, _ in dims), tuple(stride for _, stride in dims)
+        return Geometry(shape, strides, self.offset + skip)
+
+    def is_laid_out(self, memory_format: MemoryFormat) -> bool:
+        wanted = laid_out(self, memory_format).strides
+        return self.numel == 0 or all(
+            size == 1 or stride == wanted[dim] for dim, (size, stride) in enumerate(self.dims)
+        )
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether the elements fill a range of memory, each place once."""
+        return self.is_laid_out(MemoryFormat.PRESERVE)
+
+    @property
+    def is_expanded(self) -> bool:
+        return self.numel > 0 and any(size > 1 and stride == 0 for size, stride in self.dims)
+
+    @property
+    def overlaps_itself(self) -> bool:
+        return not self.is_dense and np.unique(positions(self)).size < self.numel
+
+
+@lru_cache(maxsize=1024)
+def contiguous(shape: Shape) -> Geometry:
+    if any(size < 0 for size in shape):
+        raise invalid_call(f"shape {list(shape)} has a negative dimension")
+    return _dense(shape, reversed(range(len(shape))))
+
+
+@lru_cache(maxsize=1024)
+def laid_out(like: Geometry, memory_format: MemoryFormat) -> Geometry:
+    """The geometry of a fresh tensor with the shape of `like`."""
+    if memory_format is MemoryFormat.CONTIGUOUS:
+        return contiguous(like.shape)
+    if memory_format is MemoryFormat.CHANNELS_LAST:
+        if like.ndim != 4:
+            raise invalid_call("channels_last needs a tensor of rank 4")
+        return _dense(like.shape, (1, 3, 2, 0))
+    if like.is_expanded:
+        return contiguous(like.shape)
+    by_stride = sorted(range(like.ndim), key=lambda dim: (like.strides[dim], -dim))
+    return _dense(like.shape, by_stride)
+
+
+def _dense(shape: Shape, fastest_first: Iterable[int]) -> Geometry:
+    strides, stride = [0] * len(shape), 1
+    for dim in fastest_first:
+        strides[dim] = stride
+        stride *= max(shape[dim], 1)
+    return Geometry(shape, tuple(strides))
+
+
+def positions(geometry: Geometry) -> Array:
+    """The place in memory of each element."""
+    places = np.array(geometry.offset)
+    for size, stride in geometry.dims:
+        places = np.add.outer(places, np.arange(size) * stride)
+    return places
+
+
+def locate(part: Geometry, whole: Geometry) -> Array:
+    """For each element of `part`, the flat index of the element of `whole` at the same place."""
+    index_at = np.full(max(part.extent, whole.extent), NOWHERE)
+    index_at[positions(whole).ravel()] = np.arange(whole.numel)
+    return np.asarray(index_at[positions(part)])
+
+
+def reshaped(geometry: Geometry, shape: Shape) -> Geometry | None:
+    """The same elements in the same order under another shape, if strides can express that."""
+    strides = list(contiguous(shape).strides)
+    if geometry.is_laid_out(MemoryFormat.CONTIGUOUS):
+        return Geometry(shape, tuple(strides), geometry.offset)
+    wanted = positions(geometry).ravel()
+    for dim, size in enumerate(shape):
+        if size > 1:
+            strides[dim] = int(wanted[strides[dim]] - wanted[0])
+    candidate = Geometry(shape, tuple(strides), geometry.offset)
+    fits = min(strides) >= 0 and np.array_equal(positions(candidate).ravel(), wanted)
+    return candidate if fits else None
+
+
+def infer_shape(shape: Sequence[int], numel: int) -> Shape:
+    """`shape` with its -1, if it has one, replaced so that it holds `numel` elements."""
+    known = math.prod(size for size in shape if size != -1)
+    inferred = tuple(numel // known if size == -1 and known else size for size in shape)
+    if list(shape).count(-1) > 1 or min(inferred, default=0) < 0 or math.prod(inferred) != numel:
+        raise invalid_call(f"shape {list(shape)} is invalid for {numel} elements")
+    return inferred
+
+
+def wrap_dim(dim: int, ndim: int) -> int:
+    """Counts a negative `dim` from the end. A 0-d tensor accepts 0 and -1."""
+    rank = max(ndim, 1)
+    if not -rank <= dim < rank:
+        raise invalid_call(f"dimension {dim} is out of range [{-rank}, {rank - 1}]", IndexError)
+    return dim % rank
+
+
+def wrap_dims(dims: int | Sequence[int], ndim: int) -> Shape:
+    wrapped = tuple(wrap_dim(dim, ndim) for dim in ([dims] if isinstance(dims, int) else dims))
+    if len(set(wrapped)) < len(wrapped):
+        raise invalid_call(f"a dimension appears more than once in {dims}")
+    return wrapped
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise invalid_call(f"shapes {shapes} cannot be broadcast together") from None
+
+
+def gather_sizes(sizes: tuple[Any, ...]) -> Shape:
+    """Sizes given either one by one, `f(2, 3)`, or as one sequence, `f((2, 3))`."""
+    given = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], Sequence) else sizes
+    return Size(given)

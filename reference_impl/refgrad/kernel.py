@@ -1,0 +1,252 @@
+"""Operators that compute new values. Every form is derived here from one declaration.
+
+A declaration is a forward function on NumPy arrays, and one derivative for each operand: a formula
+on tensors, so that it can be differentiated in turn. A formula's parameters say what it needs:
+
+    grad           the gradient of the result
+    any parameter  of the forward function; a tensor is thereby saved for backward
+    result         the result, thereby saved
+    NAME_shape     the shape of operand NAME, which saves nothing
+    position       which tensor is meant, where the operand is a list of them
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import audit, inplace
+from .dtypes import Array, DType
+from .errors import invalid_call, violation
+from .formula import Formula
+from .geometry import broadcast_shapes, laid_out
+from .graph import Edge, Node, named
+from .promotion import promoted
+from .registry import Declaration, Forms, declare
+from .saved import SavedTensor, snapshot
+from .tensors import Tensor, is_recorded
+
+
+class Slot(NamedTuple):
+    """An operand: one of the tensors for which an operator has a derivative."""
+
+    name: str
+    position: int
+    tensor: Tensor
+
+
+class Kernel:
+    """
+    `dtype` is the formula for the type that operands are cast to, from `promotion`.
+    `kink` is a formula on arrays: where is there no derivative?
+    `broadcasts` says that all tensor arguments are broadcast together.
+    `skips_overlap_check` is a formula on tensors: does the write escape INPL-10?
+    `write_rule` is the rule that describes the history which the in-place form leaves.
+    """
+
+    def __init__(
+        self,
+        forward: Callable[..., Any],
+        derivatives: Mapping[str, Callable[..., Tensor]],
+        *,
+        dtype: Callable[..., DType] = promoted,
+        kink: Callable[..., Any] | None = None,
+        broadcasts: bool = False,
+        skips_overlap_check: Callable[..., bool] = lambda: False,
+        write_rule: str = "INPL-3",
+    ) -> None:
+        self.forward = forward
+        self.signature = inspect.signature(forward)
+        self.derivatives = {name: Formula(each) for name, each in derivatives.items()}
+        self.dtype = Formula(dtype)
+        self.kink = Formula(kink) if kink else None
+        self.skips_overlap_check = Formula(skips_overlap_check)
+        self.broadcasts, self.write_rule = broadcasts, write_rule
+        self.node_type = named(KernelNode, forward.__name__)
+        self.needs = {name for formula in self.derivatives.values() for name in formula.names}
+
+    @property
+    def saves(self) -> tuple[str, ...]:
+        parameters = self.signature.parameters
+        arrays = [name for name, each in parameters.items() if each.annotation.startswith("Array")]
+        return tuple(name for name in [*arrays, "result"] if name in self.needs)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        call = Call(self, args, kwargs)
+        values, layout = call.evaluate(), None
+        if memory_format := call.arguments.get("memory_format"):
+            layout = laid_out(call.arguments["input"].geometry, memory_format)
+        result = Tensor.holding(values, layout)
+        if result.dtype.is_floating_point and is_recorded(*call.operands):  # FLAG-1, FLAG-3
+            node = call.record(call.arguments)
+            result.history = node.add_result(result)
+            node.save_result(result)
+        return result
+
+    def with_out(self, *args: Any, out: Tensor | None = None, **kwargs: Any) -> Tensor:
+        if out is None:
+            return self(*args, **kwargs)
+        call = Call(self, args, kwargs)
+        values = call.evaluate()
+        if values.dtype.kind == "f" and is_recorded(out, *call.operands):
+            raise violation(
+                "INPL-8", "calls with out=... arguments don't support automatic differentiation"
+            )
+        inplace.write_out(out, values, call.operands)
+        return out
+
+    def in_place(self, target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        call = Call(self, (target, *args), kwargs)
+        recorded = target.dtype.is_floating_point and is_recorded(*call.operands)
+        if recorded:
+            inplace.check_recordable(target)
+        if not self.skips_overlap_check(call.arguments):
+            inplace.check_overlap(target, call.operands)
+        values = call.evaluate()
+        inplace.check_fits(target, values)
+        if not recorded:
+            inplace.write(target, values, None)
+            return target
+        audit.note_exercised(self.write_rule)
+        # Only the target is protected from the write: `y.mul_(y)` goes stale (INPL-12).
+        node = call.record(call.arguments | {"input": snapshot(target)})
+        inplace.write(target, values, node.add_result(target))
+        node.save_result(target)
+        return target
+
+
+class Call:
+    """A kernel with its arguments. Numbers given as operands have become 0-d tensors."""
+
+    def __init__(self, kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        bound = kernel.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        self.kernel, self.arguments = kernel, bound.arguments
+        given = [
+            (name, position, operand)
+            for name in kernel.derivatives
+            if self.arguments[name] is not None or kernel.signature.parameters[name].default
+            for position, operand in enumerate(self._listed(name))
+        ]
+        self.dtype: DType = kernel.dtype(self.arguments | {"operands": [o for _, _, o in given]})
+        self.slots = []
+        for name, position, operand in given:
+            if not isinstance(operand, Tensor):
+                operand = self.arguments[name] = _number_as_tensor(operand, self.dtype)
+            self.slots.append(Slot(name, position, operand))
+        self.operands = [slot.tensor for slot in self.slots]
+
+    def _takes_list(self, name: str) -> bool:
+        return "position" in self.kernel.derivatives[name].names
+
+    def _listed(self, name: str) -> list[Any]:
+        return list(self.arguments[name]) if self._takes_list(name) else [self.arguments[name]]
+
+    def _per_operand(self, describe: Callable[[Tensor], Any]) -> dict[str, Any]:
+        described: dict[str, Any] = {}
+        for name, _, tensor in self.slots:
+            if self._takes_list(name):
+                described.setdefault(name, []).append(describe(tensor))
+            else:
+                described[name] = describe(tensor)
+        return described
+
+    def _cast(self, operand: Tensor) -> Array:
+        """Floats are computed in float64 and rounded once, so the reference adds little error."""
+        array = operand.array.astype(self.dtype.numpy, copy=False)
+        if not self.dtype.is_floating_point:
+            return array
+        array, watcher = array.astype(np.float64, copy=False), audit.current()
+        return watcher.noise(array) if watcher and watcher.noise else array
+
+    def evaluate(self) -> Array:
+        tensors = {name: each for name, each in self.arguments.items() if isinstance(each, Tensor)}
+        shapes = {tensor.geometry.shape for tensor in tensors.values()} - {()}
+        if self.kernel.broadcasts and len(shapes) > 1:
+            broadcast_shapes(*shapes)
+        with np.errstate(all="ignore"):
+            arrays = self.arguments | self._per_operand(self._cast)
+            arrays |= {
+                name: tensors[name].array for name in tensors.keys() - self.kernel.derivatives
+            }
+            values = np.asarray(self.kernel.forward(**arrays))
+            watcher = audit.current()
+            if watcher and self.kernel.kink and is_recorded(*self.operands):
+                watcher.kinked |= bool(np.any(self.kernel.kink(arrays)))
+            return values if values.dtype == bool else values.astype(self.dtype.numpy, copy=False)
+
+    def record(self, arguments: dict[str, Any]) -> KernelNode:
+        edges = [slot.tensor.gradient_edge() for slot in self.slots]
+        needs = {
+            name
+            for slot in self.slots
+            if slot.tensor.requires_grad  # SAVE-3
+            for name in self.kernel.derivatives[slot.name].names
+        }
+        if audit.current():
+            needs = self.kernel.needs  # A backend may save all that the table lists.
+        shapes = self._per_operand(lambda tensor: tensor.geometry.shape)
+        known = arguments | {f"{name}_shape": shape for name, shape in shapes.items()}
+        formulas = [(self.kernel.derivatives[name], position) for name, position, _ in self.slots]
+        kept = {name: known.get(name) for name in needs - {"grad", "position"}}
+        return self.kernel.node_type(edges, formulas, kept)
+
+
+class KernelNode(Node):
+    def __init__(
+        self, edges: list[Edge | None], formulas: list[tuple[Formula, int]], kept: dict[str, Any]
+    ) -> None:
+        super().__init__(edges)
+        self.formulas = formulas
+        self.options = {name: each for name, each in kept.items() if not isinstance(each, Tensor)}
+        self.saved = {
+            name: SavedTensor(each, each.gradient_edge())
+            for name, each in kept.items()
+            if isinstance(each, Tensor)
+        }
+        self.freed = False
+
+    def save_result(self, result: Tensor) -> None:
+        if "result" in self.options:
+            self.saved["result"] = SavedTensor(result, Edge(self, 0))
+
+    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> list[Tensor]:
+        if self.freed:
+            raise RuntimeError(
+                "going backward through the graph a second time needs retain_graph=True"
+            )
+        unpacked = {name: saved.unpack(self.name()) for name, saved in self.saved.items()}
+        known = self.options | unpacked | {"grad": grads[0]}
+        chosen = [self.formulas[edge] for edge in wanted]
+        return [formula(known | {"position": position}) for formula, position in chosen]
+
+    def release(self) -> None:
+        self.freed = bool(self.saved)
+        self.saved = {}
+
+
+def _number_as_tensor(number: Any, dtype: DType) -> Tensor:
+    if not isinstance(number, int | float | np.number | np.bool_):
+        raise invalid_call(f"expected a tensor or a number, not {type(number).__name__}", TypeError)
+    with np.errstate(all="ignore"):
+        return Tensor.holding(np.array(number).astype(dtype.numpy))
+
+
+def kernel(
+    family: str | None,
+    forms: Forms,
+    derivatives: Mapping[str, Callable[..., Tensor]],
+    **traits: Any,
+) -> Callable[[Callable[..., Any]], Kernel]:
+    """Declares an operator by its forward function. `Kernel` describes the traits."""
+
+    def decorate(forward: Callable[..., Any]) -> Kernel:
+        made = Kernel(forward, derivatives, **traits)
+        call = made.with_out if Forms.OUT in forms else made
+        declare(Declaration(forward.__name__, family, forms, made.saves), call, made.in_place)
+        return made
+
+    return decorate

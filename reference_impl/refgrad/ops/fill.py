@@ -1,0 +1,53 @@
+"""Operators that replace every value. The old values get a gradient of zero (INPL-5, INPL-6)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import factories
+from ..dtypes import Array
+from ..errors import invalid_call
+from ..geometry import broadcast_shapes
+from ..inplace import is_same_window
+from ..kernel import kernel
+from ..promotion import of_input
+from ..registry import Forms, composite
+from .elementwise import unchanged, zero
+
+
+@kernel(
+    "fill",
+    Forms.INPLACE,
+    {"input": zero, "src": unchanged},
+    dtype=of_input,
+    skips_overlap_check=lambda input, src: is_same_window(input, src),
+    write_rule="INPL-5",
+)
+def copy_(input: Array, src: Array, non_blocking: bool = False) -> Any:
+    return np.broadcast_to(src, broadcast_shapes(input.shape, src.shape))
+
+
+@kernel(
+    "fill",
+    Forms.INPLACE,
+    {"input": zero, "value": unchanged},
+    dtype=of_input,
+    skips_overlap_check=lambda: True,
+    write_rule="INPL-6",
+)
+def fill_(input: Array, value: Array) -> Any:
+    if value.ndim:
+        raise invalid_call(f"fill_ takes a number or a 0-d tensor, not one of rank {value.ndim}")
+    return np.full(input.shape, value)
+
+
+@kernel(
+    "fill", Forms.INPLACE, {"input": zero}, skips_overlap_check=lambda: True, write_rule="INPL-6"
+)
+def zero_(input: Array) -> Any:
+    return np.zeros_like(input)
+
+
+composite("fill", Forms.FUNCTION)(factories.zeros_like)

@@ -1,0 +1,105 @@
+"""Operators that copy, cast or join tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import dtypes, inplace
+from ..dtypes import Array, DType
+from ..errors import invalid_call
+from ..geometry import MemoryFormat, Shape, wrap_dim
+from ..kernel import kernel
+from ..promotion import promoted
+from ..registry import Forms, composite, method
+from ..tensors import Tensor, check_device
+from .elementwise import unchanged
+
+
+@kernel("shape", Forms.CALLS, {"input": unchanged})
+def clone(input: Array, *, memory_format: MemoryFormat = MemoryFormat.PRESERVE) -> Any:
+    return input
+
+
+@composite("shape", Forms.METHOD, aliases=True)
+def contiguous(input: Tensor, *, memory_format: MemoryFormat = MemoryFormat.CONTIGUOUS) -> Tensor:
+    if input.is_contiguous(memory_format):
+        return input  # VIEW-13
+    return clone(input, memory_format=memory_format)
+
+
+@kernel(None, Forms(0), {"input": unchanged}, dtype=lambda dtype: dtype)
+def to_copy(input: Array, dtype: DType, memory_format: MemoryFormat) -> Any:
+    return input
+
+
+@composite("shape", Forms.METHOD, aliases=True)
+def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """Takes a dtype, another tensor, or a device and a dtype."""
+    if args and isinstance(args[0], Tensor):
+        args = (args[0].dtype, *args[1:])
+    if args and isinstance(args[0], DType):
+        args = (None, *args)
+    return _to(input, *args, **kwargs)
+
+
+def _to(
+    input: Tensor,
+    device: str | None = None,
+    dtype: DType | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    *,
+    memory_format: MemoryFormat = MemoryFormat.PRESERVE,
+) -> Tensor:
+    check_device(device)
+    in_format = memory_format is MemoryFormat.PRESERVE or input.is_contiguous(memory_format)
+    if dtype in (None, input.dtype) and in_format and not copy:
+        return input  # VIEW-13
+    return to_copy(input, dtype or input.dtype, memory_format)
+
+
+def _declare_cast(name: str, dtype: DType) -> None:
+    method(name)(lambda input: to(input, dtype))
+
+
+for _name, _dtype in dtypes.C_NAMES.items():
+    _declare_cast(_name, _dtype)
+
+# `cat` passes over a tensor of this shape, whatever the rank of the others.
+_IGNORED = (0,)
+
+
+def _cat_dtype(operands: Sequence[Tensor]) -> DType:
+    if not operands:
+        raise invalid_call("cat needs at least one tensor", ValueError)
+    return promoted(operands)
+
+
+def _own_part(grad: Tensor, position: int, tensors_shape: list[Shape], dim: int) -> Tensor:
+    if tensors_shape[position] == _IGNORED:
+        return grad.new_zeros(_IGNORED)
+    lengths = [0 if shape == _IGNORED else shape[dim] for shape in tensors_shape]
+    return grad.narrow(dim, sum(lengths[:position]), lengths[position])
+
+
+@kernel("shape", Forms.FUNCTION | Forms.OUT, {"tensors": _own_part}, dtype=_cat_dtype)
+def cat(tensors: list[Array], dim: int = 0) -> Any:
+    parts = [part for part in tensors if part.shape != _IGNORED]
+    if not parts:
+        return tensors[0]
+    axis = wrap_dim(dim, parts[0].ndim)
+    others = {(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}
+    if len(others) > 1 or not parts[0].ndim:
+        raise invalid_call(f"shapes {[part.shape for part in parts]} cannot be joined along {dim}")
+    return np.concatenate(parts, axis)
+
+
+@composite("shape", Forms.INPLACE, spreads_sizes=True)
+def resize_(
+    input: Tensor, size: Sequence[int], *, memory_format: MemoryFormat | None = None
+) -> Tensor:
+    inplace.resize(input, tuple(size), memory_format)
+    return input

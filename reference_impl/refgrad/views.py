@@ -1,0 +1,122 @@
+"""Views: tensors that share a base's memory, version counter and history (VIEW-1 to VIEW-9).
+
+The base owns the history. A write through a view is recorded on the base, and every view catches
+up with the base when its own history is next needed:
+
+    before `view.mul_(w)`            after
+
+    base: B                          base: CopySlices --elements outside the view--> B
+    view: Select -> B                          `--elements inside--> Mul -> Select -> B
+                                     view: AsStrided -> CopySlices
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import reduce
+
+import numpy as np
+
+from . import audit
+from .dtypes import Array
+from .errors import violation
+from .geometry import NOWHERE, Geometry, locate
+from .graph import Edge, Node, named
+from .modes import is_grad_enabled
+from .tensors import Tensor
+
+
+class Birth(Enum):
+    ORDINARY = auto()
+    MULTI_OUTPUT = auto()
+    NO_GRAD = auto()
+
+
+@dataclass
+class Origin:
+    """What makes a tensor a view."""
+
+    base: Tensor
+    birth: Birth
+    # The version of the base that the view's history describes.
+    version: int
+
+    def refresh(self, view: Tensor) -> None:
+        """Rebuilds the view's history if anything was written since it was made (VIEW-3)."""
+        if self.version == view._version or not (view.history or self.base.requires_grad):
+            return
+        self.check_rewirable("its base or another view of its base has been modified inplace")
+        audit.note_exercised("VIEW-3")
+        if self.base.geometry.overlaps_itself:
+            audit.note_undefined("UNDEF-1")
+        node = AsStrided(self.base.gradient_edge(), self.base.geometry, [view.geometry])
+        view.history = node.add_result(view)
+        self.version = view._version
+
+    def check_rewirable(self, event: str) -> None:
+        if self.birth is Birth.NO_GRAD:
+            raise violation("VIEW-9", f"a view was created in no_grad mode and {event}")
+        if self.birth is Birth.MULTI_OUTPUT:
+            audit.refuse_unless_audited(
+                "VIEW-7", f"a view comes from a function that returns multiple views, and {event}"
+            )
+
+
+def view_of(source: Tensor, geometry: Geometry, *, among_several: bool) -> Tensor:
+    """A view without history yet. A view of a view has the same base (VIEW-1)."""
+    if not is_grad_enabled():
+        birth = Birth.NO_GRAD
+    elif among_several:
+        birth = Birth.MULTI_OUTPUT
+    else:
+        birth = source.origin.birth if source.origin else Birth.ORDINARY
+    view = source.aliased(geometry)
+    view.origin = Origin(source.origin.base if source.origin else source, birth, source._version)
+    return view
+
+
+class ViewNode(Node):
+    """The derivative of every view: each element's gradient is added where it lies (VIEW-14)."""
+
+    def __init__(self, edge: Edge | None, source: Geometry, views: Sequence[Geometry]) -> None:
+        super().__init__([edge])
+        self.shape = source.shape
+        self.indices = [_locate_inside(view, source) for view in views]
+
+    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> list[Tensor]:
+        parts = [grad.add_at_flat(self.indices[nr], self.shape) for nr, grad in grads.items()]
+        return [reduce(Tensor.__add__, parts)]
+
+
+AsStrided = named(ViewNode, "as_strided")
+
+
+class CopySlices(Node):
+    """The base after a write through a view: the written values inside, the old ones outside."""
+
+    def __init__(self, base: Tensor, view: Geometry, written: Edge) -> None:
+        super().__init__([base.gradient_edge(), written])
+        inside = _locate_inside(view, base.geometry)
+        everywhere = np.arange(base.numel()).reshape(base.shape)
+        outside = np.where(np.isin(everywhere, inside), NOWHERE, everywhere)
+        self.indices = [outside, inside]
+
+    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> list[Tensor]:
+        return [grads[0].take_flat(self.indices[edge]) for edge in wanted]
+
+
+def record_on_base(view: Tensor, base: Tensor, written: Edge) -> None:
+    """Makes a write through `view` part of the base's history (VIEW-4)."""
+    audit.note_exercised("VIEW-4")
+    if base.geometry.overlaps_itself:
+        audit.note_undefined("UNDEF-1")
+    base.history = CopySlices(base, view.geometry, written).add_result(base)
+
+
+def _locate_inside(view: Geometry, source: Geometry) -> Array:
+    index = locate(view, source)
+    if (index == NOWHERE).any():
+        audit.note_undefined("UNDEF-3")
+    return index
