@@ -1,0 +1,1 @@
+"""The results of a conformance run, and everything rendered from them."""

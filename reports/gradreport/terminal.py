@@ -1,0 +1,89 @@
+"""The summary that a run prints."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from .results import CaseResult, Failure, Results, Verdict, tally
+
+_STYLES = {Verdict.PASS: "green", Verdict.DIFFERS: "yellow", Verdict.KNOWN: "cyan"}
+_LONGEST_LINE = 400
+
+
+def print_summary(results: Results, out: Path, console: Console, *, strict: bool) -> None:
+    backend = results.backend
+    console.print(plain(f"{backend.name} {backend.version} on {backend.device}", "bold"))
+    console.print(_counts(results.cases))
+    witnessed = Counter(case.finite_differences for case in results.cases)
+    if shares := [f"{count} {outcome}" for outcome, count in witnessed.most_common() if outcome]:
+        console.print(plain(f"Finite differences: {', '.join(shares)}"), soft_wrap=True)
+    for failure in results.failures:
+        console.print()
+        for line in _describe(failure, out):
+            console.print(line, soft_wrap=True)
+    console.print()
+    closing = f"{_conclusion(results, strict)} Results: {out / 'results.json'}"
+    console.print(Text(_printable(closing), "bold"), soft_wrap=True)
+
+
+def plain(text: str, style: str = "") -> Text:
+    """One line of bounded length, in which neither markup nor escape codes take effect."""
+    line = _printable(text)
+    return Text(line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + " ...", style)
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def _counts(cases: list[CaseResult]) -> Table:
+    by_chapter = defaultdict(list)
+    for case in cases:
+        by_chapter[case.chapter].append(case)
+    totals = tally(cases)
+    always = (Verdict.PASS, Verdict.FAIL, Verdict.DIFFERS)
+    shown = [verdict for verdict, count in totals.items() if count or verdict in always]
+    table = Table("chapter", box=None, pad_edge=False)
+    for verdict in shown:
+        table.add_column(verdict.value, justify="right")
+    for chapter, members in [*by_chapter.items(), ("Total", cases)]:
+        counts = tally(members)
+        cells = [Text(str(counts[each]), _style(each) if counts[each] else "dim") for each in shown]
+        table.add_row(plain(chapter), *cells)
+    return table
+
+
+def _style(verdict: Verdict) -> str:
+    return _STYLES.get(verdict, "red")
+
+
+def _describe(failure: Failure, out: Path) -> list[Text]:
+    title = " ".join(filter(None, [failure.verdict.value.upper(), failure.rule]))
+    cases = "1 case" if failure.count == 1 else f"{failure.count} cases"
+    heading = plain(title, f"bold {_style(failure.verdict)}")
+    lines = [Text.assemble(heading, plain(f" {failure.cause} ({cases}): {failure.message}"))]
+    if failure.verdict is not Verdict.KNOWN:
+        details = {"case": failure.case, "expected": failure.expected, "actual": failure.actual}
+        lines += [plain(f"  {label:<9} {text}") for label, text in details.items() if text]
+    if failure.reproduction:
+        lines.append(Text(_printable(f"  reproduce {out / failure.reproduction}")))
+    return lines
+
+
+def _conclusion(results: Results, strict: bool) -> str:
+    status = results.exit_status(strict=strict)
+    if not results.complete:
+        return ("Does not conform. " if status == 1 else "") + "The run was cut short."
+    if status == 2:
+        has_errors = tally(results.cases)[Verdict.ERROR]
+        return "Some cases could not be judged." if has_errors else "No case was judged."
+    if status == 1:
+        return "Does not conform."
+    scope = " on the selected cases" if results.selection else ""
+    known = ", apart from known failures" if tally(results.cases)[Verdict.KNOWN] else ""
+    return f"Conforms{scope}{known}."
