@@ -1,0 +1,42 @@
+"""The backends that `-b` can name. An adapter only translates; it never judges."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..errors import unknown
+from ..observation import Crash, ExampleOutcome, Observation
+from ..program import Program
+from ..spec import Example
+
+Outcome = Observation | ExampleOutcome | Crash
+
+
+class Adapter(Protocol):
+    """Is made from a device, in the backend's process. Raises `UsageError` if it cannot start."""
+
+    version: str
+
+    def observe(self, subject: Program | Example) -> Outcome: ...
+
+
+@dataclass(frozen=True)
+class Registration:
+    # The adapter's class, as `module:name`. Only the backend's process imports it.
+    adapter: str
+    # What a reproduction imports as `torch`.
+    module: str
+    # Whether finite differences are its real judge.
+    is_reference: bool = False
+
+
+REGISTRY = {
+    "torch": Registration("gradspec.backends.pytorch:PyTorch", "torch"),
+    "reference": Registration("gradspec.backends.reference:Reference", "refgrad", True),
+}
+
+
+def check_registered(name: str) -> None:
+    if name not in REGISTRY:
+        raise unknown("backend", name, REGISTRY, f"choose {' or '.join(REGISTRY)}")

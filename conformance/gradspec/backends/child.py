@@ -1,0 +1,54 @@
+"""The backend's process: takes batches on standard input, and streams outcomes back.
+
+Usage: python -m gradspec.backends.child BACKEND DEVICE [MODULE ...]
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pickle
+import pkgutil
+import signal
+import sys
+import warnings
+
+from ..errors import UsageError
+from . import REGISTRY, Adapter
+
+
+def _start(backend: str, device: str, modules: list[str]) -> Adapter:
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            raise UsageError(f"cannot import {module!r}: {type(error).__name__}: {error}") from None
+    adapter: Adapter = pkgutil.resolve_name(REGISTRY[backend].adapter)(device)
+    return adapter
+
+
+def serve(backend: str, device: str, *modules: str) -> None:
+    # The pipes become private, so that a backend which prints or reads cannot disturb them.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the parent ends this process.
+
+    def reply(message: object) -> None:
+        pickle.dump(message, replies)
+        replies.flush()
+
+    try:
+        adapter = _start(backend, device, list(modules))
+    except UsageError as error:
+        reply(error)
+        return
+    reply(adapter.version)
+    warnings.simplefilter("ignore")
+    while requests.peek(1):
+        for subject in pickle.load(requests):
+            reply(adapter.observe(subject))
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])

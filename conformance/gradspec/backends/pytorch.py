@@ -1,0 +1,54 @@
+"""PyTorch in eager mode, on any of its devices."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import re
+
+from ..eager import Observer, Scope
+from ..errors import UsageError
+from ..examples import run_example
+from ..observation import Nature
+from ..program import Program
+from ..spec import Example
+from . import Outcome
+
+# How PyTorch says that a device has no kernel for an operator or a dtype. A missing derivative is
+# not among these: it is the same on every device, and breaks OP-3.
+_LACKS = re.compile(
+    r"Could not run 'aten::"
+    r"|not (currently )?implemented for (the \w+ device|')"
+    r"|doesn't support float64"
+)
+
+
+def _classify(error: BaseException) -> Nature:
+    if "modified by an inplace operation" in str(error):
+        return Nature.STALE
+    return Nature.UNSUPPORTED if _LACKS.search(str(error)) else Nature.ORDINARY
+
+
+class PyTorch:
+    def __init__(self, device: str) -> None:
+        if importlib.util.find_spec("torch") is None:
+            raise UsageError(
+                "PyTorch is not installed; install your own build, or: pip install torch==2.13.0"
+            )
+        self.torch = importlib.import_module("torch")
+        self.version, self.device = str(self.torch.__version__), device
+        try:
+            self.torch.tensor([1.0], device=device).tolist()
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise UsageError(
+                f"torch {self.version} cannot use device {device!r}: {cause}"
+            ) from None
+
+    def observe(self, subject: Program | Example) -> Outcome:
+        if isinstance(subject, Program):
+            return Observer(subject, Scope(self.torch, self.device), _classify).observe()
+        # Examples name no device. The context intercepts every call, so the CPU goes without.
+        with contextlib.nullcontext() if self.device == "cpu" else self.torch.device(self.device):
+            return run_example(subject, self.torch, _classify)

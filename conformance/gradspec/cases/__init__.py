@@ -1,0 +1,1 @@
+"""The fixed suite: which cases there are, and how each is made."""

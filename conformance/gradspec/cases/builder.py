@@ -1,0 +1,125 @@
+"""Builds a program step by step against the reference, which knows the shapes and the errors."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import refgrad
+from refgrad.audit import Audit, auditing
+from refgrad.dtypes import Array
+from refgrad.errors import rule_of
+from refgrad.geometry import positions
+from refgrad.tensors import Tensor
+
+from ..eager import Scope
+from ..program import Form, Program, Ref, Step
+from .values import uneven
+
+
+class Inapplicable(Exception):
+    """The choices do not fit together, as a transposed vector does not."""
+
+
+class Refused(Exception):
+    """The last step must raise, which ends the program."""
+
+
+class Builder:
+    def __init__(self, seed: str) -> None:
+        self.seed = seed
+        self.scope = Scope(refgrad)
+        self.buffers: dict[str, Array] = {}
+        self.tracked: list[str] = []
+        self.setup: list[Step] = []
+        self.body: list[Step] = []
+        self.after: list[Step] = []
+        self.expand_cotangents = False
+
+    def __getitem__(self, name: str) -> Tensor:
+        tensor: Tensor = self.scope.tensors[name]
+        return tensor
+
+    def input(self, name: str, values: Array, *, tracked: bool, view: Step | None = None) -> Ref:
+        """Adds an input: a dense buffer, or the `view` of one, which takes over its name."""
+        self.buffers[name] = values
+        self.scope.tensors[name] = Tensor.holding(values)
+        if view:
+            self._add(self.setup, view)
+            if tracked:  # A leaf that is itself a view has rules of its own (VIEW-15).
+                self._add(self.setup, Step("detach", Form.METHOD, (Ref(name),), result=name))
+        if tracked:
+            self[name].requires_grad_()
+            self.tracked.append(name)
+        return Ref(name)
+
+    def do(self, step: Step) -> None:
+        self._add(self.body, step)
+
+    def afterwards(self, step: Step) -> None:
+        self._add(self.after, step)
+
+    def peek(self, step: Step) -> Any:
+        """What a step that writes nothing would give, or `None` if it must raise."""
+        try:
+            return self.scope.evaluate(replace(step, no_grad=True))
+        except Exception as error:
+            if rule_of(error) is None:
+                raise
+            return None
+
+    def _add(self, part: list[Step], step: Step) -> None:
+        part.append(step)
+        try:
+            self.scope.run(step)
+        except Exception as error:
+            if rule_of(error) is None:
+                raise
+            raise Refused from error
+
+    def finish(self, outputs: Iterable[str]) -> Program:
+        outputs = tuple(outputs)
+        differentiable = [name for name in outputs if self[name].gradient_edge()]
+        return Program(
+            buffers=self.buffers,
+            setup=tuple(self.setup),
+            inputs=tuple(self.buffers),
+            tracked=tuple(self.tracked),
+            body=tuple(self.body),
+            outputs=outputs,
+            after=tuple(self.after),
+            cotangents={name: self._cotangent(name) for name in differentiable},
+            directions={
+                name: direction_for(self[name], f"{self.seed}/direction/{name}")
+                for name in (self.tracked if differentiable else [])
+            },
+        )
+
+    def _cotangent(self, name: str) -> Array:
+        output = self[name]
+        shape = () if self.expand_cotangents else output.shape
+        return uneven(f"{self.seed}/cotangent/{name}", shape).astype(output.dtype.numpy)
+
+
+def direction_for(tensor: Tensor, seed: str) -> Array:
+    """A direction in which the tensor can move: elements that share memory move together."""
+    per_place = uneven(seed, (tensor.geometry.extent,))
+    return np.asarray(per_place[positions(tensor.geometry)], tensor.dtype.numpy)
+
+
+def build(seed: str, write: Callable[[Builder], Sequence[str]]) -> Program | None:
+    """The program that `write` builds and names the outputs of, if it exists and is defined."""
+    builder = Builder(seed)
+    outputs: Sequence[str] = ()
+    with auditing(Audit()) as audit:
+        try:
+            with contextlib.suppress(Refused):
+                outputs = write(builder)
+        except Inapplicable:
+            return None
+        program = builder.finish(outputs)
+    return None if audit.undefined else program

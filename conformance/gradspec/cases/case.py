@@ -1,0 +1,36 @@
+"""A case, and the batches in which cases are made and run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..program import Program
+from ..spec import Example
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    chapter: str
+    ops: list[str]
+    subject: Example | Program
+
+
+class Draft(NamedTuple):
+    """A case that is named but not yet built, so that filtering by id is cheap."""
+
+    id: str
+    # Gives `None` where the choices do not fit together, or the program is undefined.
+    build: Callable[[], Example | Program | None]
+
+
+@dataclass(frozen=True)
+class Batch:
+    # Every id in the batch starts with this.
+    prefix: str
+    chapter: str
+    # No case in the batch uses an operator outside this set.
+    ops: frozenset[str]
+    drafts: Callable[[], Iterable[Draft]]

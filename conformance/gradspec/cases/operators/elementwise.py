@@ -1,0 +1,147 @@
+"""Calls of the elementwise operators and the comparisons."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from refgrad.geometry import Shape
+
+from ..values import INSIDE_UNIT, NONZERO, POSITIVE, REAL, Domain
+from .description import Call, Operand, call, describes
+
+MATRIX = (2, 3)
+# The last is longer than any vector register, and no multiple of one.
+_SHAPES: list[Shape] = [MATRIX, (), (1,), (0, 3), (2, 1, 3), (131,)]
+_BROADCASTS: list[tuple[Shape, Shape]] = [
+    (MATRIX, (3,)),
+    (MATRIX, ()),
+    ((2, 1), (1, 3)),
+    ((), (3,)),
+]
+
+
+def _tensors(*domains: Domain) -> Iterator[Call]:
+    """Operands of one shape, then operands that broadcast."""
+    for shape in _SHAPES:
+        yield call(*(Operand(shape, domain) for domain in domains))
+    for first, rest in _BROADCASTS if len(domains) > 1 else []:
+        yield call(Operand(first, domains[0]), *(Operand(rest, each) for each in domains[1:]))
+    if len(domains) > 2:
+        shapes = [(3,), (2, 1), ()]
+        yield call(*(Operand(*each) for each in zip(shapes, domains, strict=True)))
+
+
+def _matrices(*domains: Domain) -> list[Operand]:
+    return [Operand(MATRIX, domain) for domain in domains]
+
+
+def _with_number(domain: Domain, *numbers: float) -> Iterator[Call]:
+    for number in numbers:
+        yield call(Operand(MATRIX, domain), number)
+
+
+def _number_first(number: float, domain: Domain) -> Call:
+    return Call((number, Operand(MATRIX, domain)), only_operator=True)
+
+
+_UNARY = {
+    REAL: "abs atan ceil cos cosh erf exp floor frac neg sigmoid sign sin sinh tanh trunc",
+    NONZERO: "reciprocal",
+    POSITIVE: "lgamma log rsqrt sqrt",
+    INSIDE_UNIT: "acos asin erfinv",
+    Domain(-0.75, 3): "log1p",
+    Domain(-1.25, 1.25): "tan",
+}
+for _domain, _names in _UNARY.items():
+    describes(*_names.split())(partial(_tensors, _domain))
+
+describes("atan2", "maximum", "minimum")(partial(_tensors, REAL, REAL))
+
+
+@describes("round")
+def _round() -> Iterator[Call]:
+    yield from _tensors(REAL)
+    for decimals in (0, 1, -1):
+        yield call(Operand(MATRIX, Domain(-20, 20)), decimals=decimals)
+
+
+@describes("mul", "eq", "ne", "lt", "le", "gt", "ge")
+def _two_reals() -> Iterator[Call]:
+    yield from _tensors(REAL, REAL)
+    yield from _with_number(REAL, 1.5, 0, -2)
+    yield _number_first(1.5, REAL)
+
+
+@describes("add", "sub")
+def _add() -> Iterator[Call]:
+    yield from _two_reals()
+    for alpha in (-2.5, 0):
+        yield call(*_matrices(REAL, REAL), alpha=alpha)
+    yield call(Operand(MATRIX), 1.5, alpha=2)
+
+
+@describes("fmod")
+def _quotient() -> Iterator[Call]:
+    yield from _tensors(REAL, NONZERO)
+    yield from _with_number(REAL, 1.5, -2)
+
+
+@describes("remainder")
+def _remainder() -> Iterator[Call]:
+    yield from _quotient()
+    yield _number_first(1.5, NONZERO)
+
+
+@describes("div")
+def _div() -> Iterator[Call]:
+    yield from _remainder()
+    for mode in ("floor", "trunc"):
+        yield call(*_matrices(REAL, NONZERO), rounding_mode=mode)
+        yield call(Operand(MATRIX), -1.5, rounding_mode=mode)
+
+
+@describes("pow")
+def _pow() -> Iterator[Call]:
+    yield from _tensors(POSITIVE, REAL)
+    yield from _with_number(REAL, 0, 1, 2, 3)
+    yield from _with_number(NONZERO, -1, -2)
+    yield from _with_number(POSITIVE, 0.5, -0.5, 1.7)
+    yield call(2.5, Operand(MATRIX))
+    yield _number_first(1.5, REAL)
+
+
+def _scaled_product(last: Domain) -> Iterator[Call]:
+    yield from _tensors(REAL, REAL, last)
+    for value in (-2.5, 0):
+        yield call(*_matrices(REAL, REAL, last), value=value)
+
+
+describes("addcmul")(partial(_scaled_product, REAL))
+describes("addcdiv")(partial(_scaled_product, NONZERO))
+
+
+@describes("lerp")
+def _lerp() -> Iterator[Call]:
+    yield from _tensors(REAL, REAL, REAL)
+    for weight in (0.3, 0, 1, -1.5):
+        yield call(*_matrices(REAL, REAL), weight)
+
+
+@describes("clamp")
+def _clamp() -> Iterator[Call]:
+    yield from _tensors(REAL, Domain(-2, 0.5), Domain(-0.5, 2))
+    for bound in ("min", "max"):
+        yield call(Operand(MATRIX), **{bound: Operand(MATRIX)})
+        yield call(Operand(MATRIX), **{bound: 0.5})
+    for low, high in [(-1, 1.5), (0, 0), (1, -1)]:
+        yield call(Operand(MATRIX), low, high)
+
+
+@describes("where")
+def _where() -> Iterator[Call]:
+    for each in _tensors(REAL, REAL, REAL):
+        condition, *choices = each.operands
+        yield Call((Operand(condition.shape, dtype="bool"), *choices), receiver=1)
+    for with_number in [(Operand(MATRIX), 1.5), (0, Operand(MATRIX))]:
+        yield Call((Operand(MATRIX, dtype="bool"), *with_number), receiver=1, takes_out=False)

@@ -1,0 +1,84 @@
+"""The whole fixed suite, and the filters that select from it."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import refgrad
+from refgrad.registry import OPERATORS
+
+from .. import spec
+from ..errors import unknown
+from ..program import Program
+from . import operator_cases, program_cases, rule_cases
+from .case import Batch, Case
+from .rule_cases import operators_in
+
+
+class Part(str, Enum):
+    RULES = "rules"
+    OPS = "ops"
+    PROGRAMS = "programs"
+
+
+_BATCHES = {
+    Part.RULES: rule_cases.batches,
+    Part.OPS: operator_cases.batches,
+    Part.PROGRAMS: program_cases.batches,
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A case is selected if it passes every filter that is set."""
+
+    only: Part | None = None
+    ops: tuple[str, ...] = ()
+    case: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.ops:
+            if name not in OPERATORS:
+                raise unknown("operator", name, OPERATORS, "the spec's operator table lists them")
+
+    def batches(self) -> list[Batch]:
+        """The batches that may hold a selected case. None of their cases is built yet."""
+        parts = [self.only] if self.only else list(Part)
+        return [batch for part in parts for batch in _BATCHES[part]() if self._may_select(batch)]
+
+    def cases(self, batch: Batch) -> Iterator[Case]:
+        for draft in batch.drafts():
+            if self.case and not any(fnmatchcase(draft.id, glob) for glob in self.case):
+                continue
+            subject = draft.build()
+            if subject is None:
+                continue
+            ops = subject.ops if isinstance(subject, Program) else operators_in(subject.code)
+            if not self.ops or set(ops) & set(self.ops):
+                yield Case(draft.id, batch.chapter, ops, subject)
+
+    def _may_select(self, batch: Batch) -> bool:
+        if self.ops and batch.ops.isdisjoint(self.ops):
+            return False
+        literal_starts = [re.split(r"[*?[]", glob)[0] for glob in self.case or ["*"]]
+        return any(
+            start.startswith(batch.prefix) or batch.prefix.startswith(start)
+            for start in literal_starts
+        )
+
+
+def digest() -> str:
+    """Names the suite by what defines it: the examples, the generators, and the reference."""
+    examples = [each.code for rule in spec.rules().values() for each in rule.examples]
+    sources = [
+        source
+        for folder in (Path(__file__).parent, Path(refgrad.__file__).parent)
+        for source in sorted(path.read_text(encoding="utf-8") for path in folder.rglob("*.py"))
+    ]
+    return hashlib.sha256("\0".join([*examples, *sources]).encode()).hexdigest()[:16]

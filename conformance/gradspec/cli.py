@@ -1,0 +1,171 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.markdown import Markdown
+
+from gradreport.terminal import plain
+
+from . import __version__
+from .backends import check_registered
+from .cases.suite import Part, Selection
+from .errors import UsageError
+from .explain import explain as explanation
+from .running import run as running
+from .running.settings import Settings
+
+# Each worker holds its own copy of the backend, and on a GPU its own context.
+_MOST_DEFAULT_WORKERS = 4
+
+app = typer.Typer(
+    help="Does this backend differentiate programs the way PyTorch does? Start with: gradspec run",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        Console(stderr=True).print(plain(f"gradspec: {error}"), soft_wrap=True)
+        raise typer.Exit(2) from None
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"gradspec {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    backend: Annotated[
+        str,
+        typer.Option(
+            "-b",
+            "--backend",
+            metavar="NAME",
+            help="torch, or reference to check gradspec's own reference by finite differences.",
+        ),
+    ] = "torch",
+    device: Annotated[
+        str,
+        typer.Option(
+            "--device", metavar="DEVICE", help="Where the backend computes, such as cuda."
+        ),
+    ] = "cpu",
+    imports: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--import",
+            metavar="MODULE",
+            help="Import this before the backend: a device plugin, a kernel library. Repeatable.",
+        ),
+    ] = None,
+    only: Annotated[Part | None, typer.Option(help="Run one part of the suite.")] = None,
+    ops: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="Keep the cases that use one of these operators."),
+    ] = None,
+    case: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GLOB",
+            help="Keep the cases whose id matches, such as 'rules/VIEW-*'. Repeatable.",
+        ),
+    ] = None,
+    list_only: Annotated[
+        bool, typer.Option("--list", help="Print the ids of the selected cases, and run nothing.")
+    ] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit 1 also if a valid choice differs from PyTorch's.")
+    ] = False,
+    exit_first: Annotated[bool, typer.Option("-x", help="Stop at the first failure.")] = False,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            "-n",
+            metavar="WORKERS",
+            min=1,
+            help=f"Work in parallel. By default one for each core, up to {_MOST_DEFAULT_WORKERS}.",
+        ),
+    ] = None,
+    timeout: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS", min=0.001, max=86400, help="Count a case as a crash after this long."
+        ),
+    ] = 120,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where results.json and the reproductions go.")
+    ] = Path("gradspec-results"),
+) -> None:
+    """Run the conformance suite on a backend.
+
+    Exit status: 0 if it conforms; 1 if a case fails or crashes; 2 for a wrong call, a backend that
+    cannot start, or a run that was cut short or judged nothing.
+
+    \b
+    Examples:
+      gradspec run --device cuda
+      gradspec run --ops narrow,mul --strict
+      gradspec run --import my_plugin --device my_device --only rules
+    """
+    with _one_line_errors():
+        check_registered(backend)
+        names = tuple(name.strip() for each in ops or [] for name in each.split(","))
+        selection = Selection(only, names, tuple(case or []))
+        if list_only:
+            running.list_cases(selection)
+            return
+        settings = Settings(
+            backend, device, tuple(imports or []), selection, strict, exit_first, timeout
+        )
+        status = running.run(
+            settings, out, workers or min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS)
+        )
+    raise typer.Exit(status)
+
+
+@app.command()
+def explain(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="RULE_OR_OP", help="A rule such as VIEW-3, or an operator such as narrow."
+        ),
+    ],
+) -> None:
+    """Print a rule with its examples, or what the spec says of an operator."""
+    with _one_line_errors():
+        text = explanation(name)
+    console = Console()
+    if console.is_terminal:
+        console.print(Markdown(text))
+    else:
+        print(text)

@@ -1,0 +1,176 @@
+"""Runs programs on anything with PyTorch's API, by executing the very code that they print as."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from refgrad.dtypes import Array
+from refgrad.errors import rule_of
+
+from .observation import Aspect, Fact, Nature, Observation, Raised
+from .program import Program, Step
+
+Classifier = Callable[[BaseException], Nature]
+
+
+def describe(error: BaseException, stage: int, classify: Classifier | None) -> Raised:
+    types = tuple(each.__name__ for each in type(error).__mro__)
+    nature = classify(error) if classify else Nature.ORDINARY
+    return Raised(stage, types, str(error).strip(), nature, rule_of(error))
+
+
+@lru_cache(maxsize=4096)
+def _compiled(code: str, mode: str) -> CodeType:
+    compiled: CodeType = compile(code, "<step>", mode)
+    return compiled
+
+
+class Scope:
+    """The tensors of a running program, by name."""
+
+    def __init__(self, torch: Any, device: str = "cpu") -> None:
+        self.torch, self.device = torch, device
+        self.tensors: dict[str, Any] = {}
+        self._globals = {"torch": torch}
+
+    def tensor(self, values: Array) -> Any:
+        options = {"dtype": getattr(self.torch, values.dtype.name), "device": self.device}
+        if values.size == 0:
+            return self.torch.zeros(values.shape, **options)
+        return self.torch.tensor(values.tolist(), **options)
+
+    def evaluate(self, step: Step) -> Any:
+        """What the step's call gives. A statement gives whatever its target then names."""
+        with self.torch.no_grad() if step.no_grad else contextlib.nullcontext():
+            if not step.is_statement:
+                return eval(_compiled(step.code, "eval"), self._globals, self.tensors)
+            exec(_compiled(step.code, "exec"), self._globals, self.tensors)
+            return self.tensors[step.args[0].name]
+
+    def run(self, step: Step) -> Any:
+        value = self.evaluate(step)
+        if isinstance(step.result, str):
+            self.tensors[step.result] = value
+        elif step.result is not None:
+            self.tensors.update(zip(step.result, value, strict=True))
+        return value
+
+
+def read(tensor: Any) -> Array:
+    dtype = str(tensor.dtype).rpartition(".")[2]
+    if getattr(tensor, "_is_zerotensor", bool)():  # PyTorch's zeros that have no memory to read.
+        return np.zeros(tensor.shape, dtype)
+    return np.array(tensor.tolist(), dtype).reshape(tensor.shape)
+
+
+class Observer:
+    """Runs one program, in two halves, and notes its facts."""
+
+    def __init__(self, program: Program, scope: Scope, classify: Classifier | None = None) -> None:
+        self.program, self.scope, self.classify = program, scope, classify
+        self.observation = Observation()
+        self.stage = 0
+
+    def observe(self) -> Observation:
+        self.forward()
+        self.backward()
+        return self.observation
+
+    def forward(self) -> None:
+        self._attempt(self._forward)
+        if self.observation.raised and self.stage >= len(self.program.setup):
+            # Reading can fail as well, and the first error is the one that matters.
+            with contextlib.suppress(Exception):
+                self._read(Aspect.UNTOUCHED, self.program.inputs)
+
+    def backward(self) -> None:
+        if self.program.cotangents and not self.observation.raised:
+            self._attempt(self._backward)
+
+    def _attempt(self, half: Callable[[], None]) -> None:
+        try:
+            half()
+        except Exception as error:
+            self.observation.raised = describe(error, self.stage, self.classify)
+
+    def _forward(self) -> None:
+        program, tensors = self.program, self.scope.tensors
+        tensors.update({name: self.scope.tensor(each) for name, each in program.buffers.items()})
+        self._run(program.setup, 0)
+        for name in program.tracked:
+            tensors[name].requires_grad_()
+        self._run(program.body, len(program.setup))
+        self._read(Aspect.VALUE, program.outputs + program.inputs)
+        for name in program.outputs + program.inputs:
+            self.observation.facts[Fact(Aspect.REQUIRES_GRAD, name)] = tensors[name].requires_grad
+        if program.after:
+            self._run(program.after, len(program.setup) + len(program.body))
+            self._read(Aspect.READBACK, program.outputs + program.inputs)
+
+    def _run(self, steps: Sequence[Step], first_stage: int) -> None:
+        for stage, step in enumerate(steps, first_stage):
+            self.stage = stage
+            if step.target is None:
+                self.scope.run(step)
+                continue
+            before = {name: (each, each._version) for name, each in self.scope.tensors.items()}
+            returned = self.scope.run(step)
+            facts = self.observation.facts
+            facts[Fact(Aspect.RETURNS_TARGET, step.target, stage)] = (
+                returned is before[step.target][0]
+            )
+            for name, (tensor, version) in before.items():
+                facts[Fact(Aspect.VERSION_ROSE, name, stage)] = tensor._version > version
+
+    def _read(self, aspect: Aspect, names: Iterable[str]) -> None:
+        for name in names:
+            self.observation.facts[Fact(aspect, name)] = read(self.scope.tensors[name])
+
+    def _backward(self) -> None:
+        program, scope = self.program, self.scope
+        self.stage = len(program.steps)
+        inputs = {name: scope.tensors[name] for name in program.tracked}
+        outputs = [scope.tensors[name] for name in program.cotangents]
+        cotangents = {}
+        for (name, values), output in zip(program.cotangents.items(), outputs, strict=True):
+            cotangent = scope.tensor(values)
+            cotangents[name] = cotangent if values.ndim else cotangent.expand(output.shape)
+
+        def grad(of: list[Any], by: Iterable[Any], weights: Iterable[Any], **options: bool) -> Any:
+            return scope.torch.autograd.grad(
+                of, list(by), list(weights), allow_unused=True, **options
+            )
+
+        first = grad(outputs, inputs.values(), cotangents.values(), retain_graph=True)
+        self._note_gradients(Aspect.GRADIENT, inputs, first)
+
+        # Tracked cotangents show whether backward is differentiable even in a linear program.
+        self.stage += 1
+        for cotangent in cotangents.values():
+            cotangent.requires_grad_()
+        first = grad(outputs, inputs.values(), cotangents.values(), create_graph=True)
+        self._note_gradients(Aspect.RECORDED_GRADIENT, inputs, first)
+
+        self.stage += 1
+        recorded = {
+            name: each
+            for name, each in zip(inputs, first, strict=True)
+            if each is not None and each.requires_grad
+        }
+        by = [*inputs.values(), *cotangents.values()]
+        directions = [scope.tensor(program.directions[name]) for name in recorded]
+        second = grad(list(recorded.values()), by, directions) if recorded else [None] * len(by)
+        self._note_gradients(Aspect.SECOND_GRADIENT, inputs, second[: len(inputs)])
+        self._note_gradients(Aspect.COTANGENT_GRADIENT, cotangents, second[len(inputs) :])
+
+    def _note_gradients(self, aspect: Aspect, by: Mapping[str, Any], grads: Sequence[Any]) -> None:
+        """An unreached input counts as having a gradient of zero."""
+        for (name, tensor), grad in zip(by.items(), grads, strict=True):
+            values = np.zeros_like(read(tensor)) if grad is None else read(grad)
+            self.observation.facts[Fact(aspect, name)] = values

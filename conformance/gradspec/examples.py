@@ -1,0 +1,57 @@
+"""Runs the spec's examples on anything with PyTorch's API."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import traceback
+from typing import Any
+
+from .eager import Classifier, describe
+from .observation import ExampleOutcome
+from .spec import Example, helpers
+
+_FILENAME = "<example>"
+
+
+class _Unequal(AssertionError):
+    def __init__(self, actual: Any, expected: Any) -> None:
+        super().__init__("the two sides differ")
+        self.actual, self.expected = repr(actual), repr(expected)
+
+
+def _assert_equal(actual: Any, expected: Any) -> None:
+    if not actual == expected:
+        raise _Unequal(actual, expected)
+
+
+class _KeepBothSides(ast.NodeTransformer):
+    """Turns `assert actual == expected` into a call, so that a failure can show the values."""
+
+    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
+        match node.test:
+            case ast.Compare(left=actual, ops=[ast.Eq()], comparators=[expected]):
+                call = ast.Call(ast.Name("_assert_equal", ast.Load()), [actual, expected], [])
+                return ast.fix_missing_locations(ast.copy_location(ast.Expr(call), node))
+        return node
+
+
+def run_example(example: Example, torch: Any, classify: Classifier | None = None) -> ExampleOutcome:
+    names = {
+        "torch": torch,
+        "contextmanager": contextlib.contextmanager,
+        "_assert_equal": _assert_equal,
+    }
+    # `optimize=0` keeps the assertions under `python -O`.
+    exec(compile("\n".join(helpers().values()), "<helpers>", "exec", optimize=0), names)
+    code = compile(_KeepBothSides().visit(ast.parse(example.code)), _FILENAME, "exec", optimize=0)
+    try:
+        exec(code, names)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = [frame.lineno for frame in frames if frame.filename == _FILENAME][-1]
+        raised = describe(error, line or 1, classify)
+        if isinstance(error, _Unequal):
+            return ExampleOutcome(raised, error.expected, error.actual)
+        return ExampleOutcome(raised)
+    return ExampleOutcome()

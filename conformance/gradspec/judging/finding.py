@@ -1,0 +1,86 @@
+"""What the judge has to say about a case that does not simply pass."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from gradreport.results import Verdict
+from refgrad.dtypes import Array
+
+from ..observation import Fact
+
+
+class Symptom(Enum):
+    WRONG_FACT = "wrong fact"
+    MISSING_ERROR = "missing error"
+    OTHER_ERROR_TYPE = "other error type"
+    UNEXPECTED_ERROR = "unexpected error"
+    BROKEN_EXAMPLE = "broken example"
+    CRASH = "crash"
+    HANG = "hang"
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    fact: Fact
+    expected: Array | bool
+    actual: Array | bool
+    # The largest difference that rounding explains.
+    allowance: float = 0
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    rule: str | None
+    symptom: Symptom
+    message: str
+    expected: str | None = None
+    actual: str | None = None
+    mismatch: Mismatch | None = None
+    # Where the backend raised, for an unexpected error.
+    stage: int | None = None
+
+
+def wrong_fact(verdict: Verdict, rule: str, mismatch: Mismatch, source: str = "") -> Finding:
+    expected, actual = _side_by_side(mismatch)
+    message = f"{mismatch.fact} {'differs' if verdict is Verdict.DIFFERS else 'is wrong'}{source}"
+    return Finding(verdict, rule, Symptom.WRONG_FACT, message, expected, actual, mismatch)
+
+
+_MOST_SHOWN = 12
+
+
+def _side_by_side(mismatch: Mismatch) -> tuple[str, str]:
+    """Both values, with just enough digits and elements to show how they differ."""
+    expected, actual = mismatch.expected, mismatch.actual
+    if isinstance(expected, bool) or isinstance(actual, bool):
+        return str(expected), str(actual)
+    if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
+        return _type_of(expected), _type_of(actual)
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs(expected.astype(float) - actual.astype(float))
+    gaps = np.where(
+        np.isnan(gaps), np.where(np.isnan(expected) | (expected == actual), 0, np.inf), gaps
+    )
+    worst = tuple(int(each) for each in np.unravel_index(gaps.argmax(), gaps.shape))
+    relative = gaps[worst] / max(abs(float(expected[worst])), gaps[worst], 1e-300)
+    digits = 4 - math.floor(math.log10(relative)) if 0 < relative < 0.01 else 4
+    if expected.size <= _MOST_SHOWN:
+        return _numbers(expected, digits), _numbers(actual, digits)
+    where = f" at {list(worst)} of {_type_of(expected)}"
+    return _numbers(expected[worst], digits) + where, _numbers(actual[worst], digits) + where
+
+
+def _type_of(array: Array) -> str:
+    return f"{array.dtype}{list(array.shape)}"
+
+
+def _numbers(array: Array, digits: int) -> str:
+    if array.ndim:
+        return f"[{', '.join(_numbers(each, digits) for each in array)}]"
+    return f"{array.item() + 0:.{digits}g}" if array.dtype.kind == "f" else str(array.item())

@@ -1,0 +1,145 @@
+"""The one judge: compares what a backend did with what the spec asks, and names the rule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradreport.results import Verdict
+
+from ..observation import (
+    FIRST_ORDER,
+    SECOND_ORDER,
+    Aspect,
+    Crash,
+    ExampleOutcome,
+    Nature,
+    Observation,
+    Raised,
+)
+from ..program import Program
+from ..spec import Example, Level
+from .expectation import Expectation
+from .finding import Finding, Mismatch, Symptom, wrong_fact
+
+# A wrong gradient is blamed on the first of these that the program exercises.
+_MOST_SPECIFIC_FIRST = (
+    "SAVE-1", "VIEW-7", "INPL-9", "INPL-14", "VIEW-4", "VIEW-3", "INPL-5", "INPL-6", "INPL-3",
+    "INPL-4",
+)  # fmt: skip
+_PASSES = ("backward", "backward with create_graph", "the second backward")
+
+
+def judge_crash(crash: Crash) -> Finding:
+    return Finding(Verdict.CRASH, None, Symptom.HANG if crash.hung else Symptom.CRASH, crash.reason)
+
+
+def judge_example(example: Example, outcome: ExampleOutcome) -> Finding | None:
+    raised = outcome.raised
+    if raised is None:
+        return None
+    if raised.nature is Nature.UNSUPPORTED:
+        return _unsupported(raised)
+    line = example.code.splitlines()[raised.stage - 1].strip()
+    if "AssertionError" not in raised.types:
+        expected, actual = "no error", str(raised)
+    else:
+        expected = outcome.expected or line
+        actual = outcome.actual or raised.message or "it does not hold"
+    verdict = Verdict.FAIL if example.level is Level.MUST else Verdict.DIFFERS
+    message = f"{example.title}, at `{line}`"
+    return Finding(verdict, example.rule, Symptom.BROKEN_EXAMPLE, message, expected, actual)
+
+
+def judge_program(expectation: Expectation, actual: Observation) -> list[Finding]:
+    """Everything that is wrong, the most telling first. Empty for a pass."""
+    findings = list(_wrong_facts(expectation, actual))
+    if about_errors := _judge_errors(expectation, actual.raised):
+        findings.append(about_errors)
+    return sorted(findings, key=lambda finding: finding.verdict is not Verdict.FAIL)
+
+
+def _wrong_facts(expectation: Expectation, actual: Observation) -> Iterator[Finding]:
+    refused_alike = (
+        expectation.raised and actual.raised and expectation.raised.stage == actual.raised.stage
+    )
+    for aspect in Aspect:
+        if aspect is Aspect.UNTOUCHED and not refused_alike:
+            continue
+        for fact in expectation.facts:
+            if fact.aspect is not aspect or fact not in actual.facts:
+                continue
+            if mismatch := expectation.mismatch(fact, actual.facts[fact]):
+                yield wrong_fact(*_blame(expectation, mismatch), mismatch)
+
+
+def _blame(expectation: Expectation, mismatch: Mismatch) -> tuple[Verdict, str]:
+    program, fact, audit = expectation.program, mismatch.fact, expectation.audit
+    if fact.aspect in FIRST_ORDER + SECOND_ORDER:
+        if expectation.kinked:
+            return Verdict.DIFFERS, "OP-5"
+        return Verdict.FAIL, gradient_rule(expectation, fact.aspect)
+    if fact.step is not None:
+        step = program.steps[fact.step]
+        if mismatch.actual is True:  # A version that rises needlessly can only cost an error.
+            return Verdict.DIFFERS, "VIEW-2"
+        if fact.subject != step.target:
+            return Verdict.FAIL, "VIEW-2"
+        return Verdict.FAIL, "INPL-8" if "out" in step.kwargs else "INPL-1"
+    if fact.aspect is Aspect.UNTOUCHED and expectation.raised and expectation.raised.rule:
+        return Verdict.FAIL, expectation.raised.rule
+    if fact.aspect is Aspect.REQUIRES_GRAD:
+        return Verdict.FAIL, "VIEW-5" if "VIEW-4" in audit.exercised else "FLAG-1"
+    # What was computed or written directly is a matter of value; anything else, of aliasing.
+    targets = {step.target for step in program.body} - {None}
+    is_direct = fact.subject in (targets or program.outputs)
+    return Verdict.FAIL, "OP-1" if fact.aspect is Aspect.VALUE and is_direct else "OP-2"
+
+
+def gradient_rule(expectation: Expectation, aspect: Aspect) -> str:
+    if aspect in SECOND_ORDER:
+        return "OP-4"
+    in_play = expectation.audit.exercised | expectation.audit.waived
+    return next((rule for rule in _MOST_SPECIFIC_FIRST if rule in in_play), "OP-3")
+
+
+def _judge_errors(expectation: Expectation, actual: Raised | None) -> Finding | None:
+    program, expected = expectation.program, expectation.raised
+    if actual is None:
+        if expected is None:
+            return None
+        message = f"{_stage(program, expected.stage)} must raise"
+        symptom = Symptom.MISSING_ERROR
+        return Finding(Verdict.FAIL, expected.rule, symptom, message, str(expected), "no error")
+    if actual.nature is Nature.UNSUPPORTED:
+        return _unsupported(actual)
+    where = _stage(program, actual.stage)
+    if expected and expected.stage == actual.stage:
+        if expected.types[0] in actual.types:
+            return None
+        message, symptom = f"{where} raises another type", Symptom.OTHER_ERROR_TYPE
+        return Finding(Verdict.DIFFERS, expected.rule, symptom, message, str(expected), str(actual))
+    has_written = any(step.target for step in program.steps[: actual.stage + 1])
+    if has_written and expectation.audit.waived:
+        return None  # The central rule: refusing is as good as the true gradient.
+    if has_written and actual.nature is Nature.STALE:
+        verdict, rule = Verdict.DIFFERS, "SAVE-2"
+    else:
+        verdict, rule = Verdict.FAIL, _rule_of_stage(expectation, actual.stage)
+    symptom, message = Symptom.UNEXPECTED_ERROR, f"{where} raises"
+    return Finding(verdict, rule, symptom, message, "no error", str(actual), stage=actual.stage)
+
+
+def _rule_of_stage(expectation: Expectation, stage: int) -> str:
+    passes_done = stage - len(expectation.program.steps)
+    if passes_done < 0:
+        return "OP-1"
+    return gradient_rule(expectation, Aspect.SECOND_GRADIENT if passes_done else Aspect.GRADIENT)
+
+
+def _stage(program: Program, stage: int) -> str:
+    steps = program.steps
+    return f"`{steps[stage].code}`" if stage < len(steps) else _PASSES[stage - len(steps)]
+
+
+def _unsupported(raised: Raised) -> Finding:
+    return Finding(Verdict.UNSUPPORTED, None, Symptom.UNEXPECTED_ERROR, str(raised))

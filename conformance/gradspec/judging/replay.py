@@ -1,0 +1,96 @@
+"""A program as a plain function of its inputs, with no autograd: what finite differences probe.
+
+Values that the program hides from autograd must not move when the inputs do. So a result of
+`detach` or `no_grad` is a private copy of its unperturbed memory, and where a write would reach
+other tensors unrecorded, they get its unperturbed `new - old` added instead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import refgrad
+from refgrad.dtypes import Array
+from refgrad.tensors import Memory, Tensor
+
+from ..eager import Scope
+from ..program import Constant, Program, Step
+
+
+@dataclass(frozen=True)
+class _Unperturbed:
+    """What one step did in the unperturbed run."""
+
+    # For a step that hides a tensor: its name, and its memory afterwards.
+    hidden: tuple[str, Array] | None
+    # For a write: `new - old` of the whole memory, and the tensors that share that memory.
+    change: Array | None
+    sharers: list[str]
+
+
+class Replay:
+    """Always computes in float64, at the same point as the program."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.steps = [_widened(step) for step in program.body + program.after]
+        scope = self.start()
+        self.unperturbed = [_record(scope, step) for step in self.steps]
+
+    def start(self) -> Scope:
+        scope = Scope(refgrad)
+        for name, values in self.program.buffers.items():
+            wide = values.astype(np.float64) if values.dtype.kind == "f" else values
+            scope.tensors[name] = Tensor.holding(wide)
+        for step in self.program.setup:
+            scope.run(step)
+        return scope
+
+    def outputs(self, shifts: Mapping[str, Array]) -> dict[str, Array]:
+        """The differentiable outputs, with `shifts` added to the inputs."""
+        scope = self.start()
+        tensors = scope.tensors
+        for name, shift in shifts.items():
+            array = tensors[name].array
+            array[...] = array + shift
+        for step, unperturbed in zip(self.steps, self.unperturbed, strict=True):
+            written = None
+            if not (step.target and step.no_grad):
+                scope.run(step)
+                written = tensors[step.target].memory if step.target else None
+            if unperturbed.change is not None:
+                for memory in {tensors[name].memory for name in unperturbed.sharers} - {written}:
+                    memory.cells += unperturbed.change
+            if unperturbed.hidden:
+                name, cells = unperturbed.hidden
+                tensors[name] = tensors[name].aliased()
+                tensors[name].memory = Memory(cells.copy())
+        return {name: tensors[name].array for name in self.program.cotangents}
+
+
+def _record(scope: Scope, step: Step) -> _Unperturbed:
+    tensors = scope.tensors
+    memory = tensors[step.target].memory if step.target else None
+    old = memory.cells.copy() if memory else None
+    scope.run(step)
+    hidden, change = None, None
+    if step.op == "detach" or (step.no_grad and not step.target):
+        name = step.target or str(step.result)
+        hidden = name, tensors[name].memory.cells.copy()
+    if memory and old is not None and old.dtype.kind == "f" and old.shape == memory.cells.shape:
+        change = memory.cells - old
+    sharers = [name for name, tensor in tensors.items() if tensor.memory is memory]
+    return _Unperturbed(hidden, change, sharers)
+
+
+def _widened(step: Step) -> Step:
+    def widen(argument: Any) -> Any:
+        is_float = isinstance(argument, Constant) and "float" in argument.name
+        return Constant("float64") if is_float else argument
+
+    kwargs = {name: widen(value) for name, value in step.kwargs.items()}
+    return replace(step, args=tuple(map(widen, step.args)), kwargs=kwargs)

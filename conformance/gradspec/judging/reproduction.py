@@ -1,0 +1,243 @@
+"""Writes a failure as a script that needs only the backend, and exits 1 while the fault lasts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradreport.results import Backend
+from refgrad.dtypes import Array
+
+from .. import spec
+from ..cases.case import Case
+from ..observation import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
+from ..program import Program, Step, tuple_of
+from .expectation import Expectation
+from .finding import Finding, Mismatch, Symptom
+
+# The first line, by which a later run recognises the files that it may replace.
+MARK = "# Written by gradspec. Exits 1 while the fault is there."
+
+
+def reproduction(
+    case: Case,
+    finding: Finding,
+    expectation: Expectation | None,
+    backend: Backend,
+    module: str,
+    timeout: float,
+) -> str:
+    if isinstance(case.subject, spec.Example):
+        body = _example(case.subject, backend.device)
+    else:
+        assert expectation is not None
+        body = _Script(expectation, finding, backend.device).lines()
+    if finding.symptom is Symptom.HANG:
+        body = [f"faulthandler.dump_traceback_later({timeout}, exit=True)", "", *body]
+    source = "\n".join(body)
+    facts = [
+        f"{finding.rule or 'Crash'}: {finding.message}",
+        f"Case {case.id}",
+        f"Seen on {backend.name} {backend.version}, device {backend.device}",
+    ]
+    standard = {
+        "import faulthandler": r"faulthandler\.",
+        "from contextlib import contextmanager": "@contextmanager",
+        "from contextlib import suppress": r"with suppress\(",
+        "from math import inf, nan": r"\b(inf|nan)\b",
+    }
+    imports = [line for line, use in standard.items() if re.search(use, source)]
+    imports += [f"import {name}" for name in backend.imports]
+    imports.append("import torch" if module == "torch" else f"import {module} as torch")
+    # `ascii` keeps a backend's words on their comment line.
+    comments = [f"# {ascii(fact)[1:-1]}" for fact in facts]
+    return "\n".join([MARK, *comments, *imports, "", source]).rstrip() + "\n"
+
+
+def _example(example: spec.Example, device: str) -> list[str]:
+    lines = [f"\n{code}\n" for name, code in spec.helpers().items() if f"{name}(" in example.code]
+    if device != "cpu":
+        lines += [f"torch.set_default_device({device!r})", ""]
+    return [*lines, example.code]
+
+
+def _literal(values: Array, *options: str) -> str:
+    arguments = ", ".join([f"dtype=torch.{values.dtype}", *options])
+    if values.size == 0:
+        return f"torch.zeros({values.shape}, {arguments})"
+    return f"torch.tensor({_nested(values)}, {arguments})"
+
+
+def _nested(values: Array) -> str:
+    """With the fewest digits that give back the same number in its dtype."""
+    return f"[{', '.join(map(_nested, values))}]" if values.ndim else str(values[()])
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _function(signature: str, body: Sequence[str]) -> list[str]:
+    return ["", f"def {signature}:", *_indented(body), ""]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) > 1 else tuple_of(list(names))
+
+
+class _Script:
+    """A program as `inputs`, `program`, `after`, `cotangents` and `order`, then the one check."""
+
+    def __init__(self, expectation: Expectation, finding: Finding, device: str) -> None:
+        self.expectation, self.finding, self.device = expectation, finding, device
+        self.program: Program = expectation.program
+        self.fact = finding.mismatch.fact if finding.mismatch else None
+        self.passes = self._passes_needed()
+        self.outputs = ", ".join(self.program.outputs) or "()"
+
+    def _passes_needed(self) -> int:
+        """How many of the three backward passes run before the fault shows."""
+        if self.fact:
+            passes = {Aspect.GRADIENT: 1, Aspect.RECORDED_GRADIENT: 2}
+            return 3 if self.fact.aspect in SECOND_ORDER else passes.get(self.fact.aspect, 0)
+        if self.finding.stage is not None:
+            return max(self.finding.stage - len(self.program.steps) + 1, 0)
+        return 3 if self.program.cotangents else 0
+
+    def lines(self) -> list[str]:
+        program = self.program
+        inputs, start = ", ".join(program.inputs), len(program.setup)
+        lines = _function("inputs(device)", [*self._setup(), f"return {_listed(program.inputs)}"])
+        body = self._steps(program.body, start)
+        lines += _function(f"program({inputs})", [*body, f"return {self.outputs}"])
+        if self._runs_after():
+            unpack = [
+                f"{_listed(program.inputs)} = inputs",
+                f"{_listed(program.outputs)} = outputs",
+            ]
+            after = self._steps(program.after, start + len(program.body))
+            lines += _function("after(inputs, outputs)", [*unpack, *after])
+        if self.passes:
+            cotangents = [self._cotangent(name) for name in program.cotangents]
+            lines += ["", f"cotangents = {tuple_of(cotangents)}"]
+            lines += ["order = 2"] if self.passes > 1 else []
+        return [*lines, "", 'if __name__ == "__main__":', *_indented(self._main())]
+
+    def _runs_after(self) -> bool:
+        early = self.fact and self.fact.aspect in (Aspect.VALUE, Aspect.REQUIRES_GRAD)
+        return bool(self.program.after) and not early
+
+    def _setup(self) -> list[str]:
+        program, lines = self.program, []
+        viewed = {step.result for step in program.setup}
+        for name, values in program.buffers.items():
+            at_once = ["requires_grad=True"] if name in set(program.tracked) - viewed else []
+            lines.append(f"{name} = {_literal(values, 'device=device', *at_once)}")
+        lines += self._steps(program.setup, 0)
+        return lines + [f"{name}.requires_grad_()" for name in program.tracked if name in viewed]
+
+    def _steps(self, steps: Sequence[Step], first_stage: int) -> list[str]:
+        lines = []
+        for stage, step in enumerate(steps, first_stage):
+            if self.fact and self.fact.step == stage:
+                lines += self._checked_write(step, self.fact)
+            else:
+                lines += step.lines()
+        return lines
+
+    def _checked_write(self, step: Step, fact: Fact) -> list[str]:
+        name = fact.subject
+        if fact.aspect is Aspect.VERSION_ROSE:
+            relation = ">" if self.expectation.facts[fact] else "=="
+            check = f"assert {name}._version {relation} version"
+            return [f"version = {name}._version", *step.lines(), check]
+        if step.is_statement:
+            return [f"original = {name}", *step.lines(), f"assert {name} is original"]
+        return step.lines(f"assert {step.code} is {name}")
+
+    def _cotangent(self, name: str) -> str:
+        values = self.program.cotangents[name]
+        shape = np.shape(self.expectation.facts[Fact(Aspect.VALUE, name)])
+        literal = _literal(values, *self._on_device())
+        return literal if values.shape == shape else f"{literal}.expand{shape}"
+
+    def _on_device(self) -> list[str]:
+        return [] if self.device == "cpu" else [f"device={self.device!r}"]
+
+    def _main(self) -> list[str]:
+        program, mismatch = self.program, self.finding.mismatch
+        call = f"program({', '.join(program.inputs)})"
+        lines = [f"{_listed(program.inputs)} = inputs({self.device!r})"]
+        run = [f"{self.outputs} = {call}" if program.outputs else call]
+        if self._runs_after():
+            run.append(f"after({tuple_of(program.inputs)}, {tuple_of(program.outputs)})")
+        run += self._backward()
+        refusal = self.expectation.raised
+        if refusal and self.finding.symptom is Symptom.MISSING_ERROR:
+            complaint = "raise AssertionError('the last step must raise')"
+            return [
+                *lines,
+                "try:",
+                *_indented(run),
+                "except Exception:",
+                "    pass",
+                "else:",
+                f"    {complaint}",
+            ]
+        check = self._check(mismatch) if mismatch and mismatch.fact.step is None else []
+        if refusal:
+            return [*lines, f"with suppress({refusal.types[0]}):", *_indented(run), *check]
+        if self.expectation.audit.waived and self.finding.symptom is not Symptom.UNEXPECTED_ERROR:
+            allowed = "with suppress(RuntimeError):  # Refusing this program is right too."
+            return [*lines, allowed, *_indented(run + check)]
+        return lines + run + check
+
+    def _backward(self) -> list[str]:
+        program = self.program
+        outputs, tracked = tuple_of(list(program.cotangents)), tuple_of(program.tracked)
+        first = f"torch.autograd.grad({outputs}, {tracked}, cotangents, allow_unused=True"
+        if self.passes < 2:
+            return [f"grads = {first})"] * self.passes
+        lines = [
+            f"{first}, retain_graph=True)",
+            "cotangents = tuple(each.requires_grad_() for each in cotangents)",
+            f"grads = {first}, create_graph=True)",
+        ]
+        if self.passes == 2:
+            return lines
+        directions = [_literal(each, *self._on_device()) for each in program.directions.values()]
+        return [
+            *lines,
+            f"directions = {tuple_of(directions)}",
+            "slope = sum((g * d).sum() for g, d in zip(grads, directions) if g is not None)",
+            f"by = {tracked} + cotangents",
+            "grads = [None] * len(by)",
+            "if getattr(slope, 'requires_grad', False):",
+            "    grads = torch.autograd.grad(slope, by, allow_unused=True)",
+        ]
+
+    def _check(self, mismatch: Mismatch) -> list[str]:
+        fact, expected, program = mismatch.fact, mismatch.expected, self.program
+        if isinstance(expected, bool):
+            return [f"assert {fact.subject}.requires_grad is {expected}"]
+        lines, actual = [f"expected = {_literal(expected)}"], fact.subject
+        is_gradient = fact.aspect in FIRST_ORDER + SECOND_ORDER
+        if is_gradient:
+            if fact.aspect is Aspect.COTANGENT_GRADIENT:
+                position = len(program.tracked) + list(program.cotangents).index(fact.subject)
+            else:
+                position = program.tracked.index(fact.subject)
+            grad = f"grads[{position}]"
+            actual = f"(torch.zeros_like(expected) if {grad} is None else {grad})"
+        lines += [
+            f"actual = {actual}.detach().cpu()",
+            "assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), actual",
+        ]
+        if expected.dtype.kind == "f" and np.isnan(expected).any() and is_gradient:
+            lines.append("actual = torch.where(expected != expected, expected, actual)")
+        tolerance = f"rtol=0, atol={mismatch.allowance:.3g}, equal_nan=True"
+        close = f"torch.allclose(actual, expected, {tolerance})"
+        holds = close if expected.dtype.kind == "f" else "torch.equal(actual, expected)"
+        return [*lines, f"assert {holds}, (actual.clone().tolist(), expected.tolist())"]

@@ -1,0 +1,87 @@
+"""What a backend reports about a case. It holds facts, and no judgement of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from refgrad.dtypes import Array
+
+
+class Aspect(Enum):
+    """What a fact is about. Each value completes a sentence about the fact's subject."""
+
+    VALUE = "the value of {}"
+    REQUIRES_GRAD = "{}.requires_grad"
+    READBACK = "the value of {} after the last write"
+    UNTOUCHED = "the value of {} after a refused write"
+    GRADIENT = "the gradient of {}"
+    RECORDED_GRADIENT = "the gradient of {} in a second pass, with create_graph"
+    SECOND_GRADIENT = "the second gradient of {}"
+    COTANGENT_GRADIENT = "the second gradient of the cotangent of {}"
+    RETURNS_TARGET = "whether the write returns {} itself"
+    VERSION_ROSE = "whether the write raises the version of {}"
+
+
+FIRST_ORDER = (Aspect.GRADIENT, Aspect.RECORDED_GRADIENT)
+SECOND_ORDER = (Aspect.SECOND_GRADIENT, Aspect.COTANGENT_GRADIENT)
+
+
+class Fact(NamedTuple):
+    aspect: Aspect
+    subject: str
+    # For facts about a write: its position among the program's steps.
+    step: int | None = None
+
+    def __str__(self) -> str:
+        return str(self.aspect.value.format(self.subject))
+
+
+class Nature(Enum):
+    """What an adapter recognises in an exception."""
+
+    ORDINARY = "ordinary"
+    STALE = "stale"  # The version check of SAVE-1.
+    UNSUPPORTED = "unsupported"  # The backend says that it lacks this.
+
+
+@dataclass(frozen=True)
+class Raised:
+    # The position of the step. The three backward passes follow the last step.
+    stage: int
+    # The exception's class, then its bases.
+    types: tuple[str, ...]
+    message: str
+    nature: Nature = Nature.ORDINARY
+    # The reference says which rule it enforces.
+    rule: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.types[0]}: {self.message}"
+
+
+@dataclass
+class Observation:
+    """A program's facts, up to where it raised. What a backend cannot tell is left out."""
+
+    facts: dict[Fact, Array | bool] = field(default_factory=dict)
+    raised: Raised | None = None
+
+
+@dataclass(frozen=True)
+class ExampleOutcome:
+    """How an example of the spec ended. `raised.stage` is the line, counted from 1."""
+
+    raised: Raised | None = None
+    # Of a failed `assert actual == expected`.
+    expected: str | None = None
+    actual: str | None = None
+
+
+@dataclass(frozen=True)
+class Crash:
+    """The backend's process died or hung."""
+
+    reason: str
+    hung: bool = False

@@ -1,0 +1,145 @@
+"""Programs: straight-line steps as plain data, which print as PyTorch code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from typing import Any
+
+from refgrad.dtypes import Array
+
+GETITEM, SETITEM = "getitem.basic", "setitem.basic"
+ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "remainder": "%", "pow": "**"}
+COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+SYMBOLS = ARITHMETIC | COMPARISONS | {"neg": "-", "matmul": "@"}
+
+
+class Form(Enum):
+    FUNCTION = "function"  # torch.add(x, y)
+    METHOD = "method"  # x.add(y), x[0]
+    OPERATOR = "operator"  # x + y
+    INPLACE = "inplace"  # x.add_(y), x[0] = y
+    AUGMENTED = "augmented"  # x += y
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A tensor of the program, as an argument."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A constant of the `torch` module, such as a dtype, as an argument."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Step:
+    op: str
+    form: Form
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    # A name for the result, or one for each of several. A write has none.
+    result: str | tuple[str, ...] | None = None
+    # Keeps only this one of several results.
+    item: int | None = None
+    no_grad: bool = False
+
+    @property
+    def target(self) -> str | None:
+        """The tensor that the step writes to, if it is a write."""
+        written = self.args[0] if self.form in (Form.INPLACE, Form.AUGMENTED) else None
+        written = self.kwargs.get("out", written)
+        return written.name if written else None
+
+    @property
+    def is_statement(self) -> bool:
+        return self.form is Form.AUGMENTED or self.op == SETITEM
+
+    @cached_property
+    def code(self) -> str:
+        """The call alone: without the names of its results, and outside any grad mode."""
+        args = [spell(arg) for arg in self.args]
+        if self.op in (GETITEM, SETITEM):
+            index = self.args[1] if isinstance(self.args[1], tuple) else (self.args[1],)
+            subscript = f"{args[0]}[{', '.join(map(spell, index)) or '()'}]"
+            return subscript if self.op == GETITEM else f"{subscript} = {args[2]}"
+        if self.form is Form.AUGMENTED:
+            return f"{args[0]} {SYMBOLS[self.op]}= {args[1]}"
+        if self.form is Form.OPERATOR:
+            if len(args) == 1:
+                return f"{SYMBOLS[self.op]}{args[0]}"
+            left = f"({args[0]})" if args[0].startswith("-") else args[0]
+            return f"{left} {SYMBOLS[self.op]} {args[1]}"
+        args += [f"{name}={spell(value)}" for name, value in self.kwargs.items()]
+        owner = "torch" if self.form is Form.FUNCTION else args.pop(0)
+        name = self.op.rstrip("_") + ("_" if self.form is Form.INPLACE else "")
+        return f"{owner}.{name}({', '.join(args)})" + (
+            "" if self.item is None else f"[{self.item}]"
+        )
+
+    def lines(self, statement: str | None = None) -> list[str]:
+        """The step as source code, or `statement` in the step's grad mode."""
+        if statement is None:
+            names = self.result if isinstance(self.result, str) else tuple_of(self.result or ())
+            statement = self.code if self.result is None else f"{names} = {self.code}"
+        return ["with torch.no_grad():", f"    {statement}"] if self.no_grad else [statement]
+
+
+@dataclass(frozen=True)
+class Program:
+    """`setup` makes the inputs from dense buffers, `body` computes the outputs from them, and
+    `after` writes to either. Gradients are taken last, to the second order.
+    """
+
+    buffers: Mapping[str, Array]
+    setup: tuple[Step, ...]
+    inputs: tuple[str, ...]
+    # The inputs that require grad. They are leaves.
+    tracked: tuple[str, ...]
+    body: tuple[Step, ...]
+    outputs: tuple[str, ...]
+    after: tuple[Step, ...]
+    # By differentiable output. A 0-d cotangent is expanded, as the backward of `sum()` gives it.
+    cotangents: Mapping[str, Array]
+    # By tracked input: the cotangents of the first gradients, for the second.
+    directions: Mapping[str, Array]
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self.setup + self.body + self.after
+
+    @property
+    def ops(self) -> list[str]:
+        return sorted({step.op for step in self.steps})
+
+
+def spell(value: Any) -> str:
+    """An argument as source code."""
+    if isinstance(value, Ref):
+        return value.name
+    if isinstance(value, Constant):
+        return f"torch.{value.name}"
+    if isinstance(value, tuple):
+        return tuple_of([spell(each) for each in value])
+    if isinstance(value, list):
+        return f"[{', '.join(map(spell, value))}]"
+    if isinstance(value, slice):
+        bounds = (value.start, value.stop, *([value.step] if value.step else []))
+        return ":".join("" if bound is None else str(bound) for bound in bounds)
+    return "..." if value is Ellipsis else repr(value)
+
+
+def tuple_of(items: tuple[str, ...] | list[str]) -> str:
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
+
+
+def leaves_of(arguments: Any) -> Iterator[Any]:
+    """The arguments, with lists of them, as `cat` takes, opened up."""
+    for each in arguments:
+        yield from each if isinstance(each, list) else [each]
