@@ -10,18 +10,18 @@ from refgrad.dtypes import Array
 
 
 class Aspect(Enum):
-    """What a fact is about. Each value completes a sentence about the fact's subject."""
+    """What a fact is about. Each value names a tensor or makes a claim about the subject."""
 
     VALUE = "the value of {}"
-    REQUIRES_GRAD = "{}.requires_grad"
+    REQUIRES_GRAD = "{} requires grad"
     READBACK = "the value of {} after the last write"
     UNTOUCHED = "the value of {} after a refused write"
     GRADIENT = "the gradient of {}"
     RECORDED_GRADIENT = "the gradient of {} in a second pass, with create_graph"
     SECOND_GRADIENT = "the second gradient of {}"
     COTANGENT_GRADIENT = "the second gradient of the cotangent of {}"
-    RETURNS_TARGET = "whether the write returns {} itself"
-    VERSION_ROSE = "whether the write raises the version of {}"
+    RETURNS_TARGET = "the write returns {} itself"
+    VERSION_ROSE = "the write raises the version of {}"
 
 
 FIRST_ORDER = (Aspect.GRADIENT, Aspect.RECORDED_GRADIENT)

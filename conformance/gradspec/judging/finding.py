@@ -48,7 +48,11 @@ class Finding:
 
 def wrong_fact(verdict: Verdict, rule: str, mismatch: Mismatch, source: str = "") -> Finding:
     expected, actual = _side_by_side(mismatch)
-    message = f"{mismatch.fact} {'differs' if verdict is Verdict.DIFFERS else 'is wrong'}{source}"
+    if isinstance(mismatch.expected, bool):
+        message = f"{'expected' if mismatch.expected else 'did not expect'} that {mismatch.fact}"
+    else:
+        message = f"{mismatch.fact} {'differs' if verdict is Verdict.DIFFERS else 'is wrong'}"
+    message += source
     return Finding(verdict, rule, Symptom.WRONG_FACT, message, expected, actual, mismatch)
 
 

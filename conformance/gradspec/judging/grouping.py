@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gradreport.results import CaseResult, Verdict
@@ -23,27 +23,26 @@ class Group:
 
 
 def group_failures(assessments: Sequence[Assessment]) -> list[Group]:
+    members = [(each.result, each.evidence) for each in assessments if each.evidence]
+    members.sort(key=lambda member: (member[1].size, len(member[0].id), member[0].id))
     uses = Counter(op for each in assessments for op in each.result.ops)
-    alike: dict[tuple[Verdict, str, str | None], list[Member]] = defaultdict(list)
-    for each in assessments:
-        if evidence := each.evidence:
-            alike[each.result.verdict, evidence.kind, evidence.cause].append(
-                (each.result, evidence)
-            )
-    groups: list[Group] = []
-    for (_, _, cause), members in alike.items():
-        members.sort(key=lambda member: (member[1].size, len(member[0].id), member[0].id))
-        groups += [Group(cause, members)] if cause else _by_operator(members, uses)
+    culprits = _culprits([result for result, evidence in members if not evidence.cause], uses)
+    alike: dict[tuple[Verdict, str, str], list[Member]] = defaultdict(list)
+    for result, evidence in members:
+        cause = evidence.cause or culprits[result.id]
+        alike[result.verdict, evidence.kind, cause].append((result, evidence))
     return sorted(
-        groups,
+        (Group(cause, members) for (_, _, cause), members in alike.items()),
         key=lambda group: (_WORST_FIRST.index(group.members[0][0].verdict), -len(group.members)),
     )
 
 
-def _by_operator(members: list[Member], uses: Counter[str]) -> Iterator[Group]:
+def _culprits(failed: list[CaseResult], uses: Counter[str]) -> dict[str, str]:
     """Blames the operator that explains most failures and passes least, until none are left."""
-    while members:
-        failures = Counter(op for result, _ in members for op in result.ops)
+    by_case: dict[str, str] = {}
+    while failed:
+        failures = Counter(op for result in failed for op in result.ops)
         culprit = max(sorted(failures), key=lambda op: failures[op] ** 2 / uses[op])
-        yield Group(culprit, [member for member in members if culprit in member[0].ops])
-        members = [member for member in members if culprit not in member[0].ops]
+        by_case |= {result.id: culprit for result in failed if culprit in result.ops}
+        failed = [result for result in failed if result.id not in by_case]
+    return by_case

@@ -139,18 +139,19 @@ class _Script:
         return lines + [f"{name}.requires_grad_()" for name in program.tracked if name in viewed]
 
     def _steps(self, steps: Sequence[Step], first_stage: int) -> list[str]:
-        lines = []
+        lines, mismatch = [], self.finding.mismatch
         for stage, step in enumerate(steps, first_stage):
-            if self.fact and self.fact.step == stage:
-                lines += self._checked_write(step, self.fact)
+            if mismatch and mismatch.fact.step == stage:
+                lines += self._checked_write(step, mismatch)
             else:
                 lines += step.lines()
         return lines
 
-    def _checked_write(self, step: Step, fact: Fact) -> list[str]:
+    def _checked_write(self, step: Step, mismatch: Mismatch) -> list[str]:
+        fact, rises = mismatch.fact, mismatch.expected
         name = fact.subject
         if fact.aspect is Aspect.VERSION_ROSE:
-            relation = ">" if self.expectation.facts[fact] else "=="
+            relation = ">" if rises else "=="
             check = f"assert {name}._version {relation} version"
             return [f"version = {name}._version", *step.lines(), check]
         if step.is_statement:
