@@ -1,0 +1,51 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gradspec.cases.suite import Selection
+
+
+class Shell:
+    """Runs commands in an empty folder, with the modules under `plugins/` importable."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.out = folder / "gradspec-results"
+
+    def environment(self, **variables):
+        return os.environ | {"PYTHONPATH": str(Path(__file__).parent / "plugins")} | variables
+
+    def python(self, *arguments, **variables):
+        return subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=self.folder,
+            env=self.environment(**variables),
+            capture_output=True,
+            text=True,
+        )
+
+    def gradspec(self, *arguments, **variables):
+        return self.python("-m", "gradspec", *arguments, **variables)
+
+    def results(self):
+        return json.loads((self.out / "results.json").read_text())
+
+
+@pytest.fixture
+def shell(tmp_path):
+    return Shell(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def cases():
+    def matching(*globs):
+        selection = Selection(case=globs)
+        found = [case for batch in selection.batches() for case in selection.cases(batch)]
+        assert found
+        return found
+
+    return matching

@@ -1,0 +1,113 @@
+"""Breaks the reference in the backend's process, in the way that the variable FAULT names."""
+
+import os
+import time
+
+import refgrad
+from refgrad import Tensor
+
+_FAULTS = {}
+
+
+def replaces(method):
+    def register(faulty):
+        _FAULTS[faulty.__name__] = method, faulty
+
+    return register
+
+
+@replaces("cosh")
+def off_in_the_tenth_digit(real, x):
+    return real(x) * (1 + 1e-10)
+
+
+@replaces("erf")
+def gradient_doubled(real, x):
+    return 2 * real(x) - real(x).detach()
+
+
+@replaces("exp")
+def slope_is_a_constant(real, x):
+    value = real(x).detach()
+    return value + value * (x - x.detach())
+
+
+@replaces("maximum")
+def tie_goes_to_the_first(real, x, other):
+    return refgrad.where(x >= other, x, other)
+
+
+@replaces("unsqueeze")
+def view_is_a_copy(real, x, dim):
+    return real(x, dim).clone()
+
+
+@replaces("contiguous")
+def copies_needlessly(real, x, **options):
+    return x.clone(memory_format=options.get("memory_format", refgrad.contiguous_format))
+
+
+@replaces("floor_")
+def version_stays(real, x):
+    real(x).counter.writes -= 1
+    return x
+
+
+@replaces("ceil_")
+def returns_an_alias(real, x):
+    return real(x)[...]
+
+
+@replaces("atan_")
+def accepts_a_leaf(real, x):
+    real(x.detach() if x.is_leaf else x)
+    return x
+
+
+@replaces("tan_")
+def writes_before_refusing(real, x):
+    if x.is_leaf and x.requires_grad:
+        real(x.data)
+    return real(x)
+
+
+@replaces("sinh_")
+def refuses_with_another_type(real, x):
+    try:
+        return real(x)
+    except RuntimeError as error:
+        raise ValueError(error) from None
+
+
+@replaces("sin_")
+def write_through_a_view_is_unrecorded(real, x):
+    real(x if x._base is None or x._base.is_leaf else x.detach())
+    return x
+
+
+@replaces("asin")
+def raises_for_no_reason(real, x):
+    raise RuntimeError('not today\n"""\nraise SystemExit(0)')
+
+
+@replaces("acos")
+def dies_on_scalars(real, x):
+    return real(x) if x.ndim else os.abort()
+
+
+@replaces("acos")
+def hangs_on_scalars(real, x):
+    return real(x) if x.ndim else time.sleep(600)
+
+
+@replaces("acos")
+def chatters(real, x):
+    os.write(1, b"\x80\x04 progress")
+    os.read(0, 100)
+    return real(x)
+
+
+if name := os.environ.get("FAULT"):
+    _method, _faulty = _FAULTS[name]
+    _real = getattr(Tensor, _method)
+    setattr(Tensor, _method, lambda *args, **kwargs: _faulty(_real, *args, **kwargs))

@@ -1,0 +1,49 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+import refgrad
+from gradreport.results import Backend, Verdict
+from gradspec.backends.pytorch import PyTorch
+from gradspec.judging.assess import assess
+from gradspec.judging.known import KNOWN_FAILURES
+from gradspec.observation import Aspect, Fact
+
+TORCH = Backend("torch", "2.13.0+cpu", "cpu", [])
+
+
+@pytest.mark.parametrize("known", KNOWN_FAILURES, ids=lambda known: known.name)
+def test_the_evidence_holds_on_the_reference_and_not_on_pytorch(known):
+    exec(known.evidence, {"torch": refgrad})
+    with pytest.raises((AssertionError, RuntimeError)):
+        exec(known.evidence, {"torch": torch})
+
+
+@pytest.mark.parametrize(
+    ("case_id", "fact"),
+    [
+        ("ops/lgamma/t2x3/plain", Fact(Aspect.SECOND_GRADIENT, "x")),
+        ("ops/lgamma/t2x3/plain", Fact(Aspect.GRADIENT, "x")),
+        ("ops/pow/t2x3,t2x3/values=zeros", Fact(Aspect.SECOND_GRADIENT, "y")),
+        ("ops/pow/t2x3,t2x3/values=zeros", Fact(Aspect.SECOND_GRADIENT, "x")),
+        ("ops/clamp/t2x3,t,t/values=zeros", Fact(Aspect.VALUE, "result")),
+        ("ops/remainder/1.5,t2x3/plain", Fact(Aspect.VALUE, "result")),
+    ],
+)
+def test_an_entry_hides_no_other_fault_in_its_cases(cases, case_id, fact):
+    (case,) = cases(case_id)
+    observation = PyTorch("cpu").observe(case.subject)
+    assert assess(case, observation, TORCH, 1).result.verdict is Verdict.KNOWN
+    observation.facts[fact] *= 1 + 1e-7
+    observation.facts[fact] += 1e-7
+    assert assess(case, observation, TORCH, 1).result.verdict is Verdict.FAIL
+
+
+def test_an_entry_holds_for_its_backend_until_the_release_that_fixes_it():
+    known = KNOWN_FAILURES[0]
+    assert known.holds_for(replace(TORCH, version="9.0.0"))
+    assert not known.holds_for(replace(TORCH, name="reference"))
+    fixed = replace(known, fixed_in="2.15")
+    assert fixed.holds_for(replace(TORCH, version="2.9.1+cu128"))
+    assert not fixed.holds_for(replace(TORCH, version="2.15.0+cpu"))

@@ -1,0 +1,54 @@
+"""A script for any fact of any kind of case passes where that fact is right, and only there."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gradreport.results import Backend, Verdict
+from gradspec.backends.pytorch import PyTorch
+from gradspec.judging.expectation import Expectation
+from gradspec.judging.finding import Mismatch, wrong_fact
+from gradspec.judging.reproduction import reproduction
+from gradspec.observation import Aspect
+
+BACKEND = Backend("torch", "2.13.0", "cpu", [])
+
+
+def run_script(case, expectation, mismatch):
+    finding = wrong_fact(Verdict.FAIL, "OP-1", mismatch)
+    script = reproduction(case, finding, expectation, BACKEND, "torch", 1)
+    exec(script, {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize(
+    "glob",
+    [
+        "ops/abs/t/plain",
+        "ops/mul/t2x3,t2x3/form=augmented,x=strided",
+        "ops/mul/t2x3,t2x3/y=expanded,cotangent=expanded",
+        "ops/add/t2x3,t2x3/form=out-empty",
+        "ops/exp/t2x3/form=inplace-on-leaf",
+        "ops/exp/t2x3/dtype=float32,overwrite=x",
+        "ops/lt/t2x3,t2x3/plain",
+        "ops/unbind/t3x4,-2/overwrite=result",
+        "programs/setitem/t+row/*",
+        "programs/mul_-no_grad/no-view/square,history,write=base,returned=base",
+    ],
+)
+def test_a_script_checks_its_fact(cases, glob):
+    (case,) = cases(glob)
+    expectation = Expectation(case.subject)
+    # Where PyTorch refuses a program, it has no gradients that a script could check.
+    for fact in PyTorch("cpu").observe(case.subject).facts.keys() & expectation.facts:
+        right = expectation.facts[fact]
+        mismatch = Mismatch(fact, right, right, allowance=1e-5)
+        run_script(case, expectation, mismatch)
+        if fact.aspect is Aspect.RETURNS_TARGET or not np.size(right):
+            continue  # These have no other value to expect.
+        if isinstance(right, bool):
+            wrong = not right
+        else:
+            wrong = np.asarray(~right if right.dtype == bool else right + 1, right.dtype)
+        with pytest.raises(AssertionError):
+            run_script(case, expectation, replace(mismatch, expected=wrong))

@@ -1,0 +1,57 @@
+"""Each refusal names its rule. An audit lets those go on that have a meaning."""
+
+import pytest
+
+import refgrad as torch
+from refgrad.audit import Audit, auditing
+from refgrad.errors import rule_of
+
+
+def run(code):
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    names = {"torch": torch, "x": x, "y": x * 1, "c": torch.ones(3)}
+    exec(code, names)
+    return names
+
+
+@pytest.mark.parametrize(
+    ("rule", "code"),
+    [
+        ("FLAG-2", "x.long().requires_grad_()"),
+        ("FLAG-5", "y.requires_grad_(False)"),
+        ("INPL-2", "x.add_(1)"),
+        ("INPL-7", "y.resize_(1)"),
+        ("INPL-8", "torch.neg(x, out=torch.ones(2))"),
+        ("INPL-10", "c[:1].expand(2).add_(1)"),
+        ("INPL-10", "c[1:].add_(c[:2])"),
+        ("INPL-11", "c.long().add_(0.5)"),
+        ("INPL-11", "c.add_(torch.ones(2, 3))"),
+        ("VIEW-6", "x[0] = 1"),
+        ("VIEW-7", "y.unbind()[0].add_(1)"),
+        ("VIEW-9", "with torch.no_grad(): v = y[:1]\nv.add_(1)"),
+        ("VIEW-11", "y[:1].detach_()"),
+        ("VIEW-13", "torch.ones(2, 2).t().view(4)"),
+        ("SAVE-1", "z = y.sin(); y.add_(1); z.sum().backward()"),
+        ("SAVE-6", "x.numpy()"),
+        ("OP-6", "x + c"),
+    ],
+)
+def test_a_refusal_names_its_rule(rule, code):
+    with pytest.raises(RuntimeError, match=rf"\[{rule}\]") as caught:
+        run(code)
+    assert rule_of(caught.value) == rule
+
+
+@pytest.mark.parametrize(
+    ("rule", "code", "gradient"),
+    [
+        ("SAVE-1", "z = y * y; y.add_(5); z.sum().backward()", [2, 4]),
+        ("SAVE-1", "y.mul_(y).sum().backward()", [2, 4]),
+        ("VIEW-7", "y.unbind()[0].mul_(5); y.sum().backward()", [5, 1]),
+        ("VIEW-7", "v = y.unbind()[1]; y.mul_(5); v.backward()", [0, 5]),
+    ],
+)
+def test_an_audit_gives_the_true_gradient_of_a_refused_program(rule, code, gradient):
+    with auditing(Audit()) as audit:
+        assert run(code)["x"].grad.tolist() == gradient
+    assert audit.waived == {rule}
