@@ -3,7 +3,7 @@
 `import refgrad as torch` runs a PyTorch snippet. The public names are those in `__all__`.
 """
 
-from . import autograd, dtypes, registry
+from . import autograd, dtypes, linalg, nn, registry
 from . import syntax as syntax  # Declares every operator, and the Python syntax for it.
 from .dtypes import DType as dtype
 from .dtypes import get_default_dtype, promote_types, set_default_dtype
@@ -17,7 +17,6 @@ from .factories import (
     full,
     full_like,
     linspace,
-    manual_seed,
     ones,
     ones_like,
     rand,
@@ -32,14 +31,15 @@ from .factories import (
 from .geometry import MemoryFormat, Size
 from .modes import enable_grad, is_grad_enabled, no_grad
 from .promotion import result_type
+from .randomness import Generator, manual_seed
 from .tensors import Tensor
 
 __all__ = [
-    "Size", "Tensor", "arange", "as_tensor", "autograd", "dtype", "empty", "empty_like",
-    "enable_grad", "eye", "from_numpy", "full", "full_like", "get_default_dtype",
-    "is_grad_enabled", "linspace", "manual_seed", "no_grad", "ones", "ones_like", "promote_types",
-    "rand", "rand_like", "randint", "randn", "randn_like", "result_type", "scalar_tensor",
-    "set_default_dtype", "tensor", "zeros",
+    "Generator", "Size", "Tensor", "arange", "as_tensor", "autograd", "dtype", "empty",
+    "empty_like", "enable_grad", "eye", "from_numpy", "full", "full_like", "get_default_dtype",
+    "is_grad_enabled", "linalg", "linspace", "manual_seed", "nn", "no_grad", "ones", "ones_like",
+    "promote_types", "rand", "rand_like", "randint", "randn", "randn_like", "result_type",
+    "scalar_tensor", "set_default_dtype", "tensor", "zeros",
 ]  # fmt: skip
 
 

@@ -10,6 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from .dtypes import Array
 from .errors import violation
@@ -17,7 +20,7 @@ from .errors import violation
 
 @dataclass
 class Audit:
-    # Applied to every floating-point operand, to learn how far rounding can move a result.
+    # Applied to what goes into and comes out of arithmetic, to learn what rounding can do.
     noise: Callable[[Array], Array] | None = None
     # The rules that shaped the graph.
     exercised: set[str] = field(default_factory=set)
@@ -27,6 +30,10 @@ class Audit:
     undefined: set[str] = field(default_factory=set)
     # Whether an operator was recorded at a point where it has no derivative.
     kinked: bool = False
+    # Whether an operator returned an index where another would have been as right.
+    tied: bool = False
+    # Whether an operator was recorded whose gradient is, by design, not its derivative.
+    surrogate: bool = False
 
 
 _current: ContextVar[Audit | None] = ContextVar("audit", default=None)
@@ -50,14 +57,44 @@ def note_exercised(rule: str) -> None:
         audit.exercised.add(rule)
 
 
+@contextmanager
+def hiding_exercised() -> Iterator[None]:
+    """The views and writes inside an operator are not the program's."""
+    audit = current() or Audit()
+    before = set(audit.exercised)
+    try:
+        yield
+    finally:
+        audit.exercised = before
+
+
 def note_undefined(rule: str) -> None:
     if audit := current():
         audit.undefined.add(rule)
 
 
-def refuse_unless_audited(rule: str, message: str) -> None:
+def note_kink(anywhere: Any) -> None:
+    if audit := current():
+        audit.kinked |= bool(np.any(anywhere))
+
+
+def note_tie() -> None:
+    if audit := current():
+        audit.tied = True
+
+
+def note_surrogate() -> None:
+    if audit := current():
+        audit.surrogate = True
+
+
+def note_waived(rule: str) -> None:
+    if audit := current():
+        audit.waived.add(rule)
+
+
+def refuse_unless_audited(rule: str, message: str, kind: type[Exception] = RuntimeError) -> None:
     """Refuses a program that has a meaning. An audit notes the refusal and lets it go on."""
-    audit = current()
-    if audit is None:
-        raise violation(rule, message)
-    audit.waived.add(rule)
+    if current() is None:
+        raise violation(rule, message, kind)
+    note_waived(rule)

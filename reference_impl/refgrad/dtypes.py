@@ -7,6 +7,7 @@ from enum import IntEnum
 from functools import cache
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,13 +21,14 @@ class Category(IntEnum):
     BOOLEAN = 0
     INTEGER = 1
     FLOATING = 2
+    COMPLEX = 3
 
 
 class DType:
     def __init__(self, name: str, category: Category) -> None:
         self.name = name
         self.category = category
-        self.numpy = np.dtype(name)
+        self.numpy = np.dtype(getattr(ml_dtypes, name, name))
         self.itemsize = self.numpy.itemsize
         self.is_floating_point = category is Category.FLOATING
 
@@ -41,10 +43,15 @@ int16 = DType("int16", Category.INTEGER)
 int32 = DType("int32", Category.INTEGER)
 int64 = DType("int64", Category.INTEGER)
 float16 = DType("float16", Category.FLOATING)
+bfloat16 = DType("bfloat16", Category.FLOATING)
 float32 = DType("float32", Category.FLOATING)
 float64 = DType("float64", Category.FLOATING)
+# These only hold the results of `linalg.eig`, until `real` and `imag` take them apart.
+complex64 = DType("complex64", Category.COMPLEX)
+complex128 = DType("complex128", Category.COMPLEX)
 
-ALL = (boolean, uint8, int8, int16, int32, int64, float16, float32, float64)
+FLOATS = (float16, bfloat16, float32, float64)
+ALL = (boolean, uint8, int8, int16, int32, int64, *FLOATS, complex64, complex128)
 # Each of these names both a dtype, `torch.long`, and a cast, `x.long()`.
 C_NAMES = {
     "bool": boolean,
@@ -52,6 +59,7 @@ C_NAMES = {
     "int": int32,
     "long": int64,
     "half": float16,
+    "bfloat16": bfloat16,
     "float": float32,
     "double": float64,
 }
@@ -77,6 +85,11 @@ def of_array(array: Array) -> DType:
     return _BY_NUMPY[array.dtype]
 
 
+def is_floating(array: Array) -> bool:
+    """NumPy's own test does not know bfloat16."""
+    return of_array(array).is_floating_point
+
+
 def of_number(number: object) -> DType:
     if isinstance(number, bool | np.bool_):
         return boolean
@@ -91,6 +104,8 @@ def of_number(number: object) -> DType:
 def promote_types(first: DType, second: DType) -> DType:
     if first.category != second.category:
         return first if first.category > second.category else second
+    if {first, second} == {float16, bfloat16}:
+        return float32
     return _BY_NUMPY[np.promote_types(first.numpy, second.numpy)]
 
 

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 
+class LinAlgError(RuntimeError):
+    """A matrix lacks a property that an operator needs, such as being invertible."""
+
+
 def violation(rule: str, message: str, kind: type[Exception] = RuntimeError) -> Exception:
     """An exception of exactly the type that PyTorch raises, with the rule's id attached."""
     error = kind(f"{message} [{rule}]")
@@ -12,6 +16,11 @@ def violation(rule: str, message: str, kind: type[Exception] = RuntimeError) -> 
 
 def invalid_call(message: str, kind: type[Exception] = RuntimeError) -> Exception:
     return violation("OP-6", message, kind)
+
+
+def require(holds: object, message: str, kind: type[Exception] = RuntimeError) -> None:
+    if not holds:
+        raise invalid_call(message, kind)
 
 
 def rule_of(error: BaseException) -> str | None:

@@ -13,10 +13,9 @@ from .dtypes import Array, DType, Number, get_default_dtype
 from .errors import invalid_call, violation
 from .geometry import Geometry, MemoryFormat, Shape, contiguous, gather_sizes, laid_out
 from .promotion import promoted
+from .randomness import numbers
 from .registry import method
 from .tensors import Memory, Tensor, VersionCounter, check_device
-
-_random = np.random.default_rng()
 
 
 def _leaf(
@@ -114,25 +113,19 @@ def linspace(start: Number, end: Number, steps: int, **options: Any) -> Tensor:
     return _leaf(np.linspace(start, end, steps), get_default_dtype(), **options)
 
 
-def manual_seed(seed: int) -> None:
-    """Makes random factories repeatable. Their numbers are not PyTorch's."""
-    global _random
-    _random = np.random.default_rng(seed)
-
-
 def rand(*size: Any, **options: Any) -> Tensor:
-    return _leaf(_random.random(_shape(size, options)), get_default_dtype(), **options)
+    return _leaf(numbers().random(_shape(size, options)), get_default_dtype(), **options)
 
 
 def randn(*size: Any, **options: Any) -> Tensor:
-    return _leaf(_random.standard_normal(_shape(size, options)), get_default_dtype(), **options)
+    return _leaf(numbers().standard_normal(_shape(size, options)), get_default_dtype(), **options)
 
 
 def randint(*bounds: Any, **options: Any) -> Tensor:
     """Takes `high, size` or `low, high, size`."""
     *limits, size = (*bounds, options.pop("size")) if "size" in options else bounds
     low, high = (0, *limits)[-2:]
-    return _leaf(_random.integers(low, high, size), dtypes.int64, **options)
+    return _leaf(numbers().integers(low, high, size), dtypes.int64, **options)
 
 
 def _like(
@@ -161,11 +154,11 @@ def empty_like(input: Tensor, **options: Any) -> Tensor:
 
 
 def rand_like(input: Tensor, **options: Any) -> Tensor:
-    return _like(input, _random.random(input.shape), **options)
+    return _like(input, numbers().random(input.shape), **options)
 
 
 def randn_like(input: Tensor, **options: Any) -> Tensor:
-    return _like(input, _random.standard_normal(input.shape), **options)
+    return _like(input, numbers().standard_normal(input.shape), **options)
 
 
 def _declare_new(factory: Callable[..., Tensor]) -> None:

@@ -114,10 +114,15 @@ def _dense(shape: Shape, fastest_first: Iterable[int]) -> Geometry:
 
 def positions(geometry: Geometry) -> Array:
     """The place in memory of each element."""
-    places = np.array(geometry.offset)
+    found = np.array(geometry.offset)
     for size, stride in geometry.dims:
-        places = np.add.outer(places, np.arange(size) * stride)
-    return places
+        found = np.add.outer(found, np.arange(size) * stride)
+    return found
+
+
+def places(shape: Sequence[int]) -> Array:
+    """The flat index of each element of a tensor of this shape."""
+    return np.arange(math.prod(shape)).reshape(shape)
 
 
 def locate(part: Geometry, whole: Geometry) -> Array:
@@ -170,6 +175,11 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         return np.broadcast_shapes(*shapes)
     except ValueError:
         raise invalid_call(f"shapes {shapes} cannot be broadcast together") from None
+
+
+def require_expandable(shape: Shape, to: Shape) -> None:
+    if broadcast_shapes(shape, to) != tuple(to):
+        raise invalid_call(f"shape {list(shape)} cannot be expanded to {list(to)}")
 
 
 def gather_sizes(sizes: tuple[Any, ...]) -> Shape:

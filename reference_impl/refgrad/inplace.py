@@ -12,7 +12,7 @@ from .dtypes import Array
 from .errors import violation
 from .geometry import Geometry, MemoryFormat, Shape, contiguous, laid_out
 from .graph import Edge
-from .tensors import Tensor
+from .tensors import Tensor, is_recorded
 from .views import record_on_base
 
 
@@ -109,8 +109,16 @@ def resize(target: Tensor, shape: Shape, memory_format: MemoryFormat | None = No
     rearrange(target, geometry)
 
 
+def refuse_recorded_out() -> None:
+    raise violation(
+        "INPL-8", "calls with out=... arguments don't support automatic differentiation"
+    )
+
+
 def write_out(out: Tensor, values: Array, operands: Sequence[Tensor]) -> None:
     """The write of an `out=` form, which adopts the result's shape (INPL-8)."""
+    if dtypes.is_floating(values) and is_recorded(out):
+        refuse_recorded_out()
     _check_castable(out, values)
     check_overlap(out, operands)
     if out.shape != values.shape:

@@ -12,21 +12,20 @@ on tensors, so that it can be differentiated in turn. A formula's parameters say
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import audit, inplace
+from . import audit, dtypes, inplace
 from .dtypes import Array, DType
-from .errors import invalid_call, violation
-from .formula import Formula
+from .errors import invalid_call
+from .formula import Formula, Parameters
 from .geometry import broadcast_shapes, laid_out
-from .graph import Edge, Node, named
+from .graph import Edge, named
 from .promotion import promoted
 from .registry import Declaration, Forms, declare
-from .saved import SavedTensor, snapshot
+from .saved import SavingNode, snapshot
 from .tensors import Tensor, is_recorded
 
 
@@ -41,7 +40,8 @@ class Slot(NamedTuple):
 class Kernel:
     """
     `dtype` is the formula for the type that operands are cast to, from `promotion`.
-    `kink` is a formula on arrays: where is there no derivative?
+    `kink` is a formula on arrays: where is there no derivative by the `tracked` operands?
+    `exact` says that it only picks or moves values, so that no backend rounds in it.
     `broadcasts` says that all tensor arguments are broadcast together.
     `skips_overlap_check` is a formula on tensors: does the write escape INPL-10?
     `write_rule` is the rule that describes the history which the in-place form leaves.
@@ -54,24 +54,25 @@ class Kernel:
         *,
         dtype: Callable[..., DType] = promoted,
         kink: Callable[..., Any] | None = None,
+        exact: bool = False,
         broadcasts: bool = False,
         skips_overlap_check: Callable[..., bool] = lambda: False,
         write_rule: str = "INPL-3",
     ) -> None:
         self.forward = forward
-        self.signature = inspect.signature(forward)
+        self.parameters = Parameters(forward)
         self.derivatives = {name: Formula(each) for name, each in derivatives.items()}
+        self.lists = {name for name, each in self.derivatives.items() if "position" in each.names}
         self.dtype = Formula(dtype)
         self.kink = Formula(kink) if kink else None
         self.skips_overlap_check = Formula(skips_overlap_check)
-        self.broadcasts, self.write_rule = broadcasts, write_rule
+        self.exact, self.broadcasts, self.write_rule = exact, broadcasts, write_rule
         self.node_type = named(KernelNode, forward.__name__)
         self.needs = {name for formula in self.derivatives.values() for name in formula.names}
 
     @property
     def saves(self) -> tuple[str, ...]:
-        parameters = self.signature.parameters
-        arrays = [name for name, each in parameters.items() if each.annotation.startswith("Array")]
+        arrays = self.parameters.annotated("Array")
         return tuple(name for name in [*arrays, "result"] if name in self.needs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
@@ -91,10 +92,8 @@ class Kernel:
             return self(*args, **kwargs)
         call = Call(self, args, kwargs)
         values = call.evaluate()
-        if values.dtype.kind == "f" and is_recorded(out, *call.operands):
-            raise violation(
-                "INPL-8", "calls with out=... arguments don't support automatic differentiation"
-            )
+        if dtypes.is_floating(values) and is_recorded(*call.operands):
+            inplace.refuse_recorded_out()
         inplace.write_out(out, values, call.operands)
         return out
 
@@ -122,14 +121,12 @@ class Call:
     """A kernel with its arguments. Numbers given as operands have become 0-d tensors."""
 
     def __init__(self, kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        bound = kernel.signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        self.kernel, self.arguments = kernel, bound.arguments
+        self.kernel, self.arguments = kernel, kernel.parameters.bind(args, kwargs)
         given = [
             (name, position, operand)
             for name in kernel.derivatives
-            if self.arguments[name] is not None or kernel.signature.parameters[name].default
-            for position, operand in enumerate(self._listed(name))
+            if (each := self.arguments[name]) is not None or name not in kernel.parameters.defaults
+            for position, operand in enumerate(each if name in kernel.lists else [each])
         ]
         self.dtype: DType = kernel.dtype(self.arguments | {"operands": [o for _, _, o in given]})
         self.slots = []
@@ -139,16 +136,10 @@ class Call:
             self.slots.append(Slot(name, position, operand))
         self.operands = [slot.tensor for slot in self.slots]
 
-    def _takes_list(self, name: str) -> bool:
-        return "position" in self.kernel.derivatives[name].names
-
-    def _listed(self, name: str) -> list[Any]:
-        return list(self.arguments[name]) if self._takes_list(name) else [self.arguments[name]]
-
     def _per_operand(self, describe: Callable[[Tensor], Any]) -> dict[str, Any]:
         described: dict[str, Any] = {}
         for name, _, tensor in self.slots:
-            if self._takes_list(name):
+            if name in self.kernel.lists:
                 described.setdefault(name, []).append(describe(tensor))
             else:
                 described[name] = describe(tensor)
@@ -159,8 +150,15 @@ class Call:
         array = operand.array.astype(self.dtype.numpy, copy=False)
         if not self.dtype.is_floating_point:
             return array
-        array, watcher = array.astype(np.float64, copy=False), audit.current()
-        return watcher.noise(array) if watcher and watcher.noise else array
+        return self._disturbed(array.astype(np.float64, copy=False))
+
+    def _disturbed(self, array: Array, *, rounded: bool = False) -> Array:
+        watcher = audit.current()
+        if not (watcher and watcher.noise) or self.kernel.exact or array.dtype != np.float64:
+            return array
+        # Small multiples of 1/2 enter exactly everywhere. Moving them would excuse a wrong jump.
+        is_exact = (array * 2 % 1 == 0) & (np.abs(array) <= 64) & (not rounded)
+        return np.where(is_exact, array, watcher.noise(array))
 
     def evaluate(self) -> Array:
         tensors = {name: each for name, each in self.arguments.items() if isinstance(each, Tensor)}
@@ -172,10 +170,10 @@ class Call:
             arrays |= {
                 name: tensors[name].array for name in tensors.keys() - self.kernel.derivatives
             }
-            values = np.asarray(self.kernel.forward(**arrays))
-            watcher = audit.current()
-            if watcher and self.kernel.kink and is_recorded(*self.operands):
-                watcher.kinked |= bool(np.any(self.kernel.kink(arrays)))
+            values = self._disturbed(np.asarray(self.kernel.forward(**arrays)), rounded=True)
+            if self.kernel.kink and audit.current() and is_recorded(*self.operands):
+                tracked = {slot.name for slot in self.slots if slot.tensor.requires_grad}
+                audit.note_kink(self.kernel.kink(arrays | {"tracked": tracked}))
             return values if values.dtype == bool else values.astype(self.dtype.numpy, copy=False)
 
     def record(self, arguments: dict[str, Any]) -> KernelNode:
@@ -195,37 +193,24 @@ class Call:
         return self.kernel.node_type(edges, formulas, kept)
 
 
-class KernelNode(Node):
+class KernelNode(SavingNode):
     def __init__(
         self, edges: list[Edge | None], formulas: list[tuple[Formula, int]], kept: dict[str, Any]
     ) -> None:
         super().__init__(edges)
         self.formulas = formulas
         self.options = {name: each for name, each in kept.items() if not isinstance(each, Tensor)}
-        self.saved = {
-            name: SavedTensor(each, each.gradient_edge())
-            for name, each in kept.items()
-            if isinstance(each, Tensor)
-        }
-        self.freed = False
+        for name in kept.keys() - self.options:
+            self.save(name, kept[name], kept[name].gradient_edge())
 
     def save_result(self, result: Tensor) -> None:
         if "result" in self.options:
-            self.saved["result"] = SavedTensor(result, Edge(self, 0))
+            self.save("result", result, Edge(self, 0))
 
     def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> list[Tensor]:
-        if self.freed:
-            raise RuntimeError(
-                "going backward through the graph a second time needs retain_graph=True"
-            )
-        unpacked = {name: saved.unpack(self.name()) for name, saved in self.saved.items()}
-        known = self.options | unpacked | {"grad": grads[0]}
+        known = self.options | self.unpack() | {"grad": grads[0]}
         chosen = [self.formulas[edge] for edge in wanted]
         return [formula(known | {"position": position}) for formula, position in chosen]
-
-    def release(self) -> None:
-        self.freed = bool(self.saved)
-        self.saved = {}
 
 
 def _number_as_tensor(number: Any, dtype: DType) -> Tensor:
@@ -239,6 +224,7 @@ def kernel(
     family: str | None,
     forms: Forms,
     derivatives: Mapping[str, Callable[..., Tensor]],
+    order: int = 2,
     **traits: Any,
 ) -> Callable[[Callable[..., Any]], Kernel]:
     """Declares an operator by its forward function. `Kernel` describes the traits."""
@@ -246,7 +232,10 @@ def kernel(
     def decorate(forward: Callable[..., Any]) -> Kernel:
         made = Kernel(forward, derivatives, **traits)
         call = made.with_out if Forms.OUT in forms else made
-        declare(Declaration(forward.__name__, family, forms, made.saves), call, made.in_place)
+        declaration = Declaration(
+            forward.__name__, family, forms, made.saves, order=order, definition=forward
+        )
+        declare(declaration, call, made.in_place)
         return made
 
     return decorate

@@ -14,6 +14,10 @@ Operand = Tensor | Number
 
 def promoted(operands: Sequence[Operand]) -> DType:
     """Tensors with dimensions decide, then 0-d tensors, then Python numbers."""
+    if isinstance(first := operands[0], Tensor) and all(
+        isinstance(each, Tensor) and each.dtype is first.dtype for each in operands
+    ):
+        return first.dtype
     return dtypes.promote_ranked(
         (0 if each.ndim else 1, each.dtype)
         if isinstance(each, Tensor)
@@ -40,6 +44,23 @@ def identical(operands: Sequence[Tensor]) -> DType:
     if len(found) > 1:
         raise invalid_call(f"expected operands of one dtype, not {sorted(map(str, found))}")
     return found.pop()
+
+
+def identical_floating(operands: Sequence[Tensor]) -> DType:
+    identical(operands)
+    return only_floating(operands)
+
+
+def floating_or_given(input: Tensor, dtype: DType | None) -> DType:
+    chosen = dtype or input.dtype
+    if not chosen.is_floating_point:
+        raise invalid_call(f"expected a floating-point dtype, not {chosen}")
+    return chosen
+
+
+def summed(input: Tensor, dtype: DType | None = None) -> DType:
+    """Integers and booleans are added and multiplied as int64."""
+    return dtype or (input.dtype if input.dtype.is_floating_point else dtypes.int64)
 
 
 def of_input(input: Tensor) -> DType:

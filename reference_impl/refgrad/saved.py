@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from . import audit
-from .graph import Edge
+from .graph import Edge, Node
 from .tensors import Tensor
 
 
@@ -25,6 +27,27 @@ class SavedTensor:
         value = (self.tensor if self.copy is None else self.copy).aliased()
         value.history = self.edge
         return value
+
+
+class SavingNode(Node):
+    def __init__(self, edges: Sequence[Edge | None]) -> None:
+        super().__init__(edges)
+        self.saved: dict[str, SavedTensor] = {}
+        self.freed = False
+
+    def save(self, name: str, tensor: Tensor, edge: Edge | None) -> None:
+        self.saved[name] = SavedTensor(tensor, edge)
+
+    def unpack(self) -> dict[str, Tensor]:
+        if self.freed:
+            raise RuntimeError(
+                "going backward through the graph a second time needs retain_graph=True"
+            )
+        return {name: saved.unpack(self.name()) for name, saved in self.saved.items()}
+
+    def release(self) -> None:
+        self.freed = bool(self.saved)
+        self.saved = {}
 
 
 def snapshot(tensor: Tensor) -> Tensor:

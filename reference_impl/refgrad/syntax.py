@@ -58,7 +58,6 @@ method("__int__")(lambda self: int(self.item()))
 method("__float__")(lambda self: float(self.item()))
 method("__contains__")(lambda self, element: bool(self.eq(element).any()))
 Tensor.T = property(lambda self: self.permute(tuple(reversed(range(self.ndim)))))  # type: ignore[attr-defined]
-Tensor.mT = property(lambda self: self.transpose(-2, -1))  # type: ignore[attr-defined]
 
 
 @method("__index__")

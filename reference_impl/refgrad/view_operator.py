@@ -79,8 +79,14 @@ def view_operator(
 
     def decorate(rearrange: Rearrangement) -> ViewOperator:
         made = ViewOperator(rearrange, addresses_memory=addresses_memory)
-        name = rearrange.__name__
-        declaration = Declaration(name, family, forms, aliases=True, spreads_sizes=spreads_sizes)
+        declaration = Declaration(
+            rearrange.__name__,
+            family,
+            forms,
+            aliases=True,
+            spreads_sizes=spreads_sizes,
+            definition=rearrange,
+        )
         declare(declaration, made, made.in_place)
         return made
 

@@ -22,7 +22,7 @@ import numpy as np
 from . import audit
 from .dtypes import Array
 from .errors import violation
-from .geometry import NOWHERE, Geometry, locate
+from .geometry import NOWHERE, Geometry, locate, places
 from .graph import Edge, Node, named
 from .modes import is_grad_enabled
 from .tensors import Tensor
@@ -99,7 +99,7 @@ class CopySlices(Node):
     def __init__(self, base: Tensor, view: Geometry, written: Edge) -> None:
         super().__init__([base.gradient_edge(), written])
         inside = _locate_inside(view, base.geometry)
-        everywhere = np.arange(base.numel()).reshape(base.shape)
+        everywhere = places(base.shape)
         outside = np.where(np.isin(everywhere, inside), NOWHERE, everywhere)
         self.indices = [outside, inside]
 

@@ -6,6 +6,8 @@ import refgrad as torch
 from refgrad.audit import Audit, auditing
 from refgrad.errors import rule_of
 
+MARGIN = "torch.nn.functional.multi_margin_loss(x, torch.tensor(0), p=2)"
+
 
 def run(code):
     x = torch.tensor([1.0, 2.0], requires_grad=True)
@@ -33,6 +35,10 @@ def run(code):
         ("VIEW-13", "torch.ones(2, 2).t().view(4)"),
         ("SAVE-1", "z = y.sin(); y.add_(1); z.sum().backward()"),
         ("SAVE-6", "x.numpy()"),
+        ("SAVE-1", "z = y.dot(y); y.add_(1); z.backward()"),
+        ("ERR-1", "torch.geqrf(x[None])[0].sum().backward()"),
+        ("ERR-2", "torch.nn.functional.soft_margin_loss(c[:2], x)"),
+        ("ERR-3", f"torch.autograd.grad({MARGIN}, x, create_graph=True)[0].sum().backward()"),
         ("OP-6", "x + c"),
     ],
 )
@@ -47,6 +53,7 @@ def test_a_refusal_names_its_rule(rule, code):
     [
         ("SAVE-1", "z = y * y; y.add_(5); z.sum().backward()", [2, 4]),
         ("SAVE-1", "y.mul_(y).sum().backward()", [2, 4]),
+        ("SAVE-1", "z = y.dot(y); y.add_(5); z.backward()", [2, 4]),
         ("VIEW-7", "y.unbind()[0].mul_(5); y.sum().backward()", [5, 1]),
         ("VIEW-7", "v = y.unbind()[1]; y.mul_(5); v.backward()", [0, 5]),
     ],

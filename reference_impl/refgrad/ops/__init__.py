@@ -1,5 +1,7 @@
-"""The operators, one file for each family. Importing a file declares its operators."""
+"""The operators, by family. Importing a file declares its operators."""
 
-from . import blas, compare, elementwise, fill, index, reduce, shape, view
+import importlib
+import pkgutil
 
-__all__ = ["blas", "compare", "elementwise", "fill", "index", "reduce", "shape", "view"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

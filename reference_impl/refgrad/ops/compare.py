@@ -11,7 +11,7 @@ from ..dtypes import Array, DType
 from ..errors import invalid_call
 from ..kernel import kernel
 from ..promotion import Operand, promoted
-from ..registry import Forms, composite
+from ..registry import Forms, as_written
 from ..tensors import Tensor
 from .elementwise import zero
 
@@ -21,6 +21,8 @@ comparison = kernel(
     "compare",
     Forms.ALL,
     {"input": zero, "other": zero},
+    order=0,
+    exact=True,
     broadcasts=True,
     write_rule="INPL-6",
     kink=lambda input, other: input == other,
@@ -98,22 +100,22 @@ def bitwise_right_shift(input: Array, other: Array) -> Any:
     return input >> other
 
 
-@composite(None)
+@as_written(None)
 def all(input: Tensor) -> Tensor:
     return Tensor.holding(np.asarray(input.array.all()))
 
 
-@composite(None)
+@as_written(None)
 def any(input: Tensor) -> Tensor:
     return Tensor.holding(np.asarray(input.array.any()))
 
 
-@composite(None)
+@as_written(None)
 def equal(input: Tensor, other: Tensor) -> bool:
     return np.array_equal(input.array, other.array)
 
 
-@composite(None)
+@as_written(None)
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:

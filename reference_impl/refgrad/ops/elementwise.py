@@ -25,9 +25,10 @@ def elementwise(
     forms: Forms = Forms.ALL,
     family: str | None = "elementwise",
     kink: Callable[..., Any] | None = None,
+    exact: bool = False,
     **derivatives: Callable[..., Tensor],
 ) -> Callable[[Callable[..., Any]], Kernel]:
-    return kernel(family, forms, derivatives, dtype=dtype, kink=kink, broadcasts=True)
+    return kernel(family, forms, derivatives, dtype=dtype, kink=kink, exact=exact, broadcasts=True)
 
 
 def unchanged(grad: Tensor) -> Tensor:
@@ -36,6 +37,14 @@ def unchanged(grad: Tensor) -> Tensor:
 
 def zero(grad: Tensor) -> Tensor:
     return grad.new_zeros(grad.shape)
+
+
+def _is_zero(input: Array) -> Any:
+    return input == 0
+
+
+def _is_unit(input: Array) -> Any:
+    return np.abs(input) == 1
 
 
 def _is_whole(input: Array) -> Any:
@@ -55,7 +64,7 @@ def sub(input: Array, other: Array, *, alpha: Number = 1) -> Any:
     return input - (other if alpha == 1 else alpha * other)
 
 
-@elementwise(input=lambda grad: -grad)
+@elementwise(input=lambda grad: -grad, exact=True)
 def neg(input: Array) -> Any:
     return -input
 
@@ -170,10 +179,23 @@ def _pow_by_exponent(grad: Tensor, input: Tensor, exponent: Tensor, result: Tens
     return grad * result * log(base)
 
 
+def _pow_dtype(operands: Sequence[Operand], exponent: Operand) -> DType:
+    dtype = promoted(operands)
+    if isinstance(exponent, int) and exponent < 0 and not dtype.is_floating_point:
+        raise invalid_call("integers cannot be raised to a negative number")
+    return dtype
+
+
+def _pow_kink(input: Array, exponent: Array, tracked: set[str]) -> Any:
+    is_polynomial = (exponent >= 0) & _is_whole(exponent) & ("exponent" not in tracked)
+    return (input == 0) & ~is_polynomial
+
+
 @elementwise(
+    _pow_dtype,
     input=_pow_by_base,
     exponent=_pow_by_exponent,
-    kink=lambda input, exponent: (input == 0) & ~((exponent >= 0) & _is_whole(exponent)),
+    kink=_pow_kink,
 )
 def pow(input: Array, exponent: Array) -> Any:
     if input.dtype.kind == "i":  # NumPy refuses negative powers of integers; they truncate.
@@ -181,12 +203,12 @@ def pow(input: Array, exponent: Array) -> Any:
     return input**exponent
 
 
-@elementwise(floating, input=lambda grad, result: grad / (2 * result))
+@elementwise(floating, input=lambda grad, result: grad / (2 * result), kink=_is_zero)
 def sqrt(input: Array) -> Any:
     return np.sqrt(input)
 
 
-@elementwise(floating, input=lambda grad, result: -0.5 * grad * result**3)
+@elementwise(floating, input=lambda grad, result: -0.5 * grad * result**3, kink=_is_zero)
 def rsqrt(input: Array) -> Any:
     return 1 / np.sqrt(input)
 
@@ -196,12 +218,17 @@ def exp(input: Array) -> Any:
     return np.exp(input)
 
 
-@elementwise(floating, input=lambda grad, input: grad / input)
+@elementwise(floating, family=None, input=lambda grad, input: grad * input.exp())
+def expm1(input: Array) -> Any:
+    return np.expm1(input)
+
+
+@elementwise(floating, input=lambda grad, input: grad / input, kink=_is_zero)
 def log(input: Array) -> Any:
     return np.log(input)
 
 
-@elementwise(floating, input=lambda grad, input: grad / (input + 1))
+@elementwise(floating, input=lambda grad, input: grad / (input + 1), kink=lambda input: input == -1)
 def log1p(input: Array) -> Any:
     return np.log1p(input)
 
@@ -224,12 +251,12 @@ def tan(input: Array) -> Any:
     return np.tan(input)
 
 
-@elementwise(floating, input=lambda grad, input: grad * rsqrt(1 - input * input))
+@elementwise(floating, input=lambda grad, input: grad * rsqrt(1 - input * input), kink=_is_unit)
 def asin(input: Array) -> Any:
     return np.arcsin(input)
 
 
-@elementwise(floating, input=lambda grad, input: -grad * rsqrt(1 - input * input))
+@elementwise(floating, input=lambda grad, input: -grad * rsqrt(1 - input * input), kink=_is_unit)
 def acos(input: Array) -> Any:
     return np.arccos(input)
 
@@ -285,7 +312,9 @@ def erf(input: Array) -> Any:
 
 
 @elementwise(
-    floating, input=lambda grad, input: grad / _ERF_SLOPE_AT_ZERO * exp(input.erfinv() ** 2)
+    floating,
+    input=lambda grad, input: grad / _ERF_SLOPE_AT_ZERO * exp(input.erfinv() ** 2),
+    kink=_is_unit,
 )
 def erfinv(input: Array) -> Any:
     return special.erfinv(input)
@@ -309,17 +338,17 @@ def polygamma(input: Array, n: int) -> Any:
 # Steps: the derivative ignores the jumps.
 
 
-@elementwise(input=zero, kink=_is_whole)
+@elementwise(input=zero, kink=_is_whole, exact=True)
 def floor(input: Array) -> Any:
     return np.floor(input)
 
 
-@elementwise(input=zero, kink=_is_whole)
+@elementwise(input=zero, kink=_is_whole, exact=True)
 def ceil(input: Array) -> Any:
     return np.ceil(input)
 
 
-@elementwise(input=zero, kink=_is_whole)
+@elementwise(input=zero, kink=_is_whole, exact=True)
 def trunc(input: Array) -> Any:
     return np.trunc(input)
 
@@ -334,7 +363,7 @@ def frac(input: Array) -> Any:
     return input - np.trunc(input)
 
 
-@elementwise(input=zero, kink=lambda input: input == 0)
+@elementwise(input=zero, kink=_is_zero, exact=True)
 def sign(input: Array) -> Any:
     return np.select([input > 0, input < 0], [1, -1], 0)
 
@@ -342,13 +371,14 @@ def sign(input: Array) -> Any:
 # Choices between operands.
 
 
-@elementwise(input=lambda grad, input: grad * sign(input), kink=lambda input: input == 0)
+@elementwise(input=lambda grad, input: grad * sign(input), kink=_is_zero, exact=True)
 def abs(input: Array) -> Any:
     return np.abs(input)
 
 
 @elementwise(
     forms=NO_INPLACE,
+    exact=True,
     input=lambda grad, condition: grad.where(condition, 0),
     other=lambda grad, condition: grad.where(~condition, 0),
 )
@@ -371,6 +401,7 @@ def _unless_lost(grad: Tensor, lost: Tensor, tied: Tensor) -> Tensor:
 
 @elementwise(
     forms=NO_INPLACE,
+    exact=True,
     input=lambda grad, input, other: _unless_lost(grad, input < other, input == other),
     other=lambda grad, input, other: _unless_lost(grad, other < input, input == other),
     kink=lambda input, other: input == other,
@@ -381,6 +412,7 @@ def maximum(input: Array, other: Array) -> Any:
 
 @elementwise(
     forms=NO_INPLACE,
+    exact=True,
     input=lambda grad, input, other: _unless_lost(grad, input > other, input == other),
     other=lambda grad, input, other: _unless_lost(grad, other > input, input == other),
     kink=lambda input, other: input == other,
@@ -413,7 +445,9 @@ def _clamp_ties(input: Array, min: Array | None, max: Array | None) -> Any:
     return (input == low) | (input == high) | (low == high)
 
 
-@elementwise(input=_clamp_by_input, min=_clamp_by_min, max=_clamp_by_max, kink=_clamp_ties)
+@elementwise(
+    input=_clamp_by_input, min=_clamp_by_min, max=_clamp_by_max, kink=_clamp_ties, exact=True
+)
 def clamp(input: Array, min: Array | None = None, max: Array | None = None) -> Any:
     if min is None and max is None:
         raise invalid_call("clamp needs at least one of min and max")

@@ -13,7 +13,7 @@ from ..geometry import broadcast_shapes
 from ..inplace import is_same_window
 from ..kernel import kernel
 from ..promotion import of_input
-from ..registry import Forms, composite
+from ..registry import Forms, as_written
 from .elementwise import unchanged, zero
 
 
@@ -22,6 +22,7 @@ from .elementwise import unchanged, zero
     Forms.INPLACE,
     {"input": zero, "src": unchanged},
     dtype=of_input,
+    exact=True,
     skips_overlap_check=lambda input, src: is_same_window(input, src),
     write_rule="INPL-5",
 )
@@ -34,6 +35,7 @@ def copy_(input: Array, src: Array, non_blocking: bool = False) -> Any:
     Forms.INPLACE,
     {"input": zero, "value": unchanged},
     dtype=of_input,
+    exact=True,
     skips_overlap_check=lambda: True,
     write_rule="INPL-6",
 )
@@ -50,4 +52,4 @@ def zero_(input: Array) -> Any:
     return np.zeros_like(input)
 
 
-composite("fill", Forms.FUNCTION)(factories.zeros_like)
+as_written("fill", Forms.FUNCTION, order=0)(factories.zeros_like)

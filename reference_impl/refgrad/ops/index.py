@@ -1,102 +1,215 @@
-"""Indexing: the two flat primitives that views differentiate with, and square brackets."""
+"""Operators that read or write the elements which tensors of indices, or masks, name."""
 
 from __future__ import annotations
 
-import math
-import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .. import audit
-from ..dtypes import Array
-from ..errors import invalid_call
-from ..geometry import Geometry, Shape
-from ..kernel import kernel
-from ..promotion import Operand
-from ..registry import Declaration, Forms, declare, method
-from ..tensors import Tensor
-from ..view_operator import view_operator
+from .. import audit, dtypes
+from ..composite import Indices, composite
+from ..dtypes import Array, Number
+from ..errors import invalid_call, require
+from ..geometry import broadcast_shapes, places, require_expandable, wrap_dim
+from ..promotion import Operand, of_input
+from ..refusals import without_derivative
+from ..registry import Forms, as_written
+from ..tensors import Tensor, is_recorded
+from .elementwise import where
+from .flat import constant, put_flat
 
-# In both primitives the index NOWHERE, which is -1, names one spare element past the end.
-
-
-@kernel(
-    None,
-    Forms.METHOD,
-    {"input": lambda grad, index, input_shape: grad.add_at_flat(index, input_shape)},
-)
-def take_flat(input: Array, index: np.ndarray[Any, Any]) -> Any:
-    """The elements at these flat indices, and zero for NOWHERE."""
-    return np.append(input, input.dtype.type(0))[index]
+NO_OUT = Forms.CALLS | Forms.INPLACE
 
 
-@kernel(None, Forms.METHOD, {"input": lambda grad, index: grad.take_flat(index)})
-def add_at_flat(input: Array, index: np.ndarray[Any, Any], shape: Shape) -> Any:
-    """Zeros of `shape`, with each element added at its flat index. NOWHERE drops it."""
-    total = np.zeros(math.prod(shape) + 1, input.dtype)
-    np.add.at(total, index, input)
-    return total[:-1].reshape(shape)
+def checked(index: Indices, size: int, *, wraps: bool = False) -> Array:
+    """The indices into a dimension of this size. If it `wraps`, negative ones count backwards."""
+    values = index.array
+    require(index.dtype in (dtypes.int32, dtypes.int64), f"indices cannot be {index.dtype}")
+    inside = (values >= -size * wraps) & (values < size)
+    require(inside.all(), f"an index is out of range for size {size}", IndexError)
+    return np.asarray(values % max(size, 1))
 
 
-@view_operator(Forms(0), family=None)
-def alias(input: Geometry) -> Geometry:
-    return input
+def _mask(mask: Indices) -> Array:
+    require(mask.dtype is dtypes.boolean, f"a mask must be boolean, not {mask.dtype}")
+    return mask.array
 
 
-def _slice(input: Geometry, dim: int, bounds: slice) -> Geometry:
-    if bounds.step is not None and bounds.step <= 0:
-        raise invalid_call("the step of a slice must be greater than zero", ValueError)
-    dims = input.dims
-    size, stride = dims[dim]
-    chosen = range(*bounds.indices(size))
-    dims[dim] = len(chosen), stride * chosen.step
-    return input.with_dims(dims, skip=chosen.start * stride)
+# Whole slices along a dimension.
 
 
-sliced = view_operator(Forms(0), family=None)(_slice)
+def _slices(input: Tensor, dim: int, index: Indices, *, wraps: bool = False) -> Array:
+    dim, flat = wrap_dim(dim, input.ndim), places(input.shape or (1,))
+    require(index.ndim <= 1, "the index must be a vector", IndexError)
+    require(input.ndim or index.numel() == 1, "a 0-d tensor takes one index", IndexError)
+    chosen = flat.take(checked(index, flat.shape[dim], wraps=wraps).ravel(), dim)
+    return chosen if input.ndim else chosen.reshape(())
 
 
-@method("__getitem__")
-def getitem(input: Tensor, index: Any) -> Tensor:
-    """Integers, slices, `None` and `...` are each one view."""
-    items = index if isinstance(index, tuple) else (index,)
-    indexed = sum(item is not None and item is not Ellipsis for item in items)
-    if indexed > input.ndim:
-        raise invalid_call(f"too many indices for a tensor of rank {input.ndim}", IndexError)
-    result, dim = input, 0
-    for item in items:
-        if item is Ellipsis:
-            dim += input.ndim - indexed
-        elif item is None:
-            result, dim = result.unsqueeze(dim), dim + 1
-        elif isinstance(item, slice):
-            result, dim = sliced(result, dim, item), dim + 1
-        else:
-            result = result.select(dim, _integer(item))
-    return alias(input) if result is input else result
+def _fitting(source: Tensor, flat: Array) -> Tensor:
+    fits = (source.shape or (1,)) == (flat.shape or (1,))
+    require(fits, f"the source has shape {list(source.shape)}, not {list(flat.shape)}")
+    return source.reshape(flat.shape)
 
 
-def _integer(item: Any) -> int:
-    if np.ndim(item) or np.asarray(item).dtype == bool:
-        raise NotImplementedError("the reference has no indexing by tensors, lists or booleans")
-    if np.asarray(item).dtype.kind not in "iu":
-        raise invalid_call(f"{item!r} is not a valid index", IndexError)
-    return operator.index(item)
+@composite("index", saves="index")
+def index_select(input: Tensor, dim: int, index: Indices) -> Tensor:
+    return input.take_flat(_slices(input, dim, index))
 
 
-@method("__setitem__")
-def setitem(input: Tensor, index: Any, value: Operand) -> None:
-    """A write through the view that the index names (INPL-14)."""
-    audit.note_exercised("INPL-14")
-    target = getitem(input, index)
-    if not isinstance(value, Tensor) or value.ndim == 0:
-        target.fill_(value)
-        return
-    while value.ndim > target.ndim and value.shape[0] == 1:
-        value = value.squeeze(0)
-    target.copy_(value)
+@composite("index", Forms.ALL, "index source")
+def index_add(
+    input: Tensor, dim: int, index: Indices, source: Tensor, *, alpha: Number = 1
+) -> Tensor:
+    flat = _slices(input, dim, index)
+    scaled = _fitting(source, flat) if alpha == 1 else _fitting(source, flat) * alpha
+    return input + scaled.add_at_flat(flat, input.shape)
 
 
-declare(Declaration("getitem.basic", "view", Forms.METHOD, aliases=True))
-declare(Declaration("setitem.basic", "index", Forms.INPLACE))
+@composite("index", Forms.ALL, "index source")
+def index_copy(input: Tensor, dim: int, index: Indices, source: Tensor) -> Tensor:
+    flat = _slices(input, dim, index)
+    return put_flat(input, flat, _fitting(source, flat))
+
+
+def _single(value: Operand) -> Operand:
+    require(getattr(value, "ndim", 0) == 0, "the value must be a number or a 0-d tensor")
+    return value
+
+
+@composite("index", NO_OUT, "index", dtype=of_input, checks_overlap=False)
+def index_fill(input: Tensor, dim: int, index: Indices, value: Operand) -> Tensor:
+    flat = _slices(input, dim, index, wraps=True)
+    if isinstance(value, Tensor) and is_recorded(value) and (index.array < 0).any():
+        audit.note_waived("ERR-6")
+    return put_flat(input, flat, _single(value))
+
+
+# Single elements along a dimension.
+
+
+def _elements(input: Tensor, dim: int, index: Indices) -> Array:
+    dim, flat = wrap_dim(dim, input.ndim), places(input.shape or (1,))
+    if not index.numel():
+        return np.zeros(index.shape, int)
+    along = np.atleast_1d(checked(index, flat.shape[dim]))
+    fits = along.ndim == flat.ndim and all(
+        along.shape[each] <= flat.shape[each] for each in range(flat.ndim) if each != dim
+    )
+    require(fits, f"an index of shape {list(index.shape)} does not fit {list(input.shape)}")
+    coordinates: list[Any] = list(np.indices(along.shape))
+    coordinates[dim] = along
+    return np.reshape(flat[tuple(coordinates)], index.shape)
+
+
+def _corner(src: Tensor, index: Indices) -> Tensor:
+    """The part of the source that has an index."""
+    flat, wanted = places(src.shape or (1,)), index.shape or (1,)
+    if flat.shape != wanted:
+        audit.note_waived("ERR-6")
+    if not index.numel():
+        return src.take_flat(np.zeros(index.shape, int))
+    corner = flat[tuple(map(slice, wanted[: flat.ndim]))]
+    require(corner.shape == wanted, f"the source is smaller than the index, {list(index.shape)}")
+    return src.take_flat(corner.reshape(index.shape))
+
+
+@composite("index", saves="input index")
+def gather(input: Tensor, dim: int, index: Indices, *, sparse_grad: bool = False) -> Tensor:
+    return input.take_flat(_elements(input, dim, index))
+
+
+@composite("index", Forms.ALL, "index")
+def scatter(
+    input: Tensor,
+    dim: int,
+    index: Indices,
+    src: Operand | None = None,
+    *,
+    value: Number | None = None,
+    reduce: str | None = None,
+) -> Tensor:
+    flat, source = _elements(input, dim, index), value if src is None else src
+    if source is None:
+        raise invalid_call("scatter needs a tensor or a number to write", TypeError)
+    source = _corner(source, index) if isinstance(source, Tensor) else source
+    if reduce is None:
+        return put_flat(input, flat, source)
+    require(reduce in ("add", "multiply"), f"reduce is 'add' or 'multiply', not {reduce!r}")
+    require(not isinstance(source, Tensor), "reduce takes a number; use scatter_add for tensors")
+    times = constant(np.bincount(flat.ravel(), minlength=input.numel()).reshape(input.shape))
+    number = input.new_full((), source)
+    reduced = (input + times * number if reduce == "add" else input * number**times).to(input.dtype)
+    return without_derivative(reduced, "scatter")
+
+
+@composite("index", Forms.ALL, "index")
+def scatter_add(input: Tensor, dim: int, index: Indices, src: Tensor) -> Tensor:
+    return input + _corner(src, index).add_at_flat(_elements(input, dim, index), input.shape)
+
+
+# Masks.
+
+
+@composite("index", saves="input mask")
+def masked_select(input: Tensor, mask: Indices) -> Tensor:
+    shape = broadcast_shapes(input.shape, mask.shape)
+    chosen = np.broadcast_to(places(input.shape), shape)[np.broadcast_to(_mask(mask), shape)]
+    return input.take_flat(chosen)
+
+
+@composite("index", NO_OUT, "mask", dtype=of_input, checks_overlap=False)
+def masked_fill(input: Tensor, mask: Indices, value: Operand) -> Tensor:
+    filler = _single(value) if isinstance(value, Tensor) else input.new_full((), value)
+    return where(constant(_mask(mask)), filler, input)
+
+
+@composite("index", NO_OUT, "mask")
+def masked_scatter(input: Tensor, mask: Indices, source: Tensor) -> Tensor:
+    shape = broadcast_shapes(input.shape, mask.shape)
+    flat = np.flatnonzero(np.broadcast_to(_mask(mask), shape))
+    require(flat.size <= source.numel(), f"the source needs {flat.size} elements")
+    return put_flat(input.expand(shape), flat, source.take_flat(np.arange(flat.size)))
+
+
+@composite(None, Forms(0))
+def argwhere(input: Tensor) -> Tensor:
+    return constant(np.argwhere(input.array))
+
+
+@as_written("index", Forms.CALLS | Forms.OUT, order=0)
+def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
+    if as_tuple:
+        return argwhere(input if input.ndim else input.unsqueeze(0)).unbind(1)
+    return argwhere.with_out(input, out=out)
+
+
+# One tensor for each dimension, as in square brackets.
+
+
+def _named(input: Tensor, indices: Sequence[Indices | None]) -> Array:
+    require(len(indices) <= input.ndim, "there are more indices than dimensions", IndexError)
+    subscript = tuple(slice(None) if each is None else each.array for each in indices)
+    try:
+        return np.asarray(places(input.shape)[subscript])
+    except IndexError as error:
+        raise invalid_call(str(error), IndexError) from None
+
+
+@composite(None, Forms(0), "indices")
+def index(input: Tensor, indices: Sequence[Indices | None]) -> Tensor:
+    return input.take_flat(_named(input, indices))
+
+
+@composite("index", NO_OUT, "indices", checks_overlap=False)
+def index_put(
+    input: Tensor, indices: Sequence[Indices | None], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    flat = _named(input, indices)
+    require_expandable(values.shape, flat.shape)
+    if accumulate:
+        return input + values.expand(flat.shape).add_at_flat(flat, input.shape)
+    if values.requires_grad and np.unique(flat).size < flat.size:
+        audit.note_undefined("UNDEF-4")  # Even if the value is a single one.
+    return put_flat(input, flat, values)

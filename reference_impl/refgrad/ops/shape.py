@@ -13,17 +13,17 @@ from ..errors import invalid_call
 from ..geometry import MemoryFormat, Shape, wrap_dim
 from ..kernel import kernel
 from ..promotion import promoted
-from ..registry import Forms, composite, method
+from ..registry import Forms, as_written, method
 from ..tensors import Tensor, check_device
 from .elementwise import unchanged
 
 
-@kernel("shape", Forms.CALLS, {"input": unchanged})
+@kernel("shape", Forms.CALLS, {"input": unchanged}, exact=True)
 def clone(input: Array, *, memory_format: MemoryFormat = MemoryFormat.PRESERVE) -> Any:
     return input
 
 
-@composite("shape", Forms.METHOD, aliases=True)
+@as_written("shape", Forms.METHOD, aliases=True)
 def contiguous(input: Tensor, *, memory_format: MemoryFormat = MemoryFormat.CONTIGUOUS) -> Tensor:
     if input.is_contiguous(memory_format):
         return input  # VIEW-13
@@ -35,7 +35,7 @@ def to_copy(input: Array, dtype: DType, memory_format: MemoryFormat) -> Any:
     return input
 
 
-@composite("shape", Forms.METHOD, aliases=True)
+@as_written("shape", Forms.METHOD, aliases=True)
 def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Takes a dtype, another tensor, or a device and a dtype."""
     if args and isinstance(args[0], Tensor):
@@ -72,9 +72,9 @@ for _name, _dtype in dtypes.C_NAMES.items():
 _IGNORED = (0,)
 
 
-def _cat_dtype(operands: Sequence[Tensor]) -> DType:
+def joined_dtype(operands: Sequence[Tensor]) -> DType:
     if not operands:
-        raise invalid_call("cat needs at least one tensor", ValueError)
+        raise invalid_call("there must be at least one tensor to join", ValueError)
     return promoted(operands)
 
 
@@ -85,7 +85,7 @@ def _own_part(grad: Tensor, position: int, tensors_shape: list[Shape], dim: int)
     return grad.narrow(dim, sum(lengths[:position]), lengths[position])
 
 
-@kernel("shape", Forms.FUNCTION | Forms.OUT, {"tensors": _own_part}, dtype=_cat_dtype)
+@kernel("shape", Forms.FUNCTION | Forms.OUT, {"tensors": _own_part}, dtype=joined_dtype, exact=True)
 def cat(tensors: list[Array], dim: int = 0) -> Any:
     parts = [part for part in tensors if part.shape != _IGNORED]
     if not parts:
@@ -97,7 +97,7 @@ def cat(tensors: list[Array], dim: int = 0) -> Any:
     return np.concatenate(parts, axis)
 
 
-@composite("shape", Forms.INPLACE, spreads_sizes=True)
+@as_written("shape", Forms.INPLACE, spreads_sizes=True, order=0)
 def resize_(
     input: Tensor, size: Sequence[int], *, memory_format: MemoryFormat | None = None
 ) -> Tensor:

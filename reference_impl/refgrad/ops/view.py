@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from ..dtypes import DType
 from ..errors import invalid_call, violation
 from ..geometry import Geometry, MemoryFormat, infer_shape, reshaped, wrap_dim, wrap_dims
-from ..registry import Declaration, Forms, composite, declare
+from ..registry import FUNCTIONS, Declaration, Forms, as_written, declare
 from ..tensors import Tensor
 from ..view_operator import ViewOperator, view_operator
 
@@ -98,7 +99,7 @@ def expand(input: Geometry, size: Sequence[int]) -> Geometry:
     return input.with_dims(dims)
 
 
-@composite("view", Forms.METHOD, aliases=True)
+@as_written("view", Forms.METHOD, aliases=True)
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
     return input.expand(other.shape)
 
@@ -113,7 +114,7 @@ def _view(input: Geometry, size: Sequence[int]) -> Geometry:
 _regroup = ViewOperator(_view, addresses_memory=False)
 
 
-@composite("view", Forms.METHOD, aliases=True, spreads_sizes=True)
+@as_written("view", Forms.METHOD, aliases=True, spreads_sizes=True)
 def view(input: Tensor, size: Sequence[int] | DType = (), *, dtype: DType | None = None) -> Tensor:
     wanted = dtype or size
     if isinstance(wanted, DType):
@@ -135,12 +136,12 @@ def _reinterpreted(input: Tensor, dtype: DType) -> Tensor:
     return Tensor(input.memory, geometry, dtype, input.counter)
 
 
-@composite("view", Forms.METHOD, aliases=True)
+@as_written("view", Forms.METHOD, aliases=True)
 def view_as(input: Tensor, other: Tensor) -> Tensor:
     return view(input, other.shape)
 
 
-@composite("view", aliases=True, spreads_sizes=True)
+@as_written("view", aliases=True, spreads_sizes=True)
 def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
     """A view where strides allow one, and a copy elsewhere (VIEW-13)."""
     if reshaped(input.geometry, infer_shape(shape, input.numel())) is not None:
@@ -150,7 +151,7 @@ def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
     return copy
 
 
-@composite("view", aliases=True)
+@as_written("view", aliases=True)
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     start, end = wrap_dim(start_dim, input.ndim), wrap_dim(end_dim, input.ndim) + 1
     if start >= end:
@@ -161,7 +162,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return reshape(input, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
-@composite("view", aliases=True)
+@as_written("view", aliases=True)
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     dim, shape = _existing_dim(dim, input.geometry), input.shape
     if not sizes:
@@ -272,6 +273,14 @@ def split(input: Geometry, split_size: int | Sequence[int], dim: int = 0) -> lis
     return _pieces(input, split_size, dim)
 
 
+def _split_function(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> Any:
+    """The function names its parameters unlike the method."""
+    return split(tensor, split_size_or_sections, dim)
+
+
+FUNCTIONS["split"] = _split_function
+
+
 @view_operator()
 def chunk(input: Geometry, chunks: int, dim: int = 0) -> list[Geometry]:
     size = input.shape[_existing_dim(dim, input)]
@@ -303,4 +312,4 @@ def detach_(input: Tensor) -> Tensor:
     return input
 
 
-declare(Declaration("detach", "view", WITH_INPLACE, aliases=True), detach, detach_)
+declare(Declaration("detach", "view", WITH_INPLACE, aliases=True, order=0), detach, detach_)

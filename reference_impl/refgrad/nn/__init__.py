@@ -1,0 +1,5 @@
+"""`torch.nn`, of which the reference has the functions alone."""
+
+from . import functional
+
+__all__ = ["functional"]

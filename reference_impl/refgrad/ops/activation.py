@@ -1,0 +1,164 @@
+"""Activations. Which side of a `where` holds the corner decides the gradient there (KINK-1)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .. import audit
+from ..composite import Composite, composite
+from ..dtypes import Array, DType
+from ..errors import require
+from ..geometry import wrap_dim
+from ..promotion import floating, floating_or_given, identical_floating, of_input
+from ..randomness import numbers
+from ..registry import FUNCTIONAL, Forms
+from ..tensors import Tensor
+from .elementwise import elementwise, where
+from .flat import constant
+
+WITH_INPLACE = Forms.FUNCTION | Forms.INPLACE
+WITH_OUT = Forms.FUNCTION | Forms.OUT
+
+
+def activation(
+    forms: Forms, saves: str = "input", dtype: Callable[..., DType] = identical_floating
+) -> Callable[[Callable[..., Any]], Composite]:
+    return composite("activation", forms, saves, module=FUNCTIONAL, dtype=dtype)
+
+
+# Flat regions. NaN fails every comparison, and so passes through.
+
+
+@activation(WITH_INPLACE, "result", of_input)
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    return where(input.le(0), 0, input)
+
+
+@activation(WITH_INPLACE, dtype=of_input)
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    return where(input.le(threshold), input.new_full((), value), input)
+
+
+@activation(WITH_INPLACE, dtype=of_input)
+def hardtanh(
+    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    require(min_val <= max_val, "min_val cannot be greater than max_val", ValueError)
+    low, high = input.new_full((), min_val), input.new_full((), max_val)
+    return where(input.le(low), low, where(input.ge(high), high, input))
+
+
+def _beyond(input: Tensor, lambd: float, outside: Tensor) -> Tensor:
+    # With lambd 0 nothing is flat, and the slope at zero is 1.
+    return where(input.ge(-lambd) & input.le(lambd), 0, outside) if lambd else input
+
+
+@activation(WITH_OUT)
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    return _beyond(input, lambd, input)
+
+
+@activation(WITH_OUT)
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    require(lambd >= 0, f"lambd cannot be {lambd}")
+    return _beyond(input, lambd, input - input.detach().sign() * lambd)
+
+
+# Another slope below zero.
+
+
+def _leaky(input: Tensor, slope: Tensor | float) -> Tensor:
+    return where(input > 0, input, input * slope)
+
+
+@activation(WITH_INPLACE)
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    if inplace and negative_slope < 0:
+        audit.note_waived("ERR-6")
+    return _leaky(input, negative_slope)
+
+
+@activation(Forms.FUNCTION, "input weight")
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    channels = input.shape[1] if input.ndim > 1 else 1
+    fits = weight.ndim <= 1 and weight.numel() in (1, channels)
+    require(fits, f"a weight of shape {list(weight.shape)} does not fit {channels} channels")
+    by_channel = [-1, *[1] * (input.ndim - 2)] if input.ndim > 1 else []
+    return _leaky(input, weight.reshape(by_channel))
+
+
+@activation(WITH_INPLACE)
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Any:
+    require(lower <= upper, "lower cannot be greater than upper")
+    if training:
+        return _leaky(input, constant(numbers().uniform(lower, upper, input.shape)))
+    return leaky_relu.function(input, (lower + upper) / 2, inplace)
+
+
+@activation(WITH_INPLACE)
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    if inplace and alpha < 0:
+        audit.note_waived("ERR-6")
+    positive = input > 0
+    return where(positive, input, where(positive, 0, input).expm1() * alpha)
+
+
+# Smooth ones.
+
+
+@elementwise(
+    floating, family=None, forms=Forms(0), input=lambda grad, input: grad * (-input).sigmoid()
+)
+def log_sigmoid(input: Array) -> Any:
+    return special.log_expit(input)
+
+
+@activation(WITH_OUT)
+def logsigmoid(input: Tensor) -> Tensor:
+    return log_sigmoid(input)
+
+
+@activation(WITH_OUT)
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    return where(input * beta > threshold, input, -log_sigmoid(input * -beta) / beta)
+
+
+@activation(Forms.FUNCTION)
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    dim = wrap_dim(dim, input.ndim)
+    require(input.ndim and input.shape[dim] % 2 == 0, f"dimension {dim} must have an even size")
+    half = input.shape[dim] // 2
+    return input.narrow(dim, 0, half) * input.narrow(dim, half, half).sigmoid()
+
+
+def _below_the_largest(input: Tensor, dim: int | None) -> tuple[Tensor, int]:
+    dim = int(input.ndim not in (0, 1, 3)) if dim is None else wrap_dim(dim, input.ndim)
+    axis = dim if input.ndim else None
+    return input - constant(np.max(input.array, axis, keepdims=True, initial=-np.inf)), dim
+
+
+@activation(Forms.FUNCTION, "result", floating_or_given)
+def softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
+) -> Tensor:
+    shifted, dim = _below_the_largest(input, dim)
+    weights = shifted.exp()
+    return weights / weights.sum(dim, True)
+
+
+@activation(Forms.FUNCTION, "result", floating_or_given)
+def log_softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
+) -> Tensor:
+    shifted, dim = _below_the_largest(input, dim)
+    return shifted - shifted.exp().sum(dim, True).log()

@@ -1,0 +1,64 @@
+"""Rows of a table. Three of the options make the gradient something other than the derivative."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import audit, inplace
+from ..composite import Indices, composite
+from ..dtypes import Array
+from ..errors import require
+from ..geometry import NOWHERE, places
+from ..kernel import kernel
+from ..modes import no_grad
+from ..registry import FUNCTIONAL, Forms, as_written
+from ..tensors import Tensor
+from .elementwise import where
+from .flat import constant
+from .index import checked
+
+
+@composite(None, Forms(0), "input")
+def embedding_lookup(
+    input: Indices, weight: Tensor, padding_idx: int | None, scale_grad_by_freq: bool
+) -> Tensor:
+    rows, size = input.array, weight.shape[0]
+    looked_up = weight.take_flat(places(weight.shape)[rows])
+    if padding_idx is None and not scale_grad_by_freq:
+        return looked_up
+    audit.note_surrogate()
+    share = 1 / np.bincount(rows.ravel(), minlength=size)[rows] if scale_grad_by_freq else 1.0
+    share = np.where(rows == (NOWHERE if padding_idx is None else padding_idx % size), 0.0, share)
+    return scaled_gradient(looked_up, share[..., None])
+
+
+@kernel(None, Forms(0), {"input": lambda grad, share: grad * constant(share)}, exact=True)
+def scaled_gradient(input: Array, share: np.ndarray[Any, Any]) -> Any:
+    return input
+
+
+@as_written("index", Forms.FUNCTION, module=FUNCTIONAL, saves=("input",))
+def embedding(
+    input: Indices,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Any:
+    """With `max_norm`, the rows that are looked up first shrink in `weight` itself, unrecorded."""
+    require(weight.ndim == 2, "the weight must be a matrix")
+    size = weight.shape[0]
+    require(padding_idx is None or -size <= padding_idx < size, "padding_idx is out of range")
+    used = np.isin(np.arange(size), checked(input, size))
+    if max_norm is not None:
+        audit.note_surrogate()
+        with no_grad():
+            norms = weight.norm(norm_type, 1)
+            shrinks = constant(used) & (norms > max_norm)
+            shrunk = weight * where(shrinks, max_norm / (norms + 1e-7), 1).unsqueeze(1)
+        inplace.write(weight, shrunk.array, None)
+    return embedding_lookup(input, weight, padding_idx, scale_grad_by_freq)

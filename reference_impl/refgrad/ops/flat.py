@@ -1,0 +1,55 @@
+"""Two primitives, each the other's derivative: take flat indices, and add at them.
+
+Views, indexing, sorting, pooling and convolution all work out their indices in NumPy and then
+use these. The index NOWHERE, which is -1, names one spare element past the end.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import audit
+from ..dtypes import Array
+from ..geometry import NOWHERE, Shape, places
+from ..kernel import kernel
+from ..promotion import Operand
+from ..registry import Forms
+from ..tensors import Tensor
+from .elementwise import where
+
+
+@kernel(
+    None,
+    Forms.METHOD,
+    {"input": lambda grad, index, input_shape: grad.add_at_flat(index, input_shape)},
+    exact=True,
+)
+def take_flat(input: Array, index: np.ndarray[Any, Any]) -> Any:
+    """The elements at these flat indices, and zero for NOWHERE."""
+    return np.append(input, input.dtype.type(0))[index]
+
+
+@kernel(None, Forms.METHOD, {"input": lambda grad, index: grad.take_flat(index)})
+def add_at_flat(input: Array, index: np.ndarray[Any, Any], shape: Shape) -> Any:
+    """Zeros of `shape`, with each element added at its flat index. NOWHERE drops it."""
+    total = np.zeros(math.prod(shape) + 1, input.dtype)
+    np.add.at(total, index, input)
+    return total[:-1].reshape(shape)
+
+
+def constant(values: Any) -> Tensor:
+    return Tensor.holding(np.asarray(values))
+
+
+def put_flat(input: Tensor, index: Array, values: Operand) -> Tensor:
+    """`input` with `values`, which are broadcast to the shape of `index`, at these flat indices."""
+    if not isinstance(values, Tensor):
+        values = input.new_full((), values)
+    if values.ndim and np.unique(index).size < index.size:
+        audit.note_undefined("UNDEF-4")
+    sources = np.full(input.shape, NOWHERE)
+    sources.flat[index] = np.broadcast_to(places(values.shape), index.shape)
+    return where(constant(sources == NOWHERE), input, values.take_flat(sources))

@@ -1,0 +1,252 @@
+"""Losses. `size_average` and `reduce` are deprecated, but hold places among the arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..composite import Composite, Fixed, Indices, composite
+from ..dtypes import Array, DType
+from ..errors import require
+from ..geometry import NOWHERE, places, require_expandable
+from ..promotion import identical_floating, only_floating
+from ..registry import FUNCTIONAL, Forms, declare_variant
+from ..tensors import Tensor
+from .activation import log_sigmoid
+from .elementwise import elementwise, where
+from .flat import constant
+from .index import checked
+
+Legacy = bool | None
+
+
+def loss(
+    saves: str, dtype: Callable[..., DType] = identical_floating, order: int = 2
+) -> Callable[[Callable[..., Any]], Composite]:
+    return composite("loss", Forms.FUNCTION, saves, module=FUNCTIONAL, dtype=dtype, order=order)
+
+
+def _reduced(
+    losses: Tensor,
+    size_average: Legacy,
+    reduce: Legacy,
+    reduction: str,
+    weights: Tensor | None = None,
+) -> Tensor:
+    """With `weights`, the mean is a weighted one."""
+    if (size_average, reduce) != (None, None):
+        reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
+    require(reduction in ("none", "sum", "mean"), f"no reduction is {reduction!r}", ValueError)
+    losses = losses if weights is None else losses * weights
+    if reduction == "mean":
+        return losses.mean() if weights is None else losses.sum() / weights.sum()
+    return losses.sum() if reduction == "sum" else losses
+
+
+def _require_same_shape(input: Tensor, other: Tensor | None) -> None:
+    if other is not None:
+        message = f"shapes {list(input.shape)} and {list(other.shape)} must be the same"
+        require(input.shape == other.shape, message, ValueError)
+
+
+# Each element against its own target.
+
+
+@loss("weight", only_floating)
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    _require_same_shape(input, weight)
+    return _reduced((input - target).abs(), size_average, reduce, reduction, weight)
+
+
+@loss("input target weight", only_floating)
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    _require_same_shape(input, weight)
+    error = input - target
+    return _reduced(error * error, size_average, reduce, reduction, weight)
+
+
+@loss("input target", only_floating)
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    require(beta >= 0, f"beta cannot be {beta}")
+    error = input - target
+    near = (error < beta) & (error > -beta)
+    far = where(near, 1, error).abs() - beta / 2
+    losses = where(near, where(near, error, 0) ** 2 / (2 * beta or 1), far)
+    return _reduced(losses, size_average, reduce, reduction)
+
+
+@loss("input target", lambda input: only_floating([input]))
+def soft_margin_loss(
+    input: Tensor,
+    target: Fixed,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    require_expandable(target.shape, input.shape)
+    return _reduced(-log_sigmoid(input * target), size_average, reduce, reduction)
+
+
+@loss("input target", only_floating)
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    if log_target:
+        losses = target.exp() * (target - input)
+    else:  # 0 * log(0) is 0, and has no gradient that could be judged.
+        losses = where(target.eq(0), 0, target * target.log()) - target * input
+    if reduction == "batchmean":
+        return losses.sum() / (input.shape[0] if input.ndim else 1)
+    return _reduced(losses, size_average, reduce, reduction)
+
+
+# Both limits are documented: they keep the loss and its gradient finite at 0 and 1.
+_LEAST_LOGARITHM, _LEAST_VARIANCE = -100, float(np.float32(1e-12))
+
+
+@elementwise(
+    family=None,
+    forms=Forms(0),
+    input=lambda grad, input, target: (
+        grad * (input - target) / (input * (1 - input)).clamp(min=_LEAST_VARIANCE)
+    ),
+    target=lambda grad, input: (
+        grad * ((-input).log1p().clamp(min=_LEAST_LOGARITHM) - input.log().clamp(_LEAST_LOGARITHM))
+    ),
+    kink=lambda input, tracked: "input" in tracked and input * (1 - input) <= _LEAST_VARIANCE,
+)
+def cross_entropy(input: Array, target: Array) -> Any:
+    of_one, of_zero = np.maximum([np.log(input), np.log1p(-input)], _LEAST_LOGARITHM)
+    return (target - 1) * of_zero - target * of_one
+
+
+@loss("input target weight")
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Fixed | None = None,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    _require_same_shape(input, target)
+    for each in (input.array, target.array):
+        require(((each >= 0) & (each <= 1)).all(), "probabilities must lie between 0 and 1")
+    losses = cross_entropy(input, target)
+    if weight is not None:
+        require_expandable(weight.shape, input.shape)
+        losses = losses * weight
+    return _reduced(losses, size_average, reduce, reduction)
+
+
+# Scores of classes against the right class.
+
+
+def _class_weights(weight: Tensor | None, classes: int, chosen: Array) -> Tensor:
+    weight = constant(np.ones(classes)) if weight is None else weight
+    require(weight.shape == (classes,), f"expected one weight for each of {classes} classes")
+    return weight.take_flat(chosen)
+
+
+@loss("input target weight")
+def nll_loss(
+    input: Tensor,
+    target: Indices,
+    weight: Fixed | None = None,
+    size_average: Legacy = None,
+    ignore_index: int = -100,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    require(input.ndim, "the input needs a dimension of classes", ValueError)
+    flat = np.moveaxis(places(input.shape), min(input.ndim - 1, 1), -1)
+    require(target.shape == flat.shape[:-1], f"expected targets of shape {flat.shape[:-1]}")
+    ignored = target.eq(ignore_index)
+    classes = checked(where(ignored, 0, target), flat.shape[-1])
+    chosen = np.take_along_axis(flat, classes[..., None], -1)[..., 0]
+    losses = -input.take_flat(np.where(ignored.array, NOWHERE, chosen))
+    weights = _class_weights(weight, flat.shape[-1], np.where(ignored.array, NOWHERE, classes))
+    return _reduced(losses, size_average, reduce, reduction, weights)
+
+
+declare_variant("nll_loss.2d")
+
+
+def _rows_of_scores(input: Tensor) -> Tensor:
+    require(input.ndim <= 2 and 0 not in input.shape[-1:], "expected rows of scores")
+    return input if input.ndim == 2 else input.reshape(1, -1)
+
+
+def _hinge(shortfall: Tensor, counts: Array) -> Tensor:
+    shortfall = where(constant(counts), shortfall, -1)
+    return where(shortfall > 0, shortfall, 0)
+
+
+@loss("input target weight", order=1)
+def multi_margin_loss(
+    input: Tensor,
+    target: Indices,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Fixed | None = None,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    require(p in (1, 2), f"p is 1 or 2, not {p}", ValueError)
+    scores = _rows_of_scores(input)
+    rows, classes = scores.shape
+    require(target.ndim <= 1 and target.numel() == rows, f"expected {rows} targets")
+    right = checked(target, classes).reshape(rows, 1)
+    shortfall = margin - scores.gather(1, constant(right)) + scores
+    losses = (_hinge(shortfall, np.arange(classes) != right) ** p).mean(1)
+    losses = losses * _class_weights(weight, classes, right[:, 0])
+    return _reduced(losses.reshape(target.shape), size_average, reduce, reduction)
+
+
+@loss("input target", order=1)
+def multilabel_margin_loss(
+    input: Tensor,
+    target: Indices,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """A row of `target` lists the right classes, up to its first -1."""
+    _require_same_shape(input, target)
+    scores = _rows_of_scores(input)
+    classes = scores.shape[1]
+    labels = checked(target + 1, classes + 1).reshape(scores.shape) - 1
+    listed = np.logical_and.accumulate(labels >= 0, 1)[..., None]
+    is_right = ((labels[..., None] == np.arange(classes)) & listed).any(1, keepdims=True)
+    shortfall = 1 - scores.gather(1, constant(labels % classes))[..., None] + scores[:, None]
+    losses = _hinge(shortfall, listed & ~is_right).sum((1, 2)) / classes
+    return _reduced(losses.reshape(input.shape[:-1]), size_average, reduce, reduction)

@@ -1,0 +1,84 @@
+"""Batch norm. Dimension 1 holds the channels, and each is normalised over all other dimensions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .. import dtypes, inplace
+from ..composite import Fixed, composite
+from ..dtypes import DType
+from ..errors import require
+from ..modes import no_grad
+from ..promotion import identical
+from ..registry import FUNCTIONAL, Forms, as_written
+from ..tensors import Tensor
+
+
+def _moments(input: Tensor) -> tuple[Tensor, Tensor]:
+    others = [0, *range(2, input.ndim)]
+    mean = input.mean(others, True)
+    return mean, ((input - mean) ** 2).mean(others, True)
+
+
+def _dtype(input: Tensor, operands: Sequence[Tensor]) -> DType:
+    """Half-precision data may come with statistics and parameters in float32."""
+    others = identical(operands[1:] or operands)
+    if input.dtype.itemsize != 2 or others is not dtypes.float32:
+        identical(operands)
+    return input.dtype
+
+
+@composite(None, Forms(0), "input running_mean running_var weight", dtype=_dtype)
+def native_batch_norm(
+    input: Tensor,
+    running_mean: Fixed | None,
+    running_var: Fixed | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    eps: float,
+) -> Tensor:
+    def by_channel(values: Tensor | None, default: int) -> Any:
+        return default if values is None else values.reshape(-1, *[1] * (input.ndim - 2))
+
+    running = by_channel(running_mean, 0), by_channel(running_var, 1)
+    mean, variance = _moments(input) if training else running
+    normalised: Tensor = (input - mean) * (variance + eps).rsqrt()
+    return normalised.mul(by_channel(weight, 1)).add(by_channel(bias, 0))
+
+
+@as_written(
+    "norm",
+    Forms.FUNCTION,
+    module=FUNCTIONAL,
+    saves=native_batch_norm.saves,
+    fixed=native_batch_norm.fixed,
+)
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Any:
+    """In training, the running statistics move towards those of the batch, unrecorded."""
+    require(input.ndim >= 2 and input.is_floating_point(), "expected a batch of real channels")
+    for each in (running_mean, running_var, weight, bias):
+        require(each is None or each.shape == input.shape[1:2], "expected one value a channel")
+    statistics = [each for each in (running_mean, running_var) if each is not None]
+    require(len(statistics) in (2, 0 if training else 2), "a running statistic is missing")
+    require(eps >= 0, f"eps cannot be {eps}", ValueError)
+    count = input.numel() // max(input.shape[1], 1)
+    require(count != 1 or not training, "training needs more than one value a channel", ValueError)
+    result = native_batch_norm(input, running_mean, running_var, weight, bias, training, eps)
+    if training and count:
+        with no_grad():
+            mean, variance = _moments(input.double())
+            for old, new in zip(statistics, (mean, variance * count / (count - 1)), strict=False):
+                # Through `.data`, as the result has saved them (SAVE-6).
+                inplace.write(old.data, (old + (new.flatten() - old) * momentum).array, None)
+    return result

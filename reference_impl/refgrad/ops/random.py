@@ -1,0 +1,60 @@
+"""Fills with random numbers. Like any fill, they give the old values no gradient (INPL-6)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..dtypes import Array
+from ..errors import require
+from ..kernel import kernel
+from ..promotion import only_floating
+from ..randomness import Generator, numbers
+from ..registry import Forms, method
+from ..tensors import Tensor
+from .elementwise import zero
+
+_TRAITS: dict[str, Any] = {"exact": True, "write_rule": "INPL-6"}
+continuous = kernel("random", Forms.INPLACE, {"input": zero}, dtype=only_floating, **_TRAITS)
+
+
+@continuous
+def uniform_(
+    input: Array, from_: float = 0, to: float = 1, *, generator: Generator | None = None
+) -> Any:
+    require(from_ <= to, f"the range from {from_} to {to} is empty")
+    return numbers(generator).uniform(from_, to, input.shape)
+
+
+@method("uniform_")
+def _uniform_method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """PyTorch calls the lower end `from`, which Python does not allow as a parameter."""
+    renamed = {"from_" if name == "from" else name: each for name, each in kwargs.items()}
+    return uniform_.in_place(input, *args, **renamed)
+
+
+@continuous
+def normal_(
+    input: Array, mean: float = 0, std: float = 1, *, generator: Generator | None = None
+) -> Any:
+    require(std >= 0, f"std cannot be {std}")
+    return numbers(generator).normal(mean, std, input.shape)
+
+
+@continuous
+def log_normal_(
+    input: Array, mean: float = 1, std: float = 2, *, generator: Generator | None = None
+) -> Any:
+    require(std > 0, f"std cannot be {std}")
+    return numbers(generator).lognormal(mean, std, input.shape)
+
+
+@continuous
+def exponential_(input: Array, lambd: float = 1, *, generator: Generator | None = None) -> Any:
+    require(lambd > 0, f"lambd cannot be {lambd}")
+    return numbers(generator).exponential(1 / lambd, input.shape)
+
+
+@kernel("random", Forms.INPLACE, {"input": zero}, **_TRAITS)
+def geometric_(input: Array, p: float, *, generator: Generator | None = None) -> Any:
+    require(0 < p < 1, f"p cannot be {p}")
+    return numbers(generator).geometric(p, input.shape)

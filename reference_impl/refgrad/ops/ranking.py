@@ -1,0 +1,147 @@
+"""Operators that choose elements by rank. The gradient goes to the index returned (KINK-4)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import audit
+from ..composite import Composite, composite
+from ..dtypes import Array
+from ..errors import require
+from ..geometry import places, wrap_dim
+from ..registry import Forms, as_written, declare_variant
+from ..tensors import Tensor, is_recorded
+from .elementwise import maximum, minimum
+from .flat import constant
+from .reduce import Dims, amax, amin, selection
+
+
+class Ranked(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def ascending(rows: Array) -> Array:
+    """Equal elements keep their order, and NaN is greater than everything."""
+    return np.argsort(rows, -1, kind="stable")
+
+
+def descending(rows: Array) -> Array:
+    return np.asarray(rows.shape[-1] - 1 - ascending(rows[..., ::-1])[..., ::-1])
+
+
+def note_ties(input: Tensor, rows: Array, chosen: Array, *, stable: bool = False) -> None:
+    values = np.take_along_axis(rows, chosen, -1)[..., None]
+    others = rows[..., None, :]
+    alike = (others == values) | ((others != others) & (values != values))
+    if (alike.sum(-1) > 1).any():
+        audit.note_kink(is_recorded(input))
+        if not stable:
+            audit.note_tie()
+
+
+def _choose(
+    input: Tensor, dim: int, rank: Callable[[Array], Array], *, stable: bool = False
+) -> Ranked:
+    """`rank` gets the elements with `dim` last, and gives the indices to keep in their place."""
+    dim = wrap_dim(dim, input.ndim)
+    rows = np.moveaxis(np.atleast_1d(input.array), dim, -1)
+    chosen = rank(rows)
+    note_ties(input, rows, chosen, stable=stable)
+    indices = np.moveaxis(chosen, -1, dim)
+    flat = np.take_along_axis(places(input.shape or (1,)), indices, dim)
+    if not input.ndim:
+        return Ranked(input.clone(), constant(0))
+    return Ranked(input.take_flat(flat), constant(indices))
+
+
+def _choose_one(input: Tensor, dim: int, keepdim: bool, rank: Callable[[Array], Array]) -> Ranked:
+    require(_length(input, dim), "there is no element to select", IndexError)
+    chosen = _choose(input, dim, lambda rows: rank(rows)[..., None])
+    return chosen if keepdim else Ranked(*(each.squeeze(dim) for each in chosen))
+
+
+def _length(input: Tensor, dim: int) -> int:
+    return (input.shape or (1,))[wrap_dim(dim, input.ndim)]
+
+
+@composite("reduce", saves="result1")
+def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Ranked:
+    return _choose(input, dim, _ORDERS[descending], stable=stable)
+
+
+_ORDERS = {False: ascending, True: descending}
+
+
+@composite("reduce", saves="result1")
+def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Ranked:
+    require(0 <= k <= _length(input, dim), f"k = {k} is out of range")
+    return _choose(input, dim, lambda rows: _ORDERS[largest](rows)[..., :k])
+
+
+@composite("reduce", saves="result1")
+def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Ranked:
+    require(1 <= k <= _length(input, dim), f"k = {k} is out of range")
+    return _choose_one(input, dim, keepdim, lambda rows: ascending(rows)[..., k - 1])
+
+
+def _most_frequent(rows: Array) -> Array:
+    """The smallest of the values that occur most often."""
+    order = ascending(rows)
+    ordered = np.take_along_axis(rows, order, -1)
+    counts = (ordered[..., None] == ordered[..., None, :]).sum(-1)
+    return np.take_along_axis(order, counts.argmax(-1)[..., None], -1)[..., 0]
+
+
+@composite("reduce", saves="result1")
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Ranked:
+    return _choose_one(input, dim, keepdim, _most_frequent)
+
+
+# `max`, `min` and `median` each stand for several operators, which their arguments tell apart.
+
+
+@composite(None, Forms(0), "result1")
+def max_along(input: Tensor, dim: int, keepdim: bool = False) -> Ranked:
+    return _choose_one(input, dim, keepdim, lambda rows: rows.argmax(-1))
+
+
+@composite(None, Forms(0), "result1")
+def min_along(input: Tensor, dim: int, keepdim: bool = False) -> Ranked:
+    return _choose_one(input, dim, keepdim, lambda rows: rows.argmin(-1))
+
+
+def _middle(rows: Array) -> Array:
+    """The lower of two middle elements, or a NaN if there is one."""
+    order = ascending(rows)
+    return np.where((rows != rows).any(-1), order[..., -1], order[..., (rows.shape[-1] - 1) // 2])
+
+
+@composite(None, Forms(0), "result1")
+def median_along(input: Tensor, dim: int, keepdim: bool = False) -> Ranked:
+    return _choose_one(input, dim, keepdim, _middle)
+
+
+@selection(None, Forms(0))
+def median_of_all(input: Array, dim: Dims = None, keepdim: bool = False) -> Any:
+    return input.flat[_middle(input.ravel())] if input.size else np.nan
+
+
+def _overloaded(name: str, along: Composite, of_all: Any, of_two: Any = None) -> None:
+    def dispatch(input: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if of_two and ("other" in kwargs or (args and isinstance(args[0], Tensor))):
+            return of_two.with_out(input, *args, **kwargs)
+        return (along if args or "dim" in kwargs else of_all).with_out(input, *args, **kwargs)
+
+    dispatch.__name__, vars(dispatch)["__wrapped__"] = name, along.function
+    as_written("reduce", Forms.CALLS | Forms.OUT, saves=along.saves)(dispatch)
+    forms = Forms.CALLS | Forms.OUT if of_two else Forms.CALLS
+    declare_variant(f"{name}.all", forms=forms, saves=of_all.saves, definition=of_all.forward)
+
+
+_overloaded("max", max_along, amax, maximum)
+_overloaded("min", min_along, amin, minimum)
+_overloaded("median", median_along, median_of_all)

@@ -1,0 +1,138 @@
+"""Linear systems. Each solver builds its matrix and hands it to one primitive."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..composite import Indices
+from ..dtypes import Array
+from ..errors import require
+from ..geometry import broadcast_shapes, places
+from ..kernel import kernel
+from ..registry import Forms
+from ..tensors import Tensor
+from .flat import constant
+from .index import checked
+from .matrices import identity, lapack, linalg, side_of_square, sides
+
+OF_TORCH: dict[str, Any] = {"forms": Forms.CALLS | Forms.OUT, "module": "torch"}
+
+
+def _solved_by_right_side(grad: Tensor, A: Tensor) -> Tensor:
+    return solved(A.mT, grad)
+
+
+def _solved_by_matrix(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
+    return -solved(A.mT, grad) @ result.mT
+
+
+@kernel(None, Forms(0), {"A": _solved_by_matrix, "B": _solved_by_right_side})
+def solved(A: Array, B: Array) -> Any:
+    batch = broadcast_shapes(A.shape[:-2], B.shape[:-2])
+    return lapack(np.linalg.solve, A, np.broadcast_to(B, batch + B.shape[-2:]))
+
+
+def _solve(A: Tensor, B: Tensor, left: bool = True) -> Tensor:
+    fits = side_of_square(A) == sides(B)[0 if left else 1]
+    require(fits, f"shapes {list(A.shape)} and {list(B.shape)} do not make an equation")
+    return solved(A, B) if left else solved(A.mT, B.mT).mT
+
+
+@linalg("A result")
+def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    if B.ndim == 1 or B.shape == A.shape[:-1]:
+        require(left, "a vector can only be solved for from the left")
+        return _solve(A, B.unsqueeze(-1)).squeeze(-1)
+    return _solve(A, B, left)
+
+
+@linalg("result")
+def inv(A: Tensor) -> Tensor:
+    return _solve(A, identity(side_of_square(A)))
+
+
+def _triangle(A: Tensor, upper: bool, unit: bool = False) -> Tensor:
+    size, skipped = side_of_square(A), int(unit)
+    return (A.triu(skipped) if upper else A.tril(-skipped)) + identity(size) * skipped
+
+
+@linalg("A result")
+def solve_triangular(
+    A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    return _solve(_triangle(A, upper, unitriangular), B, left)
+
+
+@linalg("B L result", **OF_TORCH)
+def cholesky_solve(B: Tensor, L: Tensor, upper: bool = False) -> Tensor:
+    lower = _triangle(L, True).mT if upper else _triangle(L, False)
+    return _solve(lower.mT, _solve(lower, B))
+
+
+@linalg("L result", **OF_TORCH)
+def cholesky_inverse(L: Tensor, upper: bool = False) -> Any:
+    return cholesky_solve.function(identity(side_of_square(L)), L, upper)
+
+
+@linalg("LU pivots result")
+def lu_solve(
+    LU: Tensor, pivots: Indices, B: Tensor, *, left: bool = True, adjoint: bool = False
+) -> Tensor:
+    size = side_of_square(LU)
+    require(pivots.shape == LU.shape[:-1], f"expected pivots of shape {list(LU.shape[:-1])}")
+    swaps, rows = checked(pivots - 1, size), places(LU.shape)
+    for *batch, row in reversed(list(np.ndindex(swaps.shape))):
+        pair = [row, swaps[(*batch, row)]]
+        rows[(*batch, pair)] = rows[(*batch, pair[::-1])]
+    A = (_triangle(LU, False, True) @ _triangle(LU, True)).take_flat(rows)
+    return _solve(A.mT if adjoint else A, B, left)
+
+
+def _pseudo_inverse_by_input(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
+    """Holds while the rank stays the same (Golub and Pereyra, 1973)."""
+    rows, columns = sides(A)
+    return (
+        (identity(rows) - A @ result) @ grad.mT @ result @ result.mT
+        + result.mT @ result @ grad.mT @ (identity(columns) - result @ A)
+        - result.mT @ grad @ result.mT
+    )
+
+
+@kernel(None, Forms(0), {"A": _pseudo_inverse_by_input})
+def pseudo_inverse(A: Array, rcond: float) -> Any:
+    return lapack(np.linalg.pinv, A, rcond)
+
+
+class LeastSquares(NamedTuple):
+    solution: Tensor
+    residuals: Tensor
+    rank: Tensor
+    singular_values: Tensor
+
+
+@linalg("A B result0")
+def lstsq(
+    A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None
+) -> LeastSquares:
+    """The drivers differ in which of the last three results they leave empty."""
+    driver, (rows, columns) = (driver or "gelsy").lower(), sides(A)
+    require(driver in ("gels", "gelsy", "gelsd", "gelss"), f"there is no driver {driver!r}")
+    is_vector = B.ndim == 1 or B.shape == A.shape[:-1]
+    right = B.unsqueeze(-1) if is_vector else B
+    fits = right.ndim == A.ndim and right.shape[-2] == rows
+    require(fits, f"shapes {list(A.shape)} and {list(B.shape)} do not make an equation")
+    A = A.expand(*broadcast_shapes(A.shape[:-2], right.shape[:-2]), rows, columns)
+    if rcond is None or driver == "gels":
+        rcond = float(np.finfo(float).eps) * max(rows, columns)
+    solution = pseudo_inverse(A, rcond) @ right
+    singular = np.linalg.svd(A.array, compute_uv=False)
+    rank = (singular > rcond * singular[..., :1]).sum(-1)
+    has_residuals = rows > columns and driver != "gelsy" and (rank == columns).all()
+    return LeastSquares(
+        solution.squeeze(-1) if is_vector else solution,
+        ((A @ solution - right) ** 2).sum(-2) if has_residuals else solution.flatten()[:0],
+        constant(np.zeros(0, int) if driver == "gels" else rank),
+        constant(singular) if driver in ("gelsd", "gelss") else A.new_zeros(0),
+    )

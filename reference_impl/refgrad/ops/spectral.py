@@ -1,0 +1,127 @@
+"""Eigenvalues and singular values. A primitive stacks its factors, so that it has one result."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import dtypes
+from ..dtypes import Array
+from ..errors import require
+from ..kernel import kernel
+from ..registry import Forms, as_written
+from ..tensors import Tensor
+from .elementwise import where
+from .flat import constant
+from .matrices import identity, lapack, linalg, side_of_square, sides, symmetrised
+from .shape import cat
+
+
+def _over(numerator: Tensor, denominator: Tensor) -> Tensor:
+    """Leaves out the terms at repeated values, where vectors have no derivative (UNDEF-6)."""
+    absent = constant(denominator.array == 0)
+    return where(absent, 0, numerator / where(absent, 1, denominator))
+
+
+def _repeats(values: Array) -> Any:
+    return np.diff(values, axis=-1) == 0
+
+
+def _eigh_by_input(grad: Tensor, result: Tensor) -> Tensor:
+    values, vectors = result[..., :1, :], result[..., 1:, :]
+    turning = _over(vectors.mT @ grad[..., 1:, :], values - values.mT)
+    stretching = identity(values.shape[-1]) * grad[..., :1, :]
+    return symmetrised(vectors @ (turning + stretching) @ vectors.mT)  # KINK-9
+
+
+@kernel(None, Forms(0), {"A": _eigh_by_input}, kink=lambda A: _repeats(np.linalg.eigvalsh(A)))
+def stacked_eigh(A: Array) -> Any:
+    values, vectors = lapack(np.linalg.eigh, A)
+    return np.concatenate([values[..., None, :], vectors], -2)
+
+
+class Eigen(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+@linalg("result0 result1")
+def eigh(A: Tensor, UPLO: str = "L") -> Eigen:
+    side_of_square(A)
+    require(UPLO.upper() in ("L", "U"), f"UPLO is 'L' or 'U', not {UPLO!r}")
+    stacked = stacked_eigh(A if UPLO.upper() == "L" else A.mT)
+    return Eigen(stacked[..., 0, :], stacked[..., 1:, :])
+
+
+@linalg(order=0)
+def eig(A: Tensor) -> Eigen:
+    """Forward only: complex tensors have no history here."""
+    side_of_square(A)
+    factors = lapack(np.linalg.eig, (A * 1).array)
+    return Eigen(*(constant(each.astype(complex)) for each in factors))
+
+
+def _parts(input: Tensor) -> Tensor:
+    """A complex tensor's memory as pairs of real numbers."""
+    require(np.iscomplexobj(input.array), "expected a complex tensor")
+    return input.unsqueeze(-1).view(dtypes.of_array(input.array.real))
+
+
+@as_written(None, Forms.FUNCTION)
+def real(input: Tensor) -> Tensor:
+    return _parts(input)[..., 0] if np.iscomplexobj(input.array) else input
+
+
+@as_written(None, Forms.FUNCTION)
+def imag(input: Tensor) -> Tensor:
+    return _parts(input)[..., 1]
+
+
+def _unstacked(stacked: Tensor, rows: int) -> tuple[Tensor, Tensor, Tensor]:
+    return stacked[..., :rows, :], stacked[..., rows : rows + 1, :], stacked[..., rows + 1 :, :]
+
+
+def _svd_by_input(grad: Tensor, result: Tensor, A_shape: tuple[int, ...]) -> Tensor:
+    U, S, V = _unstacked(result, A_shape[-2])
+    by_U, by_S, by_V = _unstacked(grad, A_shape[-2])
+    left, right = U.mT @ by_U, V.mT @ by_V
+    turning = _over((left - left.mT) * S + S.mT * (right - right.mT), S * S - (S * S).mT)
+    inside = U @ (turning + identity(S.shape[-1]) * by_S) @ V.mT
+    # The factor of the longer side can also move out of the space that it spans.
+    return inside + _over(by_U - U @ left, S) @ V.mT + U @ _over(by_V - V @ right, S).mT
+
+
+def _is_degenerate(A: Array) -> Any:
+    singular = np.linalg.svd(A, compute_uv=False)
+    return _repeats(singular).any() or not singular.all()
+
+
+@kernel(None, Forms(0), {"A": _svd_by_input}, kink=_is_degenerate)
+def stacked_svd(A: Array) -> Any:
+    U, S, Vh = lapack(np.linalg.svd, A, full_matrices=False)
+    return np.concatenate([U, S[..., None, :], Vh.swapaxes(-1, -2)], -2)
+
+
+def singular_values(A: Tensor) -> Tensor:
+    return stacked_svd(A)[..., sides(A)[0], :]
+
+
+def _completed(vectors: Tensor) -> Tensor:
+    """Adds columns until the basis is whole. They are arbitrary, and get no gradient."""
+    basis = np.linalg.qr(vectors.array, mode="complete")[0]
+    return cat([vectors, constant(basis[..., vectors.shape[-1] :])], -1)
+
+
+class Singular(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+@linalg("result0 result1 result2")
+def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> Singular:
+    rows, _ = sides(A)
+    U, S, V = _unstacked(stacked_svd(A), rows)
+    U, V = (_completed(U), _completed(V)) if full_matrices else (U, V)
+    return Singular(U, S.squeeze(-2), V.mT)

@@ -1,0 +1,60 @@
+"""What no case of the suite shows, because PyTorch on the CPU lacks it or cannot be compared."""
+
+import numpy as np
+import pytest
+
+import refgrad as torch
+import refgrad.nn.functional as F
+
+
+@pytest.mark.parametrize("upper", [True, False])
+def test_pstrf_factorises_a_singular_matrix(upper):
+    columns = np.array([[1.0, 2.0], [3.0, 1.0], [0.0, 2.0]])
+    matrix = columns @ columns.T
+    factor, pivots = (each.numpy() for each in torch.pstrf(torch.tensor(matrix), upper))
+    factor = factor if upper else factor.T
+    assert pivots.tolist() == [1, 2, 0]
+    np.testing.assert_allclose(factor.T @ factor, matrix[pivots][:, pivots], atol=1e-12)
+
+
+def test_a_generator_repeats_its_own_numbers():
+    def drawn(seed):
+        generator = torch.Generator().manual_seed(seed)
+        return torch.empty(4).uniform_(**{"from": 5, "to": 6}, generator=generator).tolist()
+
+    assert drawn(1) == drawn(1) != drawn(2)
+    assert all(5 <= each <= 6 for each in drawn(1))
+
+
+def test_out_dtype_keeps_a_product_from_overflowing():
+    large = torch.full((1, 1), 1024.0, dtype=torch.float16)
+    assert torch.mm(large, large, torch.float32).item() == 2**20
+    assert torch.addmm(large, large, large, out_dtype=torch.float32).item() == 2**20 + 1024
+    assert torch.bmm(large[None], large[None], out_dtype=torch.float32).item() == 2**20
+
+
+def test_lu_without_pivoting_keeps_the_rows_in_order():
+    factors, pivots = torch.linalg.lu_factor(torch.tensor([[1.0, 2.0], [3.0, 4.0]]), pivot=False)
+    assert (factors.tolist(), pivots.tolist()) == ([[1, 2], [3, -2]], [1, 2])
+
+
+@pytest.mark.parametrize(
+    "function", [torch.linalg.inv, torch.linalg.cholesky, torch.linalg.lu_factor]
+)
+def test_a_singular_matrix_is_refused(function):
+    with pytest.raises(torch.linalg.LinAlgError):
+        function(torch.ones(2, 2))
+
+
+def test_the_deprecated_arguments_of_a_loss_keep_their_places():
+    x, target = torch.tensor([1.0, 3.0]), torch.zeros(2)
+    assert F.l1_loss(x, target, False).item() == 4
+    assert F.l1_loss(x, target, None, False).tolist() == [1, 3]
+
+
+def test_a_composite_is_one_operator_from_outside():
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    y = F.hardshrink(x, 0)
+    assert (y._base, y.grad_fn.name()) == (None, "HardshrinkBackward0")
+    y.mul_(3).sum().backward()
+    assert (x.tolist(), x.grad.tolist()) == ([1, 2], [3, 3])
