@@ -16,7 +16,7 @@ from gradreport.terminal import plain
 
 from . import __version__
 from .backends import check_registered
-from .cases.suite import Part, Selection
+from .cases.suite import Part, Selection, Size
 from .errors import UsageError
 from .explain import explain as explanation
 from .running import run as running
@@ -42,6 +42,10 @@ def _one_line_errors() -> Iterator[None]:
     except UsageError as error:
         Console(stderr=True).print(plain(f"gradspec: {error}"), soft_wrap=True)
         raise typer.Exit(2) from None
+
+
+def _names(lists: list[str] | None) -> tuple[str, ...]:
+    return tuple(name.strip() for each in lists or [] for name in each.split(","))
 
 
 def _print_version(asked: bool) -> None:
@@ -88,6 +92,17 @@ def run(
         ),
     ] = None,
     only: Annotated[Part | None, typer.Option(help="Run one part of the suite.")] = None,
+    size: Annotated[
+        Size, typer.Option(help="smoke is about 1,000 cases that touch every operator and rule.")
+    ] = Size.FULL,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="T,...",
+            help="The dtypes to run. By default float64,float32,int64,bool; "
+            "float16 and bfloat16 run only if named.",
+        ),
+    ] = None,
     ops: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME,...", help="Keep the cases that use one of these operators."),
@@ -133,13 +148,14 @@ def run(
     \b
     Examples:
       gradspec run --device cuda
+      gradspec run --size smoke --dtype float32,bfloat16
       gradspec run --ops narrow,mul --strict
       gradspec run --import my_plugin --device my_device --only rules
     """
     with _one_line_errors():
         check_registered(backend)
-        names = tuple(name.strip() for each in ops or [] for name in each.split(","))
-        selection = Selection(only, names, tuple(case or []))
+        smoke = size is Size.SMOKE
+        selection = Selection(only, _names(ops), tuple(case or []), _names(dtype), smoke)
         if list_only:
             running.list_cases(selection)
             return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import CodeType
@@ -37,7 +38,7 @@ class Scope:
     def __init__(self, torch: Any, device: str = "cpu") -> None:
         self.torch, self.device = torch, device
         self.tensors: dict[str, Any] = {}
-        self._globals = {"torch": torch}
+        self._globals = {"torch": torch, "inf": math.inf, "nan": math.nan}
 
     def tensor(self, values: Array) -> Any:
         options = {"dtype": getattr(self.torch, values.dtype.name), "device": self.device}
@@ -116,15 +117,15 @@ class Observer:
     def _run(self, steps: Sequence[Step], first_stage: int) -> None:
         for stage, step in enumerate(steps, first_stage):
             self.stage = stage
-            if step.target is None:
+            if not step.targets:
                 self.scope.run(step)
                 continue
             before = {name: (each, each._version) for name, each in self.scope.tensors.items()}
             returned = self.scope.run(step)
             facts = self.observation.facts
-            facts[Fact(Aspect.RETURNS_TARGET, step.target, stage)] = (
-                returned is before[step.target][0]
-            )
+            parts = returned if isinstance(returned, tuple) else (returned,)
+            for name, part in zip(step.targets, parts, strict=True):
+                facts[Fact(Aspect.RETURNS_TARGET, name, stage)] = part is before[name][0]
             for name, (tensor, version) in before.items():
                 facts[Fact(Aspect.VERSION_ROSE, name, stage)] = tensor._version > version
 
@@ -149,6 +150,8 @@ class Observer:
 
         first = grad(outputs, inputs.values(), cotangents.values(), retain_graph=True)
         self._note_gradients(Aspect.GRADIENT, inputs, first)
+        self._read(Aspect.KEPT, program.outputs + program.inputs)
+        self._note_gradients(Aspect.COTANGENT_KEPT, cotangents, list(cotangents.values()))
 
         # Tracked cotangents show whether backward is differentiable even in a linear program.
         self.stage += 1
@@ -156,6 +159,8 @@ class Observer:
             cotangent.requires_grad_()
         first = grad(outputs, inputs.values(), cotangents.values(), create_graph=True)
         self._note_gradients(Aspect.RECORDED_GRADIENT, inputs, first)
+        if not program.directions:
+            return
 
         self.stage += 1
         recorded = {

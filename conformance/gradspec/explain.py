@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
+import re
+
 from refgrad.registry import OPERATORS, Declaration
 
 from . import spec
 from .cases.rule_cases import operators_in
 from .errors import unknown
+from .findings import section
 from .judging.known import KNOWN_FAILURES
-from .operator_table import columns
+from .operator_table import FORMER_NAMES, columns
 
 
 def explain(name: str) -> str:
-    """Markdown. Rules are found in any letter case, and operators by any of their forms."""
+    """Markdown. Rules are found in any letter case, and operators by any form or former name."""
     rules = spec.rules()
     if name.upper() in rules:
         return rules[name.upper()].markdown
-    stem = name.removeprefix("torch.").removeprefix("Tensor.").strip("_")
-    for operator in OPERATORS.values():
-        if stem in (operator.stem, operator.name.partition(".")[0]):
-            return _operator(operator)
+    bare = re.sub(r"^(torch\.|Tensor\.|nn\.functional\.|F\.)+", "", name).strip("_")
+    found = [operator for operator in OPERATORS.values() if bare in _names(operator)]
+    if found:
+        return "\n\n".join(map(_operator, found))
     hint = "give a rule such as VIEW-3 or an operator such as narrow"
-    raise unknown("rule or operator", name, [*rules, *OPERATORS], hint)
+    raise unknown("rule or operator", name, [*rules, *OPERATORS, *FORMER_NAMES.values()], hint)
+
+
+def _names(operator: Declaration) -> set[str]:
+    return {operator.name, operator.stem, FORMER_NAMES.get(operator.name, operator.stem).strip("_")}
 
 
 def _operator(operator: Declaration) -> str:
     facts = columns(operator)
     lines = [f"## {facts.pop('Operator')}", ""]
-    lines += [f"- {title}: {text}" for title, text in facts.items()]
+    lines += [f"- {title}: {text}" for title, text in facts.items() if text]
     shown_in = [
         rule.id
         for rule in spec.rules().values()
@@ -36,8 +43,6 @@ def _operator(operator: Declaration) -> str:
     if shown_in:
         lines.append(f"- Appears in: {', '.join(shown_in)}")
     lines.append(f"- Run its cases: `gradspec run --ops {operator.name}`")
-    for known in KNOWN_FAILURES:
-        if known.op == operator.name:
-            lines += ["", f"### Known failure of {known.backend}: {known.name}", "", known.summary]
-            lines += ["", "```python", known.evidence.strip(), "```"]
+    if known := [each for each in KNOWN_FAILURES if operator.name in each.ops.split()]:
+        lines += ["", "Known failures of PyTorch:", *(f"\n{section(each)}" for each in known)]
     return "\n".join(lines)

@@ -17,6 +17,8 @@ class Aspect(Enum):
     READBACK = "the value of {} after the last write"
     UNTOUCHED = "the value of {} after a refused write"
     GRADIENT = "the gradient of {}"
+    KEPT = "the value of {} after backward"
+    COTANGENT_KEPT = "the cotangent of {} after backward"
     RECORDED_GRADIENT = "the gradient of {} in a second pass, with create_graph"
     SECOND_GRADIENT = "the second gradient of {}"
     COTANGENT_GRADIENT = "the second gradient of the cotangent of {}"

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from typing import Any
 
 from refgrad.dtypes import Array
+from refgrad.registry import FUNCTIONAL, OPERATORS
 
 GETITEM, SETITEM = "getitem.basic", "setitem.basic"
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "remainder": "%", "pow": "**"}
@@ -50,25 +51,25 @@ class Step:
     item: int | None = None
     no_grad: bool = False
 
-    @property
-    def target(self) -> str | None:
-        """The tensor that the step writes to, if it is a write."""
-        written = self.args[0] if self.form in (Form.INPLACE, Form.AUGMENTED) else None
-        written = self.kwargs.get("out", written)
-        return written.name if written else None
+    @cached_property
+    def targets(self) -> tuple[str, ...]:
+        """The tensors that the step writes to. Only `out=` can name several."""
+        in_place = self.form in (Form.INPLACE, Form.AUGMENTED) or self.kwargs.get("inplace")
+        written = self.args[0] if in_place else self.kwargs.get("out", ())
+        return tuple(each.name for each in leaves_of([written]))
 
     @property
     def is_statement(self) -> bool:
-        return self.form is Form.AUGMENTED or self.op == SETITEM
+        return self.form is Form.AUGMENTED or self.op.startswith("setitem")
 
     @cached_property
     def code(self) -> str:
         """The call alone: without the names of its results, and outside any grad mode."""
         args = [spell(arg) for arg in self.args]
-        if self.op in (GETITEM, SETITEM):
+        if self.op.startswith(("getitem", "setitem")):
             index = self.args[1] if isinstance(self.args[1], tuple) else (self.args[1],)
             subscript = f"{args[0]}[{', '.join(map(spell, index)) or '()'}]"
-            return subscript if self.op == GETITEM else f"{subscript} = {args[2]}"
+            return f"{subscript} = {args[2]}" if self.is_statement else subscript
         if self.form is Form.AUGMENTED:
             return f"{args[0]} {SYMBOLS[self.op]}= {args[1]}"
         if self.form is Form.OPERATOR:
@@ -77,11 +78,11 @@ class Step:
             left = f"({args[0]})" if args[0].startswith("-") else args[0]
             return f"{left} {SYMBOLS[self.op]} {args[1]}"
         args += [f"{name}={spell(value)}" for name, value in self.kwargs.items()]
-        owner = "torch" if self.form is Form.FUNCTION else args.pop(0)
-        name = self.op.rstrip("_") + ("_" if self.form is Form.INPLACE else "")
-        return f"{owner}.{name}({', '.join(args)})" + (
-            "" if self.item is None else f"[{self.item}]"
-        )
+        declared = OPERATORS.get(self.op)
+        module, stem = (declared.module, declared.stem) if declared else ("torch", self.op)
+        owner = module if self.form is Form.FUNCTION or module == FUNCTIONAL else args.pop(0)
+        call = f"{owner}.{stem}{'_' * (self.form is Form.INPLACE)}({', '.join(args)})"
+        return call if self.item is None else f"{call}[{self.item}]"
 
     def lines(self, statement: str | None = None) -> list[str]:
         """The step as source code, or `statement` in the step's grad mode."""
@@ -107,8 +108,11 @@ class Program:
     after: tuple[Step, ...]
     # By differentiable output. A 0-d cotangent is expanded, as the backward of `sum()` gives it.
     cotangents: Mapping[str, Array]
-    # By tracked input: the cotangents of the first gradients, for the second.
+    # By tracked input: the cotangents of the first gradients, for the second. Empty if
+    # the program takes none.
     directions: Mapping[str, Array]
+    # The inputs that are symmetric matrices, and can only move as such.
+    symmetric: tuple[str, ...] = ()
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -116,7 +120,7 @@ class Program:
 
     @property
     def ops(self) -> list[str]:
-        return sorted({step.op for step in self.steps})
+        return sorted({step.op for step in self.steps} & OPERATORS.keys())
 
 
 def spell(value: Any) -> str:
@@ -139,7 +143,13 @@ def tuple_of(items: tuple[str, ...] | list[str]) -> str:
     return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
-def leaves_of(arguments: Any) -> Iterator[Any]:
-    """The arguments, with lists of them, as `cat` takes, opened up."""
+def leaves_of(arguments: Iterable[Any]) -> Iterator[Any]:
+    """The arguments, with lists and tuples of them opened up."""
     for each in arguments:
-        yield from each if isinstance(each, list) else [each]
+        yield from leaves_of(each) if isinstance(each, list | tuple) else [each]
+
+
+def with_leaves(argument: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(argument, list | tuple):
+        return type(argument)(with_leaves(each, change) for each in argument)
+    return change(argument)

@@ -14,6 +14,7 @@ SMALL = ("run", "-b", "reference", "--case", "rules/VIEW-[345]/*")
     [
         (["run", "-b", "torhc"], "unknown backend 'torhc'; did you mean torch?"),
         (["run", "--ops", "abs,narow"], "unknown operator 'narow'; did you mean narrow?"),
+        (["run", "--dtype", "flaot32"], "unknown dtype 'flaot32'; did you mean float32"),
         (["run", "--import", "no_such_module"], "cannot import 'no_such_module'"),
         (["run", "--device", "abacus"], "cannot use device 'abacus'"),
         (["run", "-b", "reference", "--device", "cuda"], "'cpu' only"),
@@ -55,6 +56,9 @@ def test_version(shell):
     ("name", "words"),
     [
         ("view-3", "base.mul_(5)"),
+        ("gesv", "## `linalg.solve`"),
+        ("torch.linalg.qr", "## `linalg.qr`"),
+        ("F.nll_loss", "## `nll_loss.2d`"),
         ("narrow", "Aliases: yes"),
         ("torch.exp_", "Saves: `result`"),
         ("pow", "pow-mixed-derivative-at-zero-exponent"),

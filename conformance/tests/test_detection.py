@@ -20,6 +20,16 @@ FAULTY = ("run", "-b", "reference", "--import", "faulty_reference", "-n", 1)
         ("writes_before_refusing", "ops/tan/t2x3/form=inplace-on-leaf", "fail", "INPL-2"),
         ("refuses_with_another_type", "ops/sinh/t2x3/form=inplace-on-leaf", "differs", "INPL-2"),
         ("write_through_a_view_is_unrecorded", "programs/sin_/row/*", "fail", "VIEW-4"),
+        ("backward_scales_the_cotangent", "ops/sin/t2x3/form=method", "fail", "OP-2"),
+        ("loses_digits_near_zero", "ops/sinh/t2x3/form=method,values=tiny", "fail", "OP-1"),
+        (
+            "index_and_gradient_disagree",
+            "ops/kthvalue/*4,k=2/form=method,values=ties",
+            "differs",
+            "OP-5",
+        ),
+        ("rate_is_taken_for_the_mean", "ops/exponential_/t2003*/plain", "fail", "OP-1"),
+        ("clips_its_indices", "ops/index_select/*/invalid=index-*", "fail", "OP-6"),
         ("raises_for_no_reason", "ops/asin/t2x3/form=method", "fail", "OP-1"),
         ("dies_on_scalars", "ops/acos/t/form=method", "crash", None),
     ],
@@ -53,6 +63,26 @@ def test_a_crash_or_a_hang_costs_one_case(shell, fault, words):
     assert words in broken[0]["message"]
     assert results["cases"][-1]["verdict"] == "pass"
     assert shell.python(shell.out / results["failures"][0]["reproduction"], FAULT=fault).returncode
+
+
+@pytest.mark.parametrize(
+    ("choice", "cases"),
+    [
+        ("other_signs", "ops/linalg.svd/*/plain"),
+        ("last_of_a_tie", "ops/kthvalue/*/*values=ties*"),
+        ("other_random_numbers", "ops/normal_/*"),
+    ],
+)
+def test_another_right_answer_passes(shell, choice, cases):
+    run = shell.gradspec(*FAULTY, "--strict", "--case", cases, FAULT=choice)
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_an_error_that_ruins_the_process_costs_no_other_case(shell):
+    cases = ("--case", "ops/gather/*/invalid=index-*", "--case", "ops/sum/*/plain")
+    run = shell.gradspec("run", "-n1", "--import", "asserting_device", *cases)
+    assert run.returncode == 0, run.stdout
+    assert shell.results()["cases"][0]["id"].endswith("invalid=index-out-of-range")
 
 
 def test_a_backend_may_use_its_standard_streams(shell):

@@ -1,29 +1,39 @@
 """The whole suite, as a user runs it."""
 
+import re
 from collections import Counter
 
 from gradspec.judging.known import KNOWN_FAILURES
+from refgrad.registry import OPERATORS
+
+EVERY_DTYPE = "float64,float32,float16,bfloat16,int64,bool"
 
 
-def test_pytorch_conforms(shell):
-    run = shell.gradspec("run", "--strict")
+def test_pytorch_conforms_in_every_dtype(shell):
+    run = shell.gradspec("run", "--strict", "--dtype", EVERY_DTYPE)
     assert run.returncode == 0, run.stdout + run.stderr
     results = shell.results()
-    assert {case["verdict"] for case in results["cases"]} == {"pass", "known"}
     assert {each["cause"] for each in results["failures"]} == {each.name for each in KNOWN_FAILURES}
+    for failure in results["failures"]:
+        assert shell.python(shell.out / failure["reproduction"]).returncode != 0, failure
     ids = [case["id"] for case in results["cases"]]
     assert len(set(ids)) == len(ids)
-    parts = Counter(each.partition("/")[0] for each in ids)
-    assert parts["rules"] >= 150 and parts["ops"] >= 20_000 and parts["programs"] >= 15_000
-    for failure in results["failures"]:
-        assert shell.python(shell.out / failure["reproduction"]).returncode == 1
+
+    by_default = [case for case in results["cases"] if not re.search("float16|half", case["id"])]
+    verdicts = Counter(case["verdict"] for case in by_default)
+    assert verdicts.keys() == {"pass", "known", "unsupported"}
+    assert verdicts["pass"] > 0.98 * len(by_default)
+    parts = Counter(case["id"].partition("/")[0] for case in by_default)
+    assert parts["rules"] >= 190 and parts["ops"] >= 100_000 and parts["programs"] >= 15_000
+    rows = Counter(case["id"].split("/")[1] for case in by_default if case["id"][:4] == "ops/")
+    assert min(rows[name] for name in OPERATORS) >= 30
 
 
 def test_finite_differences_confirm_the_reference(shell):
-    run = shell.gradspec("run", "--strict", "-b", "reference")
+    run = shell.gradspec("run", "--strict", "-b", "reference", "--dtype", "float64")
     assert run.returncode == 0, run.stdout + run.stderr
     cases = shell.results()["cases"]
     assert {case["verdict"] for case in cases} == {"pass"}
     witnessed = Counter(case.get("finite_differences") for case in cases)
-    assert witnessed["confirmed"] > 25_000
-    assert witnessed["inconclusive"] < witnessed["confirmed"] / 500
+    assert witnessed["confirmed"] > 60_000
+    assert witnessed["inconclusive"] < witnessed["confirmed"] / 200

@@ -13,6 +13,7 @@ from gradspec.observation import Aspect, Fact
 TORCH = Backend("torch", "2.13.0+cpu", "cpu", [])
 
 
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
 @pytest.mark.parametrize("known", KNOWN_FAILURES, ids=lambda known: known.name)
 def test_the_evidence_holds_on_the_reference_and_not_on_pytorch(known):
     exec(known.evidence, {"torch": refgrad})
@@ -25,9 +26,13 @@ def test_the_evidence_holds_on_the_reference_and_not_on_pytorch(known):
     [
         ("ops/lgamma/t2x3/plain", Fact(Aspect.SECOND_GRADIENT, "x")),
         ("ops/lgamma/t2x3/plain", Fact(Aspect.GRADIENT, "x")),
-        ("ops/pow/t2x3,t2x3/values=zeros", Fact(Aspect.SECOND_GRADIENT, "y")),
-        ("ops/pow/t2x3,t2x3/values=zeros", Fact(Aspect.SECOND_GRADIENT, "x")),
-        ("ops/clamp/t2x3,t,t/values=zeros", Fact(Aspect.VALUE, "result")),
+        ("ops/pow/t2x3,t2x3/values=zeros,tracked=x", Fact(Aspect.GRADIENT, "x")),
+        ("ops/cholesky_inverse/lower3x3/plain", Fact(Aspect.GRADIENT, "x")),
+        ("ops/cholesky_solve/t3x4,lower3x3/plain", Fact(Aspect.GRADIENT, "x")),
+        ("ops/as_strided_scatter/t3x4,t2,(2),(2)/plain", Fact(Aspect.GRADIENT, "y")),
+        ("ops/binary_cross_entropy/t2x3,t2x3/plain", Fact(Aspect.SECOND_GRADIENT, "x")),
+        ("ops/hardshrink/t2x3,lambd=0/values=one-zero", Fact(Aspect.GRADIENT, "x")),
+        ("ops/soft_margin_loss/t2x3,t2x3/values=huge", Fact(Aspect.KEPT, "y")),
         ("ops/remainder/1.5,t2x3/plain", Fact(Aspect.VALUE, "result")),
     ],
 )
@@ -42,6 +47,8 @@ def test_an_entry_hides_no_other_fault_in_its_cases(cases, case_id, fact):
 
 def test_an_entry_holds_for_its_backend_until_the_release_that_fixes_it():
     known = KNOWN_FAILURES[0]
+    assert known.devices == ("cpu",)
+    assert not known.holds_for(replace(TORCH, device="cuda:1"))
     assert known.holds_for(replace(TORCH, version="9.0.0"))
     assert not known.holds_for(replace(TORCH, name="reference"))
     fixed = replace(known, fixed_in="2.15")

@@ -30,6 +30,13 @@ def run_script(case, expectation, mismatch):
         "ops/add/t2x3,t2x3/form=out-empty",
         "ops/exp/t2x3/form=inplace-on-leaf",
         "ops/exp/t2x3/dtype=float32,overwrite=x",
+        "ops/exp/t2x3/values=infinite",
+        "ops/sqrt/t2x3/values=one-zero",
+        "ops/sort/t2x3x4/form=out-strided,values=ties",
+        "ops/relu/t2x3/form=flag,dtype=float32",
+        "ops/linalg.eigh/symmetric3x3/plain",
+        "ops/uniform_/t2x3/x=strided",
+        "ops/getitem.advanced/t3x4,(:,i3)/indices=negative",
         "ops/lt/t2x3,t2x3/plain",
         "ops/unbind/t3x4,-2/overwrite=result",
         "programs/setitem/t+row/*",
@@ -49,6 +56,8 @@ def test_a_script_checks_its_fact(cases, glob):
         if isinstance(right, bool):
             wrong = not right
         else:
-            wrong = np.asarray(~right if right.dtype == bool else right + 1, right.dtype)
+            wrong = np.asarray(
+                ~right if right.dtype == bool else np.nan_to_num(right, posinf=0) + 1, right.dtype
+            )
         with pytest.raises(AssertionError):
             run_script(case, expectation, replace(mismatch, expected=wrong))

@@ -1,7 +1,9 @@
 import hashlib
 
+from gradspec import spec
 from gradspec.cases import values
 from gradspec.cases.suite import Part, Selection
+from refgrad.registry import OPERATORS
 
 
 def selected(**filters):
@@ -10,9 +12,9 @@ def selected(**filters):
 
 
 def test_ops_keeps_exactly_the_cases_that_use_the_operator():
-    globs = ("rules/*", "ops/abs/*", "ops/unfold/*", "programs/zero_/*")
+    globs = ("rules/*", "ops/abs/*", "ops/unfold/*", "ops/mode/*/values=ties", "programs/zero_/*")
     everything = selected(case=globs)
-    for op in ("unfold", "fill_", "permute"):
+    for op in ("unfold", "fill_", "permute", "gather"):
         expected = [case.id for case in everything if op in case.ops]
         assert expected
         assert [case.id for case in selected(case=globs, ops=(op,))] == expected
@@ -32,3 +34,27 @@ def test_an_id_selects_its_own_case_with_the_same_values():
 def test_values_come_from_a_hash_of_the_seed_alone():
     word = int.from_bytes(hashlib.shake_128(b"seed").digest(4), "little")
     assert values.pick("seed", range(1000)) == word % 1000
+
+
+def test_the_smoke_size_is_a_subset_that_touches_every_operator_and_rule():
+    smoke = selected(smoke=True)
+    assert 900 < len(smoke) < 1100
+    touched = {case.id.split("/")[1] for case in smoke}
+    assert touched >= OPERATORS.keys()
+    levels = {rule.id: {each.level for each in rule.examples} for rule in spec.rules().values()}
+    assert touched >= {rule for rule in levels if levels[rule] - {spec.Level.UNDEFINED}}
+    of_abs = {case.id for case in smoke if case.id.startswith("ops/abs/")}
+    assert of_abs == {case.id for case in selected(smoke=True, case=("ops/abs/*",))}
+    assert of_abs < {case.id for case in selected(case=("ops/abs/*",))}
+
+
+def dtypes_of(**filters):
+    cases = selected(**{"case": ("ops/mul/*",)} | filters)
+    return {str(each.dtype) for case in cases for each in case.subject.buffers.values()}
+
+
+def test_half_precision_runs_only_if_it_is_named():
+    assert dtypes_of() == {"float64", "float32", "int64", "bool"}
+    assert dtypes_of(dtype=("float32",)) == {"float32"}
+    assert dtypes_of(dtype=("float16", "bfloat16")) == {"float16", "bfloat16"}
+    assert dtypes_of(case=("ops/mul/t2x3,t2x3/dtype=bfloat16",)) == {"bfloat16"}

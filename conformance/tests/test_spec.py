@@ -5,7 +5,7 @@ import pytest
 
 import gradspec
 import refgrad
-from gradspec import operator_table, spec
+from gradspec import findings, operator_table, spec
 from gradspec.cases.operators import DESCRIPTIONS
 from gradspec.examples import run_example
 from refgrad.audit import Audit, auditing
@@ -19,7 +19,8 @@ def outcome_of(code):
 
 
 def test_each_chapter_numbers_its_rules_without_gaps():
-    counts = {"FLAG": 9, "INPL": 14, "VIEW": 16, "SAVE": 7, "OP": 6, "UNDEF": 6}
+    counts = {"FLAG": 9, "INPL": 14, "VIEW": 16, "SAVE": 7, "OP": 6}
+    counts |= {"ERR": 6, "KINK": 9, "UNDEF": 7}
     expected = [f"{prefix}-{n + 1}" for prefix, count in counts.items() for n in range(count)]
     assert list(spec.rules()) == expected
 
@@ -54,7 +55,13 @@ def test_the_operator_table_is_up_to_date():
     assert spec.text_of("operator-table.md") == operator_table.markdown() + "\n"
 
 
+def test_the_findings_are_up_to_date():
+    page = Path(__file__).parents[2] / "docs" / "findings.md"
+    assert page.read_text(encoding="utf-8") == findings.markdown() + "\n"
+
+
 def test_every_operator_has_cases():
+    assert len(OPERATORS) == 203
     assert DESCRIPTIONS.keys() == OPERATORS.keys()
 
 

@@ -24,6 +24,8 @@ x @ x; 1 < x; x == x.t(); (x > 1) & (x < 4); (x > 1) | (x < 0); ~(x > 1); n << 1
 np.float64(2) * x; x == None; x + 'a'; len(x); len(x[0, 0]); bool(x); bool(n[0]); int(x[1, 1])
 [5, 6, 7][n[0]]; [row.tolist() for row in x]; 3 in x; x.T; x.mT; f'{x[0, 1]:.2f}'; x.size(-1)
 x[2]; x[0, 0, 0]; x[::-1]; x[None, ..., 1]; x[n[0]]; x.sum(); n.sum(); n.mean(); (x > 1).sum()
+torch.split(tensor=n, split_size_or_sections=1)[1]; n.split(split_size=1)[1]; x[True]; x[[]]
+x.scatter(0, n[None] - 1, value=5); x.scatter(dim=0, index=n[None] - 1, src=x); x.max(other=x.t())
 x.t().clone().stride(); x.t().contiguous().stride(); x.t().half().stride(); x.to(n); x.int()
 """
 
@@ -46,7 +48,7 @@ def test_an_expression_gives_the_same(expression):
 
 
 def test_dtypes_are_promoted_alike():
-    names = ["bool", "uint8", "int8", "int32", "int64", "float16", "float32", "float64"]
+    names = ["bool", "uint8", "int8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
     tensors = [f"torch.ones({shape}, dtype=torch.{name})" for name in names for shape in (1, ())]
     for left, right in itertools.product(tensors, [*tensors, "True", "2", "2.0"]):
         for symbol in "*/<":

@@ -13,12 +13,22 @@ from ..spec import Example
 Outcome = Observation | ExampleOutcome | Crash
 
 
+@dataclass(frozen=True)
+class LastWords:
+    """An outcome after which the backend needs a new process."""
+
+    outcome: Outcome
+
+
 class Adapter(Protocol):
     """Is made from a device, in the backend's process. Raises `UsageError` if it cannot start."""
 
     version: str
 
     def observe(self, subject: Program | Example) -> Outcome: ...
+
+    def is_usable(self) -> bool:
+        """Asked after an error, since one on a GPU can leave the process unable to go on."""
 
 
 @dataclass(frozen=True)

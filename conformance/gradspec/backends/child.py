@@ -14,7 +14,7 @@ import sys
 import warnings
 
 from ..errors import UsageError
-from . import REGISTRY, Adapter
+from . import REGISTRY, Adapter, LastWords
 
 
 def _start(backend: str, device: str, modules: list[str]) -> Adapter:
@@ -47,7 +47,11 @@ def serve(backend: str, device: str, *modules: str) -> None:
     warnings.simplefilter("ignore")
     while requests.peek(1):
         for subject in pickle.load(requests):
-            reply(adapter.observe(subject))
+            outcome = adapter.observe(subject)
+            if getattr(outcome, "raised", None) and not adapter.is_usable():
+                reply(LastWords(outcome))
+                return
+            reply(outcome)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from ..errors import UsageError
 from ..observation import Crash
 from ..program import Program
 from ..spec import Example
-from . import Outcome
+from . import LastWords, Outcome
 
 # Importing a framework and waking its device can take far longer than any case.
 _SECONDS_TO_START = 600
@@ -100,9 +100,9 @@ class BackendProcess:
                 while pending and self._child:
                     outcome = self._child.receive(self._timeout)
                     del pending[0]
-                    if isinstance(outcome, Crash):
+                    if isinstance(outcome, Crash | LastWords):
                         self.stop()
-                    yield outcome
+                    yield outcome.outcome if isinstance(outcome, LastWords) else outcome
         finally:
             if pending:  # Abandoned: the answers still to come belong to no later batch.
                 self.stop()

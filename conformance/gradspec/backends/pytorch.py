@@ -21,6 +21,9 @@ _LACKS = re.compile(
     r"Could not run 'aten::"
     r"|not (currently )?implemented for (the \w+ device|')"
     r"|doesn't support float64"
+    r"|Low precision dtypes not supported|handle types other than float and double"
+    r"|is not implemented on the CPU|is (only |not )supported on CUDA"
+    r"|module 'torch[\w.]*' has no attribute"
 )
 
 
@@ -39,7 +42,7 @@ class PyTorch:
         self.torch = importlib.import_module("torch")
         self.version, self.device = str(self.torch.__version__), device
         try:
-            self.torch.tensor([1.0], device=device).tolist()
+            self._touch_device()
         except Exception as error:
             cause = str(error).strip().partition("\n")[0]
             raise UsageError(
@@ -52,3 +55,13 @@ class PyTorch:
         # Examples name no device. The context intercepts every call, so the CPU goes without.
         with contextlib.nullcontext() if self.device == "cpu" else self.torch.device(self.device):
             return run_example(subject, self.torch, _classify)
+
+    def is_usable(self) -> bool:
+        try:
+            self._touch_device()
+        except Exception:
+            return False
+        return True
+
+    def _touch_device(self) -> None:
+        self.torch.tensor([1.0], device=self.device).tolist()

@@ -24,3 +24,6 @@ class Reference:
         if isinstance(subject, Program):
             return Observer(subject, Scope(refgrad)).observe()
         return run_example(subject, refgrad)
+
+    def is_usable(self) -> bool:
+        return True

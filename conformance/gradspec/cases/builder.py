@@ -28,10 +28,18 @@ class Inapplicable(Exception):
 class Refused(Exception):
     """The last step must raise, which ends the program."""
 
+    def __init__(self, rule: str | None) -> None:
+        self.rule = rule
+
+
+def require(fits: object) -> None:
+    if not fits:
+        raise Inapplicable
+
 
 class Builder:
     def __init__(self, seed: str) -> None:
-        self.seed = seed
+        self.seed, self.audit = seed, Audit()
         self.scope = Scope(refgrad)
         self.buffers: dict[str, Array] = {}
         self.tracked: list[str] = []
@@ -39,6 +47,9 @@ class Builder:
         self.body: list[Step] = []
         self.after: list[Step] = []
         self.expand_cotangents = False
+        self.takes_second_gradients = True
+        # By input: makes a direction one that keeps the input's structure.
+        self.projections: dict[str, Callable[[Array], Array]] = {}
 
     def __getitem__(self, name: str) -> Tensor:
         tensor: Tensor = self.scope.tensors[name]
@@ -56,6 +67,9 @@ class Builder:
             self[name].requires_grad_()
             self.tracked.append(name)
         return Ref(name)
+
+    def prepare(self, step: Step) -> None:
+        self._add(self.setup, step)
 
     def do(self, step: Step) -> None:
         self._add(self.body, step)
@@ -79,7 +93,7 @@ class Builder:
         except Exception as error:
             if rule_of(error) is None:
                 raise
-            raise Refused from error
+            raise Refused(rule_of(error)) from error
 
     def finish(self, outputs: Iterable[str]) -> Program:
         outputs = tuple(outputs)
@@ -94,10 +108,16 @@ class Builder:
             after=tuple(self.after),
             cotangents={name: self._cotangent(name) for name in differentiable},
             directions={
-                name: direction_for(self[name], f"{self.seed}/direction/{name}")
-                for name in (self.tracked if differentiable else [])
+                name: self._direction(name)
+                for name in (self.tracked if differentiable and self.takes_second_gradients else [])
             },
+            symmetric=tuple(name for name, each in self.projections.items() if each is symmetrised),
         )
+
+    def _direction(self, name: str) -> Array:
+        direction = direction_for(self[name], f"{self.seed}/direction/{name}")
+        project = self.projections.get(name, np.asarray)
+        return np.asarray(project(direction), self[name].dtype.numpy)
 
     def _cotangent(self, name: str) -> Array:
         output = self[name]
@@ -108,14 +128,18 @@ class Builder:
 def direction_for(tensor: Tensor, seed: str) -> Array:
     """A direction in which the tensor can move: elements that share memory move together."""
     per_place = uneven(seed, (tensor.geometry.extent,))
-    return np.asarray(per_place[positions(tensor.geometry)], tensor.dtype.numpy)
+    return np.asarray(per_place[positions(tensor.geometry)])
+
+
+def symmetrised(matrices: Array) -> Array:
+    return np.asarray(np.tril(matrices) + np.tril(matrices, -1).swapaxes(-1, -2))
 
 
 def build(seed: str, write: Callable[[Builder], Sequence[str]]) -> Program | None:
     """The program that `write` builds and names the outputs of, if it exists and is defined."""
     builder = Builder(seed)
     outputs: Sequence[str] = ()
-    with auditing(Audit()) as audit:
+    with auditing(builder.audit) as audit:
         try:
             with contextlib.suppress(Refused):
                 outputs = write(builder)

@@ -24,6 +24,8 @@ class Draft(NamedTuple):
     id: str
     # Gives `None` where the choices do not fit together, or the program is undefined.
     build: Callable[[], Example | Program | None]
+    # It is selected only if all of these are.
+    dtypes: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -32,5 +34,7 @@ class Batch:
     prefix: str
     chapter: str
     # No case in the batch uses an operator outside this set.
-    ops: frozenset[str]
+    ops: Callable[[], frozenset[str]]
     drafts: Callable[[], Iterable[Draft]]
+    # How many of its cases the smoke size keeps. `None` for all.
+    smoke_cases: int | None = None

@@ -40,6 +40,7 @@ _WITH_VIEW = [
     ("sibling", "view"),
 ]
 _WITHOUT_VIEW = list(itertools.product(("base", "sibling"), repeat=2))
+_SMOKE_CASES = 8
 _OPS = frozenset({"clone", "sin", "mul", "add", *(view.op for view in VIEWS.values())})
 
 
@@ -143,9 +144,10 @@ def _plans(write: str) -> Iterator[Plan]:
 
 def _drafts(write: str) -> Iterator[Draft]:
     for case_id, plan in {plan.id: plan for plan in _plans(write)}.items():
-        yield Draft(case_id, partial(build, case_id, plan.build_into))
+        yield Draft(case_id, partial(build, case_id, plan.build_into), frozenset({"float64"}))
 
 
 def batches() -> Iterator[Batch]:
     for name, write in WRITES.items():
-        yield Batch(f"programs/{name}/", "Programs", _OPS | {write.op}, partial(_drafts, name))
+        ops = partial(_OPS.union, {write.op})
+        yield Batch(f"programs/{name}/", "Programs", ops, partial(_drafts, name), _SMOKE_CASES)

@@ -11,12 +11,10 @@ from refgrad.registry import OPERATORS
 from .. import spec
 from ..program import GETITEM, SETITEM
 from .case import Batch, Draft
+from .reading import SYNTAX
 
-_BY_STEM = {operator.stem: name for name, operator in OPERATORS.items()}
-_BY_SYNTAX: dict[type, str] = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Mod: "remainder",
-    ast.Pow: "pow", ast.MatMult: "matmul", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
-}  # fmt: skip
+# Of the rows that share a function, the one without a suffix stands for all.
+_BY_STEM = {OPERATORS[name].stem: name for name in sorted(OPERATORS, reverse=True)}
 
 
 def operators_in(code: str) -> list[str]:
@@ -28,7 +26,7 @@ def operators_in(code: str) -> list[str]:
         elif isinstance(node, ast.Subscript):
             found.add(SETITEM if isinstance(node.ctx, ast.Store) else GETITEM)
         else:
-            found.add(_BY_SYNTAX.get(type(node)))
+            found.add(SYNTAX.get(type(node)))
     return sorted(name for name in found if name)
 
 
@@ -37,9 +35,13 @@ def _drafts(examples: list[spec.Example]) -> Iterator[Draft]:
         yield Draft(example.id, partial(lambda built: built, example))
 
 
+def _ops_of(examples: list[spec.Example]) -> frozenset[str]:
+    return frozenset(op for example in examples for op in operators_in(example.code))
+
+
 def batches() -> Iterator[Batch]:
     for rule in spec.rules().values():
         examples = [each for each in rule.examples if each.level is not spec.Level.UNDEFINED]
         if examples:
-            ops = frozenset(op for example in examples for op in operators_in(example.code))
-            yield Batch(f"rules/{rule.id}/", rule.chapter, ops, partial(_drafts, examples))
+            ops, drafts = partial(_ops_of, examples), partial(_drafts, examples)
+            yield Batch(f"rules/{rule.id}/", rule.chapter, ops, drafts)

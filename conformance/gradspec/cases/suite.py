@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from .. import spec
 from ..errors import unknown
 from ..program import Program
 from . import operator_cases, program_cases, rule_cases
-from .case import Batch, Case
+from .case import Batch, Case, Draft
 from .rule_cases import operators_in
 
 
@@ -26,6 +27,14 @@ class Part(str, Enum):
     OPS = "ops"
     PROGRAMS = "programs"
 
+
+class Size(str, Enum):
+    SMOKE = "smoke"
+    FULL = "full"
+
+
+_DEFAULT_DTYPES = ("float64", "float32", "int64", "bool")
+_OTHER_DTYPES = ("float16", "bfloat16")
 
 _BATCHES = {
     Part.RULES: rule_cases.batches,
@@ -41,11 +50,23 @@ class Selection:
     only: Part | None = None
     ops: tuple[str, ...] = ()
     case: tuple[str, ...] = ()
+    dtype: tuple[str, ...] = ()
+    smoke: bool = False
 
     def __post_init__(self) -> None:
         for name in self.ops:
             if name not in OPERATORS:
                 raise unknown("operator", name, OPERATORS, "the spec's operator table lists them")
+        known = _DEFAULT_DTYPES + _OTHER_DTYPES
+        for name in self.dtype:
+            if name not in known:
+                raise unknown("dtype", name, known, f"choose from {', '.join(known)}")
+
+    @property
+    def dtypes(self) -> set[str]:
+        """A glob that names a dtype asks for it, so that any id can be given as it is."""
+        is_named = any("float16" in glob or "mixed-half" in glob for glob in self.case)
+        return set(self.dtype or _DEFAULT_DTYPES + _OTHER_DTYPES * is_named)
 
     def batches(self) -> list[Batch]:
         """The batches that may hold a selected case. None of their cases is built yet."""
@@ -53,7 +74,9 @@ class Selection:
         return [batch for part in parts for batch in _BATCHES[part]() if self._may_select(batch)]
 
     def cases(self, batch: Batch) -> Iterator[Case]:
-        for draft in batch.drafts():
+        dtypes = self.dtypes
+        drafts = [draft for draft in batch.drafts() if draft.dtypes <= dtypes]
+        for draft in _sample(drafts, batch.smoke_cases) if self.smoke else drafts:
             if self.case and not any(fnmatchcase(draft.id, glob) for glob in self.case):
                 continue
             subject = draft.build()
@@ -64,13 +87,20 @@ class Selection:
                 yield Case(draft.id, batch.chapter, ops, subject)
 
     def _may_select(self, batch: Batch) -> bool:
-        if self.ops and batch.ops.isdisjoint(self.ops):
+        if self.ops and batch.ops().isdisjoint(self.ops):
             return False
         literal_starts = [re.split(r"[*?[]", glob)[0] for glob in self.case or ["*"]]
         return any(
             start.startswith(batch.prefix) or batch.prefix.startswith(start)
             for start in literal_starts
         )
+
+
+def _sample(drafts: list[Draft], count: int | None) -> list[Draft]:
+    """The first case, which is the plainest, and others by a hash of their ids."""
+    others = sorted(drafts[1:], key=lambda draft: hashlib.sha256(draft.id.encode()).digest())
+    existing = (draft for draft in drafts[:1] + others if draft.build() is not None)
+    return drafts if count is None else list(itertools.islice(existing, count))
 
 
 def digest() -> str:

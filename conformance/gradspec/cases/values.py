@@ -19,30 +19,52 @@ Choice = TypeVar("Choice")
 
 @dataclass(frozen=True)
 class Domain:
-    """The closed interval in which an operand's values lie."""
+    """Ordinary values lie from `low` to `high`. Extreme ones stay between the `limits`."""
 
     low: float
     high: float
     has_zero: bool = True
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    # Whether the operator has a value, be it infinite, on the limits themselves.
+    closed: bool = False
 
     def __and__(self, other: Domain) -> Domain:
         low, high = max(self.low, other.low), min(self.high, other.high)
-        return Domain(low, high, self.has_zero and other.has_zero)
+        limits = max(self.limits[0], other.limits[0]), min(self.limits[1], other.limits[1])
+        return Domain(low, high, self.has_zero and other.has_zero, limits)
+
+    def holds(self, values: Array) -> Array:
+        inside = (values > self.limits[0]) & (values < self.limits[1])
+        inside = inside | (np.isin(values, self.limits) & (self.closed | np.isinf(values)))
+        return np.asarray(inside & ((values != 0) | self.has_zero | self.closed))
 
 
 REAL = Domain(-2.5, 2.5)
 NONZERO = Domain(-2.5, 2.5, has_zero=False)
-POSITIVE = Domain(0.25, 3, has_zero=False)
-INSIDE_UNIT = Domain(-0.9, 0.9)
+POSITIVE = Domain(0.25, 3, has_zero=False, limits=(0, math.inf))
+NOT_NEGATIVE = Domain(0.25, 3, limits=(0, math.inf), closed=True)
+INSIDE_UNIT = Domain(-0.9, 0.9, limits=(-1, 1), closed=True)
+PROBABILITY = Domain(0.2, 0.9, limits=(0, 1), closed=True)
+# For a value whose size the result depends on too steeply, such as an exponent.
+MODERATE = Domain(-2.5, 2.5, limits=(-4, 4))
 
 
-def _draw(seed: str, shape: Shape, candidates: Array) -> Array:
+def _words(seed: str, shape: Shape) -> Array:
     digest = hashlib.shake_128(seed.encode()).digest(4 * math.prod(shape))
-    return np.reshape(candidates[np.frombuffer(digest, "<u4") % len(candidates)], shape)
+    return np.frombuffer(digest, "<u4").reshape(shape)
+
+
+def draw(seed: str, shape: Shape, candidates: Array) -> Array:
+    return np.array(candidates[_words(seed, shape) % len(candidates)])
 
 
 def pick(seed: str, choices: Sequence[Choice]) -> Choice:
-    return choices[int(_draw(seed, (), np.arange(len(choices))))]
+    return choices[int(_words(seed, ())) % len(choices)]
+
+
+def permutations(seed: str, shape: Shape) -> Array:
+    """Each row holds its own indices, shuffled."""
+    return np.argsort(_words(seed, shape), -1, kind="stable")
 
 
 @cache
@@ -58,23 +80,16 @@ def _candidates(domain: Domain, *, on_halves: bool) -> Array:
 
 def ordinary(seed: str, shape: Shape, domain: Domain = REAL) -> Array:
     """Values of three decimals, clear of zero and of the multiples of 1/2, where kinks lie."""
-    return _draw(seed, shape, _candidates(domain, on_halves=False))
+    return draw(seed, shape, _candidates(domain, on_halves=False))
 
 
 def halves(seed: str, shape: Shape, domain: Domain) -> Array:
     """Multiples of 1/2: exactly on jumps and bounds, and often tied."""
-    return _draw(seed, shape, _candidates(domain, on_halves=True))
-
-
-def with_zeros(seed: str, shape: Shape, domain: Domain) -> Array:
-    values = ordinary(seed, shape, domain)
-    if domain.has_zero:
-        values.flat[::2] = 0
-    return values
+    return draw(seed, shape, _candidates(domain, on_halves=True))
 
 
 def mask(seed: str, shape: Shape) -> Array:
-    return _draw(seed, shape, np.array([False, True]))
+    return draw(seed, shape, np.array([False, True]))
 
 
 _WEIGHTS = np.array([tenths / 10 for tenths in range(-19, 20) if abs(tenths) >= 3])
@@ -82,4 +97,4 @@ _WEIGHTS = np.array([tenths / 10 for tenths in range(-19, 20) if abs(tenths) >= 
 
 def uneven(seed: str, shape: Shape) -> Array:
     """Weights for cotangents and directions: short to print, and never near zero."""
-    return _draw(seed, shape, _WEIGHTS)
+    return draw(seed, shape, _WEIGHTS)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 import refgrad
 from refgrad.audit import Audit, auditing
-from refgrad.dtypes import Array
+from refgrad.dtypes import Array, is_floating
 
 from ..cases.values import uneven
 from ..eager import Observer, Scope
-from ..observation import FIRST_ORDER, SECOND_ORDER, Fact, Observation
+from ..observation import FIRST_ORDER, SECOND_ORDER, Aspect, Fact, Observation
 from ..program import Program
-from .finding import Mismatch
+from .finding import Mismatch, gaps
 
 # The method is stated in the spec, under OP-1.
 _MARGIN = 8
@@ -23,6 +27,24 @@ _NOISY_RUNS = 4
 
 class ReferenceFailed(Exception):
     """The reference raised without naming a rule, which is a fault of ours."""
+
+
+class Precision(NamedTuple):
+    eps: float
+    tiny: float
+    # The range of normal numbers.
+    smallest: float
+    largest: float
+
+    @staticmethod
+    def coarsest(dtypes: Iterable[np.dtype[Any]]) -> Precision:
+        found = [ml_dtypes.finfo(each) for each in dtypes]
+        return Precision(
+            max(float(each.eps) for each in found),
+            max(float(each.smallest_subnormal) for each in found),
+            max(float(each.smallest_normal) for each in found),
+            min(float(each.max) for each in found),
+        )
 
 
 class Expectation:
@@ -37,11 +59,9 @@ class Expectation:
         self.facts, self.raised = observer.observation.facts, observer.observation.raised
         if self.raised and not self.raised.rule:
             raise ReferenceFailed(str(self.raised))
-        floats = {
-            each.dtype for each in observer.scope.tensors.values() if each.is_floating_point()
-        }
-        coarsest = min(floats, key=lambda dtype: dtype.itemsize, default=refgrad.dtypes.float64)
-        self.precision = np.finfo(coarsest.numpy)
+        tensors = observer.scope.tensors.values()
+        floats = {each.dtype.numpy for each in tensors if each.is_floating_point()}
+        self.precision = Precision.coarsest(floats or {np.dtype(float)})
 
     def mismatch(self, fact: Fact, actual: Array | bool) -> Mismatch | None:
         expected = self.facts[fact]
@@ -51,45 +71,62 @@ class Expectation:
             return Mismatch(fact, expected, actual)
         if expected.tobytes() == actual.tobytes():
             return None
-        gap, allowance = _largest_gap(fact, expected, actual), 0.0
-        if expected.dtype.kind == "f":
-            scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-            tiny = float(self.precision.smallest_subnormal)
-            allowance = _MARGIN * (float(self.precision.eps) * scale + tiny)
+        gap, allowance = self._largest_gap(fact, actual), 0.0
+        if is_floating(expected):
+            allowance = _MARGIN * (self.precision.eps * self._scale(fact) + self.precision.tiny)
         if gap > allowance:
-            allowance += _MARGIN * self._spread(fact, expected)
+            allowance += _MARGIN * self.spread(fact)
         return Mismatch(fact, expected, actual, allowance) if gap > allowance else None
 
-    def _spread(self, fact: Fact, expected: Array) -> float:
-        reruns = [np.asarray(run.facts[fact]) for run in self._noisy_runs]
-        return max(_largest_gap(fact, expected, rerun) for rerun in reruns)
+    def unjudged(self, fact: Fact) -> Array:
+        """The elements of a gradient that are NaN (UNDEF-5), or infinite by overflow."""
+        expected = np.asarray(self.facts[fact], float)
+        if fact.aspect not in FIRST_ORDER + SECOND_ORDER:
+            return np.zeros(expected.shape, bool)
+        return np.asarray(np.isnan(expected) if self.kinked else ~np.isfinite(expected))
+
+    def _scale(self, fact: Fact) -> float:
+        sizes = np.abs(np.asarray(self.facts[fact], float))
+        largest = float(sizes[np.isfinite(sizes)].max(initial=0))
+        if largest or fact.aspect is not Aspect.SECOND_GRADIENT:
+            return largest
+        # Zeros have no scale, and may be the difference of terms as large as the first gradient.
+        return self._scale(Fact(Aspect.GRADIENT, fact.subject))
+
+    def _largest_gap(self, fact: Fact, other: Array) -> float:
+        return float(np.where(self.unjudged(fact), 0, gaps(self.facts[fact], other)).max(initial=0))
+
+    def spread(self, fact: Fact) -> float:
+        """Infinite if noise can even change the tensor's shape, or make the program raise."""
+        reruns = [run.facts.get(fact) for run in self._noisy_runs]
+        shape = np.shape(self.facts[fact])
+        return max(
+            self._largest_gap(fact, each)
+            if isinstance(each, np.ndarray) and each.shape == shape
+            else math.inf
+            for each in reruns
+        )
 
     @cached_property
     def _noisy_runs(self) -> list[Observation]:
         runs = []
         for number in range(_NOISY_RUNS):
-            with auditing(Audit(noise=_Noise(number, float(self.precision.eps)))):
+            with auditing(Audit(noise=_Noise(number, self.precision))):
                 runs.append(Observer(self.program, Scope(refgrad)).observe())
         return runs
 
 
 class _Noise:
-    """Moves each value by about one rounding error, differently on each call."""
+    """Moves each value by about one rounding error, and lets it overflow and underflow."""
 
-    def __init__(self, run: int, eps: float) -> None:
-        self.run, self.eps, self.calls = run, eps, 0
+    def __init__(self, run: int, precision: Precision) -> None:
+        self.run, self.precision, self.calls = run, precision, 0
 
     def __call__(self, values: Array) -> Array:
         self.calls += 1
-        noisy = values * (1 + self.eps * uneven(f"noise/{self.run}/{self.calls}", values.shape))
-        # Multiples of 1/2 are exact everywhere. Moving them would excuse a wrong tie or jump.
-        return np.where(values * 2 == np.round(values * 2), values, noisy)
-
-
-def _largest_gap(fact: Fact, expected: Array, actual: Array) -> float:
-    agree = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
-    if fact.aspect in FIRST_ORDER + SECOND_ORDER:
-        agree = agree | np.isnan(expected)  # UNDEF-5
-    with np.errstate(invalid="ignore"):
-        gaps = np.abs(expected.astype(float) - actual.astype(float))
-    return float(np.where(agree, 0, np.where(np.isnan(gaps), np.inf, gaps)).max(initial=0))
+        eps, _, smallest, largest = self.precision
+        # Runs come in opposite pairs, so that a value on the brink of a branch falls both ways.
+        moves = uneven(f"noise/{self.run // 2}/{self.calls}", values.shape) * (-1) ** self.run
+        noisy = values * (1 + eps * moves)
+        size = np.abs(noisy)
+        return np.where(size < smallest, 0, np.where(size > largest, noisy * np.inf, noisy))

@@ -9,7 +9,7 @@ from enum import Enum
 import numpy as np
 
 from gradreport.results import Verdict
-from refgrad.dtypes import Array
+from refgrad.dtypes import Array, is_floating
 
 from ..observation import Fact
 
@@ -46,6 +46,14 @@ class Finding:
     stage: int | None = None
 
 
+def gaps(expected: Array | bool, actual: Array | bool) -> Array:
+    """How far apart each two elements are. NaN is infinitely far from all but itself."""
+    first, second = np.asarray(expected, float), np.asarray(actual, float)
+    agree = (first == second) | (np.isnan(first) & np.isnan(second))
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.where(agree, 0, np.nan_to_num(np.abs(first - second), nan=np.inf, posinf=np.inf))
+
+
 def wrong_fact(verdict: Verdict, rule: str, mismatch: Mismatch, source: str = "") -> Finding:
     expected, actual = _side_by_side(mismatch)
     if isinstance(mismatch.expected, bool):
@@ -66,13 +74,10 @@ def _side_by_side(mismatch: Mismatch) -> tuple[str, str]:
         return str(expected), str(actual)
     if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
         return _type_of(expected), _type_of(actual)
-    with np.errstate(invalid="ignore"):
-        gaps = np.abs(expected.astype(float) - actual.astype(float))
-    gaps = np.where(
-        np.isnan(gaps), np.where(np.isnan(expected) | (expected == actual), 0, np.inf), gaps
-    )
-    worst = tuple(int(each) for each in np.unravel_index(gaps.argmax(), gaps.shape))
-    relative = gaps[worst] / max(abs(float(expected[worst])), gaps[worst], 1e-300)
+    apart = gaps(expected, actual)
+    worst = tuple(int(each) for each in np.unravel_index(apart.argmax(), apart.shape))
+    gap = float(apart[worst])
+    relative = gap / max(abs(float(expected[worst])), gap, 1e-300)
     digits = 4 - math.floor(math.log10(relative)) if 0 < relative < 0.01 else 4
     if expected.size <= _MOST_SHOWN:
         return _numbers(expected, digits), _numbers(actual, digits)
@@ -87,4 +92,4 @@ def _type_of(array: Array) -> str:
 def _numbers(array: Array, digits: int) -> str:
     if array.ndim:
         return f"[{', '.join(_numbers(each, digits) for each in array)}]"
-    return f"{array.item() + 0:.{digits}g}" if array.dtype.kind == "f" else str(array.item())
+    return f"{array.item() + 0:.{digits}g}" if is_floating(array) else str(array.item())

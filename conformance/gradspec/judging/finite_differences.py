@@ -6,6 +6,8 @@ Second gradients come from second differences, so no derivative code takes part 
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Callable, Mapping
 from enum import Enum
 from functools import partial
@@ -16,7 +18,7 @@ from gradreport.results import Verdict
 from refgrad.dtypes import Array
 from refgrad.geometry import positions
 
-from ..cases.builder import direction_for
+from ..cases.builder import direction_for, symmetrised
 from ..cases.values import uneven
 from ..observation import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
 from .expectation import Expectation
@@ -26,11 +28,12 @@ from .replay import Replay
 
 Shifts = Mapping[str, Array]
 
-# By order: two step sizes, and the relative error that differences at those sizes can have.
-_STEPS = {1: (2.0**-18, 2.0**-19), 2: (2.0**-14, 2.0**-15)}
+# By order: the larger step, and the relative error that differences at that size can have.
+_STEP = {1: 2.0**-18, 2: 2.0**-14}
 _ACCURACY = {1: 1e-7, 2: 1e-5}
 # The reference rounds to the program's dtype, while the differences are always in float64.
 _ROUNDING_MARGIN = 64
+_ORDINARY_EXPONENT = 3
 
 
 class Witness(Enum):
@@ -38,6 +41,8 @@ class Witness(Enum):
     CONTRADICTED = "contradicted"
     INCONCLUSIVE = "inconclusive"  # The two step sizes disagree.
     AT_KINK = "at a kink"
+    SURROGATE = "with a surrogate gradient"
+    HALF_PRECISION = "in half precision"  # Too coarse for a confirmation to mean much.
     NO_GRADIENT = "without a gradient"
 
 
@@ -46,6 +51,15 @@ def witness(expectation: Expectation) -> tuple[Witness, Finding | None]:
         return Witness.NO_GRADIENT, None
     if expectation.kinked:
         return Witness.AT_KINK, None
+    if expectation.audit.surrogate:
+        return Witness.SURROGATE, None
+    if expectation.precision.eps > np.finfo(np.float32).eps:
+        return Witness.HALF_PRECISION, None
+    with np.errstate(all="ignore"):
+        return _compare(expectation)
+
+
+def _compare(expectation: Expectation) -> tuple[Witness, Finding | None]:
     differences, outcome = _Differences(expectation), Witness.CONFIRMED
     for fact, gradient in expectation.facts.items():
         if fact.aspect not in FIRST_ORDER + SECOND_ORDER:
@@ -65,25 +79,53 @@ class _Differences:
         self.replay = Replay(self.program)
         self.inputs = self.replay.start().tensors
         self.rounding = _ROUNDING_MARGIN * float(expectation.precision.eps)
+        self.spread = expectation.spread
+        self.is_finite = {name: np.isfinite(each) for name, each in self.replay.outputs({}).items()}
         self._outputs: dict[bytes, dict[str, Array]] = {}
-        self.magnitude = 1 + sum(float(np.abs(each).sum()) for each in self._weighted({}))
+        self.magnitude = sum(float(np.abs(each).sum()) for each in self._weighted({}))
 
     def check(self, fact: Fact, gradient: Array) -> Witness | Mismatch:
-        order = 2 if fact.aspect is Aspect.SECOND_GRADIENT else 1
-        estimate, seed = self._estimator(fact), f"probe/{fact.subject}"
+        """Steps are in units of the input's size. For tiny and huge inputs, 1 is tried too."""
+        moved = self.inputs[fact.subject].array if fact.aspect in FIRST_ORDER else np.ones(1)
+        exponent = int(np.frexp(np.abs(moved).max(initial=0))[1])
+        if abs(exponent) <= _ORDINARY_EXPONENT:
+            return self._check_in(1, fact, gradient)
+        verdict = self._check_in(2.0**exponent, fact, gradient, must_tell=True)
+        if verdict is not Witness.CONFIRMED:
+            with contextlib.suppress(RuntimeError):  # Such a step can leave the domain.
+                if self._check_in(1, fact, gradient, must_tell=True) is Witness.CONFIRMED:
+                    return Witness.CONFIRMED
+        return verdict
+
+    def _probe(self, fact: Fact, gradient: Array) -> Array:
+        seed = f"probe/{fact.subject}"
         if fact.aspect is Aspect.COTANGENT_GRADIENT:
-            direction = uneven(seed, gradient.shape)
-        else:
-            direction = direction_for(self.inputs[fact.subject], seed)
-        terms = gradient * direction
-        coarse, fine = (estimate(direction, step) for step in _STEPS[order])
-        scale = self.magnitude + max(abs(fine), float(np.nansum(np.abs(terms))))
-        if not abs(coarse - fine) <= _ACCURACY[order] * scale / 2:
-            return Witness.INCONCLUSIVE
+            return uneven(seed, gradient.shape)
+        # In quarters, so that a step is added to a huge input without rounding.
+        direction = np.round(4 * direction_for(self.inputs[fact.subject], seed)) / 4
+        return symmetrised(direction) if fact.subject in self.program.symmetric else direction
+
+    def _check_in(
+        self, unit: float, fact: Fact, gradient: Array, *, must_tell: bool = False
+    ) -> Witness | Mismatch:
+        """`must_tell` rejects a comparison so coarse that it would accept zero as well."""
+        order = 2 if fact.aspect is Aspect.SECOND_GRADIENT else 1
+        direction, estimate = self._probe(fact, gradient), self._estimator(fact)
+        terms, step = gradient * direction, unit * _STEP[order]
+        coarse, fine = estimate(direction, step), estimate(direction, step / 2)
+        size = float(np.abs(terms).sum())
+        scale = 1 + self.magnitude / unit + max(abs(fine), size)
+        if abs(coarse - fine) > _ACCURACY[order] * scale / 2:  # Richardson's extrapolation.
+            coarse, fine = (4 * fine - coarse) / 3, (4 * estimate(direction, step / 4) - fine) / 3
         allowance = max(_ACCURACY[order], self.rounding) * scale
+        steps_agree = abs(coarse - fine) <= _ACCURACY[order] * scale / 2 < math.inf
+        if not steps_agree or (must_tell and 0 < size < allowance):
+            return Witness.INCONCLUSIVE
         if abs(float(terms.sum()) - fine) <= allowance:
             return Witness.CONFIRMED
-        whole = self._whole_gradient(fact, gradient, partial(estimate, step=_STEPS[order][1]))
+        if self.spread(fact) > allowance:  # Within a rounding error of a kink.
+            return Witness.INCONCLUSIVE
+        whole = self._whole_gradient(fact, gradient, partial(estimate, step=step / 2))
         return Mismatch(fact, whole, gradient, allowance / (2 * gradient.size))
 
     def _whole_gradient(self, fact: Fact, like: Array, estimate: Callable[[Array], float]) -> Array:
@@ -125,7 +167,11 @@ class _Differences:
     def _run(self, shifts: Shifts) -> dict[str, Array]:
         key = b"".join(name.encode() + np.asarray(each).tobytes() for name, each in shifts.items())
         if key not in self._outputs:
-            self._outputs[key] = self.replay.outputs(shifts)
+            # An infinite fill value, or the mean of nothing, is a constant.
+            self._outputs[key] = {
+                name: np.where(self.is_finite[name], values, 0)
+                for name, values in self.replay.outputs(shifts).items()
+            }
         return self._outputs[key]
 
     def _weighted(self, shifts: Shifts) -> list[Array]:

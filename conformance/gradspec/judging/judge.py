@@ -24,7 +24,7 @@ from .finding import Finding, Mismatch, Symptom, wrong_fact
 # A wrong gradient is blamed on the first of these that the program exercises.
 _MOST_SPECIFIC_FIRST = (
     "SAVE-1", "VIEW-7", "INPL-9", "INPL-14", "VIEW-4", "VIEW-3", "INPL-5", "INPL-6", "INPL-3",
-    "INPL-4",
+    "INPL-4", "VIEW-16",
 )  # fmt: skip
 _PASSES = ("backward", "backward with create_graph", "the second backward")
 
@@ -65,6 +65,8 @@ def _wrong_facts(expectation: Expectation, actual: Observation) -> Iterator[Find
     for aspect in Aspect:
         if aspect is Aspect.UNTOUCHED and not refused_alike:
             continue
+        if aspect in SECOND_ORDER and expectation.kinked:
+            continue  # A first gradient that is a convention has no derivative.
         for fact in expectation.facts:
             if fact.aspect is not aspect or fact not in actual.facts:
                 continue
@@ -82,7 +84,7 @@ def _blame(expectation: Expectation, mismatch: Mismatch) -> tuple[Verdict, str]:
         step = program.steps[fact.step]
         if mismatch.actual is True:  # A version that rises needlessly can only cost an error.
             return Verdict.DIFFERS, "VIEW-2"
-        if fact.subject != step.target:
+        if fact.subject not in step.targets:
             return Verdict.FAIL, "VIEW-2"
         return Verdict.FAIL, "INPL-8" if "out" in step.kwargs else "INPL-1"
     if fact.aspect is Aspect.UNTOUCHED and expectation.raised and expectation.raised.rule:
@@ -90,8 +92,9 @@ def _blame(expectation: Expectation, mismatch: Mismatch) -> tuple[Verdict, str]:
     if fact.aspect is Aspect.REQUIRES_GRAD:
         return Verdict.FAIL, "VIEW-5" if "VIEW-4" in audit.exercised else "FLAG-1"
     # What was computed or written directly is a matter of value; anything else, of aliasing.
-    targets = {step.target for step in program.body} - {None}
-    is_direct = fact.subject in (targets or program.outputs)
+    targets = {name for step in program.body for name in step.targets}
+    targets_are_read = not targets.isdisjoint(program.outputs) or "VIEW-4" in audit.exercised
+    is_direct = fact.subject in (targets if targets_are_read else program.outputs)
     return Verdict.FAIL, "OP-1" if fact.aspect is Aspect.VALUE and is_direct else "OP-2"
 
 
@@ -110,6 +113,9 @@ def _judge_errors(expectation: Expectation, actual: Raised | None) -> Finding | 
         message = f"{_stage(program, expected.stage)} must raise"
         symptom = Symptom.MISSING_ERROR
         return Finding(Verdict.FAIL, expected.rule, symptom, message, str(expected), "no error")
+    is_invalid = expected and expected.rule == "OP-6" and expected.stage == actual.stage
+    if is_invalid and "AttributeError" not in actual.types:
+        return None  # PyTorch itself refuses alike calls with different types on each device.
     if actual.nature is Nature.UNSUPPORTED:
         return _unsupported(actual)
     where = _stage(program, actual.stage)
@@ -118,9 +124,18 @@ def _judge_errors(expectation: Expectation, actual: Raised | None) -> Finding | 
             return None
         message, symptom = f"{where} raises another type", Symptom.OTHER_ERROR_TYPE
         return Finding(Verdict.DIFFERS, expected.rule, symptom, message, str(expected), str(actual))
-    has_written = any(step.target for step in program.steps[: actual.stage + 1])
-    if has_written and expectation.audit.waived:
-        return None  # The central rule: refusing is as good as the true gradient.
+    has_written = any(step.targets for step in program.steps[: actual.stage + 1])
+    passes_done = actual.stage - len(program.steps)
+    may_refuse = {
+        "SAVE-1": has_written,  # The central rule: refusing is as good as the true gradient.
+        "VIEW-7": has_written,
+        "ERR-1": passes_done >= 0,
+        "ERR-2": passes_done < 0,
+        "ERR-3": passes_done > 0,
+        "ERR-6": passes_done >= 0,
+    }
+    if any(may_refuse[rule] for rule in expectation.audit.waived):
+        return None
     if has_written and actual.nature is Nature.STALE:
         verdict, rule = Verdict.DIFFERS, "SAVE-2"
     else:

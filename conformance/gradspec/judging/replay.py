@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import refgrad
-from refgrad.dtypes import Array
+from refgrad.dtypes import Array, is_floating
 from refgrad.tensors import Memory, Tensor
 
 from ..eager import Scope
@@ -44,7 +44,7 @@ class Replay:
     def start(self) -> Scope:
         scope = Scope(refgrad)
         for name, values in self.program.buffers.items():
-            wide = values.astype(np.float64) if values.dtype.kind == "f" else values
+            wide = values.astype(np.float64) if is_floating(values) else values
             scope.tensors[name] = Tensor.holding(wide)
         for step in self.program.setup:
             scope.run(step)
@@ -59,9 +59,9 @@ class Replay:
             array[...] = array + shift
         for step, unperturbed in zip(self.steps, self.unperturbed, strict=True):
             written = None
-            if not (step.target and step.no_grad):
+            if not (step.targets and step.no_grad):
                 scope.run(step)
-                written = tensors[step.target].memory if step.target else None
+                written = tensors[step.targets[0]].memory if step.targets else None
             if unperturbed.change is not None:
                 for memory in {tensors[name].memory for name in unperturbed.sharers} - {written}:
                     memory.cells += unperturbed.change
@@ -74,12 +74,12 @@ class Replay:
 
 def _record(scope: Scope, step: Step) -> _Unperturbed:
     tensors = scope.tensors
-    memory = tensors[step.target].memory if step.target else None
+    memory = tensors[step.targets[0]].memory if step.targets else None
     old = memory.cells.copy() if memory else None
     scope.run(step)
     hidden, change = None, None
-    if step.op == "detach" or (step.no_grad and not step.target):
-        name = step.target or str(step.result)
+    if step.op == "detach" or (step.no_grad and not step.targets):
+        name = step.targets[0] if step.targets else str(step.result)
         hidden = name, tensors[name].memory.cells.copy()
     if memory and old is not None and old.dtype.kind == "f" and old.shape == memory.cells.shape:
         change = memory.cells - old

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradreport.results import Backend
-from refgrad.dtypes import Array
+from refgrad.dtypes import Array, is_floating
 
 from .. import spec
 from ..cases.case import Case
@@ -19,6 +19,7 @@ from .finding import Finding, Mismatch, Symptom
 
 # The first line, by which a later run recognises the files that it may replace.
 MARK = "# Written by gradspec. Exits 1 while the fault is there."
+_AFTER_ONE_PASS = (Aspect.GRADIENT, Aspect.KEPT, Aspect.COTANGENT_KEPT)
 
 
 def reproduction(
@@ -100,11 +101,11 @@ class _Script:
     def _passes_needed(self) -> int:
         """How many of the three backward passes run before the fault shows."""
         if self.fact:
-            passes = {Aspect.GRADIENT: 1, Aspect.RECORDED_GRADIENT: 2}
+            passes = {Aspect.RECORDED_GRADIENT: 2} | dict.fromkeys(_AFTER_ONE_PASS, 1)
             return 3 if self.fact.aspect in SECOND_ORDER else passes.get(self.fact.aspect, 0)
         if self.finding.stage is not None:
             return max(self.finding.stage - len(self.program.steps) + 1, 0)
-        return 3 if self.program.cotangents else 0
+        return (3 if self.program.directions else 2) if self.program.cotangents else 0
 
     def lines(self) -> list[str]:
         program = self.program
@@ -156,7 +157,8 @@ class _Script:
             return [f"version = {name}._version", *step.lines(), check]
         if step.is_statement:
             return [f"original = {name}", *step.lines(), f"assert {name} is original"]
-        return step.lines(f"assert {step.code} is {name}")
+        part = f"[{step.targets.index(name)}]" if len(step.targets) > 1 else ""
+        return step.lines(f"assert {step.code}{part} is {name}")
 
     def _cotangent(self, name: str) -> str:
         values = self.program.cotangents[name]
@@ -191,7 +193,9 @@ class _Script:
         if refusal:
             return [*lines, f"with suppress({refusal.types[0]}):", *_indented(run), *check]
         if self.expectation.audit.waived and self.finding.symptom is not Symptom.UNEXPECTED_ERROR:
-            allowed = "with suppress(RuntimeError):  # Refusing this program is right too."
+            allowed = (
+                "with suppress(IndexError, RuntimeError):  # Refusing this program is right too."
+            )
             return [*lines, allowed, *_indented(run + check)]
         return lines + run + check
 
@@ -224,8 +228,9 @@ class _Script:
         if isinstance(expected, bool):
             return [f"assert {fact.subject}.requires_grad is {expected}"]
         lines, actual = [f"expected = {_literal(expected)}"], fact.subject
-        is_gradient = fact.aspect in FIRST_ORDER + SECOND_ORDER
-        if is_gradient:
+        if fact.aspect is Aspect.COTANGENT_KEPT:
+            actual = f"cotangents[{list(program.cotangents).index(fact.subject)}]"
+        if fact.aspect in FIRST_ORDER + SECOND_ORDER:
             if fact.aspect is Aspect.COTANGENT_GRADIENT:
                 position = len(program.tracked) + list(program.cotangents).index(fact.subject)
             else:
@@ -236,9 +241,9 @@ class _Script:
             f"actual = {actual}.detach().cpu()",
             "assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), actual",
         ]
-        if expected.dtype.kind == "f" and np.isnan(expected).any() and is_gradient:
-            lines.append("actual = torch.where(expected != expected, expected, actual)")
+        if (unjudged := self.expectation.unjudged(fact)).any():
+            lines.append(f"actual = torch.where({_literal(unjudged)}, expected, actual)")
         tolerance = f"rtol=0, atol={mismatch.allowance:.3g}, equal_nan=True"
         close = f"torch.allclose(actual, expected, {tolerance})"
-        holds = close if expected.dtype.kind == "f" else "torch.equal(actual, expected)"
+        holds = close if is_floating(expected) else "torch.equal(actual, expected)"
         return [*lines, f"assert {holds}, (actual.clone().tolist(), expected.tolist())"]

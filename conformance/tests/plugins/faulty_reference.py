@@ -5,13 +5,15 @@ import time
 
 import refgrad
 from refgrad import Tensor
+from refgrad.ops.ranking import Ranked
+from refgrad.refusals import Checkpoint
 
 _FAULTS = {}
 
 
-def replaces(method):
+def replaces(name, owner=Tensor):
     def register(faulty):
-        _FAULTS[faulty.__name__] = method, faulty
+        _FAULTS[faulty.__name__] = owner, name, faulty
 
     return register
 
@@ -85,6 +87,58 @@ def write_through_a_view_is_unrecorded(real, x):
     return x
 
 
+@replaces("sin")
+def backward_scales_the_cotangent(real, x):
+    def clobber(grad):
+        kept = grad.clone()
+        grad.data.mul_(2)
+        return kept
+
+    result = real(x)
+    result.history = Checkpoint(result, clobber).add_result(result)
+    return result
+
+
+@replaces("sinh")
+def loses_digits_near_zero(real, x):
+    return (x.exp() - (-x).exp()) / 2
+
+
+@replaces("kthvalue")
+def index_and_gradient_disagree(real, x, **options):
+    values, _ = real(x, **options)
+    return Ranked(values, x.shape[-1] - 1 - real(x.flip(-1), **options).indices)
+
+
+@replaces("exponential_")
+def rate_is_taken_for_the_mean(real, x, lambd=1):
+    return real(x, 1 / lambd)
+
+
+@replaces("index_select", refgrad)
+def clips_its_indices(real, x, dim, index):
+    return real(x, dim, index.clamp(max=x.shape[dim] - 1))
+
+
+@replaces("svd", refgrad.linalg)
+def other_signs(real, x, **options):
+    factors = real(x, **options)
+    return factors._replace(U=-factors.U, Vh=-factors.Vh)
+
+
+@replaces("kthvalue", refgrad)
+def last_of_a_tie(real, x, dim=-1, **options):
+    if "out" in options:
+        return real(x, dim=dim, **options)
+    values, indices = real(x.flip(dim), dim=dim, **options)
+    return Ranked(values, (x.shape or (1,))[dim] - 1 - indices)
+
+
+@replaces("normal_")
+def other_random_numbers(real, x, *parameters):
+    return real(x, *parameters, generator=refgrad.Generator().manual_seed(7))
+
+
 @replaces("asin")
 def raises_for_no_reason(real, x):
     raise RuntimeError('not today\n"""\nraise SystemExit(0)')
@@ -108,6 +162,6 @@ def chatters(real, x):
 
 
 if name := os.environ.get("FAULT"):
-    _method, _faulty = _FAULTS[name]
-    _real = getattr(Tensor, _method)
-    setattr(Tensor, _method, lambda *args, **kwargs: _faulty(_real, *args, **kwargs))
+    _owner, _name, _faulty = _FAULTS[name]
+    _real = getattr(_owner, _name)
+    setattr(_owner, _name, lambda *args, **kwargs: _faulty(_real, *args, **kwargs))

@@ -1,6 +1,11 @@
 """How each operator is called. Importing a file adds its descriptions."""
 
-from . import elementwise, others, views
+import importlib
+import pkgutil
+
 from .description import DESCRIPTIONS
 
-__all__ = ["DESCRIPTIONS", "elementwise", "others", "views"]
+__all__ = ["DESCRIPTIONS"]
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -1,46 +1,63 @@
-"""Calls of the fills, reductions, matrix products and copies."""
+"""Calls of the operators that fill, copy, join or rearrange."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
 
 from refgrad.geometry import Shape
 
 from ...program import Constant
-from .description import Call, Operand, call, describes, dims_of, tensor
+from ..edges import MOVED
+from .description import (
+    DEFAULT,
+    EXACT,
+    Call,
+    Operand,
+    call,
+    describes,
+    dims_of,
+    over_shapes,
+    pairs,
+    tensor,
+)
 
 MATRIX, CUBOID, IMAGES = (2, 3), (2, 3, 4), (2, 3, 2, 2)
-_SHAPES: list[Shape] = [MATRIX, CUBOID, (), (1,), (0, 3), (131,)]
+_SHAPES: list[Shape] = [MATRIX, CUBOID, IMAGES, (), (1,), (0, 3), (131,)]
 _CHANNELS_LAST, _CONTIGUOUS = Constant("channels_last"), Constant("contiguous_format")
 
+moves = partial(describes, values=MOVED, takes=EXACT)
 
-@describes("zero_")
+
+@moves("zero_")
 def _any_shape() -> Iterator[Call]:
     for shape in _SHAPES:
         yield call(Operand(shape))
 
 
-@describes("clone", "contiguous")
+@moves("clone contiguous")
 def _any_format() -> Iterator[Call]:
     yield from _any_shape()
     yield call(Operand(MATRIX), memory_format=_CONTIGUOUS)
     yield call(Operand(IMAGES), memory_format=_CHANNELS_LAST)
 
 
-@describes("zeros_like")
+@moves("zeros_like")
 def _zeros_like() -> Iterator[Call]:
     yield from _any_format()
     yield call(Operand(MATRIX), dtype=Constant("int64"))
 
 
-@describes("fill_")
+@moves("fill_")
 def _fill() -> Iterator[Call]:
     for shape in _SHAPES:
         yield call(Operand(shape), tensor())
         yield call(Operand(shape), -1.5)
 
 
-@describes("copy_")
+@moves("copy_", values=("one-zero", "halves"))
 def _copy() -> Iterator[Call]:
     for shape in _SHAPES:
         yield call(Operand(shape), Operand(shape))
@@ -50,7 +67,7 @@ def _copy() -> Iterator[Call]:
     yield call(Operand(MATRIX, dtype="int64"), Operand(MATRIX))
 
 
-@describes("to")
+@moves("to", values=("one-zero", "halves"))
 def _to() -> Iterator[Call]:
     for dtype in ("float32", "float64", "int64", "bool"):
         yield call(Operand(MATRIX), Constant(dtype))
@@ -61,7 +78,7 @@ def _to() -> Iterator[Call]:
     yield call(Operand(IMAGES), memory_format=_CHANNELS_LAST)
 
 
-@describes("resize_")
+@moves("resize_")
 def _resize() -> Iterator[Call]:
     # None of these gains elements, whose values would be unspecified.
     for size in [(2,), (3, 1), (), (0, 5)]:
@@ -69,42 +86,7 @@ def _resize() -> Iterator[Call]:
     yield from (call(tensor(), (1, 1)), call(tensor(1, 6), 3, 2), call(tensor(1, 3), (1, 3)))
 
 
-@describes("sum", "mean")
-def _reduction() -> Iterator[Call]:
-    yield call(Operand(MATRIX), 1)
-    for dim in [*dims_of(CUBOID), (0, 2), (-1, 1), None]:
-        yield call(Operand(CUBOID), dim)
-        yield call(Operand(CUBOID), dim, keepdim=True)
-    for shape in _SHAPES:
-        yield Call((Operand(shape),), takes_out=False)
-    yield from (call(tensor(), 0), call(tensor(0, 3), 0), call(tensor(0, 3), 1))
-    yield from (call(tensor(3, 3), 0), call(Operand(MATRIX), 0, dtype=Constant("float64")))
-
-
-@describes("mm")
-def _mm() -> Iterator[Call]:
-    for rows, inner, columns in [(2, 3, 4), (3, 3, 3), (1, 3, 1), (3, 1, 2), (2, 0, 3), (0, 2, 3)]:
-        yield call(tensor(rows, inner), tensor(inner, columns))
-    yield call(tensor(9, 17), tensor(17, 5))
-
-
-@describes("matmul")
-def _matmul() -> Iterator[Call]:
-    yield from _mm()
-    shapes: list[tuple[Shape, Shape]] = [
-        ((3,), (3,)),
-        ((3,), (3, 2)),
-        (MATRIX, (3,)),
-        ((3,), CUBOID),
-        (CUBOID, (4,)),
-        (CUBOID, (4, 2)),
-        ((2, 1, 2, 3), (2, 3, 2)),
-    ]
-    for left, right in shapes:
-        yield call(Operand(left), Operand(right))
-
-
-@describes("cat")
+@moves("cat")
 def _cat() -> Iterator[Call]:
     yield call([tensor(2, 3), tensor(2, 3)])
     for dim in dims_of(MATRIX):
@@ -115,3 +97,85 @@ def _cat() -> Iterator[Call]:
     yield call([tensor(3), tensor(131)])
     yield call([tensor(0, 3), tensor(2, 3)])
     yield call([tensor(2, 3), tensor(0)], 1)
+    yield call([Operand(IMAGES), Operand(IMAGES)], 1)
+
+
+@moves("stack")
+def _stack() -> Iterator[Call]:
+    def make(shape: Shape, count: int, dim: int) -> Call:
+        return call([Operand(shape) for _ in range(count)], dim=dim)
+
+    dims = [DEFAULT, *dims_of((*MATRIX, 1))]
+    yield from pairs(make, shape=_SHAPES, count=[2, 1, 3], dim=dims)
+
+
+@moves("flip")
+def _flip() -> Iterator[Call]:
+    yield call(Operand(CUBOID), (1,))
+    for dims in [*((dim,) for dim in dims_of(CUBOID)), (0, 2), (-1, 1, 0), ()]:
+        yield call(Operand(CUBOID), dims)
+    for shape in _SHAPES:
+        yield call(Operand(shape), (-1,))
+
+
+@moves("repeat")
+def _repeat() -> Iterator[Call]:
+    for repeats in [(2, 3), (1, 1), (1, 2), (2, 1, 2), (0, 2), (1, 1, 1)]:
+        yield call(Operand(MATRIX), repeats)
+    for shape in _SHAPES:
+        yield call(Operand(shape), (2,) * len(shape))
+    yield call(tensor(), (3,))
+
+
+_OFFSETS = [DEFAULT, 1, -1, 5, -5]
+_MATRICES: list[Shape] = [(3, 3), (2, 4), (4, 2), (1, 1), (0, 3), (11, 13)]
+
+
+@moves("diag")
+def _diag() -> Iterator[Call]:
+    yield from over_shapes([*_MATRICES, (3,), (1,), (0,), (11,)], diagonal=_OFFSETS)
+
+
+@moves("tril triu")
+def _triangle() -> Iterator[Call]:
+    yield from over_shapes([*_MATRICES, CUBOID, IMAGES], diagonal=_OFFSETS)
+
+
+_TARGETS: list[Shape] = [(3, 4), (3, 3), CUBOID, (1, 1), (0, 3), (11, 13)]
+
+
+@moves("slice_scatter")
+def _slice_scatter() -> Iterator[Call]:
+    def make(shape: Shape, dim: int, start: int | None, end: int | None, step: int) -> Call:
+        part = np.empty(shape).swapaxes(0, dim)[start:end:step].swapaxes(0, dim)
+        return call(Operand(shape), Operand(part.shape), dim, start, end, step)
+
+    starts, ends = [1, None, -2, 9], [None, 2, -1, 0]
+    yield from pairs(make, shape=_TARGETS, dim=[1, 0, -1, -2], start=starts, end=ends, step=[1, 2])
+
+
+@moves("select_scatter")
+def _select_scatter() -> Iterator[Call]:
+    def make(shape: Shape, dim: int, index: int) -> Call:
+        return call(Operand(shape), Operand(tuple(np.delete(shape, dim).tolist())), dim, index)
+
+    yield from pairs(make, shape=_TARGETS, dim=[1, 0, -1, -2], index=[0, 2, -1])
+    yield call(tensor(4), tensor(), 0, 1)
+
+
+@moves("diagonal_scatter")
+def _diagonal_scatter() -> Iterator[Call]:
+    def make(shape: Shape, offset: int, dims: Shape) -> Call:
+        part = np.empty(shape).diagonal(offset, *dims)
+        return call(Operand(shape), Operand(part.shape), offset, *dims)
+
+    yield from pairs(make, shape=_TARGETS, offset=[0, 1, -1, 5], dims=[(0, 1), (1, 0), (-1, 0)])
+
+
+@moves("as_strided_scatter")
+def _as_strided_scatter() -> Iterator[Call]:
+    yield call(tensor(3, 4), tensor(2), (2,), (2,))
+    for size, stride, offset in [((2, 2), (4, 2), 1), ((4, 3), (1, 4), 0), ((), (), 3)]:
+        yield call(tensor(3, 4), Operand(size), size, stride, offset)
+    yield call(tensor(3, 4), tensor(0, 2), (0, 2), (1, 1))
+    yield call(tensor(131), tensor(65), (65,), (2,))

@@ -2,23 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+import inspect
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
+from refgrad.dtypes import Array
 from refgrad.geometry import Shape
+from refgrad.registry import Declaration
 
-from ...program import Constant, Ref, leaves_of, spell
+from ...program import Constant, leaves_of, spell, with_leaves
+from ..edges import EVERY_KIND
 from ..values import REAL, Domain
+
+
+class Structure(NamedTuple):
+    """Values that depend on each other, as those of an invertible matrix do."""
+
+    name: str
+    make: Callable[[str, Shape], Array]
+    # How many dimensions, counted from the last, one whole takes up.
+    dims: int = 2
+    # Makes a direction one in which the values can move and keep their structure.
+    project: Callable[[Array], Array] | None = None
+
+
+class Indices(NamedTuple):
+    """Integers below `size`. Along the `axes`, or everywhere, they differ while they can."""
+
+    size: int
+    axes: Shape | None = None
+    may_be_negative: bool = False
+    may_be_int32: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Operand:
-    """A tensor argument. Without a `dtype` it has the floating-point type of the case."""
+    """A tensor argument. Without a `dtype` it has the type of the case."""
 
     shape: Shape
     domain: Domain = REAL
     dtype: str | None = None
+    structure: Structure | None = None
+    indices: Indices | None = None
+    # Whether the call has a gradient for it that means anything.
+    may_be_tracked: bool = True
 
 
 @dataclass(frozen=True)
@@ -31,32 +61,50 @@ class Call:
     only_operator: bool = False
     # Whether PyTorch has an `out=` overload for these arguments, given that the operator has one.
     takes_out: bool = True
+    # What is compared instead of the results: always, or if an index was chosen among ties.
+    reading: str = ""
+    reading_at_ties: str = ""
+    is_random: bool = False
+    # In how many choices it differs from the operator's first call.
+    departures: int = 1
 
-    @property
+    @cached_property
     def operands(self) -> list[Operand]:
         arguments = leaves_of([*self.args, *self.kwargs.values()])
         return [each for each in arguments if isinstance(each, Operand)]
 
-    @property
+    @cached_property
     def label(self) -> str:
         named = [f"{name}={_label(value)}" for name, value in self.kwargs.items()]
         return ",".join([*map(_label, self.args), *named])
 
-    def with_operands(self, refs: Sequence[Ref]) -> tuple[list[Any], dict[str, Any]]:
-        remaining = iter(refs)
+    def but(self, **changes: Any) -> Call:
+        return replace(self, **changes)
+
+    def with_operands(self, replacements: Sequence[Any]) -> Call:
+        remaining = iter(replacements)
 
         def fill(argument: Any) -> Any:
-            if isinstance(argument, list):
-                return [fill(each) for each in argument]
             return next(remaining) if isinstance(argument, Operand) else argument
 
-        return fill(list(self.args)), {name: fill(each) for name, each in self.kwargs.items()}
+        args = with_leaves(self.args, fill)
+        kwargs = {name: with_leaves(each, fill) for name, each in self.kwargs.items()}
+        return self.but(args=args, kwargs=kwargs)
+
+    def by_name(self, operator: Declaration) -> dict[str, Any]:
+        """The arguments by the names of their parameters, with the defaults."""
+        if operator.definition is None:
+            return {}
+        parameters = inspect.signature(operator.definition).parameters
+        defaults = {name: each.default for name, each in parameters.items()}
+        return defaults | dict(zip(parameters, self.args, strict=False)) | self.kwargs
 
 
 def _label(argument: Any) -> str:
     """Without square brackets, so that an id can be given to `--case` as it is."""
     if isinstance(argument, Operand):
-        return f"{argument.dtype or 't'}{'x'.join(map(str, argument.shape))}"
+        kind = argument.structure.name if argument.structure else "i" if argument.indices else None
+        return f"{kind or argument.dtype or 't'}{'x'.join(map(str, argument.shape))}"
     if isinstance(argument, list | tuple):
         return f"({','.join(map(_label, argument))})"
     if isinstance(argument, Constant):
@@ -64,12 +112,24 @@ def _label(argument: Any) -> str:
     return argument if isinstance(argument, str) else spell(argument)
 
 
+# The choice to leave an argument out.
+DEFAULT: Any = object()
+
+
 def call(*args: Any, **kwargs: Any) -> Call:
-    return Call(args, kwargs)
+    return Call(args, {name: each for name, each in kwargs.items() if each is not DEFAULT})
 
 
 def tensor(*shape: int) -> Operand:
     return Operand(shape)
+
+
+def mask(*shape: int) -> Operand:
+    return Operand(shape, dtype="bool")
+
+
+def indices(shape: Shape, size: int, **traits: Any) -> Operand:
+    return Operand(shape, dtype="int64", indices=Indices(size, **traits))
 
 
 def dims_of(shape: Shape) -> range:
@@ -78,15 +138,53 @@ def dims_of(shape: Shape) -> range:
     return range(-rank, rank)
 
 
-Description = Callable[[], Iterable[Call]]
+def pairs(make: Callable[..., Call | None], **axes: Sequence[Any]) -> Iterator[Call]:
+    """Calls in which every two choices meet. The first choice on each axis is the plain one.
 
-# The first call of a description is the one on which the shared axes meet each other.
+    `make` gives `None` for choices that do not fit together.
+    """
+    plain = {axis: choices[0] for axis, choices in axes.items()}
+    for count in range(3):
+        for chosen in itertools.combinations(axes, count):
+            for choices in itertools.product(*(axes[axis][1:] for axis in chosen)):
+                if made := make(**plain | dict(zip(chosen, choices, strict=True))):
+                    yield made.but(departures=count)
+
+
+def over_shapes(shapes: Sequence[Shape], /, **options: Sequence[Any]) -> Iterator[Call]:
+    """`pairs` for one tensor and options that are given by keyword."""
+    return pairs(lambda shape, **chosen: call(Operand(shape), **chosen), shape=shapes, **options)
+
+
+@dataclass(frozen=True)
+class Description:
+    make_calls: Callable[[], Iterable[Call]]
+    # The kinds of `edges` for which the operator is defined and could go wrong.
+    values: Sequence[str]
+    # Which of int64 and bool it takes in place of floating-point operands.
+    takes: Sequence[str]
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """The first is the plain one."""
+        distinct: dict[str, Call] = {}
+        for each in self.make_calls():
+            distinct.setdefault(each.label, each.but(departures=max(each.departures, 1)))
+        first, *others = distinct.values()
+        return [first.but(departures=0), *others]
+
+
 DESCRIPTIONS: dict[str, Description] = {}
+INTEGERS, EXACT = ("int64",), ("int64", "bool")
 
 
-def describes(*operators: str) -> Callable[[Description], Description]:
-    def decorate(description: Description) -> Description:
-        DESCRIPTIONS.update(dict.fromkeys(operators, description))
-        return description
+def describes(
+    operators: str, values: Sequence[str] = EVERY_KIND, takes: Sequence[str] = ()
+) -> Callable[[Callable[[], Iterable[Call]]], Callable[[], Iterable[Call]]]:
+    def decorate(make_calls: Callable[[], Iterable[Call]]) -> Callable[[], Iterable[Call]]:
+        DESCRIPTIONS.update(
+            dict.fromkeys(operators.split(), Description(make_calls, values, takes))
+        )
+        return make_calls
 
     return decorate

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
 from refgrad.geometry import Shape
 
-from ..values import INSIDE_UNIT, NONZERO, POSITIVE, REAL, Domain
-from .description import Call, Operand, call, describes
+from ..edges import FINITE, MOVED
+from ..values import INSIDE_UNIT, MODERATE, NONZERO, NOT_NEGATIVE, POSITIVE, REAL, Domain
+from .description import EXACT, INTEGERS, Call, Operand, call, describes
 
 MATRIX = (2, 3)
 # The last is longer than any vector register, and no multiple of one.
-_SHAPES: list[Shape] = [MATRIX, (), (1,), (0, 3), (2, 1, 3), (131,)]
+_SHAPES: list[Shape] = [MATRIX, (), (1,), (0, 3), (2, 3, 1, 2), (131,)]
 _BROADCASTS: list[tuple[Shape, Shape]] = [
     (MATRIX, (3,)),
     (MATRIX, ()),
@@ -45,18 +47,21 @@ def _number_first(number: float, domain: Domain) -> Call:
     return Call((number, Operand(MATRIX, domain)), only_operator=True)
 
 
-_UNARY = {
-    REAL: "abs atan ceil cos cosh erf exp floor frac neg sigmoid sign sin sinh tanh trunc",
-    NONZERO: "reciprocal",
-    POSITIVE: "lgamma log rsqrt sqrt",
-    INSIDE_UNIT: "acos asin erfinv",
-    Domain(-0.75, 3): "log1p",
-    Domain(-1.25, 1.25): "tan",
-}
-for _domain, _names in _UNARY.items():
-    describes(*_names.split())(partial(_tensors, _domain))
+_UNARY = [
+    (REAL, EXACT, "atan cos cosh erf exp sigmoid sign sin sinh tanh"),
+    (REAL, INTEGERS, "abs ceil floor neg trunc"),
+    (REAL, (), "frac"),
+    (NONZERO, INTEGERS, "reciprocal"),
+    (POSITIVE, INTEGERS, "lgamma"),
+    (NOT_NEGATIVE, INTEGERS, "log rsqrt sqrt"),
+    (INSIDE_UNIT, INTEGERS, "acos asin erfinv"),
+    (Domain(-0.75, 3, limits=(-1, math.inf), closed=True), INTEGERS, "log1p"),
+    (Domain(-1.25, 1.25), INTEGERS, "tan"),
+]
+for _domain, _takes, _names in _UNARY:
+    describes(_names, takes=_takes)(partial(_tensors, _domain))
 
-describes("atan2", "maximum", "minimum")(partial(_tensors, REAL, REAL))
+describes("atan2 maximum minimum", takes=EXACT)(partial(_tensors, REAL, REAL))
 
 
 @describes("round")
@@ -66,34 +71,34 @@ def _round() -> Iterator[Call]:
         yield call(Operand(MATRIX, Domain(-20, 20)), decimals=decimals)
 
 
-@describes("mul", "eq", "ne", "lt", "le", "gt", "ge")
+@describes("mul eq ne lt le gt ge", takes=EXACT)
 def _two_reals() -> Iterator[Call]:
     yield from _tensors(REAL, REAL)
     yield from _with_number(REAL, 1.5, 0, -2)
     yield _number_first(1.5, REAL)
 
 
-@describes("add", "sub")
+@describes("add sub", takes=INTEGERS)
 def _add() -> Iterator[Call]:
     yield from _two_reals()
-    for alpha in (-2.5, 0):
+    for alpha in (-2.5, 0, 1000):
         yield call(*_matrices(REAL, REAL), alpha=alpha)
     yield call(Operand(MATRIX), 1.5, alpha=2)
 
 
-@describes("fmod")
+@describes("fmod", takes=INTEGERS)
 def _quotient() -> Iterator[Call]:
     yield from _tensors(REAL, NONZERO)
     yield from _with_number(REAL, 1.5, -2)
 
 
-@describes("remainder")
+@describes("remainder", takes=INTEGERS)
 def _remainder() -> Iterator[Call]:
     yield from _quotient()
     yield _number_first(1.5, NONZERO)
 
 
-@describes("div")
+@describes("div", takes=INTEGERS)
 def _div() -> Iterator[Call]:
     yield from _remainder()
     for mode in ("floor", "trunc"):
@@ -101,34 +106,34 @@ def _div() -> Iterator[Call]:
         yield call(Operand(MATRIX), -1.5, rounding_mode=mode)
 
 
-@describes("pow")
+@describes("pow", takes=INTEGERS)
 def _pow() -> Iterator[Call]:
-    yield from _tensors(POSITIVE, REAL)
+    yield from _tensors(NOT_NEGATIVE, MODERATE)
     yield from _with_number(REAL, 0, 1, 2, 3)
     yield from _with_number(NONZERO, -1, -2)
     yield from _with_number(POSITIVE, 0.5, -0.5, 1.7)
-    yield call(2.5, Operand(MATRIX))
-    yield _number_first(1.5, REAL)
+    yield call(2.5, Operand(MATRIX, MODERATE))
+    yield _number_first(1.5, MODERATE)
 
 
 def _scaled_product(last: Domain) -> Iterator[Call]:
     yield from _tensors(REAL, REAL, last)
-    for value in (-2.5, 0):
+    for value in (-2.5, 0, 1000):
         yield call(*_matrices(REAL, REAL, last), value=value)
 
 
-describes("addcmul")(partial(_scaled_product, REAL))
+describes("addcmul", takes=INTEGERS)(partial(_scaled_product, REAL))
 describes("addcdiv")(partial(_scaled_product, NONZERO))
 
 
-@describes("lerp")
+@describes("lerp", (*FINITE, "nan"))
 def _lerp() -> Iterator[Call]:
     yield from _tensors(REAL, REAL, REAL)
     for weight in (0.3, 0, 1, -1.5):
         yield call(*_matrices(REAL, REAL), weight)
 
 
-@describes("clamp")
+@describes("clamp", takes=INTEGERS)
 def _clamp() -> Iterator[Call]:
     yield from _tensors(REAL, Domain(-2, 0.5), Domain(-0.5, 2))
     for bound in ("min", "max"):
@@ -138,7 +143,7 @@ def _clamp() -> Iterator[Call]:
         yield call(Operand(MATRIX), low, high)
 
 
-@describes("where")
+@describes("where", MOVED, EXACT)
 def _where() -> Iterator[Call]:
     for each in _tensors(REAL, REAL, REAL):
         condition, *choices = each.operands

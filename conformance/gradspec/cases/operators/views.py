@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from numpy import s_
@@ -11,18 +12,21 @@ from numpy import s_
 from refgrad.geometry import Shape
 
 from ...program import GETITEM, SETITEM
-from .description import Call, Operand, call, describes, dims_of, tensor
+from ..edges import ARITHMETIC, NOT_FINITE
+from .description import EXACT, INTEGERS, Call, Operand, call, describes, dims_of, tensor
 
 WIDE, SQUARE, CUBOID, EMPTY = (3, 4), (3, 3), (2, 3, 4), (0, 3)
 
+view = partial(describes, values=NOT_FINITE, takes=EXACT)
 
-@describes("detach", "t")
+
+@view("detach t")
 def _whole() -> Iterator[Call]:
     for shape in [WIDE, SQUARE, (3, 1), (4,), (), EMPTY]:
         yield call(Operand(shape))
 
 
-@describes("transpose")
+@view("transpose")
 def _transpose() -> Iterator[Call]:
     yield call(Operand(WIDE), 0, 1)
     yield call(Operand(SQUARE), 1, 0)
@@ -31,7 +35,7 @@ def _transpose() -> Iterator[Call]:
     yield from (call(tensor(), 0, -1), call(tensor(4), 0, 0), call(Operand(EMPTY), 0, 1))
 
 
-@describes("permute")
+@view("permute")
 def _permute() -> Iterator[Call]:
     yield call(Operand(CUBOID), (-1, 0, -2))
     for order in itertools.permutations(range(3)):
@@ -39,7 +43,7 @@ def _permute() -> Iterator[Call]:
     yield from (call(tensor(2, 2, 2), (1, 2, 0)), call(tensor(), ()), call(Operand(EMPTY), (1, 0)))
 
 
-@describes("movedim")
+@view("movedim")
 def _movedim() -> Iterator[Call]:
     moves = [(0, 2), (2, 0), (-1, 1), (1, 1), ((0, 1), (2, 0)), ((-1, 0), (0, 1))]
     for source, destination in moves:
@@ -47,7 +51,7 @@ def _movedim() -> Iterator[Call]:
     yield from (call(tensor(2, 2, 2), 0, -1), call(tensor(), 0, 0), call(Operand(EMPTY), 0, 1))
 
 
-@describes("squeeze")
+@view("squeeze")
 def _squeeze() -> Iterator[Call]:
     for shape in [(2, 1, 3), (1, 3, 1), (1,), (), (1, 0)]:
         yield call(Operand(shape))
@@ -56,7 +60,7 @@ def _squeeze() -> Iterator[Call]:
     yield call(tensor(), 0)
 
 
-@describes("unsqueeze")
+@view("unsqueeze")
 def _unsqueeze() -> Iterator[Call]:
     for shape in [WIDE, ()]:
         for dim in dims_of((*shape, 1)):
@@ -76,23 +80,24 @@ _EXPANSIONS: list[tuple[Shape, Shape]] = [
 ]
 
 
-@describes("expand")
+@view("expand")
 def _expand() -> Iterator[Call]:
     for shape, size in _EXPANSIONS:
         yield call(Operand(shape), size)
     yield call(tensor(3, 1), -1, 2)
 
 
-@describes("expand_as")
+@view("expand_as")
 def _expand_as() -> Iterator[Call]:
     for shape, size in _EXPANSIONS:
         yield call(Operand(shape), Operand(size))
 
 
-@describes("sum_to_size")
+@describes("sum_to_size", ARITHMETIC, INTEGERS)
 def _sum_to_size() -> Iterator[Call]:
     for size, shape in _EXPANSIONS:
         yield call(Operand(shape), size)
+    yield call(tensor(3, 131), (1, 131))
 
 
 _REGROUPINGS: list[tuple[Shape, Shape]] = [
@@ -109,25 +114,25 @@ _REGROUPINGS: list[tuple[Shape, Shape]] = [
 ]
 
 
-@describes("reshape")
+@view("reshape")
 def _reshape() -> Iterator[Call]:
     for shape, size in [*_REGROUPINGS, (WIDE, (-1,)), (CUBOID, (4, -1))]:
         yield call(Operand(shape), size)
 
 
-@describes("view")
+@view("view")
 def _view() -> Iterator[Call]:
     yield from _reshape()
     yield call(Operand(WIDE), 2, -1)
 
 
-@describes("view_as")
+@view("view_as")
 def _view_as() -> Iterator[Call]:
     for shape, size in _REGROUPINGS:
         yield call(Operand(shape), Operand(size))
 
 
-@describes("flatten")
+@view("flatten")
 def _flatten() -> Iterator[Call]:
     for shape in [WIDE, CUBOID, (4,), (), EMPTY]:
         yield call(Operand(shape))
@@ -135,14 +140,14 @@ def _flatten() -> Iterator[Call]:
         yield call(Operand(CUBOID), *span)
 
 
-@describes("unflatten")
+@view("unflatten")
 def _unflatten() -> Iterator[Call]:
     for dim, sizes in [(1, (2, 2)), (-1, (-1, 2)), (0, (1, 3)), (-2, (3, 1)), (1, (4,))]:
         yield call(Operand(WIDE), dim, sizes)
     yield from (call(tensor(6), 0, (2, 3)), call(Operand(EMPTY), 1, (3, 1)))
 
 
-@describes("narrow")
+@view("narrow")
 def _narrow() -> Iterator[Call]:
     for dim in (1, 0, -1):
         for start, length in [(1, 2), (0, 1), (2, 1), (-2, 2), (0, 3), (3, 0)]:
@@ -151,14 +156,14 @@ def _narrow() -> Iterator[Call]:
     yield call(Operand(EMPTY), 1, 1, 2)
 
 
-@describes("select")
+@view("select")
 def _select() -> Iterator[Call]:
     for dim, index in itertools.product(dims_of(WIDE), (1, 0, -1)):
         yield call(Operand(WIDE), dim, index)
     yield from (call(Operand(CUBOID), 1, 2), call(tensor(4), 0, 2), call(Operand(EMPTY), 1, 1))
 
 
-@describes("diagonal")
+@view("diagonal")
 def _diagonal() -> Iterator[Call]:
     yield call(Operand(WIDE))
     for shape, offset in itertools.product([SQUARE, WIDE, WIDE[::-1]], (0, 1, -1, 5)):
@@ -168,7 +173,7 @@ def _diagonal() -> Iterator[Call]:
     yield call(Operand(EMPTY))
 
 
-@describes("unfold")
+@view("unfold")
 def _unfold() -> Iterator[Call]:
     # Windows that touch, overlap, leave gaps, leave a rest, and are empty.
     for dim in (1, -2):
@@ -177,7 +182,7 @@ def _unfold() -> Iterator[Call]:
     yield from (call(tensor(7), 0, 2, 3), call(tensor(), 0, 1, 1), call(Operand(EMPTY), 1, 2, 1))
 
 
-@describes("as_strided")
+@view("as_strided")
 def _as_strided() -> Iterator[Call]:
     geometries: list[tuple[Any, ...]] = [
         ((2, 2), (2, 0)),
@@ -194,27 +199,27 @@ def _as_strided() -> Iterator[Call]:
         yield call(Operand(WIDE), *geometry)
 
 
-@describes("split_with_sizes")
+@view("split_with_sizes")
 def _split_with_sizes() -> Iterator[Call]:
     for sizes, dim in [((1, 3), 1), ((2, 1), 0), ((2, 0, 2), -1), ((3,), -2)]:
         yield call(Operand(WIDE), sizes, dim)
     yield from (call(tensor(4), (1, 1, 2)), call(Operand(EMPTY), (1, 2), 1))
 
 
-@describes("chunk")
+@view("chunk")
 def _chunk() -> Iterator[Call]:
     for count, dim in itertools.product((2, 1, 3, 5), (1, -2)):
         yield call(Operand(WIDE), count, dim)
     yield from (call(tensor(5), 2), call(Operand(EMPTY), 2))
 
 
-@describes("split")
+@view("split")
 def _split() -> Iterator[Call]:
     yield from _chunk()
     yield from _split_with_sizes()
 
 
-@describes("unbind")
+@view("unbind")
 def _unbind() -> Iterator[Call]:
     for dim in dims_of(WIDE):
         yield call(Operand(WIDE), dim)
@@ -238,14 +243,14 @@ _INDICES: list[tuple[Any, Shape]] = [
 ]
 
 
-@describes(GETITEM)
+@view(GETITEM)
 def _getitem() -> Iterator[Call]:
     for index, _ in _INDICES:
         yield call(Operand(WIDE), index)
     yield from (call(tensor(), None), call(tensor(), ()), call(Operand(CUBOID), s_[1, ..., 2]))
 
 
-@describes(SETITEM)
+@view(SETITEM)
 def _setitem() -> Iterator[Call]:
     for index, shape in _INDICES:
         yield call(Operand(WIDE), index, Operand(shape))

@@ -1,0 +1,104 @@
+"""Calls of the matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from refgrad.geometry import Shape
+
+from ..edges import ARITHMETIC, NOT_FINITE
+from .description import DEFAULT, INTEGERS, Call, Operand, call, describes, pairs, tensor
+
+# Libraries use plain loops for products with fewer than some hundred terms.
+_SIDES = [(2, 3, 4), (3, 3, 3), (1, 3, 1), (3, 1, 2), (2, 0, 3), (0, 2, 3), (9, 17, 11)]
+_LENGTHS = [(2, 3), (3, 3), (1, 1), (0, 3), (2, 0), (9, 17)]
+
+# The shapes of the two factors and of their product.
+Product = tuple[Shape, Shape, Shape]
+_MM: list[Product] = [((m, k), (k, n), (m, n)) for m, k, n in _SIDES]
+_BMM: list[Product] = [
+    ((batch, *left), (batch, *right), (batch, *result))
+    for batch, products in [(2, _MM), (1, _MM[:1]), (0, _MM[:1])]
+    for left, right, result in products
+]
+_MV: list[Product] = [((m, k), (k,), (m,)) for m, k in _LENGTHS]
+_OUTER: list[Product] = [((m,), (n,), (m, n)) for m, n in _LENGTHS]
+
+product = partial(describes, values=(*ARITHMETIC, *NOT_FINITE), takes=INTEGERS)
+
+
+def _factors(products: Sequence[Product]) -> Callable[[], Iterator[Call]]:
+    return lambda: (call(Operand(left), Operand(right)) for left, right, _ in products)
+
+
+product("mm")(_factors(_MM))
+product("bmm")(_factors(_BMM))
+product("mv")(_factors(_MV))
+product("outer")(_factors(_OUTER))
+product("dot")(_factors([((size,), (size,), ()) for size in (3, 1, 0, 131)]))
+
+
+@product("matmul")
+def _matmul() -> Iterator[Call]:
+    yield from _factors([*_MM, _BMM[0], _MV[0]])()
+    shapes: list[tuple[Shape, Shape]] = [
+        ((3,), (3,)),
+        ((3,), (3, 2)),
+        ((3,), (2, 3, 4)),
+        ((2, 3, 4), (4,)),
+        ((2, 3, 4), (4, 2)),
+        ((2, 3), (2, 3, 4)),
+        ((2, 1, 2, 3), (2, 3, 2)),
+        ((0, 2, 3), (3, 2)),
+    ]
+    for left, right in shapes:
+        yield call(Operand(left), Operand(right))
+
+
+def _blended(products: Sequence[Product]) -> Iterator[Call]:
+    def make(shapes: Product, added: Callable[[Shape], Shape], **factors: Any) -> Call:
+        left, right, result = shapes
+        return call(Operand(added(result)), Operand(left), Operand(right), **factors)
+
+    broadcasts: list[Callable[[Shape], Shape]] = [
+        lambda shape: shape,
+        lambda shape: shape[-1:],
+        lambda shape: (*shape[:-1], 1),
+        lambda shape: (),
+    ]
+    betas, alphas = [DEFAULT, 0, -2.5, 100], [DEFAULT, 0, -2, 100]
+    return pairs(make, shapes=products, added=broadcasts, beta=betas, alpha=alphas)
+
+
+product("addmm")(partial(_blended, _MM))
+product("addmv")(partial(_blended, _MV))
+product("addr")(partial(_blended, _OUTER))
+product("baddbmm")(partial(_blended, _BMM))
+product("addbmm")(partial(_blended, [(left, right, each[1:]) for left, right, each in _BMM]))
+
+
+@product("linalg.cross")
+def _cross() -> Iterator[Call]:
+    for shape in [(2, 3), (3,), (3, 3), (0, 3), (43, 3)]:
+        yield call(Operand(shape), Operand(shape))
+    for dim in (0, 1, -2, -3):
+        yield call(tensor(3, 3, 2), tensor(3, 3, 2), dim=dim)
+    yield call(tensor(2, 1, 3), tensor(1, 2, 3))
+
+
+@product("linear")
+def _linear() -> Iterator[Call]:
+    def make(batch: Shape, features: Shape, bias: Callable[[int], Shape] | None) -> Call:
+        outputs, inputs = features
+        operands = [tensor(*batch, inputs), tensor(outputs, inputs)]
+        return call(*operands, *([Operand(bias(outputs))] if bias else []))
+
+    yield from pairs(
+        make,
+        batch=[(2,), (), (3,), (2, 2), (0,), (2, 1, 2)],
+        features=[(4, 3), (3, 3), (1, 1), (2, 0), (0, 2), (11, 17)],
+        bias=[lambda outputs: (outputs,), None, lambda outputs: ()],
+    )
+    yield call(tensor(2, 3), tensor(3))

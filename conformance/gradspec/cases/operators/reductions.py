@@ -1,0 +1,164 @@
+"""Calls of the reductions, and of the operators that choose elements by rank."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from refgrad.geometry import Shape
+
+from ...program import Constant
+from ..edges import ARITHMETIC, FINITE, NOT_FINITE, ZEROS
+from ..values import Domain
+from .description import (
+    DEFAULT,
+    EXACT,
+    INTEGERS,
+    Call,
+    Operand,
+    call,
+    describes,
+    dims_of,
+    over_shapes,
+    pairs,
+    tensor,
+)
+from .matrices import GENERAL
+
+CUBOID = (2, 3, 4)
+_SHAPES: list[Shape] = [CUBOID, (), (1,), (3, 3), (3, 1), (0, 3), (3, 0), (2, 131), (2, 3, 2, 2)]
+_DIMS = [-1, *dims_of(CUBOID)]
+_SEVERAL = [(0, 2), (-1, 0), None]
+_KEEPDIM = [DEFAULT, True]
+_DTYPES = [DEFAULT, Constant("float64")]
+_SUMMED = (*ARITHMETIC, *NOT_FINITE)
+
+
+def _along(
+    dims: Sequence[Any] = _DIMS, shapes: Sequence[Shape] = _SHAPES, **options: Sequence[Any]
+) -> Iterator[Call]:
+    """Every shape with every dimension that it has."""
+    for each in over_shapes(shapes, dim=dims, **options):
+        named, rank = each.kwargs.get("dim") or 0, max(len(each.operands[0].shape), 1)
+        named = named if isinstance(named, tuple) else (named,)
+        if len(named) <= rank and all(-rank <= dim < rank for dim in named):
+            yield each
+    yield call(tensor(131, 2), dim=0)  # Across rows is another code path than along them.
+
+
+def _whole(*, takes_out: bool = True, shapes: Sequence[Shape] = _SHAPES) -> Iterator[Call]:
+    return (Call((Operand(shape),), takes_out=takes_out) for shape in shapes)
+
+
+def _totals() -> Iterator[Call]:
+    yield from _along([*_DIMS, *_SEVERAL], keepdim=_KEEPDIM, dtype=_DTYPES)
+    yield from _whole(takes_out=False)
+
+
+describes("sum", _SUMMED, EXACT)(_totals)
+describes("mean", _SUMMED)(_totals)
+describes("cumsum", _SUMMED, INTEGERS)(partial(_along, dtype=_DTYPES))
+describes("amax amin", takes=EXACT)(
+    partial(_along, [*_DIMS, *_SEVERAL[:2], DEFAULT], keepdim=_KEEPDIM)
+)
+describes("max.all min.all", takes=EXACT)(_whole)
+describes("median.all", takes=INTEGERS)(_whole)
+
+
+@describes("prod", (*ZEROS, "ties", "tiny", "large", *NOT_FINITE), INTEGERS)
+def _prod() -> Iterator[Call]:
+    # The product of many factors stays in range only if they are near 1.
+    near_one = Domain(0.75, 1.3)
+    for each in [*_along(keepdim=_KEEPDIM, dtype=_DTYPES), *_whole(takes_out=False)]:
+        shape = each.operands[0].shape
+        yield each.with_operands([Operand(shape, near_one)]) if math.prod(shape) > 24 else each
+
+
+@describes("trace", _SUMMED, INTEGERS)
+def _trace() -> Iterator[Call]:
+    yield from over_shapes([(3, 3), (2, 4), (4, 2), (1, 1), (0, 3), (11, 13)])
+
+
+_POWERS = [DEFAULT, 1, 2, 3, 0, 0.5, -1, math.inf, -math.inf]
+
+
+@describes("norm")
+def _norm() -> Iterator[Call]:
+    for each in _along([DEFAULT, *_DIMS, (0, 2)], p=_POWERS, keepdim=_KEEPDIM, dtype=_DTYPES):
+        # These have no value for no elements.
+        if 0 not in each.operands[0].shape or each.kwargs.get("p", 0) in (0, 0.5, 1, 2, 3):
+            yield each
+    yield call(Operand((3, 2), structure=GENERAL), p="nuc")
+    yield call(Operand((2, 2, 3), structure=GENERAL), p="nuc", dim=(1, 2), keepdim=True)
+
+
+@describes("dist")
+def _dist() -> Iterator[Call]:
+    shapes = [((2, 3), (2, 3)), ((2, 1), (3,)), ((), ()), ((1,), (1,)), ((131,), (131,))]
+    yield from pairs(lambda both, p: call(*map(Operand, both), p=p), both=shapes, p=_POWERS)
+    yield call(tensor(0, 3), tensor(3))
+
+
+@describes("histc", FINITE)
+def _histc() -> Iterator[Call]:
+    def make(shape: Shape, bins: int, ends: tuple[Any, Any]) -> Call:
+        return call(Operand(shape), bins=bins, min=ends[0], max=ends[1])
+
+    ends = [(-2, 2), (0, 4), (-64, 64), (DEFAULT, DEFAULT)]
+    yield from pairs(make, shape=_SHAPES, bins=[4, 1, 8, 128], ends=ends)
+
+
+def _by_index(calls: Callable[[], Iterator[Call]], *, keeps_dim: bool = False) -> Iterator[Call]:
+    """Among equal elements any index is right, if the value and the gradient agree with it."""
+    for each in calls():
+        dim = each.kwargs.get("dim", -1)
+        kept = keeps_dim or each.kwargs.get("keepdim") or not each.operands[0].shape
+        widen = "clone()" if kept else f"unsqueeze({dim})"
+        # The order of `topk(sorted=False)` is undefined.
+        unsorted = each.kwargs.get("sorted") is False
+        in_order = f"sort({dim}).values" if unsorted else "clone()"
+        # Multiplying by 1 turns booleans into numbers.
+        reading = f"""
+            _indices = indices.{widen}
+            found = values.detach().{in_order}
+            residual = 1 * values.{widen} - 1 * x.gather({dim}, _indices)
+            distinct = torch.zeros_like(x).scatter({dim}, _indices, 1).sum({dim})
+        """
+        yield each.but(reading=reading) if unsorted else each.but(reading_at_ties=reading)
+
+
+describes("max min", takes=EXACT)(partial(_by_index, partial(_along, keepdim=_KEEPDIM)))
+describes("median", takes=INTEGERS)(partial(_by_index, partial(_along, keepdim=_KEEPDIM)))
+describes("mode", (*FINITE, "infinite"), INTEGERS)(
+    partial(_by_index, partial(_along, [DEFAULT, *_DIMS], keepdim=_KEEPDIM))
+)
+
+
+@describes("kthvalue", takes=INTEGERS)
+def _kthvalue() -> Iterator[Call]:
+    def calls() -> Iterator[Call]:
+        for each in _along([DEFAULT, *_DIMS], k=[2, 1, 4], keepdim=_KEEPDIM):
+            yield each.but(kwargs={"k": 2} | each.kwargs)
+        yield from (call(Operand(shape), k=1) for shape in [(), (1,), (3, 1)])
+
+    return _by_index(calls)
+
+
+@describes("sort", takes=EXACT)
+def _sort() -> Iterator[Call]:
+    flags = [DEFAULT, True]
+    calls = partial(_along, [DEFAULT, *_DIMS], descending=flags, stable=flags)
+    return _by_index(calls, keeps_dim=True)
+
+
+@describes("topk", takes=INTEGERS)
+def _topk() -> Iterator[Call]:
+    def calls() -> Iterator[Call]:
+        flags = [DEFAULT, False]
+        for each in _along([DEFAULT, *_DIMS], k=[2, 0, 1, 4], largest=flags, sorted=flags):
+            yield each.but(kwargs={"k": 2} | each.kwargs)
+        yield from (call(Operand(shape), k=1) for shape in [(), (1,), (3, 1)])
+
+    return _by_index(calls, keeps_dim=True)

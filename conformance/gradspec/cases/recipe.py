@@ -1,0 +1,213 @@
+"""Turns one call, and its departures from the plain case, into the steps of a program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from refgrad.dtypes import Array
+from refgrad.registry import FUNCTIONAL, Declaration, Forms
+from refgrad.tensors import Tensor
+
+from ..program import ARITHMETIC, SYMBOLS, Constant, Form, Ref, Step, leaves_of
+from . import edges, reading
+from .builder import Builder, Refused, require
+from .layouts import lay_out
+from .operand_values import values_of
+from .operators.description import Call, Operand
+
+OPERAND_NAMES = "xyzuv"
+REFUSED_FORMS = ("inplace-on-leaf", "out-tracked")
+_WRITES = {"inplace": Form.INPLACE, "augmented": Form.AUGMENTED, "flag": Form.FUNCTION}
+
+
+def forms_of(operator: Declaration) -> list[str]:
+    """The first is the plain one."""
+    in_place = Forms.INPLACE in operator.forms
+    offered = {
+        "function": Forms.FUNCTION in operator.forms,
+        "method": Forms.METHOD in operator.forms,
+        "operator": operator.name in SYMBOLS,
+        "inplace": in_place,
+        "augmented": operator.name in ARITHMETIC,
+        "flag": in_place and operator.module == FUNCTIONAL,
+        "inplace-on-leaf": in_place,
+        **dict.fromkeys(
+            ["out", "out-empty", "out-strided", "out-tracked"], Forms.OUT in operator.forms
+        ),
+    }
+    return [form for form, exists in offered.items() if exists]
+
+
+class Recipe:
+    def __init__(self, operator: Declaration, call: Call, choices: Mapping[str, str]) -> None:
+        self.operator, self.call, self.choices = operator, call, choices
+
+    def write(self, builder: Builder) -> list[str]:
+        choices, call = self.choices, self.call
+        plain = "operator" if call.only_operator else forms_of(self.operator)[0]
+        self.form = choices.get("form", plain)
+        self._check_choices()
+        builder.expand_cotangents = "cotangent" in choices
+        builder.takes_second_gradients = choices.get("values") not in edges.MAGNITUDES
+        if call.is_random:
+            builder.prepare(Step("manual_seed", Form.FUNCTION, (0,)))
+        given = call.with_operands(self._add_operands(builder))
+        is_write = self.form in (*_WRITES, "inplace-on-leaf")
+        try:
+            results = (self._add_write if is_write else self._add_call)(builder, given)
+        except Refused as refusal:
+            # Dtypes that cannot be combined are one mistake, whatever else the case varies.
+            if choices.get("dtype", "").startswith("mixed") and refusal.rule == "OP-6":
+                require(len(choices) + call.departures == 1)
+            raise
+        require("invalid" not in choices)  # The reference has accepted the call.
+        outputs = self._add_reading(builder, results, given.args[0] if is_write else None)
+        if overwritten := choices.get("overwrite"):
+            require(results)
+            for name in results if overwritten == "result" else [overwritten]:
+                # Zero is a valid index, and so is safe if a backend wrongly reads it later.
+                value = 0.375 if builder[name].is_floating_point() else 0
+                builder.afterwards(Step("fill_", Form.INPLACE, (Ref(name), value), no_grad=True))
+        if builder.expand_cotangents:
+            require(any(builder[name].requires_grad for name in outputs))
+        return outputs
+
+    def _check_choices(self) -> None:
+        choices, call, form = self.choices, self.call, self.form
+        if form in ("operator", "augmented"):
+            require(not call.kwargs)
+        if form.startswith("out"):
+            require(call.takes_out)
+        if form in _WRITES:
+            require(choices.get("overwrite") != "x")
+        if form != "function" and form != "operator" and not form.startswith("out"):
+            require(isinstance(call.args[call.receiver], Operand))
+        if form in (*_WRITES, "inplace-on-leaf") and choices.get("same", "").startswith("x"):
+            require(self.operator.family in ("elementwise", "compare", "fill"))  # UNDEF-2
+        if call.only_operator:
+            require("form" not in choices)
+        if self._has_only_constants:
+            require("tracked" not in choices)
+        if choices.get("dtype") in ("int64", "bool", "mixed-int"):
+            self._check_exact_dtype()
+
+    def _check_exact_dtype(self) -> None:
+        """A number may promote an integer operand, but an option has to fit its type."""
+        call, promotes = self.call, self.operator.family in ("elementwise", "compare")
+        options = [*call.kwargs.values(), *([] if promotes else call.args)]
+        require(not any(isinstance(each, float) for each in options))
+        if self.choices["dtype"] == "bool" and self.operator.family in ("elementwise", "blas"):
+            require(not call.kwargs and len(call.args) == len(call.operands))
+
+    @property
+    def _has_only_constants(self) -> bool:
+        unrecorded_out = self.form.startswith("out") and self.form != "out-tracked"
+        return unrecorded_out or self.choices.get("values") in edges.NOT_FINITE  # UNDEF-5
+
+    def _add_operands(self, builder: Builder) -> list[Ref]:
+        operands = dict(zip(OPERAND_NAMES, self.call.operands, strict=False))
+        same = self.choices.get("same", "")
+        kept, dropped = same[:1], same[1:]
+        if same:
+            require(not operands[kept].structure and not operands[dropped].structure)
+            require(dropped not in (*self.choices, *self.choices.values()))
+            domain = operands[kept].domain & operands.pop(dropped).domain
+            operands[kept] = replace(operands[kept], domain=domain)
+        arguments = self.call.by_name(self.operator)
+        numbers = [each for each in leaves_of(arguments.values()) if type(each) in (int, float)]
+        arrays = values_of(list(operands.values()), builder.seed, self.choices, numbers)
+        fixed = [arguments[name] for name in self.operator.fixed]
+        # A running statistic is written to, and so cannot stand in for another operand.
+        require(not any(self.call.operands[OPERAND_NAMES.index(each)] in fixed for each in same))
+        refs = {}
+        for (name, operand), array in zip(operands.items(), arrays, strict=True):
+            tracked = self._is_tracked(name, operand, array, is_fixed=operand in fixed)
+            refs[name] = self._add_operand(builder, name, operand, array, tracked=tracked)
+        require(builder.tracked or self.choices.get("tracked", "none") == "none")
+        if self.call.is_random and self.form == "inplace-on-leaf":
+            require("x" in builder.tracked)  # Or the numbers drawn would be compared.
+        names = OPERAND_NAMES[: len(self.call.operands)]
+        return [refs[kept if name == dropped else name] for name in names]
+
+    def _is_tracked(self, name: str, operand: Operand, array: Array, *, is_fixed: bool) -> bool:
+        if self._has_only_constants or not operand.may_be_tracked or array.dtype.kind in "bi":
+            return False
+        chosen = self.choices.get("tracked", "not-")
+        if chosen.startswith("not-"):
+            return not is_fixed and chosen != f"not-{name}"
+        return chosen == name
+
+    def _add_operand(
+        self, builder: Builder, name: str, operand: Operand, array: Array, *, tracked: bool
+    ) -> Ref:
+        structure = operand.structure
+        laid_out = lay_out(array, self.choices.get(name), structure.dims if structure else 0)
+        if structure and structure.project:
+            builder.projections[name] = structure.project
+        if name != "x" or self.form not in _WRITES:
+            view = laid_out.view(name, name)
+            return builder.input(name, laid_out.buffer, tracked=tracked, view=view)
+        # A leaf cannot be written, so a write goes to a copy, and takes its layout from there.
+        original = builder.input(name, laid_out.buffer, tracked=tracked)
+        builder.do(Step("clone", Form.METHOD, (original,), result="base"))
+        if view := laid_out.view("base", "target"):
+            builder.do(view)
+        return Ref("target" if view else "base")
+
+    def _add_write(self, builder: Builder, call: Call) -> list[str]:
+        target = call.args[0]
+        if call.reading:
+            builder.do(Step("clone", Form.METHOD, (target,), result="before"))
+        kwargs = call.kwargs | ({"inplace": True} if self.form == "flag" else {})
+        builder.do(
+            Step(self.operator.name, _WRITES.get(self.form, Form.INPLACE), call.args, kwargs)
+        )
+        return list(dict.fromkeys([target.name, "base" if self.form in _WRITES else "x"]))
+
+    def _add_call(self, builder: Builder, call: Call) -> list[str]:
+        args, has_out = list(call.args), self.form.startswith("out")
+        if self.form == "method":
+            args.insert(0, args.pop(call.receiver))
+        form = Form.FUNCTION if has_out else Form(self.form)
+        step = Step(self.operator.name, form, tuple(args), call.kwargs)
+        result = builder.peek(step)
+        several = isinstance(result, tuple)
+        names = _names_of(result) if several else ("result",)
+        if not has_out:
+            builder.do(replace(step, result=names if several else "result"))
+            return list(names)
+        require(result is not None)
+        parts = zip(names, result if several else [result], strict=True)
+        rooms = [self._add_out(builder, name, like) for name, like in parts]
+        out = tuple(map(Ref, names)) if several else Ref("result")
+        builder.do(replace(step, kwargs=call.kwargs | {"out": out}))
+        return list(dict.fromkeys([*names, *rooms]))
+
+    def _add_out(self, builder: Builder, name: str, like: Tensor) -> str:
+        """Adds a tensor for a result to go to, and returns the name of its base."""
+        shape = (0,) if self.form == "out-empty" else like.shape
+        laid_out = lay_out(np.ones(shape), "strided" if self.form == "out-strided" else None)
+        room = f"around_{name}" if laid_out.op else name
+        options = {"dtype": Constant(like.dtype.name)}
+        builder.do(Step("new_ones", Form.METHOD, (Ref("x"), laid_out.buffer.shape), options, room))
+        if view := laid_out.view(room, name):
+            builder.do(view)
+        return room
+
+    def _add_reading(self, builder: Builder, results: list[str], target: Ref | None) -> list[str]:
+        source = self.call.reading or (self.call.reading_at_ties if builder.audit.tied else "")
+        if not source:
+            return results
+        renamed = {"result": target.name, "x": "before"} if target else {}
+        steps, outputs = reading.parse(source, **renamed)
+        for step in steps:
+            builder.do(step)
+        return outputs
+
+
+def _names_of(results: Sequence[Any]) -> tuple[str, ...]:
+    return getattr(results, "_fields", tuple(f"part{nr}" for nr in range(len(results))))

@@ -1,0 +1,62 @@
+"""Faults of a backend itself, which the reference does not copy.
+
+An entry excuses one symptom of its operators, under the conditions that cause it. It holds for
+every release before `fixed_in`, and so for all new ones until one is seen to be right.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import refgrad
+from gradreport.results import Backend
+from refgrad.audit import Audit, auditing
+
+from ...eager import Scope
+from ...program import Program, Ref, with_leaves
+from ...spec import Example
+from ..finding import Finding
+from . import missing_refusals, needless_errors, wrong_gradients, wrong_values
+from .entry import KnownFailure, Occurrence
+
+# The most harmful first.
+BY_KIND = {
+    "Wrong values": wrong_values.ENTRIES,
+    "Wrong gradients": wrong_gradients.ENTRIES,
+    "Calls that are not refused": missing_refusals.ENTRIES,
+    "Valid calls that raise": needless_errors.ENTRIES,
+}
+KNOWN_FAILURES = [entry for entries in BY_KIND.values() for entry in entries]
+
+
+def known_failure(
+    backend: Backend, subject: Program | Example, finding: Finding
+) -> KnownFailure | None:
+    if isinstance(subject, Example):
+        return None
+    used = set(subject.ops)
+    for known in KNOWN_FAILURES:
+        if (ops := used.intersection(known.ops.split())) and known.holds_for(backend):
+            with auditing(Audit()):
+                if any(map(known.applies, _occurrences(ops, subject, finding))):
+                    return known
+    return None
+
+
+def _occurrences(ops: set[str], program: Program, finding: Finding) -> Iterator[Occurrence]:
+    scope = Scope(refgrad)
+    scope.tensors.update({name: scope.tensor(each) for name, each in program.buffers.items()})
+
+    def resolve(argument: Any) -> Any:
+        return scope.tensors[argument.name] if isinstance(argument, Ref) else argument
+
+    last = max(position for position, step in enumerate(program.steps) if step.op in ops)
+    for position, step in enumerate(program.steps[: last + 1]):
+        for name in program.tracked if position == len(program.setup) else ():
+            scope.tensors[name].requires_grad_()
+        if step.op in ops:
+            kwargs = {name: with_leaves(each, resolve) for name, each in step.kwargs.items()}
+            yield Occurrence(finding, step, with_leaves(step.args, resolve), kwargs)
+        if position < last:
+            scope.run(step)
