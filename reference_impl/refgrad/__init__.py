@@ -4,7 +4,10 @@
 """
 
 from . import autograd, dtypes, linalg, nn, registry
+from . import hooks as hooks  # Adds their methods to tensors.
 from . import syntax as syntax  # Declares every operator, and the Python syntax for it.
+from .devices import Device as device
+from .devices import get_default_device, set_default_device
 from .dtypes import DType as dtype
 from .dtypes import get_default_dtype, promote_types, set_default_dtype
 from .factories import (
@@ -28,18 +31,26 @@ from .factories import (
     tensor,
     zeros,
 )
+from .flags import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
 from .geometry import MemoryFormat, Size
-from .modes import enable_grad, is_grad_enabled, no_grad
 from .promotion import result_type
 from .randomness import Generator, manual_seed
 from .tensors import Tensor
 
 __all__ = [
-    "Generator", "Size", "Tensor", "arange", "as_tensor", "autograd", "dtype", "empty",
-    "empty_like", "enable_grad", "eye", "from_numpy", "full", "full_like", "get_default_dtype",
-    "is_grad_enabled", "linalg", "linspace", "manual_seed", "nn", "no_grad", "ones", "ones_like",
-    "promote_types", "rand", "rand_like", "randint", "randn", "randn_like", "result_type",
-    "scalar_tensor", "set_default_dtype", "tensor", "zeros",
+    "Generator", "Size", "Tensor", "arange", "as_tensor", "autograd", "device", "dtype", "empty",
+    "empty_like", "enable_grad", "eye", "from_numpy", "full", "full_like", "get_default_device",
+    "get_default_dtype", "inference_mode", "is_grad_enabled", "is_inference_mode_enabled",
+    "linalg", "linspace", "manual_seed", "nn", "no_grad", "ones", "ones_like", "promote_types",
+    "rand", "rand_like", "randint", "randn", "randn_like", "result_type", "scalar_tensor",
+    "set_default_device", "set_default_dtype", "set_grad_enabled", "tensor", "zeros",
 ]  # fmt: skip
 
 

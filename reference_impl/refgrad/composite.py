@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 
 from . import audit, dtypes, inplace
+from .devices import common_device
 from .dtypes import Array, DType
 from .formula import Formula, Parameters
-from .graph import Edge, named
+from .graph import Edge, Node, named
 from .promotion import identical
 from .refusals import with_first_order_only, without_derivative
 from .registry import Declaration, Forms, declare
@@ -32,11 +33,18 @@ Arguments = dict[str, Any]
 
 
 class Boundary(SavingNode):
-    """Passes a gradient into or out of a composite, unless something saved has gone stale."""
+    """Passes gradients into or out of a composite, unless something saved has gone stale."""
 
-    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> list[Tensor]:
+    # The edges of the operands, which is where the node leads as seen from outside (GRAPH-1).
+    outer_edges: Sequence[Edge | None] = ()
+
+    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
         self.unpack()
-        return [grads[0]] * len(wanted)
+        return [grads.get(edge) for edge in wanted]
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
+        return tuple(edge or (None, 0) for edge in self.outer_edges)
 
 
 class Composite:
@@ -68,11 +76,14 @@ class Composite:
         if given.get("inplace"):
             return self.in_place(*args, **kwargs)
         inner, values = self._evaluate(given)
-        results = [Tensor.holding(each) for each in values]
-        known = given | {f"result{nr}": each for nr, each in enumerate(results)}
-        for result, source in zip(results, _listed(inner), strict=True):
-            result.history = self._history(result, source)
-            self._save(result.history, known | {"result": results[0]})
+        device = common_device(_tensors(given, self.operands))
+        results = [Tensor.holding(each, device=device) for each in values]
+        if node := self._record(given, _listed(inner)):
+            for result, source in zip(results, _listed(inner), strict=True):
+                history = node.add_result(result)
+                result.history = history if source.requires_grad else None
+            numbered = {f"result{nr}": each for nr, each in enumerate(results)}
+            self._save(node, given | numbered | {"result": results[0]})
         return _packed_like(inner, results)
 
     def with_out(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
@@ -98,10 +109,11 @@ class Composite:
             inplace.check_overlap(target, _tensors(given, self.operands + self.indices))
         inner, (values,) = self._evaluate(given)
         inplace.check_fits(target, values)
-        history = self._history(target, inner)
-        inplace.write(target, values, history)
-        # The old value is gone, so the new one is saved in its place (INPL-12).
-        self._save(history, given | {"result": target})
+        common_device(_tensors(given, self.operands))
+        node = self._record(given, [inner])
+        inplace.write(target, values, node.add_result(target) if node else None)
+        if node:  # The old value is gone, so the new one is saved in its place (INPL-12).
+            self._save(node, given | {"result": target})
         return target
 
     def _evaluate(self, given: Arguments) -> tuple[Any, list[Array]]:
@@ -113,6 +125,7 @@ class Composite:
                 audit.refuse_unless_audited("ERR-2", f"{message} {name!r}")
         wide = dtypes.float64 if dtype.is_floating_point else dtype
         private = {name: self._private(given[name], wide) for name in self.operands}
+        private |= {name: _anywhere(given[name]) for name in self.indices}
         with audit.hiding_exercised(), np.errstate(all="ignore"):
             inner = self.function(**given | private)
             return inner, [_rounded(each, dtype) for each in _listed(inner)]
@@ -122,22 +135,31 @@ class Composite:
             return [self._private(each, dtype) for each in operand]
         if not isinstance(operand, Tensor):
             return operand
-        copy = Tensor.holding(operand.array.astype(dtype.numpy, copy=False))
+        values = operand.array.astype(dtype.numpy, copy=False)
+        copy = Tensor.holding(values, device=operand.memory.device)
         if dtype.is_floating_point and is_recorded(operand):
             copy.history = Boundary([operand.gradient_edge()]).add_result(copy)
         return with_first_order_only(copy, self.function.__name__) if self.order == 1 else copy
 
-    def _history(self, result: Tensor, source: Tensor) -> Edge | None:
-        if not is_recorded(source):
+    def _record(self, given: Arguments, inner: Sequence[Tensor]) -> Boundary | None:
+        if not is_recorded(*inner):
             return None
         if self.order == 0:
-            source = without_derivative(source, self.function.__name__)
-        return self.node_type([source.gradient_edge()]).add_result(result)
+            inner = [without_derivative(each, self.function.__name__) for each in inner]
+        node = self.node_type([each.gradient_edge() for each in inner])
+        node.outer_edges = [each.gradient_edge() for each in _tensors(given, self.operands)]
+        return node
 
-    def _save(self, history: Edge | None, known: Arguments) -> None:
-        if history and isinstance(history.node, Boundary):
-            for position, tensor in enumerate(_tensors(known, self.saves)):
-                history.node.save(str(position), tensor, None)
+    def _save(self, node: Boundary, known: Arguments) -> None:
+        for position, tensor in enumerate(_tensors(known, self.saves)):
+            node.save(str(position), tensor, None)
+
+
+def _anywhere(indices: Any) -> Any:
+    """Indices may come from any device, and from inference mode unless they are declared saved."""
+    if isinstance(indices, list | tuple):
+        return [_anywhere(each) for each in indices]
+    return Tensor.holding(indices.array) if isinstance(indices, Tensor) else indices
 
 
 def _listed(tensors: Any) -> Sequence[Any]:

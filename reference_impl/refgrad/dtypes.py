@@ -31,6 +31,7 @@ class DType:
         self.numpy = np.dtype(getattr(ml_dtypes, name, name))
         self.itemsize = self.numpy.itemsize
         self.is_floating_point = category is Category.FLOATING
+        self.can_require_grad = category >= Category.FLOATING
 
     def __repr__(self) -> str:
         return f"torch.{self.name}"

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from .graph import Edge, Node
-from .modes import recording
+import numpy as np
+
+from .errors import violation
+from .flags import Switch, modes
+from .geometry import can_expand
+from .graph import Edge, Node, summed
 from .tensors import Tensor
 
 
@@ -19,31 +23,48 @@ def propagate(
 ) -> dict[Edge, Tensor]:
     """Sends each root's gradient down the graph, and returns what reached the `targets`.
 
-    With targets, only nodes that lead to one run (SAVE-5). Without, all do, accumulators included.
+    With targets, only nodes that lead to one run (GRAPH-7, SAVE-5). Without, all do, accumulators
+    included. By the time a node's turn comes, every younger one has delivered.
     """
     nodes = _oldest_first(edge.node for edge, _ in roots)
     wanted = _wanted_edges(nodes, targets)
+    captured = {edge.node for edge in targets or ()}
     arrived: dict[Node, dict[int, Tensor]] = defaultdict(dict)
     reached: dict[Edge, Tensor] = {}
 
     def deliver(edge: Edge, grad: Tensor) -> None:
-        grad, slots = _conform(grad, edge), arrived[edge.node]
-        slots[edge.output_nr] = slots[edge.output_nr] + grad if edge.output_nr in slots else grad
-        if targets is not None and edge in targets:
-            reached[edge] = slots[edge.output_nr]
+        grad, slots, nr = _conform(grad, edge), arrived[edge.node], edge.output_nr
+        slots[nr] = summed(slots[nr], grad) if nr in slots else grad
 
-    with recording(create_graph):
+    with Switch(grad=create_graph):  # GRAPH-9
         for edge, grad in roots:
             deliver(edge, grad)
         for node in reversed(nodes):
-            if node not in wanted:
+            if node not in wanted and node not in captured:
                 continue
-            grads = node.apply(arrived.pop(node), list(wanted[node]))
-            for edge, grad in zip(wanted[node].values(), grads, strict=True):
-                deliver(edge, grad)
-            if not retain_graph:
-                node.release()
+            grads = {nr: node.receive(nr, each) for nr, each in arrived.pop(node, {}).items()}
+            if node in captured:
+                reached |= {Edge(node, nr): each for nr, each in grads.items()}
+            if node in wanted:
+                for edge, grad in _run(node, grads, wanted[node]):
+                    deliver(edge, grad)
+                if not retain_graph:
+                    node.release()
     return reached
+
+
+def _run(
+    node: Node, grads: dict[int, Tensor], edges: dict[int, Edge]
+) -> Iterator[tuple[Edge, Tensor]]:
+    """A gradient of `None` is none at all, which is not the same as zeros (GRAPH-10)."""
+    if not (grads or node.always_runs):
+        return
+    for (position, edge), grad in zip(edges.items(), node.apply(grads, list(edges)), strict=True):
+        if grad is None:
+            continue
+        if modes.detects_anomalies and np.isnan(grad.array).any():
+            raise violation("ERR-5", f"{node.name()} returned nan values for input {position}")
+        yield edge, grad
 
 
 def _oldest_first(roots: Iterable[Node]) -> list[Node]:
@@ -74,8 +95,11 @@ def _wanted_edges(
 
 
 def _conform(grad: Tensor, edge: Edge) -> Tensor:
-    """Undoes broadcasting and promotion, so that no derivative has to."""
-    shape, dtype = edge.node.results[edge.output_nr]
+    """Undoes broadcasting, promotion and transfers, so that no derivative has to (GRAPH-12)."""
+    shape, dtype, device = edge.node.results[edge.output_nr]
     if grad.geometry.shape != shape:
+        if not can_expand(shape, grad.shape):
+            shapes = f"of shape {list(grad.shape)} for a tensor of shape {list(shape)}"
+            raise violation("FUNC-2", f"a node returned an invalid gradient, {shapes}")
         grad = grad.sum_to_size(shape)
-    return grad if grad.dtype is dtype else grad.to(dtype)
+    return grad if grad.dtype is dtype and grad.device == device else grad.to(device, dtype)

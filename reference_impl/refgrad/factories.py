@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from . import dtypes
+from .devices import CPU, Device, get_default_device
 from .dtypes import Array, DType, Number, get_default_dtype
 from .errors import invalid_call, violation
 from .geometry import Geometry, MemoryFormat, Shape, contiguous, gather_sizes, laid_out
 from .promotion import promoted
 from .randomness import numbers
 from .registry import method
-from .tensors import Memory, Tensor, VersionCounter, check_device
+from .tensors import Memory, Tensor, VersionCounter
 
 
 def _leaf(
@@ -29,11 +30,11 @@ def _leaf(
     requires_grad: bool = False,
 ) -> Tensor:
     """Takes the options that all factories share. `natural` is the dtype if none is given."""
-    check_device(device)
     dtype = dtype or natural
-    if requires_grad and not dtype.is_floating_point:
+    if requires_grad and not dtype.can_require_grad:
         raise violation("FLAG-2", "Only Tensors of floating point and complex dtype can be tracked")
-    leaf = Tensor.holding(np.asarray(values).astype(dtype.numpy, copy=False), strides)
+    values = np.asarray(values).astype(dtype.numpy, copy=False)
+    leaf = Tensor.holding(values, strides, Device(device) if device else get_default_device())
     leaf.wants_grad = requires_grad
     return leaf
 
@@ -62,7 +63,7 @@ def from_numpy(array: Array) -> Tensor:
         raise invalid_call("tensors cannot have negative or fractional strides", ValueError)
     geometry = Geometry(array.shape, tuple(each // array.itemsize for each in array.strides))
     cells = np.lib.stride_tricks.as_strided(array, (geometry.extent,), (array.itemsize,))
-    return Tensor(Memory(cells), geometry, dtypes.of_array(array), VersionCounter())
+    return Tensor(Memory(cells, CPU), geometry, dtypes.of_array(array), VersionCounter())
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: str | None = None) -> Tensor:
@@ -134,6 +135,7 @@ def _like(
     memory_format: MemoryFormat = MemoryFormat.PRESERVE,
     **options: Any,
 ) -> Tensor:
+    options.setdefault("device", input.device)
     return _leaf(values, input.dtype, laid_out(input.geometry, memory_format), **options)
 
 
@@ -162,11 +164,14 @@ def randn_like(input: Tensor, **options: Any) -> Tensor:
 
 
 def _declare_new(factory: Callable[..., Tensor]) -> None:
-    """`x.new_zeros(...)` is `zeros(...)` in the dtype of `x`."""
+    """`x.new_zeros(...)` is `zeros(...)` in the dtype of `x`, and on its device."""
 
     @method(f"new_{factory.__name__}")
     def new(input: Tensor, *args: Any, dtype: DType | None = None, **options: Any) -> Tensor:
-        return factory(*args, dtype=dtype or input.dtype, **options)
+        made = factory(*args, dtype=dtype or input.dtype, **options)
+        if not options.get("device"):
+            made.memory.device = input.memory.device
+        return made
 
 
 for _factory in (tensor, full, zeros, ones, empty):

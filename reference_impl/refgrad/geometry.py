@@ -177,8 +177,13 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         raise invalid_call(f"shapes {shapes} cannot be broadcast together") from None
 
 
+def can_expand(shape: Shape, to: Shape) -> bool:
+    pairs = zip(shape[::-1], to[::-1], strict=False)
+    return len(shape) <= len(to) and all(small in (1, large) for small, large in pairs)
+
+
 def require_expandable(shape: Shape, to: Shape) -> None:
-    if broadcast_shapes(shape, to) != tuple(to):
+    if not can_expand(shape, to):
         raise invalid_call(f"shape {list(shape)} cannot be expanded to {list(to)}")
 
 

@@ -8,15 +8,17 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from . import audit, dtypes
+from .devices import common_device
 from .dtypes import Array
 from .errors import violation
+from .flags import is_inference_mode_enabled
 from .geometry import Geometry, MemoryFormat, Shape, contiguous, laid_out
 from .graph import Edge
 from .tensors import Tensor, is_recorded
 from .views import record_on_base
 
 
-def check_recordable(target: Tensor) -> None:
+def check_recordable(target: Tensor, tense: str = "is being used") -> None:
     """Refuses a recorded write that would replace a history which has to stay."""
     if target.origin:
         target.origin.check_rewirable("is being modified inplace with grad mode enabled")
@@ -26,7 +28,7 @@ def check_recordable(target: Tensor) -> None:
             )
     if target.requires_grad and target.is_leaf:
         raise violation(
-            "INPL-2", "a leaf Variable that requires grad is being used as the target of a write"
+            "INPL-2", f"a leaf Variable that requires grad {tense} as the target of a write"
         )
 
 
@@ -71,12 +73,22 @@ def _check_castable(target: Tensor, values: Array) -> None:
         )
 
 
+def _check_writable(target: Tensor) -> None:
+    if target.is_inference() and not is_inference_mode_enabled():
+        raise violation("FLAG-8", "Inplace update to inference tensor outside InferenceMode")
+
+
 def write(target: Tensor, values: Array, history: Edge | None) -> None:
-    """Stores `values`. With a `history` the write is recorded (INPL-3), else it is not (INPL-4)."""
+    _check_writable(target)
     if audit.current() and target.geometry.overlaps_itself:
         audit.note_undefined("UNDEF-1")
     with np.errstate(over="ignore"):
         target.array[...] = values
+    note_write(target, history)
+
+
+def note_write(target: Tensor, history: Edge | None) -> None:
+    """With a `history` the write is recorded (INPL-3), and without one it is not (INPL-4)."""
     target.counter.writes += 1
     if history is None:
         if target.requires_grad:
@@ -84,11 +96,12 @@ def write(target: Tensor, values: Array, history: Edge | None) -> None:
     elif target.origin:
         record_on_base(target, target.origin.base, history)
     else:
-        target.history = history
+        target.rebase(history)
 
 
 def rearrange(target: Tensor, geometry: Geometry) -> None:
     """Changes only the target's geometry, which counts as a write (INPL-9)."""
+    _check_writable(target)
     audit.note_exercised("INPL-9")
     target.geometry = geometry
     target.counter.writes += 1
@@ -120,6 +133,7 @@ def write_out(out: Tensor, values: Array, operands: Sequence[Tensor]) -> None:
     if dtypes.is_floating(values) and is_recorded(out):
         refuse_recorded_out()
     _check_castable(out, values)
+    common_device([out, *operands])
     check_overlap(out, operands)
     if out.shape != values.shape:
         if out.numel():

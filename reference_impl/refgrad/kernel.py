@@ -12,14 +12,15 @@ on tensors, so that it can be differentiated in turn. A formula's parameters say
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import audit, dtypes, inplace
+from .devices import Device, common_device
 from .dtypes import Array, DType
-from .errors import invalid_call
+from .errors import invalid_call, require
 from .formula import Formula, Parameters
 from .geometry import broadcast_shapes, laid_out
 from .graph import Edge, named
@@ -40,6 +41,7 @@ class Slot(NamedTuple):
 class Kernel:
     """
     `dtype` is the formula for the type that operands are cast to, from `promotion`.
+    `device` is the formula for the result's device, and `sparse` for whether it is sparse.
     `kink` is a formula on arrays: where is there no derivative by the `tracked` operands?
     `exact` says that it only picks or moves values, so that no backend rounds in it.
     `broadcasts` says that all tensor arguments are broadcast together.
@@ -53,6 +55,8 @@ class Kernel:
         derivatives: Mapping[str, Callable[..., Tensor]],
         *,
         dtype: Callable[..., DType] = promoted,
+        device: Callable[..., Device | None] = common_device,
+        sparse: Callable[..., bool] = lambda: False,
         kink: Callable[..., Any] | None = None,
         exact: bool = False,
         broadcasts: bool = False,
@@ -63,7 +67,7 @@ class Kernel:
         self.parameters = Parameters(forward)
         self.derivatives = {name: Formula(each) for name, each in derivatives.items()}
         self.lists = {name for name, each in self.derivatives.items() if "position" in each.names}
-        self.dtype = Formula(dtype)
+        self.dtype, self.device, self.sparse = Formula(dtype), Formula(device), Formula(sparse)
         self.kink = Formula(kink) if kink else None
         self.skips_overlap_check = Formula(skips_overlap_check)
         self.exact, self.broadcasts, self.write_rule = exact, broadcasts, write_rule
@@ -80,8 +84,14 @@ class Kernel:
         values, layout = call.evaluate(), None
         if memory_format := call.arguments.get("memory_format"):
             layout = laid_out(call.arguments["input"].geometry, memory_format)
-        result = Tensor.holding(values, layout)
-        if result.dtype.is_floating_point and is_recorded(*call.operands):  # FLAG-1, FLAG-3
+        result = Tensor.holding(values, layout, call.device)
+        result.memory.is_sparse = self.sparse(call.arguments)
+        if result.dtype.can_require_grad and is_recorded(*call.operands):  # FLAG-1, FLAG-3
+            require(
+                result.is_floating_point(),
+                "complex gradients are out of scope",
+                NotImplementedError,
+            )
             node = call.record(call.arguments)
             result.history = node.add_result(result)
             node.save_result(result)
@@ -135,6 +145,9 @@ class Call:
                 operand = self.arguments[name] = _number_as_tensor(operand, self.dtype)
             self.slots.append(Slot(name, position, operand))
         self.operands = [slot.tensor for slot in self.slots]
+        self.tensors = {name: a for name, a in self.arguments.items() if isinstance(a, Tensor)}
+        everything = [*self.operands, *self.tensors.values()]
+        self.device: Device | None = kernel.device(self.arguments | {"tensors": everything})
 
     def _per_operand(self, describe: Callable[[Tensor], Any]) -> dict[str, Any]:
         described: dict[str, Any] = {}
@@ -161,7 +174,7 @@ class Call:
         return np.where(is_exact, array, watcher.noise(array))
 
     def evaluate(self) -> Array:
-        tensors = {name: each for name, each in self.arguments.items() if isinstance(each, Tensor)}
+        tensors = self.tensors
         shapes = {tensor.geometry.shape for tensor in tensors.values()} - {()}
         if self.kernel.broadcasts and len(shapes) > 1:
             broadcast_shapes(*shapes)
@@ -207,7 +220,7 @@ class KernelNode(SavingNode):
         if "result" in self.options:
             self.save("result", result, Edge(self, 0))
 
-    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> list[Tensor]:
+    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
         known = self.options | self.unpack() | {"grad": grads[0]}
         chosen = [self.formulas[edge] for edge in wanted]
         return [formula(known | {"position": position}) for formula, position in chosen]

@@ -1,26 +1,44 @@
-"""Derivatives that PyTorch lacks. Forward succeeds, and backward is refused (ERR-1, ERR-3)."""
+"""Errors that wait in the graph until a gradient arrives (ERR-1, ERR-3, ERR-4, ERR-6)."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from . import audit
-from .graph import Node
+from .dtypes import boolean
+from .errors import violation
+from .graph import Edge, Node
 from .tensors import Tensor, is_recorded
 
 
+class Refusal(Node):
+    """Stands where the reference has no derivative either."""
+
+    def __init__(self, edges: Sequence[Edge | None], rule: str, message: str) -> None:
+        super().__init__(edges)
+        self.rule, self.message = rule, message
+
+    def adopt(self, tensor: Tensor) -> Tensor:
+        alias = tensor.aliased()
+        alias.history = self.add_result(alias)
+        return alias
+
+    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
+        raise violation(self.rule, self.message)
+
+
 class Checkpoint(Node):
-    """Hands the gradient to a function, which may refuse it."""
+    """Hands the gradient to a function, which may change or refuse it."""
 
     def __init__(self, tensor: Tensor, inspect: Callable[[Tensor], Tensor]) -> None:
         super().__init__([tensor.gradient_edge()])
         self.inspect = inspect
 
-    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> list[Tensor]:
+    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
         return [self.inspect(grads[0])]
 
 
-def _behind(tensor: Tensor, inspect: Callable[[Tensor], Tensor]) -> Tensor:
+def behind_checkpoint(tensor: Tensor, inspect: Callable[[Tensor], Tensor]) -> Tensor:
     if not is_recorded(tensor):
         return tensor
     alias = tensor.aliased()
@@ -28,14 +46,35 @@ def _behind(tensor: Tensor, inspect: Callable[[Tensor], Tensor]) -> Tensor:
     return alias
 
 
-def without_derivative(result: Tensor, operator: str, rule: str = "ERR-1") -> Tensor:
+def refusing(
+    tensor: Tensor, rule: str, message: str, kind: type[Exception] = RuntimeError
+) -> Tensor:
+    """Refuses where PyTorch does. The derivative is still there, and an audit gets it."""
+
     def refuse(grad: Tensor) -> Tensor:
-        message = f"the derivative for {operator!r} is not implemented"
-        audit.refuse_unless_audited(rule, message, NotImplementedError)
+        audit.refuse_unless_audited(rule, message, kind)
         return grad
 
-    return _behind(result, refuse)
+    return behind_checkpoint(tensor, refuse)
+
+
+def without_derivative(result: Tensor, operator: str) -> Tensor:
+    message = f"the derivative for {operator!r} is not implemented"
+    return refusing(result, "ERR-1", message, NotImplementedError)
 
 
 def with_first_order_only(operand: Tensor, operator: str) -> Tensor:
-    return _behind(operand, lambda grad: without_derivative(grad, f"{operator}_backward", "ERR-3"))
+    message = f"derivative for aten::{operator}_backward is not implemented"
+
+    def guard(grad: Tensor) -> Tensor:
+        # The gradient counts as a function of the operand even where it is piecewise constant.
+        return refusing(grad.where(operand.new_ones((), dtype=boolean), operand), "ERR-3", message)
+
+    return behind_checkpoint(operand, guard)
+
+
+def through_complex(result: Tensor, source: Tensor) -> Tensor:
+    if not is_recorded(source):
+        return result
+    message = "the derivative of complex tensors is not implemented in the reference"
+    return Refusal([source.gradient_edge()], "ERR-1", message).adopt(result)

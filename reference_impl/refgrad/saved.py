@@ -1,32 +1,51 @@
-"""Tensors kept for backward, and the version check that guards them (SAVE-1 to SAVE-5)."""
+"""Tensors kept for backward, and the version check that guards them (SAVE-1 to SAVE-7)."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from . import audit
+from .errors import violation
+from .flags import Switch, modes
 from .graph import Edge, Node
 from .tensors import Tensor
 
 
 class SavedTensor:
     def __init__(self, tensor: Tensor, edge: Edge | None) -> None:
-        self.tensor = tensor
-        self.edge = edge
-        self.version = tensor._version
-        self.copy = Tensor.holding(tensor.array) if audit.current() else None
+        if tensor.is_inference():
+            raise violation("FLAG-7", "Inference tensors cannot be saved for backward")
+        self.edge, self.counter, self.version = edge, tensor.counter, tensor.counter.writes
+        self.unpack_hook: Callable[[Any], Tensor]
+        pack_hook, self.unpack_hook = modes.saved_tensor_hooks or (_itself, _itself)
+        self.packed = tensor
+        if modes.saved_tensor_hooks:  # SAVE-7
+            with Switch(grad=False, saved_tensor_hooks=None):
+                self.packed = pack_hook(tensor)
+        self.copy = _copy_of(tensor) if audit.current() else None
 
     def unpack(self, needed_by: str) -> Tensor:
         """The saved value, with the history it had then, so that backward is differentiable."""
-        if self.tensor._version != self.version:
+        tensor: Tensor = self.unpack_hook(self.packed)
+        # What a hook has copied is safe from writes to the original.
+        if tensor.counter is self.counter and self.counter.writes != self.version:
             audit.refuse_unless_audited(
                 "SAVE-1",
                 f"a tensor that {needed_by} needs has been modified by an inplace operation: "
-                f"it is at version {self.tensor._version}; expected version {self.version}",
+                f"it is at version {self.counter.writes}; expected version {self.version}",
             )
-        value = (self.tensor if self.copy is None else self.copy).aliased()
+        value = (tensor if self.copy is None else self.copy).aliased()
         value.history = self.edge
         return value
+
+
+def _itself(tensor: Tensor) -> Tensor:
+    return tensor
+
+
+def _copy_of(tensor: Tensor) -> Tensor:
+    return Tensor.holding(tensor.array, device=tensor.memory.device)
 
 
 class SavingNode(Node):
@@ -40,8 +59,8 @@ class SavingNode(Node):
 
     def unpack(self) -> dict[str, Tensor]:
         if self.freed:
-            raise RuntimeError(
-                "going backward through the graph a second time needs retain_graph=True"
+            raise violation(
+                "GRAPH-8", "going backward through the graph a second time needs retain_graph=True"
             )
         return {name: saved.unpack(self.name()) for name, saved in self.saved.items()}
 
@@ -52,6 +71,6 @@ class SavingNode(Node):
 
 def snapshot(tensor: Tensor) -> Tensor:
     """A copy that stands in for `tensor` in the graph, where a write would spoil it (INPL-12)."""
-    copy = Tensor.holding(tensor.array)
+    copy = _copy_of(tensor)
     copy.history = tensor.gradient_edge()
     return copy

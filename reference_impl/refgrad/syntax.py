@@ -10,6 +10,7 @@ import numpy as np
 from . import ops as ops  # Declares the operators that the syntax stands for.
 from .dtypes import Array
 from .errors import invalid_call
+from .refusals import refusing
 from .registry import FUNCTIONS, method
 from .tensors import Tensor
 
@@ -30,23 +31,33 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _UNARY = {"neg": "neg", "abs": "abs", "invert": "bitwise_not"}
 
 
-def _binary(name: str, call: Callable[..., Any], *, swap: bool = False, **options: Any) -> None:
+def _binary(name: str, call: Callable[..., Any], *, swap: bool = False) -> None:
     @method(f"__{name}__")
     def apply(self: Tensor, other: Any) -> Any:
         if not isinstance(other, Tensor | int | float | np.number | np.bool_):
             return NotImplemented
-        return call(other, self, **options) if swap else call(self, other, **options)
+        return call(other, self) if swap else call(self, other)
 
 
-def _arithmetic(name: str, operator: str, **options: Any) -> None:
-    _binary(name, FUNCTIONS[operator], **options)
-    _binary(f"r{name}", FUNCTIONS[operator], swap=True, **options)
-    _binary(f"i{name}", getattr(Tensor, f"{operator}_"), **options)
+def _arithmetic(name: str, operator: str) -> None:
+    _binary(name, FUNCTIONS[operator])
+    _binary(f"r{name}", FUNCTIONS[operator], swap=True)
+    _binary(f"i{name}", getattr(Tensor, f"{operator}_"))
 
 
 for _name, _operator in _ARITHMETIC.items():
     _arithmetic(_name, _operator)
-_arithmetic("floordiv", "div", rounding_mode="floor")
+
+
+def _floor_divide(input: Any, other: Any) -> Tensor:
+    """PyTorch has a derivative for `div` with rounding, but none for `//` (ERR-1)."""
+    quotient = FUNCTIONS["div"](input, other, rounding_mode="floor")
+    return refusing(quotient, "ERR-1", "derivative for aten::floor_divide is not implemented")
+
+
+_binary("floordiv", _floor_divide)
+_binary("rfloordiv", _floor_divide, swap=True)
+_binary("ifloordiv", lambda input, other: input.copy_(_floor_divide(input, other)))
 for _name in (*_COMPARISONS, "matmul"):
     _binary(_name, FUNCTIONS[_name])
 for _name, _operator in _UNARY.items():

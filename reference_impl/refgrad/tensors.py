@@ -5,19 +5,21 @@ Operators, Python's operator syntax and `backward` join the class where they are
 
 from __future__ import annotations
 
+import warnings
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import dtypes
+from .devices import CPU, Device
 from .dtypes import Array, DType
 from .errors import invalid_call, violation
-from .geometry import Geometry, MemoryFormat, Shape, Size, contiguous, wrap_dim
-from .graph import AccumulateGrad, Edge, Node
-from .modes import is_grad_enabled
+from .flags import is_inference_mode_enabled, is_recording
+from .geometry import Geometry, MemoryFormat, Shape, Size, contiguous, laid_out, wrap_dim
+from .graph import AccumulateGrad, Edge, Hook, Kind, Node
 
 if TYPE_CHECKING:
     from .views import Origin
@@ -28,17 +30,25 @@ class Memory:
     """A flat array, held indirectly so that every alias follows when `resize_` replaces it."""
 
     cells: Array
+    # `None` for the reference's own constants, which go with any device.
+    device: Device | None = None
+    # A label too: every element is stored (GRAPH-15).
+    is_sparse: bool = False
+
+    def data_ptr(self) -> int:
+        return self.cells.ctypes.data
 
 
 @dataclass(eq=False)
 class VersionCounter:
     writes: int = 0
+    # The count of an inference tensor is not to be relied on (FLAG-7).
+    is_inference: bool = field(default_factory=is_inference_mode_enabled)
 
 
 class Tensor:
     # Makes NumPy's numbers hand `np.float64(2) * tensor` over to the tensor.
     __array_priority__ = 1000
-    device = "cpu"
 
     def __init__(
         self, memory: Memory, geometry: Geometry, dtype: DType, counter: VersionCounter
@@ -51,17 +61,27 @@ class Tensor:
         self.history: Edge | None = None  # May be out of date on a view: see `current_history`.
         self.wants_grad = False  # The flag of a leaf.
         self.accumulator: weakref.ref[AccumulateGrad] | None = None
-        self.grad: Tensor | None = None
+        self.stored_grad: Tensor | None = None
+        self.retains_grad = False
+        self.leaf_hooks: list[Hook] = []
+        self.post_accumulate_hooks: list[Hook] = []
 
     @staticmethod
-    def holding(values: Array, layout: Geometry | None = None) -> Tensor:
+    def holding(
+        values: Array, layout: Geometry | None = None, device: Device | None = None
+    ) -> Tensor:
         """A constant with a copy of `values` in memory of its own."""
         geometry = layout or contiguous(values.shape)
-        memory = Memory(values.flatten())
+        memory = Memory(values.flatten(), device)
         tensor = Tensor(memory, geometry, dtypes.of_array(values), VersionCounter())
         if layout:
             tensor.array[...] = values
         return tensor
+
+    def blank(self) -> Tensor:
+        """A constant of the same kind and, if this one is dense, with the same strides."""
+        layout = laid_out(self.geometry, MemoryFormat.PRESERVE)
+        return Tensor.holding(np.zeros(self.shape, self.dtype.numpy), layout, self.device)
 
     def aliased(self, geometry: Geometry | None = None) -> Tensor:
         """A constant that shares this tensor's memory and version counter."""
@@ -89,8 +109,10 @@ class Tensor:
     def requires_grad(self, wanted: bool) -> None:
         if not self.is_leaf:
             raise violation("FLAG-5", "you can only change requires_grad flags of leaf tensors")
-        if wanted and not self.dtype.is_floating_point:
+        if wanted and not self.dtype.can_require_grad:
             raise violation("FLAG-2", "only Tensors of floating point dtype can require grad")
+        if wanted and self.is_inference() and not is_inference_mode_enabled():
+            raise violation("FLAG-8", "Setting requires_grad=True on inference tensor is refused")
         self.wants_grad = wanted
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
@@ -102,6 +124,14 @@ class Tensor:
         if self.origin is not None:
             self.origin.refresh(self)
         return self.history
+
+    def rebase(self, history: Edge | None) -> None:
+        """Replaces the history. `retain_grad` moves along with it, and hooks do not (INPL-13)."""
+        if self.retains_grad and self.history:
+            self.history.node.retaining.pop(self.history.output_nr, None)
+        if self.retains_grad and history:
+            history.node.retaining[history.output_nr] = weakref.ref(self)
+        self.history = history
 
     @property
     def grad_fn(self) -> Node | None:
@@ -124,13 +154,35 @@ class Tensor:
             return history
         # Held weakly: the accumulator holds the leaf, and lives as long as a graph needs it.
         node = self.accumulator() if self.accumulator else None
-        if node is None or node.results != [(self.geometry.shape, self.dtype)]:
+        if node is None or node.results != [self.kind]:
             node = AccumulateGrad(self)
             self.accumulator = weakref.ref(node)
         return Edge(node, 0)
 
     @property
+    def grad(self) -> Tensor | None:
+        if self.stored_grad is None and not (self.is_leaf or self.retains_grad):
+            warnings.warn("this is not a leaf Tensor; .grad needs retain_grad()", stacklevel=2)
+        return self.stored_grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is self:
+            raise violation("GRAPH-13", "can't assign Variable as its own grad")
+        aspects = ("of size", "with dtype", "with device type")
+        given = self.kind if grad is None else grad.kind
+        for aspect, theirs, ours in zip(aspects, given, self.kind, strict=True):
+            if theirs != ours:
+                raise violation("GRAPH-13", f"cannot assign a gradient {aspect} {theirs} to {ours}")
+        self.stored_grad = grad
+
+    def is_inference(self) -> bool:
+        return self.counter.is_inference
+
+    @property
     def _version(self) -> int:
+        if self.is_inference():
+            raise violation("FLAG-7", "Inference tensors do not track version counter")
         return self.counter.writes
 
     @property
@@ -141,7 +193,9 @@ class Tensor:
 
     @property
     def data(self) -> Tensor:
-        return Tensor(self.memory, self.geometry, self.dtype, VersionCounter())
+        return Tensor(
+            self.memory, self.geometry, self.dtype, VersionCounter(0, self.is_inference())
+        )
 
     @data.setter
     def data(self, other: Tensor) -> None:
@@ -152,9 +206,26 @@ class Tensor:
     def numpy(self, *, force: bool = False) -> Array:
         if is_recorded(self) and not force:
             raise violation("SAVE-6", "Can't call numpy() on Tensor that requires grad; detach it")
+        if self.device != CPU and not force:
+            raise violation("GRAPH-16", f"a tensor on {self.device} needs cpu() first", TypeError)
         return self.array
 
     # Geometry and values.
+
+    @property
+    def kind(self) -> Kind:
+        return Kind(self.geometry.shape, self.dtype, self.memory.device or CPU)
+
+    @property
+    def device(self) -> Device:
+        return self.memory.device or CPU
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.memory.is_sparse
+
+    def untyped_storage(self) -> Memory:
+        return self.memory
 
     @property
     def shape(self) -> Size:
@@ -185,7 +256,7 @@ class Tensor:
         return self.geometry.offset
 
     def data_ptr(self) -> int:
-        return self.memory.cells.ctypes.data + self.geometry.offset * self.dtype.itemsize
+        return self.memory.data_ptr() + self.geometry.offset * self.dtype.itemsize
 
     def is_contiguous(self, memory_format: MemoryFormat = MemoryFormat.CONTIGUOUS) -> bool:
         if memory_format is MemoryFormat.CHANNELS_LAST and self.ndim != 4:
@@ -194,9 +265,6 @@ class Tensor:
 
     def is_floating_point(self) -> bool:
         return self.dtype.is_floating_point
-
-    def cpu(self) -> Tensor:
-        return self
 
     def tolist(self) -> Any:
         return self.array.tolist()
@@ -210,6 +278,8 @@ class Tensor:
         parts = [np.array2string(self.array, separator=", ", prefix="tensor(")]
         if self.dtype not in (dtypes.get_default_dtype(), dtypes.int64, dtypes.boolean):
             parts.append(f"dtype={self.dtype}")
+        if self.device != CPU:
+            parts.append(f"device={self.device!r}")
         if self.grad_fn is not None:
             parts.append(f"grad_fn=<{self.grad_fn.name()}>")
         elif self.requires_grad:
@@ -241,9 +311,4 @@ class Tensor:
 
 def is_recorded(*tensors: Tensor) -> bool:
     """Whether an operation on these tensors enters the graph (FLAG-1)."""
-    return is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-
-
-def check_device(device: str | None) -> None:
-    if device not in (None, Tensor.device):
-        raise invalid_call(f"the reference has no device {device!r}, only {Tensor.device!r}")
+    return is_recording() and any(tensor.requires_grad for tensor in tensors)

@@ -43,7 +43,7 @@ class ViewOperator:
         node = self._record(target, args, kwargs) if recorded and not target.origin else None
         inplace.rearrange(target, geometry)
         if node:
-            target.history = node.add_result(target)
+            target.rebase(node.add_result(target))
         return target
 
     def _place(

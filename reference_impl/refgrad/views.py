@@ -22,9 +22,9 @@ import numpy as np
 from . import audit
 from .dtypes import Array
 from .errors import violation
+from .flags import is_inference_mode_enabled, is_recording
 from .geometry import NOWHERE, Geometry, locate, places
 from .graph import Edge, Node, named
-from .modes import is_grad_enabled
 from .tensors import Tensor
 
 
@@ -32,6 +32,8 @@ class Birth(Enum):
     ORDINARY = auto()
     MULTI_OUTPUT = auto()
     NO_GRAD = auto()
+    INFERENCE = auto()
+    CUSTOM = auto()
 
 
 @dataclass
@@ -45,19 +47,22 @@ class Origin:
 
     def refresh(self, view: Tensor) -> None:
         """Rebuilds the view's history if anything was written since it was made (VIEW-3)."""
-        if self.version == view._version or not (view.history or self.base.requires_grad):
+        if self.version == view.counter.writes or not (view.history or self.base.requires_grad):
             return
         self.check_rewirable("its base or another view of its base has been modified inplace")
         audit.note_exercised("VIEW-3")
         if self.base.geometry.overlaps_itself:
             audit.note_undefined("UNDEF-1")
         node = AsStrided(self.base.gradient_edge(), self.base.geometry, [view.geometry])
-        view.history = node.add_result(view)
-        self.version = view._version
+        view.rebase(node.add_result(view))
+        self.version = view.counter.writes
 
     def check_rewirable(self, event: str) -> None:
-        if self.birth is Birth.NO_GRAD:
-            raise violation("VIEW-9", f"a view was created in no_grad mode and {event}")
+        if self.birth in (Birth.NO_GRAD, Birth.INFERENCE):
+            mode = self.birth.name.lower()
+            raise violation("VIEW-9", f"a view was created in {mode} mode and {event}")
+        if self.birth is Birth.CUSTOM:
+            raise violation("FUNC-7", f"a view was created inside a custom Function and {event}")
         if self.birth is Birth.MULTI_OUTPUT:
             audit.refuse_unless_audited(
                 "VIEW-7", f"a view comes from a function that returns multiple views, and {event}"
@@ -66,14 +71,16 @@ class Origin:
 
 def view_of(source: Tensor, geometry: Geometry, *, among_several: bool) -> Tensor:
     """A view without history yet. A view of a view has the same base (VIEW-1)."""
-    if not is_grad_enabled():
-        birth = Birth.NO_GRAD
+    if not is_recording():
+        birth = Birth.INFERENCE if is_inference_mode_enabled() else Birth.NO_GRAD
     elif among_several:
         birth = Birth.MULTI_OUTPUT
     else:
         birth = source.origin.birth if source.origin else Birth.ORDINARY
     view = source.aliased(geometry)
-    view.origin = Origin(source.origin.base if source.origin else source, birth, source._version)
+    view.origin = Origin(
+        source.origin.base if source.origin else source, birth, source.counter.writes
+    )
     return view
 
 
@@ -85,7 +92,7 @@ class ViewNode(Node):
         self.shape = source.shape
         self.indices = [_locate_inside(view, source) for view in views]
 
-    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> list[Tensor]:
+    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
         parts = [grad.add_at_flat(self.indices[nr], self.shape) for nr, grad in grads.items()]
         return [reduce(Tensor.__add__, parts)]
 
@@ -103,7 +110,7 @@ class CopySlices(Node):
         outside = np.where(np.isin(everywhere, inside), NOWHERE, everywhere)
         self.indices = [outside, inside]
 
-    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> list[Tensor]:
+    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
         return [grads[0].take_flat(self.indices[edge]) for edge in wanted]
 
 
@@ -112,7 +119,8 @@ def record_on_base(view: Tensor, base: Tensor, written: Edge) -> None:
     audit.note_exercised("VIEW-4")
     if base.geometry.overlaps_itself:
         audit.note_undefined("UNDEF-1")
-    base.history = CopySlices(base, view.geometry, written).add_result(base)
+    base.rebase(CopySlices(base, view.geometry, written).add_result(base))
+    view.current_history()  # Moves `retain_grad` on at once.
 
 
 def _locate_inside(view: Geometry, source: Geometry) -> Array:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .. import audit
 from ..composite import Composite, composite
 from ..dtypes import Array, DType
 from ..errors import require
 from ..geometry import wrap_dim
 from ..promotion import floating, floating_or_given, identical_floating, of_input
 from ..randomness import numbers
-from ..registry import FUNCTIONAL, Forms
+from ..refusals import refusing
+from ..registry import FUNCTIONAL, Declaration, Forms, declare
 from ..tensors import Tensor
 from .elementwise import elementwise, where
 from .flat import constant
@@ -75,11 +75,15 @@ def _leaky(input: Tensor, slope: Tensor | float) -> Tensor:
     return where(input > 0, input, input * slope)
 
 
+def _invertible(result: Tensor, slope: float, inplace: bool) -> Tensor:
+    """In place, PyTorch reads the input's sign from the result (INPL-12)."""
+    message = "an in-place activation was triggered with a negative slope"
+    return refusing(result, "ERR-6", message) if inplace and slope < 0 else result
+
+
 @activation(WITH_INPLACE)
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    if inplace and negative_slope < 0:
-        audit.note_waived("ERR-6")
-    return _leaky(input, negative_slope)
+    return _invertible(_leaky(input, negative_slope), negative_slope, inplace)
 
 
 @activation(Forms.FUNCTION, "input weight")
@@ -107,10 +111,9 @@ def rrelu(
 
 @activation(WITH_INPLACE)
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
-    if inplace and alpha < 0:
-        audit.note_waived("ERR-6")
     positive = input > 0
-    return where(positive, input, where(positive, 0, input).expm1() * alpha)
+    result = where(positive, input, where(positive, 0, input).expm1() * alpha)
+    return _invertible(result, alpha, inplace)
 
 
 # Smooth ones.
@@ -162,3 +165,9 @@ def log_softmax(
 ) -> Tensor:
     shifted, dim = _below_the_largest(input, dim)
     return shifted - shifted.exp().sum(dim, True).log()
+
+
+# PyTorch has these as plain functions and methods too.
+declare(Declaration("relu", None, Forms.CALLS | Forms.INPLACE), relu, relu.in_place)
+for _each in (softmax, log_softmax):
+    declare(Declaration(_each.function.__name__, None, Forms.CALLS), _each)

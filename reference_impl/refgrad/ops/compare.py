@@ -100,14 +100,24 @@ def bitwise_right_shift(input: Array, other: Array) -> Any:
     return input >> other
 
 
+@kernel(None, Forms.CALLS, {"input": zero}, exact=True)
+def isnan(input: Array) -> Any:
+    return np.isnan(input)
+
+
+@kernel(None, Forms.CALLS, {"input": zero}, exact=True)
+def isfinite(input: Array) -> Any:
+    return np.isfinite(input)
+
+
 @as_written(None)
 def all(input: Tensor) -> Tensor:
-    return Tensor.holding(np.asarray(input.array.all()))
+    return Tensor.holding(np.asarray(input.array.all()), device=input.device)
 
 
 @as_written(None)
 def any(input: Tensor) -> Tensor:
-    return Tensor.holding(np.asarray(input.array.any()))
+    return Tensor.holding(np.asarray(input.array.any()), device=input.device)
 
 
 @as_written(None)

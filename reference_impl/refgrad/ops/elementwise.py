@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from ..dtypes import Array, DType, Number
-from ..errors import invalid_call
+from ..errors import invalid_call, violation
 from ..kernel import Kernel, kernel
 from ..promotion import Operand, floating, identical, only_floating, promoted
 from ..registry import Forms, method
@@ -54,7 +54,19 @@ def _is_whole(input: Array) -> Any:
 # Arithmetic.
 
 
-@elementwise(input=unchanged, other=lambda grad, alpha: grad * alpha)
+def _sum_is_sparse(input: Tensor, other: Tensor) -> bool:
+    if input.is_sparse and not other.is_sparse:
+        raise violation("GRAPH-15", "add(sparse, dense) is not supported; swap the operands")
+    return input.is_sparse
+
+
+@kernel(
+    "elementwise",
+    Forms.ALL,
+    {"input": unchanged, "other": lambda grad, alpha: grad if alpha == 1 else grad * alpha},
+    broadcasts=True,
+    sparse=_sum_is_sparse,
+)
 def add(input: Array, other: Array, *, alpha: Number = 1) -> Any:
     return input + (other if alpha == 1 else alpha * other)
 

@@ -10,9 +10,10 @@ from .. import audit, inplace
 from ..composite import Indices, composite
 from ..dtypes import Array
 from ..errors import require
+from ..flags import no_grad
 from ..geometry import NOWHERE, places
 from ..kernel import kernel
-from ..modes import no_grad
+from ..refusals import behind_checkpoint
 from ..registry import FUNCTIONAL, Forms, as_written
 from ..tensors import Tensor
 from .elementwise import where
@@ -61,4 +62,6 @@ def embedding(
             shrinks = constant(used) & (norms > max_norm)
             shrunk = weight * where(shrinks, max_norm / (norms + 1e-7), 1).unsqueeze(1)
         inplace.write(weight, shrunk.array, None)
+    if sparse:
+        weight = behind_checkpoint(weight, lambda grad: grad.to_sparse())
     return embedding_lookup(input, weight, padding_idx, scale_grad_by_freq)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import factories
+from ..devices import transferred
 from ..dtypes import Array
 from ..errors import invalid_call
 from ..geometry import broadcast_shapes
@@ -21,6 +22,7 @@ from .elementwise import unchanged, zero
     "fill",
     Forms.INPLACE,
     {"input": zero, "src": unchanged},
+    device=lambda input, src: transferred(src, input.device),
     dtype=of_input,
     exact=True,
     skips_overlap_check=lambda input, src: is_same_window(input, src),
@@ -34,6 +36,7 @@ def copy_(input: Array, src: Array, non_blocking: bool = False) -> Any:
     "fill",
     Forms.INPLACE,
     {"input": zero, "value": unchanged},
+    device=lambda input, value: transferred(value, input.device),
     dtype=of_input,
     exact=True,
     skips_overlap_check=lambda: True,

@@ -9,11 +9,11 @@ import numpy as np
 
 from .. import audit, dtypes
 from ..composite import Indices, composite
-from ..dtypes import Array, Number
+from ..dtypes import Array, DType, Number
 from ..errors import invalid_call, require
 from ..geometry import broadcast_shapes, places, require_expandable, wrap_dim
-from ..promotion import Operand, of_input
-from ..refusals import without_derivative
+from ..promotion import Operand
+from ..refusals import behind_checkpoint, refusing, without_derivative
 from ..registry import Forms, as_written
 from ..tensors import Tensor, is_recorded
 from .elementwise import where
@@ -73,12 +73,20 @@ def index_copy(input: Tensor, dim: int, index: Indices, source: Tensor) -> Tenso
     return put_flat(input, flat, _fitting(source, flat))
 
 
+def _filled_dtype(input: Tensor, value: Operand) -> DType:
+    size = np.abs(np.asarray(value.array if isinstance(value, Tensor) else value, float))
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.any(np.isfinite(size) & np.isinf(size.astype(input.dtype.numpy))):
+            audit.note_undefined("UNDEF-7")
+    return input.dtype
+
+
 def _single(value: Operand) -> Operand:
     require(getattr(value, "ndim", 0) == 0, "the value must be a number or a 0-d tensor")
     return value
 
 
-@composite("index", NO_OUT, "index", dtype=of_input, checks_overlap=False)
+@composite("index", NO_OUT, "index", dtype=_filled_dtype, checks_overlap=False)
 def index_fill(input: Tensor, dim: int, index: Indices, value: Operand) -> Tensor:
     flat = _slices(input, dim, index, wraps=True)
     if isinstance(value, Tensor) and is_recorded(value) and (index.array < 0).any():
@@ -107,7 +115,7 @@ def _corner(src: Tensor, index: Indices) -> Tensor:
     """The part of the source that has an index."""
     flat, wanted = places(src.shape or (1,)), index.shape or (1,)
     if flat.shape != wanted:
-        audit.note_waived("ERR-6")
+        src = refusing(src, "ERR-6", "a source larger than its index returned an invalid gradient")
     if not index.numel():
         return src.take_flat(np.zeros(index.shape, int))
     corner = flat[tuple(map(slice, wanted[: flat.ndim]))]
@@ -117,6 +125,8 @@ def _corner(src: Tensor, index: Indices) -> Tensor:
 
 @composite("index", saves="input index")
 def gather(input: Tensor, dim: int, index: Indices, *, sparse_grad: bool = False) -> Tensor:
+    if sparse_grad:
+        input = behind_checkpoint(input, lambda grad: grad.to_sparse())
     return input.take_flat(_elements(input, dim, index))
 
 
@@ -159,7 +169,7 @@ def masked_select(input: Tensor, mask: Indices) -> Tensor:
     return input.take_flat(chosen)
 
 
-@composite("index", NO_OUT, "mask", dtype=of_input, checks_overlap=False)
+@composite("index", NO_OUT, "mask", dtype=_filled_dtype, checks_overlap=False)
 def masked_fill(input: Tensor, mask: Indices, value: Operand) -> Tensor:
     filler = _single(value) if isinstance(value, Tensor) else input.new_full((), value)
     return where(constant(_mask(mask)), filler, input)

@@ -9,7 +9,7 @@ from .. import dtypes, inplace
 from ..composite import Fixed, composite
 from ..dtypes import DType
 from ..errors import require
-from ..modes import no_grad
+from ..flags import no_grad
 from ..promotion import identical
 from ..registry import FUNCTIONAL, Forms, as_written
 from ..tensors import Tensor

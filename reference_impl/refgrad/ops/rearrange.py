@@ -106,7 +106,8 @@ def as_strided_scatter(
     if input.geometry.overlaps_itself:
         audit.note_undefined("UNDEF-1")
         input = input.clone()
-    clone = Tensor(Memory(input.memory.cells.copy()), input.geometry, input.dtype, VersionCounter())
+    memory = Memory(input.memory.cells.copy(), input.memory.device)
+    clone = Tensor(memory, input.geometry, input.dtype, VersionCounter())
     with audit.hiding_exercised():
         view = clone.copy_(input).as_strided(size, stride, storage_offset)
         _require_alike(src, view)

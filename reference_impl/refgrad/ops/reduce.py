@@ -10,8 +10,8 @@ import numpy as np
 
 from ..composite import composite
 from ..dtypes import Array, DType, Number
-from ..errors import invalid_call, require
-from ..geometry import Shape, places, wrap_dim, wrap_dims
+from ..errors import require
+from ..geometry import Shape, places, require_expandable, wrap_dim, wrap_dims
 from ..kernel import Kernel, kernel
 from ..promotion import floating_or_given, only_floating, summed
 from ..registry import Forms, as_written
@@ -68,11 +68,8 @@ def mean(
 @as_written("reduce", Forms.METHOD, spreads_sizes=True, aliases=True)
 def sum_to_size(input: Tensor, size: Sequence[int]) -> Tensor:
     """Undoes broadcasting from `size`."""
+    require_expandable(tuple(size), input.shape)
     padded = (1,) * (input.ndim - len(size)) + tuple(size)
-    if len(padded) > input.ndim or any(
-        small not in (1, large) for small, large in zip(padded, input.shape, strict=True)
-    ):
-        raise invalid_call(f"shape {list(size)} cannot be expanded to {list(input.shape)}")
     if tuple(size) == input.shape:
         return input
     return sum(input, [axis for axis, small in enumerate(padded) if small == 1]).reshape(size)

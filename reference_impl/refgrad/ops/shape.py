@@ -8,17 +8,22 @@ from typing import Any
 import numpy as np
 
 from .. import dtypes, inplace
+from ..devices import CPU, transferred
 from ..dtypes import Array, DType
 from ..errors import invalid_call
 from ..geometry import MemoryFormat, Shape, wrap_dim
 from ..kernel import kernel
 from ..promotion import promoted
 from ..registry import Forms, as_written, method
-from ..tensors import Tensor, check_device
+from ..tensors import Tensor
 from .elementwise import unchanged
 
 
-@kernel("shape", Forms.CALLS, {"input": unchanged}, exact=True)
+def _is_sparse(input: Tensor) -> bool:
+    return input.is_sparse
+
+
+@kernel("shape", Forms.CALLS, {"input": unchanged}, exact=True, sparse=_is_sparse)
 def clone(input: Array, *, memory_format: MemoryFormat = MemoryFormat.PRESERVE) -> Any:
     return input
 
@@ -30,8 +35,15 @@ def contiguous(input: Tensor, *, memory_format: MemoryFormat = MemoryFormat.CONT
     return clone(input, memory_format=memory_format)
 
 
-@kernel(None, Forms(0), {"input": unchanged}, dtype=lambda dtype: dtype)
-def to_copy(input: Array, dtype: DType, memory_format: MemoryFormat) -> Any:
+@kernel(
+    None,
+    Forms(0),
+    {"input": unchanged},
+    dtype=lambda dtype: dtype,
+    device=lambda input, device: transferred(input, device),
+    sparse=_is_sparse,
+)
+def to_copy(input: Array, device: str | None, dtype: DType, memory_format: MemoryFormat) -> Any:
     return input
 
 
@@ -39,7 +51,7 @@ def to_copy(input: Array, dtype: DType, memory_format: MemoryFormat) -> Any:
 def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Takes a dtype, another tensor, or a device and a dtype."""
     if args and isinstance(args[0], Tensor):
-        args = (args[0].dtype, *args[1:])
+        args = (args[0].device, args[0].dtype, *args[1:])
     if args and isinstance(args[0], DType):
         args = (None, *args)
     return _to(input, *args, **kwargs)
@@ -54,11 +66,10 @@ def _to(
     *,
     memory_format: MemoryFormat = MemoryFormat.PRESERVE,
 ) -> Tensor:
-    check_device(device)
     in_format = memory_format is MemoryFormat.PRESERVE or input.is_contiguous(memory_format)
-    if dtype in (None, input.dtype) and in_format and not copy:
+    if dtype in (None, input.dtype) and device in (None, input.device) and in_format and not copy:
         return input  # VIEW-13
-    return to_copy(input, dtype or input.dtype, memory_format)
+    return to_copy(input, device, dtype or input.dtype, memory_format)
 
 
 def _declare_cast(name: str, dtype: DType) -> None:
@@ -67,6 +78,21 @@ def _declare_cast(name: str, dtype: DType) -> None:
 
 for _name, _dtype in dtypes.C_NAMES.items():
     _declare_cast(_name, _dtype)
+
+method("cpu")(lambda input: to(input, CPU))
+
+
+@kernel(
+    None, Forms.METHOD, {"input": lambda grad: grad.to_dense()}, exact=True, sparse=lambda: True
+)
+def to_sparse(input: Array) -> Any:
+    return input
+
+
+@kernel(None, Forms.METHOD, {"input": unchanged}, exact=True)
+def to_dense(input: Array) -> Any:
+    return input
+
 
 # `cat` passes over a tensor of this shape, whatever the rank of the others.
 _IGNORED = (0,)

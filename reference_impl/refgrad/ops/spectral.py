@@ -10,6 +10,7 @@ from .. import dtypes
 from ..dtypes import Array
 from ..errors import require
 from ..kernel import kernel
+from ..refusals import through_complex
 from ..registry import Forms, as_written
 from ..tensors import Tensor
 from .elementwise import where
@@ -56,16 +57,16 @@ def eigh(A: Tensor, UPLO: str = "L") -> Eigen:
 
 @linalg(order=0)
 def eig(A: Tensor) -> Eigen:
-    """Forward only: complex tensors have no history here."""
+    """Forward only: a gradient that arrives through complex tensors is refused."""
     side_of_square(A)
     factors = lapack(np.linalg.eig, (A * 1).array)
-    return Eigen(*(constant(each.astype(complex)) for each in factors))
+    return Eigen(*(through_complex(constant(each.astype(complex)), A) for each in factors))
 
 
 def _parts(input: Tensor) -> Tensor:
     """A complex tensor's memory as pairs of real numbers."""
     require(np.iscomplexobj(input.array), "expected a complex tensor")
-    return input.unsqueeze(-1).view(dtypes.of_array(input.array.real))
+    return through_complex(input.unsqueeze(-1).view(dtypes.of_array(input.array.real)), input)
 
 
 @as_written(None, Forms.FUNCTION)

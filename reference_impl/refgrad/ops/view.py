@@ -308,7 +308,8 @@ def detach(input: Tensor) -> Tensor:
 def detach_(input: Tensor) -> Tensor:
     if input.origin:
         raise violation("VIEW-11", "Can't detach views in-place; use detach()")
-    input.history, input.wants_grad = None, False
+    input.rebase(None)
+    input.wants_grad = input.retains_grad = False
     return input
 
 

@@ -5,17 +5,18 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 
-from .engine import propagate
-from .factories import ones_like, zeros_like
-from .graph import Edge, accumulate
-from .modes import recording
-from .registry import method
-from .tensors import Tensor
-
-__all__ = ["Variable", "backward", "grad"]
+from ..engine import propagate
+from ..errors import violation
+from ..factories import ones_like, zeros_like
+from ..flags import Switch
+from ..graph import AccumulateGrad, Edge
+from ..registry import method
+from ..tensors import Tensor
 
 Tensors = Tensor | Sequence[Tensor]
 Gradients = Tensor | Sequence[Tensor | None] | None
+
+_CYCLE = "backward() with create_graph=True makes a reference cycle between a leaf and its .grad"
 
 
 def backward(
@@ -29,12 +30,16 @@ def backward(
     """Adds the gradient to `.grad` of every leaf that is reached, or of `inputs` alone."""
     roots = _roots(tensors, grad_tensors)
     targets = None if inputs is None else dict(_targets(inputs))
+    for tensor in (targets or {}).values():
+        tensor.retain_grad()
+    if create_graph:
+        warnings.warn(_CYCLE, stacklevel=2)
     retain = create_graph if retain_graph is None else retain_graph
     reached = propagate(roots, targets, retain_graph=retain, create_graph=create_graph)
-    if targets is not None:
-        with recording(create_graph):
-            for edge, gradient in reached.items():
-                accumulate(targets[edge], gradient)
+    with Switch(grad=create_graph):
+        for (node, _), gradient in reached.items():
+            if isinstance(node, AccumulateGrad):
+                node.apply({0: gradient}, [])
 
 
 @method("backward")
@@ -59,6 +64,9 @@ def grad(
     materialize_grads: bool = False,
 ) -> tuple[Tensor | None, ...]:
     """Returns the gradient for each of `inputs`, and leaves `.grad` alone."""
+    if materialize_grads and allow_unused is False:
+        message = "materialize_grads=True contradicts allow_unused=False"
+        raise violation("GRAPH-10", message, ValueError)
     roots, targets = _roots(outputs, grad_outputs), _targets(inputs)
     retain = create_graph if retain_graph is None else retain_graph
     reached = propagate(roots, dict(targets), retain_graph=retain, create_graph=create_graph)
@@ -68,9 +76,10 @@ def grad(
         if materialize_grads:
             reached[edge] = zeros_like(tensor, requires_grad=create_graph)
         elif not allow_unused:
-            raise RuntimeError(
+            raise violation(
+                "GRAPH-10",
                 f"input {position} appears to not have been used in the graph; "
-                "pass allow_unused=True to get None for it"
+                "pass allow_unused=True to get None for it",
             )
     return tuple(reached.get(edge) for edge, _ in targets)
 
@@ -90,20 +99,23 @@ def _roots(outputs: Tensors, grads: Gradients) -> list[tuple[Edge, Tensor]]:
     outputs = _listed(outputs)
     given = [grads] if isinstance(grads, Tensor) else grads or [None] * len(outputs)
     if len(given) != len(outputs):
-        raise RuntimeError(f"got {len(outputs)} tensors but {len(given)} gradients")
+        raise violation("GRAPH-3", f"got {len(outputs)} tensors but {len(given)} gradients")
     roots = []
     for position, (output, start) in enumerate(zip(outputs, given, strict=True)):
         edge = output.gradient_edge()
         if edge is None:
-            raise RuntimeError(
-                f"output {position} does not require grad and does not have a grad_fn"
+            raise violation(
+                "GRAPH-3", f"output {position} does not require grad and does not have a grad_fn"
             )
         if start is None and output.numel() != 1:
-            raise RuntimeError("a starting gradient can be left out only for scalar outputs")
+            raise violation(
+                "GRAPH-3", "a starting gradient can be left out only for scalar outputs"
+            )
         if start is not None and start.shape != output.shape:
-            raise RuntimeError(
+            raise violation(
+                "GRAPH-3",
                 f"Mismatch in shape: output {position} has {list(output.shape)}, "
-                f"its gradient {list(start.shape)}"
+                f"its gradient {list(start.shape)}",
             )
         roots.append((edge, ones_like(output) if start is None else start))
     return roots
@@ -114,8 +126,8 @@ def _targets(inputs: Tensors) -> list[tuple[Edge, Tensor]]:
     for position, tensor in enumerate(_listed(inputs)):
         edge = tensor.gradient_edge()
         if edge is None:
-            raise RuntimeError(f"input {position} does not require grad")
+            raise violation("GRAPH-6", f"input {position} does not require grad")
         targets.append((edge, tensor))
     if not targets:
-        raise RuntimeError("`inputs` cannot be empty")
+        raise violation("GRAPH-7", "`inputs` cannot be empty")
     return targets

@@ -1,0 +1,69 @@
+"""Devices. The reference computes everything in one place, so a device is a label (GRAPH-16)."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from .errors import violation
+
+if TYPE_CHECKING:
+    from .tensors import Tensor
+
+
+class Device(str):
+    """Any name will do. As a context, it is the default device."""
+
+    @property
+    def type(self) -> str:
+        return self.partition(":")[0]
+
+    def __enter__(self) -> Device:
+        _defaults.stack.append(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _defaults.stack.pop()
+
+
+CPU = Device("cpu")
+# As in PyTorch, nothing can be copied from here to another device.
+META = Device("meta")
+
+
+class _Defaults(threading.local):
+    def __init__(self) -> None:
+        self.stack = [CPU]
+
+
+_defaults = _Defaults()
+
+
+def get_default_device() -> Device:
+    return _defaults.stack[-1]
+
+
+def set_default_device(device: str | None) -> None:
+    _defaults.stack[0] = Device(device or CPU)
+
+
+def common_device(tensors: Collection[Tensor]) -> Device | None:
+    """A 0-d tensor on the CPU goes with any device, and so do the reference's own constants."""
+    found = None
+    for tensor in tensors:
+        device = tensor.memory.device
+        if device is None or device == found or (device == CPU and not tensor.ndim):
+            continue
+        if found:
+            message = f"a tensor on {device} is not on the expected device {found}"
+            raise violation("GRAPH-16", message)
+        found = device
+    return found or next((each.memory.device for each in tensors if each.memory.device), None)
+
+
+def transferred(source: Tensor, destination: str | None) -> Device | None:
+    """The device of a copy."""
+    if destination and source.device == META != destination:
+        raise violation("GRAPH-16", "Cannot copy out of meta tensor; no data", NotImplementedError)
+    return Device(destination) if destination else source.memory.device
