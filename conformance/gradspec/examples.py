@@ -12,6 +12,8 @@ from .observation import ExampleOutcome
 from .spec import Example, helpers
 
 _FILENAME = "<example>"
+# How an example ends that needs values on two devices, where there is only the CPU (GRAPH-16).
+NO_SECOND_DEVICE = "Cannot copy out of meta tensor"
 
 
 class _Unequal(AssertionError):

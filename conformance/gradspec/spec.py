@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ class Rule:
     level: Level
     title: str
     chapter: str
+    file: str
     markdown: str
     examples: tuple[Example, ...]
 
@@ -54,18 +56,18 @@ def text_of(name: str) -> str:
 def rules() -> dict[str, Rule]:
     """Every rule, in the order in which the introduction links to the chapters."""
     chapters = dict.fromkeys(re.findall(r"\]\(([\w-]+\.md)\)", text_of(INTRODUCTION)))
-    return {rule.id: rule for name in chapters for rule in parse_chapter(text_of(name))}
+    return {rule.id: rule for name in chapters for rule in parse_chapter(text_of(name), name)}
 
 
 @cache
 def helpers() -> dict[str, str]:
     """The source of each function that the introduction defines for the examples, by name."""
     blocks = [token.content for token in MarkdownIt().parse(text_of(INTRODUCTION))]
-    found = [(re.search(r"^@contextmanager\ndef (\w+)", block), block) for block in blocks]
+    found = [(re.search(r"^(?:@contextmanager\n)?def (\w+)", block), block) for block in blocks]
     return {match[1]: block for match, block in found if match}
 
 
-def parse_chapter(text: str) -> Iterator[Rule]:
+def parse_chapter(text: str, file: str) -> Iterator[Rule]:
     tokens, lines = MarkdownIt().parse(text), text.splitlines()
     headings = [
         (token.map[0], tokens[position + 1].content)
@@ -73,8 +75,7 @@ def parse_chapter(text: str) -> Iterator[Rule]:
         if token.type == "heading_open" and token.map
     ]
     blocks = [(each.map[0], each.content) for each in tokens if each.info == "python" and each.map]
-    ends = [start for start, _ in headings[1:]] + [len(lines)]
-    for (start, heading), end in zip(headings, ends, strict=True):
+    for (start, heading), (end, _) in itertools.pairwise([*headings, (len(lines), "")]):
         if not _LOOKS_LIKE_A_RULE.match(heading):
             continue
         match = _HEADING.fullmatch(heading)
@@ -83,7 +84,7 @@ def parse_chapter(text: str) -> Iterator[Rule]:
         examples = tuple(_example(match["id"], code) for at, code in blocks if start < at < end)
         markdown = "\n".join(lines[start:end]).strip()
         level, chapter = Level(match["level"]), headings[0][1]
-        yield Rule(match["id"], level, match["title"], chapter, markdown, examples)
+        yield Rule(match["id"], level, match["title"], chapter, file, markdown, examples)
 
 
 def _example(rule: str, code: str) -> Example:

@@ -9,7 +9,7 @@ import re
 
 from ..eager import Observer, Scope
 from ..errors import UsageError
-from ..examples import run_example
+from ..examples import NO_SECOND_DEVICE, run_example
 from ..observation import Nature
 from ..program import Program
 from ..spec import Example
@@ -30,7 +30,8 @@ _LACKS = re.compile(
 def _classify(error: BaseException) -> Nature:
     if "modified by an inplace operation" in str(error):
         return Nature.STALE
-    return Nature.UNSUPPORTED if _LACKS.search(str(error)) else Nature.ORDINARY
+    lacks = _LACKS.search(str(error)) or NO_SECOND_DEVICE in str(error)
+    return Nature.UNSUPPORTED if lacks else Nature.ORDINARY
 
 
 class PyTorch:

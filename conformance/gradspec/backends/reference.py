@@ -6,24 +6,28 @@ import refgrad
 
 from .. import __version__
 from ..eager import Observer, Scope
-from ..errors import UsageError
-from ..examples import run_example
+from ..examples import NO_SECOND_DEVICE, run_example
+from ..observation import Nature
 from ..program import Program
 from ..spec import Example
 from . import Outcome
+
+
+def _classify(error: BaseException) -> Nature:
+    return Nature.UNSUPPORTED if NO_SECOND_DEVICE in str(error) else Nature.ORDINARY
 
 
 class Reference:
     version = __version__
 
     def __init__(self, device: str) -> None:
-        if device != "cpu":
-            raise UsageError(f"the reference runs on the device 'cpu' only, not on {device!r}")
+        self.device = device  # Any name will do: the reference's devices are labels.
 
     def observe(self, subject: Program | Example) -> Outcome:
         if isinstance(subject, Program):
-            return Observer(subject, Scope(refgrad)).observe()
-        return run_example(subject, refgrad)
+            return Observer(subject, Scope(refgrad, self.device)).observe()
+        with refgrad.device(self.device):
+            return run_example(subject, refgrad, _classify)
 
     def is_usable(self) -> bool:
         return True

@@ -15,6 +15,7 @@ from functools import partial
 import numpy as np
 
 from gradreport.results import Verdict
+from refgrad.differences import ACCURACY, STEP, central, settle
 from refgrad.dtypes import Array
 from refgrad.geometry import positions
 
@@ -28,9 +29,6 @@ from .replay import Replay
 
 Shifts = Mapping[str, Array]
 
-# By order: the larger step, and the relative error that differences at that size can have.
-_STEP = {1: 2.0**-18, 2: 2.0**-14}
-_ACCURACY = {1: 1e-7, 2: 1e-5}
 # The reference rounds to the program's dtype, while the differences are always in float64.
 _ROUNDING_MARGIN = 64
 _ORDINARY_EXPONENT = 3
@@ -111,15 +109,17 @@ class _Differences:
         """`must_tell` rejects a comparison so coarse that it would accept zero as well."""
         order = 2 if fact.aspect is Aspect.SECOND_GRADIENT else 1
         direction, estimate = self._probe(fact, gradient), self._estimator(fact)
-        terms, step = gradient * direction, unit * _STEP[order]
-        coarse, fine = estimate(direction, step), estimate(direction, step / 2)
+        terms, step = gradient * direction, unit * STEP[order]
         size = float(np.abs(terms).sum())
-        scale = 1 + self.magnitude / unit + max(abs(fine), size)
-        if abs(coarse - fine) > _ACCURACY[order] * scale / 2:  # Richardson's extrapolation.
-            coarse, fine = (4 * fine - coarse) / 3, (4 * estimate(direction, step / 4) - fine) / 3
-        allowance = max(_ACCURACY[order], self.rounding) * scale
-        steps_agree = abs(coarse - fine) <= _ACCURACY[order] * scale / 2 < math.inf
-        if not steps_agree or (must_tell and 0 < size < allowance):
+
+        def scale(value: float) -> float:
+            return 1 + self.magnitude / unit + max(abs(value), size)
+
+        fine, is_conclusive = settle(
+            partial(estimate, direction), step, lambda value: ACCURACY[order] * scale(value) / 2
+        )
+        allowance = max(ACCURACY[order], self.rounding) * scale(fine)
+        if not (is_conclusive and allowance < math.inf) or (must_tell and 0 < size < allowance):
             return Witness.INCONCLUSIVE
         if abs(float(terms.sum()) - fine) <= allowance:
             return Witness.CONFIRMED
@@ -190,4 +190,4 @@ def _scaled(shifts: Shifts, size: float) -> dict[str, Array]:
 
 
 def _central(function: Callable[[float], float], step: float) -> float:
-    return float(function(step) - function(-step)) / (2 * step)
+    return float(central(function, step))

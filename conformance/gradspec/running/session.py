@@ -41,6 +41,8 @@ def run_batches(
     """The reports that arrived, in the order of `batches`, and any faults of gradspec itself."""
     # The pytest set-up of the project that we are called from must not reach this run.
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
+    # Workers that each start a thread for every core only get in each other's way.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // workers, 1)))
     here = Path(__file__).parent
     arguments = [
         str(here / "items.py"),
