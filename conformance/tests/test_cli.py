@@ -17,7 +17,6 @@ SMALL = ("run", "-b", "reference", "--case", "rules/VIEW-[345]/*")
         (["run", "--dtype", "flaot32"], "unknown dtype 'flaot32'; did you mean float32"),
         (["run", "--import", "no_such_module"], "cannot import 'no_such_module'"),
         (["run", "--device", "abacus"], "cannot use device 'abacus'"),
-        (["run", "-b", "reference", "--device", "cuda"], "'cpu' only"),
         (["run", "--case", "nothing/*"], "no case matches"),
         (["run", "-b", "reference", "--case", "ops/abs/nothing"], "no case matches"),
         (["run", "--list", "--case", "ops/abs/nothing"], "no case matches"),
@@ -46,6 +45,11 @@ def test_a_backend_that_cannot_start_leaves_earlier_results_alone(shell, source,
     assert (run.returncode, run.stderr.count("\n")) == (2, 1)
     assert words in run.stderr
     assert shell.results() == earlier
+
+
+def test_the_reference_runs_every_operator_and_rule_on_a_device_of_any_name(shell):
+    run = shell.gradspec("run", "-b", "reference", "--device", "abacus", "--size", "smoke")
+    assert {case["verdict"] for case in shell.results()["cases"]} == {"pass"}, run.stdout
 
 
 def test_version(shell):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from gradspec import spec
 from gradspec.judging.known import KNOWN_FAILURES
 from refgrad.registry import OPERATORS
 
@@ -24,13 +25,15 @@ def test_pytorch_conforms_in_every_dtype(shell):
     assert verdicts.keys() == {"pass", "known", "unsupported"}
     assert verdicts["pass"] > 0.98 * len(by_default)
     parts = Counter(case["id"].partition("/")[0] for case in by_default)
-    assert parts["rules"] >= 190 and parts["ops"] >= 100_000 and parts["programs"] >= 15_000
+    assert parts["rules"] >= 300 and parts["ops"] >= 100_000 and parts["programs"] >= 15_000
+    passed = {case["rule"] for case in by_default if case["verdict"] == "pass"}
+    assert passed >= {rule for rule in spec.rules() if not rule.startswith("UNDEF")}
     rows = Counter(case["id"].split("/")[1] for case in by_default if case["id"][:4] == "ops/")
     assert min(rows[name] for name in OPERATORS) >= 30
 
 
 def test_finite_differences_confirm_the_reference(shell):
-    run = shell.gradspec("run", "--strict", "-b", "reference", "--dtype", "float64")
+    run = shell.gradspec("run", "--strict", "-b", "reference", "--dtype=float64", "--device=other")
     assert run.returncode == 0, run.stdout + run.stderr
     cases = shell.results()["cases"]
     assert {case["verdict"] for case in cases} == {"pass"}

@@ -38,7 +38,7 @@ def test_values_come_from_a_hash_of_the_seed_alone():
 
 def test_the_smoke_size_is_a_subset_that_touches_every_operator_and_rule():
     smoke = selected(smoke=True)
-    assert 900 < len(smoke) < 1100
+    assert 900 < len(smoke) < 1200
     touched = {case.id.split("/")[1] for case in smoke}
     assert touched >= OPERATORS.keys()
     levels = {rule.id: {each.level for each in rule.examples} for rule in spec.rules().values()}

@@ -5,7 +5,7 @@ import pytest
 
 import gradspec
 import refgrad
-from gradspec import findings, operator_table, spec
+from gradspec import contents, findings, operator_table, spec
 from gradspec.cases.operators import DESCRIPTIONS
 from gradspec.examples import run_example
 from refgrad.audit import Audit, auditing
@@ -19,7 +19,7 @@ def outcome_of(code):
 
 
 def test_each_chapter_numbers_its_rules_without_gaps():
-    counts = {"FLAG": 9, "INPL": 14, "VIEW": 16, "SAVE": 7, "OP": 6}
+    counts = {"FLAG": 9, "GRAPH": 17, "FUNC": 7, "INPL": 14, "VIEW": 16, "SAVE": 7, "OP": 6}
     counts |= {"ERR": 6, "KINK": 9, "UNDEF": 7}
     expected = [f"{prefix}-{n + 1}" for prefix, count in counts.items() for n in range(count)]
     assert list(spec.rules()) == expected
@@ -35,6 +35,7 @@ def test_every_rule_that_is_cited_exists():
     assert set(re.findall(r"\b[A-Z]{2,5}-\d+\b", text)) <= set(spec.rules())
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_the_reference_recognises_exactly_the_undefined_examples():
     for example in EXAMPLES:
         with auditing(Audit()) as audit:
@@ -53,6 +54,15 @@ def test_a_must_example_needs_nothing_private():
 
 def test_the_operator_table_is_up_to_date():
     assert spec.text_of("operator-table.md") == operator_table.markdown() + "\n"
+
+
+def test_the_contents_are_up_to_date():
+    assert spec.text_of("contents.md") == contents.markdown() + "\n"
+
+
+def test_every_rule_with_a_meaning_has_examples():
+    for rule in spec.rules().values():
+        assert rule.examples or rule.level is spec.Level.UNDEFINED, rule.id
 
 
 def test_the_findings_are_up_to_date():
@@ -94,4 +104,4 @@ def test_a_failed_example_reports_its_line_and_both_sides():
 )
 def test_a_malformed_rule_is_not_skipped_silently(text, words):
     with pytest.raises(ValueError, match=words):
-        list(spec.parse_chapter(text))
+        list(spec.parse_chapter(text, "chapter.md"))
