@@ -42,6 +42,8 @@ class PyTorch:
             )
         self.torch = importlib.import_module("torch")
         self.version, self.device = str(self.torch.__version__), device
+        # By default cuDNN convolves float32 with 10 bits of precision, which is not float32.
+        self.torch.backends.cudnn.allow_tf32 = False
         try:
             self._touch_device()
         except Exception as error:
