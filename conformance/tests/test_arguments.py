@@ -19,7 +19,7 @@ MISDOCUMENTED = {
     "linalg.householder_product", "linalg.lstsq", "linalg.solve_triangular", "ormqr",
 }  # fmt: skip
 # Their overloads have parameters of their own, which no one signature shows.
-OVERLOADED = {"scatter", "split", "to", "uniform_", "zeros_like"}
+OVERLOADED = {"norm", "scatter", "split", "to", "uniform_", "zeros_like"}
 NAMES = [name for name, each in OPERATORS.items() if each.definition and name not in OVERLOADED]
 
 

@@ -1,5 +1,6 @@
 """Factories, promotion and Python's operators give on the reference what they give on PyTorch."""
 
+import copy
 import itertools
 
 import numpy as np
@@ -26,6 +27,12 @@ np.float64(2) * x; x == None; x + 'a'; len(x); len(x[0, 0]); bool(x); bool(n[0])
 x[2]; x[0, 0, 0]; x[::-1]; x[None, ..., 1]; x[n[0]]; x.sum(); n.sum(); n.mean(); (x > 1).sum()
 torch.split(tensor=n, split_size_or_sections=1)[1]; n.split(split_size=1)[1]; x[True]; x[[]]
 x.scatter(0, n[None] - 1, value=5); x.scatter(dim=0, index=n[None] - 1, src=x); x.max(other=x.t())
+x.reshape(np.prod(x.shape)); x.permute(*np.argsort([1, 0])); x.sum(np.int64(1)); x.split(n[1])[0]
+x.softmax(1, torch.float64).dtype == torch.float64; x.hardshrink(2); torch.where(x > 2)[1]
+x.norm(1, 1, False, torch.float64); torch.zeros_like(x, layout=torch.strided); x.to('cpu:0') + x
+x.cholesky_solve(input2=torch.eye(2)); copy.deepcopy(x) @ x; copy.deepcopy(x * 2)
+x.expand(2, 2, 2, 2, 2).contiguous(memory_format=torch.channels_last_3d).stride()
+torch.linalg.lstsq(torch.arange(1., 10).view(3, 3) / 10, torch.ones(3), driver='gelsd').rank
 x.t().clone().stride(); x.t().contiguous().stride(); x.t().half().stride(); x.to(n); x.int()
 """
 
@@ -33,7 +40,8 @@ x.t().clone().stride(); x.t().contiguous().stride(); x.t().half().stride(); x.to
 def result_of(expression, module):
     x = module.tensor([[1.0, 2.0], [3.0, 4.0]], requires_grad=True)
     try:
-        result = eval(expression, {"torch": module, "np": np, "x": x, "n": module.tensor([1, 2])})
+        names = {"torch": module, "np": np, "copy": copy, "x": x, "n": module.tensor([1, 2])}
+        result = eval(expression, names)
     except Exception as error:
         return type(error)
     if not isinstance(result, module.Tensor):
@@ -54,3 +62,22 @@ def test_dtypes_are_promoted_alike():
         for symbol in "*/<":
             expression = f"str(({left} {symbol} {right}).dtype)"
             assert result_of(expression, refgrad) == result_of(expression, torch), expression
+
+
+def test_a_function_takes_keywords_defaults_and_vjp():
+    def outcome(module):
+        class Scale(module.autograd.Function):
+            forward = staticmethod(lambda a, by=2: a * by)
+            vjp = staticmethod(lambda ctx, grad: (grad * ctx.by, None))
+
+            @staticmethod
+            def setup_context(ctx, inputs, output):
+                _, ctx.by = inputs
+
+        x = module.ones(1, requires_grad=True)
+        y = Scale.apply(Scale.apply(x), by=5)
+        with x.register_hook(lambda grad: grad + 1):
+            y.backward()
+        return y.grad_fn.by, x.grad.item()
+
+    assert outcome(refgrad) == outcome(torch) == (5, 11)

@@ -11,6 +11,7 @@ from .devices import get_default_device, set_default_device
 from .dtypes import DType as dtype
 from .dtypes import get_default_dtype, promote_types, set_default_dtype
 from .factories import (
+    STRIDED,
     arange,
     as_tensor,
     empty,
@@ -56,6 +57,7 @@ __all__ = [
 
 _declared = {
     **registry.FUNCTIONS,
+    STRIDED: STRIDED,
     **dtypes.C_NAMES,
     **{each.name: each for each in dtypes.ALL},
     **{each.value: each for each in MemoryFormat},

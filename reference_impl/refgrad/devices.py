@@ -6,7 +6,7 @@ import threading
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from .errors import violation
+from .errors import invalid_call, violation
 
 if TYPE_CHECKING:
     from .tensors import Tensor
@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 
 class Device(str):
     """Any name will do. As a context, it is the default device."""
+
+    def __new__(cls, type: object, index: int | None = None) -> Device:
+        if not isinstance(type, str):
+            raise invalid_call(f"expected a device or a dtype, not {type!r}", TypeError)
+        name = type if index is None else f"{type}:{index}"
+        return super().__new__(cls, name.removesuffix(":0"))
 
     @property
     def type(self) -> str:

@@ -36,6 +36,10 @@ class DType:
     def __repr__(self) -> str:
         return f"torch.{self.name}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Dtypes are compared by identity, so a copy has to be the original."""
+        return of_array, (np.empty(0, self.numpy),)
+
 
 boolean = DType("bool", Category.BOOLEAN)
 uint8 = DType("uint8", Category.INTEGER)

@@ -11,12 +11,14 @@ import numpy as np
 from . import dtypes
 from .devices import CPU, Device, get_default_device
 from .dtypes import Array, DType, Number, get_default_dtype
-from .errors import invalid_call, violation
+from .errors import invalid_call, require, violation
 from .geometry import Geometry, MemoryFormat, Shape, contiguous, gather_sizes, laid_out
 from .promotion import promoted
 from .randomness import numbers
 from .registry import method
 from .tensors import Memory, Tensor, VersionCounter
+
+STRIDED = "strided"
 
 
 def _leaf(
@@ -26,10 +28,12 @@ def _leaf(
     /,
     *,
     dtype: DType | None = None,
+    layout: str = STRIDED,
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """Takes the options that all factories share. `natural` is the dtype if none is given."""
+    require(layout == STRIDED, f"factories make strided tensors, not {layout!r} ones")
     dtype = dtype or natural
     if requires_grad and not dtype.can_require_grad:
         raise violation("FLAG-2", "Only Tensors of floating point and complex dtype can be tracked")

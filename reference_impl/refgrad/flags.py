@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -38,7 +39,22 @@ class Switch:
             with Switch(**self.wanted):
                 return function(*args, **kwargs)
 
-        return switched
+        @functools.wraps(function)
+        def switched_while_running(*args: Any, **kwargs: Any) -> Any:
+            generator = function(*args, **kwargs)
+            resume, sent = generator.send, None
+            while True:
+                try:
+                    with Switch(**self.wanted):
+                        item = resume(sent)
+                except StopIteration as end:
+                    return end.value
+                try:
+                    resume, sent = generator.send, (yield item)
+                except BaseException as error:  # Closing arrives as one too.
+                    resume, sent = generator.throw, error
+
+        return switched_while_running if inspect.isgeneratorfunction(function) else switched
 
 
 class ImmediateSwitch(Switch):
@@ -49,7 +65,8 @@ class ImmediateSwitch(Switch):
         super().__enter__()
 
     def __enter__(self) -> None:
-        pass
+        if not self.previous:  # It has been left, and is entered again.
+            super().__enter__()
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         self.__exit__()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -56,6 +57,10 @@ class FunctionNode(SavingNode):
         self.materializes, self.saved_count = True, 0
         self.is_tensor: list[bool] = []
 
+    def __getattr__(self, name: str) -> Any:
+        """In PyTorch the node and the context are one object."""
+        return getattr(vars(self).get("ctx"), name)
+
     def adopt(self, outputs: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:
         """Makes what forward returned the results of this node."""
         if not all(_among(each, outputs) and _among(each, args) for each in self.dirty):
@@ -86,6 +91,8 @@ class FunctionNode(SavingNode):
                 inplace.check_recordable(output, "has been used")
                 output.grad = None
             inplace.note_write(output, history)
+            if self.is_recorded and not history:
+                output.detach_()
             return output
         if history is None:
             return output.detach() if output.requires_grad else output
@@ -125,10 +132,17 @@ class Function:
     setup_context: ClassVar[Callable[..., None] | None] = None
 
     def __init_subclass__(cls) -> None:
+        if "vjp" in vars(cls):  # Another name for it.
+            cls.backward = vars(cls)["vjp"]
         cls._node_type = type(f"{cls.__name__}Backward", (FunctionNode,), {})
 
     @classmethod
-    def apply(cls, *args: Any) -> Any:
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or cls.setup_context:
+            context = () if cls.setup_context else (None,)
+            bound = inspect.signature(cls.forward).bind(*context, *args, **kwargs)
+            bound.apply_defaults()
+            args = bound.args[len(context) :]
         node = cls._node_type(cls, args)
         with no_grad():  # FUNC-1
             if cls.setup_context is None:

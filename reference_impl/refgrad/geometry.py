@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from functools import lru_cache
@@ -31,6 +32,10 @@ class MemoryFormat(Enum):
     PRESERVE = "preserve_format"
     CONTIGUOUS = "contiguous_format"
     CHANNELS_LAST = "channels_last"
+    CHANNELS_LAST_3D = "channels_last_3d"
+
+
+CHANNELS_LAST_RANKS = {MemoryFormat.CHANNELS_LAST: 4, MemoryFormat.CHANNELS_LAST_3D: 5}
 
 
 class Geometry(NamedTuple):
@@ -94,10 +99,10 @@ def laid_out(like: Geometry, memory_format: MemoryFormat) -> Geometry:
     """The geometry of a fresh tensor with the shape of `like`."""
     if memory_format is MemoryFormat.CONTIGUOUS:
         return contiguous(like.shape)
-    if memory_format is MemoryFormat.CHANNELS_LAST:
-        if like.ndim != 4:
-            raise invalid_call("channels_last needs a tensor of rank 4")
-        return _dense(like.shape, (1, 3, 2, 0))
+    if rank := CHANNELS_LAST_RANKS.get(memory_format):
+        if like.ndim != rank:
+            raise invalid_call(f"{memory_format.value} needs a tensor of rank {rank}")
+        return _dense(like.shape, (1, *range(rank - 1, 1, -1), 0))
     if like.is_expanded:
         return contiguous(like.shape)
     by_stride = sorted(range(like.ndim), key=lambda dim: (like.strides[dim], -dim))
@@ -163,8 +168,14 @@ def wrap_dim(dim: int, ndim: int) -> int:
     return dim % rank
 
 
+def integers(given: Any) -> Shape:
+    """One integer or several, of Python's, NumPy's or a tensor's type."""
+    is_several = isinstance(given, Sequence) or getattr(given, "ndim", 0) > 0
+    return tuple(map(operator.index, given if is_several else [given]))
+
+
 def wrap_dims(dims: int | Sequence[int], ndim: int) -> Shape:
-    wrapped = tuple(wrap_dim(dim, ndim) for dim in ([dims] if isinstance(dims, int) else dims))
+    wrapped = tuple(wrap_dim(dim, ndim) for dim in integers(dims))
     if len(set(wrapped)) < len(wrapped):
         raise invalid_call(f"a dimension appears more than once in {dims}")
     return wrapped
@@ -189,5 +200,4 @@ def require_expandable(shape: Shape, to: Shape) -> None:
 
 def gather_sizes(sizes: tuple[Any, ...]) -> Shape:
     """Sizes given either one by one, `f(2, 3)`, or as one sequence, `f((2, 3))`."""
-    given = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], Sequence) else sizes
-    return Size(given)
+    return Size(integers(sizes[0] if len(sizes) == 1 else sizes))

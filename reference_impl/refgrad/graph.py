@@ -46,6 +46,12 @@ class Hook:
         if self in self.among:
             self.among.remove(self)
 
+    def __enter__(self) -> Hook:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.remove()
+
 
 class Node:
     # Whether `apply` runs even if no gradient has arrived.
@@ -68,10 +74,12 @@ class Node:
         """Shows a result's whole gradient to its hooks, which may replace it (GRAPH-11)."""
         for hook in list(self.hooks.get(output_nr, ())):
             replaced = hook.function(grad)
-            if replaced is not None and replaced.kind != grad.kind:
+            if replaced is None:
+                continue
+            if (replaced.kind, replaced.is_sparse) != (grad.kind, grad.is_sparse):
                 what = "size" if replaced.shape != grad.shape else "type"
                 raise violation("GRAPH-11", f"a hook has changed the {what} of the gradient")
-            grad = grad if replaced is None else replaced
+            grad = replaced
         if output_nr in self.retaining and (tensor := self.retaining[output_nr]()) is not None:
             accumulate(tensor, grad)  # GRAPH-5
         return grad
@@ -125,7 +133,7 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
         old = tensor.stored_grad
         if old is None:
             tensor.stored_grad = grad.clone() if grad.is_sparse else tensor.blank().copy_(grad)
-        elif is_recording() or old.is_sparse or not tensor.is_leaf:
+        elif is_recording() or (old.is_sparse and not grad.is_sparse) or not tensor.is_leaf:
             # A graph that is being recorded may have saved the old gradient.
             tensor.stored_grad = summed(old, grad)
         else:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from enum import Flag, auto
 from typing import Any, TypeVar
 
+from .dtypes import DType
 from .geometry import gather_sizes
 from .tensors import Tensor
 
@@ -85,7 +86,7 @@ def declare_variant(name: str, **differences: Any) -> None:
 
 def _as_method(call: Callable[..., Any], declaration: Declaration) -> Callable[..., Any]:
     def as_method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if declaration.spreads_sizes and args and isinstance(args[0], int | list | tuple):
+        if declaration.spreads_sizes and args and not isinstance(args[0], DType | None):
             args = (gather_sizes(args),)
         return call(self, *args, **kwargs)
 
@@ -113,3 +114,12 @@ def method(name: str) -> Callable[[Function], Function]:
         return function
 
     return decorate
+
+
+def also_named(name: str, **parameters: str) -> None:
+    """Lets a method take keywords under the other names that PyTorch documents for them."""
+    original = getattr(Tensor, name)
+
+    @method(name)
+    def renaming(*args: Any, **kwargs: Any) -> Any:
+        return original(*args, **{parameters.get(key, key): each for key, each in kwargs.items()})

@@ -35,6 +35,8 @@ class SavedTensor:
                 f"a tensor that {needed_by} needs has been modified by an inplace operation: "
                 f"it is at version {self.counter.writes}; expected version {self.version}",
             )
+        if self.copy is None and not tensor.origin and tensor.gradient_edge() == self.edge:
+            return tensor
         value = (tensor if self.copy is None else self.copy).aliased()
         value.history = self.edge
         return value

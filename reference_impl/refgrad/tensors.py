@@ -18,7 +18,16 @@ from .devices import CPU, Device
 from .dtypes import Array, DType
 from .errors import invalid_call, violation
 from .flags import is_inference_mode_enabled, is_recording
-from .geometry import Geometry, MemoryFormat, Shape, Size, contiguous, laid_out, wrap_dim
+from .geometry import (
+    CHANNELS_LAST_RANKS,
+    Geometry,
+    MemoryFormat,
+    Shape,
+    Size,
+    contiguous,
+    laid_out,
+    wrap_dim,
+)
 from .graph import AccumulateGrad, Edge, Hook, Kind, Node
 
 if TYPE_CHECKING:
@@ -65,6 +74,13 @@ class Tensor:
         self.retains_grad = False
         self.leaf_hooks: list[Hook] = []
         self.post_accumulate_hooks: list[Hook] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy is a leaf of its own, outside the graphs and hooks of the original."""
+        if not self.is_leaf:
+            raise violation("FLAG-4", "only a leaf can be copied or pickled; use clone()")
+        state = vars(self.aliased())
+        return state | {"wants_grad": self.wants_grad, "stored_grad": self.stored_grad}
 
     @staticmethod
     def holding(
@@ -259,7 +275,7 @@ class Tensor:
         return self.memory.data_ptr() + self.geometry.offset * self.dtype.itemsize
 
     def is_contiguous(self, memory_format: MemoryFormat = MemoryFormat.CONTIGUOUS) -> bool:
-        if memory_format is MemoryFormat.CHANNELS_LAST and self.ndim != 4:
+        if CHANNELS_LAST_RANKS.get(memory_format, self.ndim) != self.ndim:
             return False
         return self.geometry.is_laid_out(memory_format)
 

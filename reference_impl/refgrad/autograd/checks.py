@@ -54,8 +54,13 @@ def gradcheck(
     atol: float = 1e-5,
     rtol: float = 1e-3,
     raise_exception: bool = True,
+    fast_mode: bool = False,
+    nondet_tol: float = 0.0,
 ) -> bool:
-    """Checks the gradient for each input that requires grad. Those must be float64."""
+    """Checks the gradient for each input that requires grad. Those must be float64.
+
+    The last two options change nothing: the check is always whole, and the reference repeatable.
+    """
     given = _as_tuple(inputs)
     tracked = {nr: each for nr, each in enumerate(given) if _is_tracked(each)}
     if not tracked:

@@ -169,5 +169,14 @@ def log_softmax(
 
 # PyTorch has these as plain functions and methods too.
 declare(Declaration("relu", None, Forms.CALLS | Forms.INPLACE), relu, relu.in_place)
-for _each in (softmax, log_softmax):
-    declare(Declaration(_each.function.__name__, None, Forms.CALLS), _each)
+declare(Declaration("hardshrink", None, Forms.CALLS), hardshrink.with_out)
+declare(Declaration("prelu", None, Forms.CALLS), prelu)
+
+
+def _declare_plain(operator: Composite) -> None:
+    declaration = Declaration(operator.function.__name__, None, Forms.CALLS)
+    declare(declaration, lambda input, dim, dtype=None: operator(input, dim, dtype=dtype))
+
+
+_declare_plain(softmax)
+_declare_plain(log_softmax)

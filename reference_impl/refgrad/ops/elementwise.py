@@ -13,7 +13,7 @@ from ..dtypes import Array, DType, Number
 from ..errors import invalid_call, violation
 from ..kernel import Kernel, kernel
 from ..promotion import Operand, floating, identical, only_floating, promoted
-from ..registry import Forms, method
+from ..registry import FUNCTIONS, Forms, method
 from ..tensors import Tensor
 
 NO_INPLACE = Forms.CALLS | Forms.OUT
@@ -26,9 +26,13 @@ def elementwise(
     family: str | None = "elementwise",
     kink: Callable[..., Any] | None = None,
     exact: bool = False,
+    keeps_zeros: bool = False,
     **derivatives: Callable[..., Tensor],
 ) -> Callable[[Callable[..., Any]], Kernel]:
-    return kernel(family, forms, derivatives, dtype=dtype, kink=kink, exact=exact, broadcasts=True)
+    """An operator that `keeps_zeros` of its input keeps it sparse (GRAPH-15)."""
+    sparse = (lambda input: input.is_sparse) if keeps_zeros else (lambda: False)
+    traits: dict[str, Any] = {"dtype": dtype, "kink": kink, "exact": exact, "sparse": sparse}
+    return kernel(family, forms, derivatives, broadcasts=True, **traits)
 
 
 def unchanged(grad: Tensor) -> Tensor:
@@ -76,12 +80,14 @@ def sub(input: Array, other: Array, *, alpha: Number = 1) -> Any:
     return input - (other if alpha == 1 else alpha * other)
 
 
-@elementwise(input=lambda grad: -grad, exact=True)
+@elementwise(input=lambda grad: -grad, exact=True, keeps_zeros=True)
 def neg(input: Array) -> Any:
     return -input
 
 
-@elementwise(input=lambda grad, other: grad * other, other=lambda grad, input: grad * input)
+@elementwise(
+    input=lambda grad, other: grad * other, other=lambda grad, input: grad * input, keeps_zeros=True
+)
 def mul(input: Array, other: Array) -> Any:
     return input * other
 
@@ -92,6 +98,7 @@ def _quotient_dtype(operands: Sequence[Operand], rounding_mode: str | None) -> D
 
 @elementwise(
     _quotient_dtype,
+    keeps_zeros=True,
     input=lambda grad, other, rounding_mode: zero(grad) if rounding_mode else grad / other,
     other=lambda grad, input, other, rounding_mode: (
         zero(grad) if rounding_mode else -grad * (input / other) / other
@@ -398,6 +405,16 @@ def where(condition: Array, input: Array, other: Array) -> Any:
     if np.asarray(condition).dtype != bool:
         raise invalid_call("the condition of where must be a boolean tensor")
     return np.where(condition, input, other)
+
+
+def _where_function(condition: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """With the condition alone, it gives the indices at which that holds."""
+    if args or kwargs:
+        return where.with_out(condition, *args, **kwargs)
+    return condition.nonzero(as_tuple=True)
+
+
+FUNCTIONS["where"] = _where_function
 
 
 @method("where")

@@ -12,7 +12,7 @@ from ..errors import LinAlgError, require
 from ..geometry import places
 from ..kernel import kernel
 from ..refusals import without_derivative
-from ..registry import Forms
+from ..registry import Forms, also_named
 from ..tensors import Tensor
 from .elementwise import where
 from .flat import constant
@@ -107,6 +107,9 @@ def ormqr(
     return (
         _reflected(other, input, tau, order) if left else _reflected(other.mT, input, tau, order).mT
     )
+
+
+also_named("ormqr", input2="tau", input3="other")
 
 
 class Reflectors(NamedTuple):

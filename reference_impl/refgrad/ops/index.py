@@ -14,7 +14,7 @@ from ..errors import invalid_call, require
 from ..geometry import broadcast_shapes, places, require_expandable, wrap_dim
 from ..promotion import Operand
 from ..refusals import behind_checkpoint, refusing, without_derivative
-from ..registry import Forms, as_written
+from ..registry import Forms, also_named, as_written
 from ..tensors import Tensor, is_recorded
 from .elementwise import where
 from .flat import constant, put_flat
@@ -71,6 +71,10 @@ def index_add(
 def index_copy(input: Tensor, dim: int, index: Indices, source: Tensor) -> Tensor:
     flat = _slices(input, dim, index)
     return put_flat(input, flat, _fitting(source, flat))
+
+
+also_named("index_copy", tensor2="source")
+also_named("index_copy_", tensor="source")
 
 
 def _filled_dtype(input: Tensor, value: Operand) -> DType:
@@ -181,6 +185,9 @@ def masked_scatter(input: Tensor, mask: Indices, source: Tensor) -> Tensor:
     flat = np.flatnonzero(np.broadcast_to(_mask(mask), shape))
     require(flat.size <= source.numel(), f"the source needs {flat.size} elements")
     return put_flat(input.expand(shape), flat, source.take_flat(np.arange(flat.size)))
+
+
+also_named("masked_scatter", tensor="source")
 
 
 @composite(None, Forms(0))

@@ -60,7 +60,7 @@ def _pooled(
 
 
 def _adapted(spatial: Shape, output_size: int | Sequence[int | None]) -> list[Array]:
-    counts = [output_size] * len(spatial) if isinstance(output_size, int) else output_size
+    counts = output_size if isinstance(output_size, Sequence) else [output_size] * len(spatial)
     require(len(counts) == len(spatial), f"output_size must be {len(spatial)} numbers")
     coordinates = []
     for size, count in zip(spatial, counts, strict=True):

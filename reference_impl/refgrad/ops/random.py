@@ -9,8 +9,7 @@ from ..errors import require
 from ..kernel import kernel
 from ..promotion import only_floating
 from ..randomness import Generator, numbers
-from ..registry import Forms, method
-from ..tensors import Tensor
+from ..registry import Forms, also_named
 from .elementwise import zero
 
 _TRAITS: dict[str, Any] = {"exact": True, "write_rule": "INPL-6"}
@@ -25,11 +24,7 @@ def uniform_(
     return numbers(generator).uniform(from_, to, input.shape)
 
 
-@method("uniform_")
-def _uniform_method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """PyTorch calls the lower end `from`, which Python does not allow as a parameter."""
-    renamed = {"from_" if name == "from" else name: each for name, each in kwargs.items()}
-    return uniform_.in_place(input, *args, **renamed)
+also_named("uniform_", **{"from": "from_"})
 
 
 @continuous

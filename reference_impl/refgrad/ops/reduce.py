@@ -164,7 +164,6 @@ def norm(
     p: float | str | None = "fro",
     dim: Dims = None,
     keepdim: bool = False,
-    *,
     dtype: DType | None = None,
 ) -> Tensor:
     if p == "nuc":

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import dtypes, inplace
-from ..devices import CPU, transferred
+from ..devices import CPU, Device, transferred
 from ..dtypes import Array, DType
 from ..errors import invalid_call
 from ..geometry import MemoryFormat, Shape, wrap_dim
@@ -66,6 +66,7 @@ def _to(
     *,
     memory_format: MemoryFormat = MemoryFormat.PRESERVE,
 ) -> Tensor:
+    device = None if device is None else Device(device)
     in_format = memory_format is MemoryFormat.PRESERVE or input.is_contiguous(memory_format)
     if dtype in (None, input.dtype) and device in (None, input.device) and in_format and not copy:
         return input  # VIEW-13
@@ -79,6 +80,7 @@ def _declare_cast(name: str, dtype: DType) -> None:
 for _name, _dtype in dtypes.C_NAMES.items():
     _declare_cast(_name, _dtype)
 
+method("coalesce")(lambda input: input)  # A sparse tensor here has each element once.
 method("cpu")(lambda input: to(input, CPU))
 
 

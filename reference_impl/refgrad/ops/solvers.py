@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 
-from ..composite import Indices
+from ..composite import Indices, composite
 from ..dtypes import Array
 from ..errors import require
 from ..geometry import broadcast_shapes, places
 from ..kernel import kernel
-from ..registry import Forms
+from ..promotion import identical_floating
+from ..registry import LINALG, Forms, also_named, as_written
 from ..tensors import Tensor
 from .flat import constant
 from .index import checked
@@ -71,6 +73,9 @@ def cholesky_solve(B: Tensor, L: Tensor, upper: bool = False) -> Tensor:
     return _solve(lower.mT, _solve(lower, B))
 
 
+also_named("cholesky_solve", input2="L")
+
+
 @linalg("L result", **OF_TORCH)
 def cholesky_inverse(L: Tensor, upper: bool = False) -> Any:
     return cholesky_solve.function(identity(side_of_square(L)), L, upper)
@@ -112,10 +117,19 @@ class LeastSquares(NamedTuple):
     singular_values: Tensor
 
 
-@linalg("A B result0")
+@as_written("linalg", Forms.FUNCTION | Forms.OUT, module=LINALG, saves=("A", "B", "result0"))
 def lstsq(
-    A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None
-) -> LeastSquares:
+    A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Any = None
+) -> Any:
+    """Singular values below `rcond` times the largest count as zero. `gels` assumes none are."""
+    eps = float(ml_dtypes.finfo(identical_floating([A, B]).numpy).eps)
+    if rcond is None or driver == "gels":
+        rcond = eps * max(sides(A))
+    return linalg_lstsq.with_out(A, B, eps if rcond < 0 else rcond, driver, out=out)
+
+
+@composite(None, Forms(0), "A B result0")
+def linalg_lstsq(A: Tensor, B: Tensor, rcond: float, driver: str | None) -> LeastSquares:
     """The drivers differ in which of the last three results they leave empty."""
     driver, (rows, columns) = (driver or "gelsy").lower(), sides(A)
     require(driver in ("gels", "gelsy", "gelsd", "gelss"), f"there is no driver {driver!r}")
@@ -124,8 +138,6 @@ def lstsq(
     fits = right.ndim == A.ndim and right.shape[-2] == rows
     require(fits, f"shapes {list(A.shape)} and {list(B.shape)} do not make an equation")
     A = A.expand(*broadcast_shapes(A.shape[:-2], right.shape[:-2]), rows, columns)
-    if rcond is None or driver == "gels":
-        rcond = float(np.finfo(float).eps) * max(rows, columns)
     solution = pseudo_inverse(A, rcond) @ right
     singular = np.linalg.svd(A.array, compute_uv=False)
     rank = (singular > rcond * singular[..., :1]).sum(-1)

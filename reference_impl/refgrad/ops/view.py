@@ -268,9 +268,9 @@ def split_with_sizes(input: Geometry, split_sizes: Sequence[int], dim: int = 0) 
 
 @view_operator()
 def split(input: Geometry, split_size: int | Sequence[int], dim: int = 0) -> list[Geometry]:
-    if isinstance(split_size, int):
-        return _equal_pieces(input, split_size, dim)
-    return _pieces(input, split_size, dim)
+    if isinstance(split_size, Sequence):
+        return _pieces(input, split_size, dim)
+    return _equal_pieces(input, int(split_size), dim)
 
 
 def _split_function(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> Any:

@@ -9,14 +9,14 @@ import numpy as np
 
 from ..dtypes import Array
 from ..errors import require
-from ..geometry import NOWHERE, Shape, places
+from ..geometry import NOWHERE, Shape, integers, places
 from ..tensors import Tensor
 
 Sizes = int | Sequence[int]
 
 
 def per_dimension(sizes: Sizes, rank: int, least: int, name: str) -> Shape:
-    given = (sizes,) if isinstance(sizes, int) else tuple(sizes)
+    given = integers(sizes)
     fits = len(given) in (1, rank) and min(given) >= least
     require(fits, f"{name} must be 1 or {rank} numbers, none below {least}, not {sizes}")
     return given * (rank // len(given))
