@@ -6,7 +6,6 @@ Second gradients come from second differences, so no derivative code takes part 
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Callable, Mapping
 from enum import Enum
@@ -17,6 +16,7 @@ import numpy as np
 from gradreport.results import Verdict
 from refgrad.differences import ACCURACY, STEP, central, settle
 from refgrad.dtypes import Array
+from refgrad.errors import rule_of
 from refgrad.geometry import positions
 
 from ..cases.builder import direction_for, symmetrised
@@ -31,7 +31,7 @@ Shifts = Mapping[str, Array]
 
 # The reference rounds to the program's dtype, while the differences are always in float64.
 _ROUNDING_MARGIN = 64
-_ORDINARY_EXPONENT = 3
+_ORDINARY = 8
 
 
 class Witness(Enum):
@@ -83,16 +83,20 @@ class _Differences:
         self.magnitude = sum(float(np.abs(each).sum()) for each in self._weighted({}))
 
     def check(self, fact: Fact, gradient: Array) -> Witness | Mismatch:
-        """Steps are in units of the input's size. For tiny and huge inputs, 1 is tried too."""
+        if not all(each.all() for each in self.is_finite.values()):
+            gradient = np.where(np.isnan(gradient), 0, gradient)  # UNDEF-5
         moved = self.inputs[fact.subject].array if fact.aspect in FIRST_ORDER else np.ones(1)
-        exponent = int(np.frexp(np.abs(moved).max(initial=0))[1])
-        if abs(exponent) <= _ORDINARY_EXPONENT:
+        unit = _power_of_two(np.abs(moved).max(initial=0))
+        if 1 / _ORDINARY <= unit <= _ORDINARY:
             return self._check_in(1, fact, gradient)
-        verdict = self._check_in(2.0**exponent, fact, gradient, must_tell=True)
-        if verdict is not Witness.CONFIRMED:
-            with contextlib.suppress(RuntimeError):  # Such a step can leave the domain.
-                if self._check_in(1, fact, gradient, must_tell=True) is Witness.CONFIRMED:
-                    return Witness.CONFIRMED
+        # A tiny or huge input moves by its own size. Where larger terms drown the effect of
+        # that, longer steps may still confirm the gradient, though they cannot contradict it.
+        verdict = self._check_in(unit, fact, gradient, must_tell=True)
+        size = float(np.abs(gradient).sum())
+        for longer in (1, _power_of_two(self.magnitude / size if size else 1)):
+            if verdict is not Witness.CONFIRMED:
+                second = self._check_in(longer, fact, gradient, must_tell=True, floor=0)
+                verdict = second if second is Witness.CONFIRMED else verdict
         return verdict
 
     def _probe(self, fact: Fact, gradient: Array) -> Array:
@@ -104,20 +108,28 @@ class _Differences:
         return symmetrised(direction) if fact.subject in self.program.symmetric else direction
 
     def _check_in(
-        self, unit: float, fact: Fact, gradient: Array, *, must_tell: bool = False
+        self, unit: float, fact: Fact, gradient: Array, *, must_tell: bool = False, floor: float = 1
     ) -> Witness | Mismatch:
-        """`must_tell` rejects a comparison so coarse that it would accept zero as well."""
+        """`must_tell` rejects a comparison so coarse that it would accept zero as well.
+
+        `floor` is the least scale, for a gradient that is only what is left of a cancellation.
+        """
         order = 2 if fact.aspect is Aspect.SECOND_GRADIENT else 1
         direction, estimate = self._probe(fact, gradient), self._estimator(fact)
         terms, step = gradient * direction, unit * STEP[order]
         size = float(np.abs(terms).sum())
 
         def scale(value: float) -> float:
-            return 1 + self.magnitude / unit + max(abs(value), size)
+            return floor + self.magnitude / unit + max(abs(value), size)
 
-        fine, is_conclusive = settle(
-            partial(estimate, direction), step, lambda value: ACCURACY[order] * scale(value) / 2
-        )
+        try:
+            fine, is_conclusive = settle(
+                partial(estimate, direction), step, lambda value: ACCURACY[order] * scale(value) / 2
+            )
+        except RuntimeError as error:
+            if rule_of(error) is None:
+                raise
+            return Witness.INCONCLUSIVE  # The step has left the operator's domain.
         allowance = max(ACCURACY[order], self.rounding) * scale(fine)
         if not (is_conclusive and allowance < math.inf) or (must_tell and 0 < size < allowance):
             return Witness.INCONCLUSIVE
@@ -183,6 +195,10 @@ class _Differences:
 
     def _loss(self, shifts: Shifts) -> float:
         return sum(float(each.sum()) for each in self._weighted(shifts))
+
+
+def _power_of_two(near: float) -> float:
+    return math.ldexp(1, min(math.frexp(near)[1], 1000))
 
 
 def _scaled(shifts: Shifts, size: float) -> dict[str, Array]:
