@@ -61,7 +61,7 @@ OPERATORS = [
     "{a}.sin()", "{a}.tanh()", f"({{a}} + {{b}}){DENSE}", f"({{a}} * {{b}}){DENSE}", "{a}.sum()",
     "{a}.clone()", "{a}.softmax(-1)" + DENSE, "{a}.detach()", "Cube.apply({a}.sin())",
 ]  # fmt: skip
-VIEWS = ["{a}[0]", "{a}[..., 1]", "{a}[1:]", "{a}.t()", "{a}[...]", "{a}.unbind()[-1]"]
+VIEWS = ["{a}[0]", "{a}[..., 1]", "{a}[1:]", "{a}.t()", "{a}[...]", "{a}.chunk(2)[-1]"]
 WRITES = [
     "{a}.mul_({b}.sin())", "{a}.add_({b}.sum())", "{a}.sin_()", "{a}.tanh_()", "{a}.zero_()",
     "{a}.copy_({b}.cos())", "{a}[..., 0] = 0.5", "Halve.apply({a})",
