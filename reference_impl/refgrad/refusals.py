@@ -35,7 +35,7 @@ class Checkpoint(Node):
         self.inspect = inspect
 
     def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
-        return [self.inspect(grads[0])]
+        return [self.inspect(grads[0]) for _ in wanted]
 
 
 def behind_checkpoint(tensor: Tensor, inspect: Callable[[Tensor], Tensor]) -> Tensor:

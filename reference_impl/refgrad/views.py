@@ -94,7 +94,7 @@ class ViewNode(Node):
 
     def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
         parts = [grad.add_at_flat(self.indices[nr], self.shape) for nr, grad in grads.items()]
-        return [reduce(Tensor.__add__, parts)]
+        return [reduce(Tensor.__add__, parts) for _ in wanted]
 
 
 AsStrided = named(ViewNode, "as_strided")

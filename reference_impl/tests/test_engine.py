@@ -104,3 +104,11 @@ def test_an_unused_input_is_an_error_unless_allowed():
 def test_a_wrong_root_or_input_is_refused(call, words):
     with pytest.raises(RuntimeError, match=words):
         call()
+
+
+def test_a_view_taken_before_its_base_required_grad_leads_nowhere():
+    base = torch.ones(2, 2)
+    early = base[1:]
+    base.requires_grad_()
+    early[0].backward(torch.ones(2))
+    assert base.grad is None
