@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +22,7 @@ from .cases.suite import Part, Selection, Size
 from .errors import UsageError
 from .explain import explain as explanation
 from .running import run as running
+from .running.check import check as check_file
 from .running.settings import Settings
 
 # Each worker holds its own copy of the backend, and on a GPU its own context.
@@ -66,31 +69,60 @@ def _main(
     pass
 
 
+BackendOption = Annotated[
+    str,
+    typer.Option(
+        "-b",
+        "--backend",
+        metavar="NAME",
+        help="torch, or reference to check gradspec's own reference by finite differences.",
+    ),
+]
+Device = Annotated[
+    str,
+    typer.Option("--device", metavar="DEVICE", help="Where the backend computes, such as cuda."),
+]
+Imports = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--import",
+        metavar="MODULE",
+        help="Import this before the backend: a device plugin, a kernel library. Repeatable.",
+    ),
+]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Exit 1 also if a valid choice differs from PyTorch's.")
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(
+        "-n",
+        metavar="WORKERS",
+        min=1,
+        help=f"Work in parallel. By default one for each core, up to {_MOST_DEFAULT_WORKERS}.",
+    ),
+]
+Timeout = Annotated[
+    float,
+    typer.Option(
+        metavar="SECONDS", min=0.001, max=86400, help="Count a case as a crash after this long."
+    ),
+]
+Out = Annotated[
+    Path, typer.Option(metavar="DIR", help="Where results.json and the reproductions go.")
+]
+_DEFAULT_OUT = Path("gradspec-results")
+
+
+def _workers(given: int | None) -> int:
+    return given or min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS)
+
+
 @app.command()
 def run(
-    backend: Annotated[
-        str,
-        typer.Option(
-            "-b",
-            "--backend",
-            metavar="NAME",
-            help="torch, or reference to check gradspec's own reference by finite differences.",
-        ),
-    ] = "torch",
-    device: Annotated[
-        str,
-        typer.Option(
-            "--device", metavar="DEVICE", help="Where the backend computes, such as cuda."
-        ),
-    ] = "cpu",
-    imports: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--import",
-            metavar="MODULE",
-            help="Import this before the backend: a device plugin, a kernel library. Repeatable.",
-        ),
-    ] = None,
+    backend: BackendOption = "torch",
+    device: Device = "cpu",
+    imports: Imports = None,
     only: Annotated[Part | None, typer.Option(help="Run one part of the suite.")] = None,
     size: Annotated[
         Size, typer.Option(help="smoke is about 1,000 cases that touch every operator and rule.")
@@ -117,28 +149,11 @@ def run(
     list_only: Annotated[
         bool, typer.Option("--list", help="Print the ids of the selected cases, and run nothing.")
     ] = False,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Exit 1 also if a valid choice differs from PyTorch's.")
-    ] = False,
+    strict: Strict = False,
     exit_first: Annotated[bool, typer.Option("-x", help="Stop at the first failure.")] = False,
-    workers: Annotated[
-        int | None,
-        typer.Option(
-            "-n",
-            metavar="WORKERS",
-            min=1,
-            help=f"Work in parallel. By default one for each core, up to {_MOST_DEFAULT_WORKERS}.",
-        ),
-    ] = None,
-    timeout: Annotated[
-        float,
-        typer.Option(
-            metavar="SECONDS", min=0.001, max=86400, help="Count a case as a crash after this long."
-        ),
-    ] = 120,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where results.json and the reproductions go.")
-    ] = Path("gradspec-results"),
+    workers: Workers = None,
+    timeout: Timeout = 120,
+    out: Out = _DEFAULT_OUT,
 ) -> None:
     """Run the conformance suite on a backend.
 
@@ -162,9 +177,88 @@ def run(
         settings = Settings(
             backend, device, tuple(imports or []), selection, strict, exit_first, timeout
         )
-        status = running.run(
-            settings, out, workers or min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS)
+        status = running.run(settings, out, _workers(workers))
+    raise typer.Exit(status)
+
+
+@app.command()
+def fuzz(
+    backend: BackendOption = "torch",
+    device: Device = "cpu",
+    imports: Imports = None,
+    seconds: Annotated[
+        float, typer.Option(metavar="S", min=0, max=86400, help="How long to draw programs.")
+    ] = 60,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Draw the programs of an earlier search. By default random."
+        ),
+    ] = None,
+    ops: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="Draw programs that use one of these operators."),
+    ] = None,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(metavar="T,...", help="The dtypes to draw from. By default float64,float32."),
+    ] = None,
+    strict: Strict = False,
+    workers: Workers = None,
+    timeout: Timeout = 120,
+    out: Out = _DEFAULT_OUT,
+) -> None:
+    """Search for new failures in random programs, and shrink what is found.
+
+    The exit status is that of `gradspec run`.
+
+    \b
+    Examples:
+      gradspec fuzz --device cuda --seconds 600
+      gradspec fuzz --ops index_put,scatter_add --seed 7
+    """
+    with _one_line_errors():
+        check_registered(backend)
+        if math.isnan(seconds):
+            raise UsageError("--seconds must be a number")
+        selection = Selection(ops=_names(ops), dtype=_names(dtype) or ("float64", "float32"))
+        selection.require_floating()
+        settings = Settings(
+            backend, device, tuple(imports or []), selection, strict, False, timeout
         )
+        seed = random.randrange(10**6) if seed is None else seed
+        status = running.fuzz(settings, out, _workers(workers), seed, seconds)
+    raise typer.Exit(status)
+
+
+@app.command()
+def check(
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="A Python file that defines `program` and `inputs`."),
+    ],
+    backend: BackendOption = "torch",
+    device: Device = "cpu",
+    imports: Imports = None,
+    strict: Strict = False,
+    timeout: Timeout = 120,
+    out: Out = _DEFAULT_OUT,
+) -> None:
+    """Check your own function or module, and name the first step that a backend gets wrong.
+
+    Exit status: 0 if the backend is right; 1 if it is wrong; 2 if the code cannot be checked.
+
+    \b
+    An example of FILE:
+      import torch
+      program = torch.nn.Linear(3, 2)
+      inputs = (torch.randn(4, 3),)
+    """
+    with _one_line_errors():
+        check_registered(backend)
+        imported = tuple(imports or [])
+        settings = Settings(backend, device, imported, Selection(), strict, False, timeout)
+        status = check_file(file, settings, out)
     raise typer.Exit(status)
 
 

@@ -11,8 +11,11 @@ from typing import Any
 
 import numpy as np
 
+import refgrad
 from refgrad.dtypes import Array
 from refgrad.errors import rule_of
+from refgrad.geometry import Geometry, Shape
+from refgrad.tensors import Tensor
 
 from .observation import Aspect, Fact, Nature, Observation, Raised
 from .program import Program, Step
@@ -60,7 +63,17 @@ class Scope:
             self.tensors[step.result] = value
         elif step.result is not None:
             self.tensors.update(zip(step.result, value, strict=True))
+        if step.strides and self.torch is refgrad:
+            for name, strides in zip(step.results, step.strides, strict=True):
+                _lay_out(self.tensors[name], strides)
         return value
+
+
+def _lay_out(fresh: Tensor, strides: Shape) -> None:
+    layout = Geometry(fresh.geometry.shape, strides)
+    if len(strides) == fresh.ndim and layout.is_dense and not fresh.origin:
+        fresh.memory.cells = Tensor.holding(fresh.array, layout).memory.cells
+        fresh.geometry = layout
 
 
 def read(tensor: Any) -> Array:

@@ -1,4 +1,4 @@
-"""Errors that end a command with one line and exit status 2."""
+"""The errors that users meet."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from collections.abc import Iterable
 
 
 class UsageError(Exception):
-    """A wrong call, or a backend that cannot start."""
+    """A wrong call, code that cannot be checked, or a backend that cannot start: exit status 2."""
+
+
+class ConformanceError(AssertionError):
+    """A backend parts from the reference. The message names the step, and holds a reproduction."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str], hint: str) -> UsageError:

@@ -27,6 +27,7 @@ those that PyTorch documents, and [the rules for all operators](operators.md) ap
 
 `pstrf`, the pivoted Cholesky factorisation, has left PyTorch, and is `unsupported` there.
 `linalg.eig` is judged in forward only, since complex gradients are out of scope.
+`dropout` is judged only while it is off, and so is the dropout of attention.
 """
 
 FORMER_NAMES = {
@@ -53,7 +54,8 @@ def _spellings(operator: Declaration) -> list[str]:
         Forms.INPLACE: f"{'F' if is_functional else 'x'}.{stem}_",
         Forms.OUT: "out=",
     }
-    return [spelling for form, spelling in spellings.items() if form in operator.forms]
+    offered = [spelling for form, spelling in spellings.items() if form in operator.forms]
+    return offered + ["inplace=True"] * operator.takes_inplace_flag
 
 
 def _code(names: Iterable[str]) -> str:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 from typing import Any
 
 from refgrad.dtypes import Array
+from refgrad.geometry import Shape
 from refgrad.registry import FUNCTIONAL, OPERATORS
 
 GETITEM, SETITEM = "getitem.basic", "setitem.basic"
@@ -50,6 +52,31 @@ class Step:
     # Keeps only this one of several results.
     item: int | None = None
     no_grad: bool = False
+    # Its results are not unique, or it turns such results into ones that are. Neighbouring
+    # sealed steps mean something only together, and as they are.
+    sealed: bool = False
+    # The strides that the results were seen to have, which the reference then gives them too.
+    strides: tuple[Shape, ...] = ()
+    # For a step of a user's code: where it stands there.
+    source: str | None = None
+
+    @property
+    def results(self) -> tuple[str, ...]:
+        return (self.result,) if isinstance(self.result, str) else self.result or ()
+
+    @cached_property
+    def operands(self) -> tuple[str, ...]:
+        """Every tensor among the arguments, once."""
+        arguments = leaves_of([*self.args, *self.kwargs.values()])
+        return tuple(dict.fromkeys(each.name for each in arguments if isinstance(each, Ref)))
+
+    def with_arguments(self, change: Callable[[Any], Any]) -> Step:
+        kwargs = {name: with_leaves(each, change) for name, each in self.kwargs.items()}
+        return replace(self, args=with_leaves(self.args, change), kwargs=kwargs)
+
+    def renamed(self, rename: Callable[[str], str]) -> Step:
+        step = self.with_arguments(lambda arg: Ref(rename(arg.name)) if type(arg) is Ref else arg)
+        return replace(step, result=self.result and with_leaves(self.result, rename))
 
     @cached_property
     def targets(self) -> tuple[str, ...]:
@@ -61,6 +88,12 @@ class Step:
     @property
     def is_statement(self) -> bool:
         return self.form is Form.AUGMENTED or self.op.startswith("setitem")
+
+    @property
+    def is_call(self) -> bool:
+        """Whether it is written with parentheses, and not with a symbol or a subscript."""
+        is_subscript = self.op.startswith(("getitem", "setitem"))
+        return not is_subscript and self.form not in (Form.OPERATOR, Form.AUGMENTED)
 
     @cached_property
     def code(self) -> str:
@@ -92,7 +125,7 @@ class Step:
         return ["with torch.no_grad():", f"    {statement}"] if self.no_grad else [statement]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Program:
     """`setup` makes the inputs from dense buffers, `body` computes the outputs from them, and
     `after` writes to either. Gradients are taken last, to the second order.
@@ -119,6 +152,27 @@ class Program:
         return self.setup + self.body + self.after
 
     @property
+    def size(self) -> tuple[int, int]:
+        return len(self.steps), sum(each.size for each in self.buffers.values())
+
+    def __str__(self) -> str:
+        """PyTorch code that leaves the tensors in `inputs` and `outputs`."""
+        lines = [f"{name} = {literal(each)}" for name, each in self.buffers.items()]
+        lines += [line for step in self.setup for line in step.lines()]
+        lines += [f"{name}.requires_grad_()" for name in self.tracked]
+        lines += [line for step in self.body + self.after for line in step.lines()]
+        ends = f"inputs, outputs = {tuple_of(self.inputs)}, {tuple_of(self.outputs)}"
+        return "\n".join([*lines, ends])
+
+    __repr__ = __str__
+
+    def run(self, torch: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Runs the steps on a module with PyTorch's API. Gives the inputs and the outputs."""
+        names = {"torch": torch, "inf": math.inf, "nan": math.nan}
+        exec(str(self), names)
+        return names["inputs"], names["outputs"]
+
+    @property
     def ops(self) -> list[str]:
         return sorted({step.op for step in self.steps} & OPERATORS.keys())
 
@@ -137,6 +191,18 @@ def spell(value: Any) -> str:
         bounds = (value.start, value.stop, *([value.step] if value.step else []))
         return ":".join("" if bound is None else str(bound) for bound in bounds)
     return "..." if value is Ellipsis else repr(value)
+
+
+def literal(values: Array, *options: str) -> str:
+    arguments = ", ".join([f"dtype=torch.{values.dtype}", *options])
+    if values.size == 0:
+        return f"torch.zeros({values.shape}, {arguments})"
+    return f"torch.tensor({_nested(values)}, {arguments})"
+
+
+def _nested(values: Array) -> str:
+    """With the fewest digits that give back the same number in its dtype."""
+    return f"[{', '.join(map(_nested, values))}]" if values.ndim else str(values[()])
 
 
 def tuple_of(items: tuple[str, ...] | list[str]) -> str:

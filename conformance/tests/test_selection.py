@@ -13,6 +13,7 @@ def selected(**filters):
 
 def test_ops_keeps_exactly_the_cases_that_use_the_operator():
     globs = ("rules/*", "ops/abs/*", "ops/unfold/*", "ops/mode/*/values=ties", "programs/zero_/*")
+    globs += ("programs/in-place/exp/*", "programs/many-writes/?")
     everything = selected(case=globs)
     for op in ("unfold", "fill_", "permute", "gather"):
         expected = [case.id for case in everything if op in case.ops]
@@ -21,14 +22,15 @@ def test_ops_keeps_exactly_the_cases_that_use_the_operator():
 
 
 def test_only_keeps_one_part():
-    assert {case.id.partition("/")[0] for case in selected(ops=("erf", "sqrt"))} == {"rules", "ops"}
+    parts = {case.id.partition("/")[0] for case in selected(ops=("erf", "sqrt"))}
+    assert parts == {"rules", "ops", "programs"}
     assert {case.id[:6] for case in selected(only=Part.RULES, ops=("sqrt",))} == {"rules/"}
 
 
 def test_an_id_selects_its_own_case_with_the_same_values():
     for case in selected(case=("ops/setitem.basic/*", "programs/copy_/*"))[::150]:
         (again,) = selected(case=(case.id,))
-        assert repr(again) == repr(case)
+        assert repr(vars(again.subject)) == repr(vars(case.subject))
 
 
 def test_values_come_from_a_hash_of_the_seed_alone():

@@ -71,7 +71,7 @@ def test_the_findings_are_up_to_date():
 
 
 def test_every_operator_has_cases():
-    assert len(OPERATORS) == 203
+    assert len(OPERATORS) == 209
     assert DESCRIPTIONS.keys() == OPERATORS.keys()
 
 

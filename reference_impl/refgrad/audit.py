@@ -34,6 +34,18 @@ class Audit:
     tied: bool = False
     # Whether an operator was recorded whose gradient is, by design, not its derivative.
     surrogate: bool = False
+    # The version counter of each tensor that was saved, and its count at the time.
+    saved: list[tuple[Any, int]] = field(default_factory=list)
+
+    @property
+    def is_clouded(self) -> bool:
+        """Whether anything keeps the program from having one right result and derivative."""
+        return bool(self.undefined or self.kinked or self.tied or self.surrogate)
+
+    @property
+    def has_stale_tensor(self) -> bool:
+        """Whether a tensor was overwritten after it was saved, which backward may refuse."""
+        return any(counter.writes != version for counter, version in self.saved)
 
 
 _current: ContextVar[Audit | None] = ContextVar("audit", default=None)

@@ -7,6 +7,8 @@ what it declares as saved spoils its backward. Annotations say what each tensor 
     Tensor    an operand, with a derivative
     Fixed     an operand that must not require grad (ERR-2)
     Indices   integers or booleans, which take no part in promotion
+
+`Tensor | Indices` is either, as its dtype says.
 """
 
 from __future__ import annotations
@@ -125,7 +127,9 @@ class Composite:
                 audit.refuse_unless_audited("ERR-2", f"{message} {name!r}")
         wide = dtypes.float64 if dtype.is_floating_point else dtype
         private = {name: self._private(given[name], wide) for name in self.operands}
-        private |= {name: _anywhere(given[name]) for name in self.indices}
+        for name in self.indices:
+            if name not in self.operands or not _is_real(given[name]):
+                private[name] = _anywhere(given[name])
         with audit.hiding_exercised(), np.errstate(all="ignore"):
             inner = self.function(**given | private)
             return inner, [_rounded(each, dtype) for each in _listed(inner)]
@@ -160,6 +164,10 @@ def _anywhere(indices: Any) -> Any:
     if isinstance(indices, list | tuple):
         return [_anywhere(each) for each in indices]
     return Tensor.holding(indices.array) if isinstance(indices, Tensor) else indices
+
+
+def _is_real(argument: Any) -> bool:
+    return isinstance(argument, Tensor) and argument.is_floating_point()
 
 
 def _listed(tensors: Any) -> Sequence[Any]:

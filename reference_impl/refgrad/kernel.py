@@ -116,6 +116,7 @@ class Kernel:
             inplace.check_overlap(target, call.operands)
         values = call.evaluate()
         inplace.check_fits(target, values)
+        require(call.arguments.get("dtype") in (None, target.dtype), "dtype must be the target's")
         if not recorded:
             inplace.write(target, values, None)
             return target

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ LINALG, FUNCTIONAL = "torch.linalg", "torch.nn.functional"
 class Forms(Flag):
     FUNCTION = auto()  # torch.add(x, y)
     METHOD = auto()  # x.add(y)
-    INPLACE = auto()  # x.add_(y). In torch.nn.functional, relu_(x) and relu(x, inplace=True).
+    INPLACE = auto()  # x.add_(y). In torch.nn.functional, relu_(x).
     OUT = auto()  # torch.add(x, y, out=z)
     CALLS = FUNCTION | METHOD
     ALL = CALLS | INPLACE | OUT
@@ -50,6 +51,10 @@ class Declaration:
     @property
     def stem(self) -> str:
         return self.name.removeprefix("linalg.").partition(".")[0].rstrip("_")
+
+    @property
+    def takes_inplace_flag(self) -> bool:
+        return bool(self.definition and "inplace" in inspect.signature(self.definition).parameters)
 
 
 OPERATORS: dict[str, Declaration] = {}

@@ -23,7 +23,10 @@ class SavedTensor:
         if modes.saved_tensor_hooks:  # SAVE-7
             with Switch(grad=False, saved_tensor_hooks=None):
                 self.packed = pack_hook(tensor)
-        self.copy = _copy_of(tensor) if audit.current() else None
+        self.copy = None
+        if watching := audit.current():
+            self.copy = _copy_of(tensor)
+            watching.saved.append((self.counter, self.version))
 
     def unpack(self, needed_by: str) -> Tensor:
         """The saved value, with the history it had then, so that backward is differentiable."""

@@ -70,6 +70,8 @@ class Failure:
     actual: str | None
     # Relative to the folder of `results.json`.
     reproduction: str | None
+    # The gradient by finite differences, where they confirm the expected one.
+    finite_differences: str | None = None
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,12 @@ def _describe(failure: Failure, out: Path) -> list[Text]:
     heading = plain(title, f"bold {_style(failure.verdict)}")
     lines = [Text.assemble(heading, plain(f" {failure.cause} ({cases}): {failure.message}"))]
     if failure.verdict is not Verdict.KNOWN:
-        details = {"case": failure.case, "expected": failure.expected, "actual": failure.actual}
+        details = {
+            "case": failure.case,
+            "expected": failure.expected,
+            "actual": failure.actual,
+            "numerical": failure.finite_differences,
+        }
         lines += [plain(f"  {label:<9} {text}") for label, text in details.items() if text]
     if failure.reproduction:
         lines.append(Text(_printable(f"  reproduce {out / failure.reproduction}")))

@@ -40,6 +40,10 @@ class Registration:
     # Whether finite differences are its real judge.
     is_reference: bool = False
 
+    def torch_device(self, device: str) -> str:
+        """Where PyTorch runs a user's code while it is recorded for this backend."""
+        return device if self.module == "torch" else "cpu"
+
 
 REGISTRY = {
     "torch": Registration("gradspec.backends.pytorch:PyTorch", "torch"),

@@ -14,6 +14,8 @@ import sys
 import warnings
 
 from ..errors import UsageError
+from ..program import Program
+from ..spec import Example
 from . import REGISTRY, Adapter, LastWords
 
 
@@ -47,6 +49,9 @@ def serve(backend: str, device: str, *modules: str) -> None:
     warnings.simplefilter("ignore")
     while requests.peek(1):
         for subject in pickle.load(requests):
+            if not isinstance(subject, Program | Example):  # A user's file.
+                reply(subject.recorded())
+                continue
             outcome = adapter.observe(subject)
             if getattr(outcome, "raised", None) and not adapter.is_usable():
                 reply(LastWords(outcome))

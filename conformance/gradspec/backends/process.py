@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Generator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gradreport.results import Backend
 
@@ -20,6 +20,9 @@ from ..observation import Crash
 from ..program import Program
 from ..spec import Example
 from . import LastWords, Outcome
+
+if TYPE_CHECKING:
+    from ..checking.user_file import UserFile
 
 # Importing a framework and waking its device can take far longer than any case.
 _SECONDS_TO_START = 600
@@ -106,6 +109,23 @@ class BackendProcess:
         finally:
             if pending:  # Abandoned: the answers still to come belong to no later batch.
                 self.stop()
+
+    def record(self, file: UserFile) -> Program:
+        assert self._child
+        self._child.send([file])
+        reply = self._child.receive(self._timeout)
+        if isinstance(reply, Program):
+            return reply
+        raise (
+            UsageError(f"while running {file.path}, {reply.reason}")
+            if type(reply) is Crash
+            else reply
+        )
+
+    def observe_one(self, subject: Program) -> Outcome:
+        """Not while the outcomes of a batch are still coming."""
+        (outcome,) = self.observe([subject])
+        return outcome
 
     def stop(self) -> None:
         if self._child:

@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import importlib.util
 import re
+from typing import Any
 
 from ..eager import Observer, Scope
 from ..errors import UsageError
@@ -34,16 +35,18 @@ def _classify(error: BaseException) -> Nature:
     return Nature.UNSUPPORTED if lacks else Nature.ORDINARY
 
 
+def import_torch() -> Any:
+    if importlib.util.find_spec("torch") is None:
+        raise UsageError(
+            "PyTorch is not installed; install your own build, or: pip install torch==2.13.0"
+        )
+    return importlib.import_module("torch")
+
+
 class PyTorch:
     def __init__(self, device: str) -> None:
-        if importlib.util.find_spec("torch") is None:
-            raise UsageError(
-                "PyTorch is not installed; install your own build, or: pip install torch==2.13.0"
-            )
-        self.torch = importlib.import_module("torch")
+        self.torch = import_torch()
         self.version, self.device = str(self.torch.__version__), device
-        # By default cuDNN convolves float32 with 10 bits of precision, which is not float32.
-        self.torch.backends.cudnn.allow_tf32 = False
         try:
             self._touch_device()
         except Exception as error:
@@ -53,6 +56,15 @@ class PyTorch:
             ) from None
 
     def observe(self, subject: Program | Example) -> Outcome:
+        # By default cuDNN convolves float32 with 10 bits of precision, which is not float32.
+        cudnn = self.torch.backends.cudnn
+        allowed, cudnn.allow_tf32 = cudnn.allow_tf32, False
+        try:
+            return self._observe(subject)
+        finally:
+            cudnn.allow_tf32 = allowed
+
+    def _observe(self, subject: Program | Example) -> Outcome:
         if isinstance(subject, Program):
             return Observer(subject, Scope(self.torch, self.device), _classify).observe()
         # Examples name no device. The context intercepts every call, so the CPU goes without.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +42,7 @@ class Builder:
         self.seed, self.audit = seed, Audit()
         self.scope = Scope(refgrad)
         self.buffers: dict[str, Array] = {}
+        self.inputs: list[str] = []
         self.tracked: list[str] = []
         self.setup: list[Step] = []
         self.body: list[Step] = []
@@ -51,6 +52,15 @@ class Builder:
         # By input: makes a direction one that keeps the input's structure.
         self.projections: dict[str, Callable[[Array], Array]] = {}
 
+    @staticmethod
+    def at_start_of(program: Program) -> Builder:
+        """A builder with the program's inputs, and none of its other steps."""
+        builder = Builder("edited")
+        builder.buffers, builder.setup = dict(program.buffers), list(program.setup)
+        builder.inputs, builder.tracked = list(program.inputs), list(program.tracked)
+        builder.start_over()
+        return builder
+
     def __getitem__(self, name: str) -> Tensor:
         tensor: Tensor = self.scope.tensors[name]
         return tensor
@@ -59,14 +69,55 @@ class Builder:
         """Adds an input: a dense buffer, or the `view` of one, which takes over its name."""
         self.buffers[name] = values
         self.scope.tensors[name] = Tensor.holding(values)
+        # A leaf that is itself a view has rules of its own (VIEW-15).
+        return self._add_input(name, view, tracked=tracked, detached=bool(view and tracked))
+
+    def aliased_input(self, view: Step, *, tracked: bool) -> Ref:
+        """Adds an input that shares the memory of another. Nothing may have been written yet."""
+        detached = tracked or view.operands[0] in self.tracked
+        return self._add_input(view.results[0], view, tracked=tracked, detached=detached)
+
+    def _add_input(self, name: str, view: Step | None, *, tracked: bool, detached: bool) -> Ref:
         if view:
             self._add(self.setup, view)
-            if tracked:  # A leaf that is itself a view has rules of its own (VIEW-15).
-                self._add(self.setup, Step("detach", Form.METHOD, (Ref(name),), result=name))
+        if detached:
+            self._add(self.setup, Step("detach", Form.METHOD, (Ref(name),), result=name))
         if tracked:
             self[name].requires_grad_()
             self.tracked.append(name)
+        self.inputs.append(name)
         return Ref(name)
+
+    def start_over(self) -> None:
+        """Runs the setup afresh, so that the other steps can follow again."""
+        vars(self.audit).update(vars(Audit()))
+        self.scope.tensors = {name: Tensor.holding(each) for name, each in self.buffers.items()}
+        for step in self.setup:
+            self.scope.run(step)
+        for name in self.tracked:
+            self[name].requires_grad_()
+
+    @contextlib.contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Takes back all that was added, if it turns out not to fit or to be refused."""
+        lists: list[list[Any]] = [self.inputs, self.tracked, self.setup, self.body, self.after]
+        lengths, steps = [len(each) for each in lists], len(self.body + self.after)
+        buffers, projections = dict(self.buffers), dict(self.projections)
+        try:
+            yield
+        except (Inapplicable, Refused):
+            has_run = len(self.body + self.after) > steps or self.audit.is_clouded
+            for each, length in zip(lists, lengths, strict=True):
+                del each[length:]
+            self.buffers, self.projections = buffers, projections
+            if has_run:
+                self.start_over()
+                for step in self.body + self.after:
+                    self.scope.run(step)
+            raise
+
+    def seal(self, first: int) -> None:
+        self.body[first:] = [replace(step, sealed=True) for step in self.body[first:]]
 
     def prepare(self, step: Step) -> None:
         self._add(self.setup, step)
@@ -101,7 +152,7 @@ class Builder:
         return Program(
             buffers=self.buffers,
             setup=tuple(self.setup),
-            inputs=tuple(self.buffers),
+            inputs=tuple(self.inputs),
             tracked=tuple(self.tracked),
             body=tuple(self.body),
             outputs=outputs,

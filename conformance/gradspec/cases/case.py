@@ -38,3 +38,5 @@ class Batch:
     drafts: Callable[[], Iterable[Draft]]
     # How many of its cases the smoke size keeps. `None` for all.
     smoke_cases: int | None = None
+    # Whether its programs mix operators at random, so that a failure has to be traced to a step.
+    is_drawn: bool = False

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from refgrad.dtypes import Array
+from refgrad.geometry import Geometry, MemoryFormat, positions
 
 from ..program import GETITEM, Form, Ref, Step
 from .builder import require
@@ -18,10 +19,10 @@ OPS = ("permute", GETITEM, "expand")
 class LaidOut(NamedTuple):
     buffer: Array
     op: str | None = None
-    argument: Any = None
+    arguments: tuple[Any, ...] = ()
 
     def view(self, source: str, name: str) -> Step | None:
-        args = (Ref(source), self.argument)
+        args = (Ref(source), *self.arguments)
         return Step(self.op, Form.METHOD, args, result=name) if self.op else None
 
 
@@ -39,14 +40,24 @@ def lay_out(values: Array, layout: str | None, whole_dims: int = 0) -> LaidOut:
         subscript = np.s_[..., 1::2] if rank else 1
         buffer = np.ones((*values.shape[:-1], 2 * (values.shape or (1,))[-1] + 1), values.dtype)
         buffer[subscript] = values
-        return LaidOut(buffer, GETITEM, subscript)
+        return LaidOut(buffer, GETITEM, (subscript,))
     if layout == "expanded":
         wide = [dim for dim in range(rank - whole_dims) if values.shape[dim] > 1]
         require(wide)
-        return LaidOut(values.take([0], wide[0]), "expand", values.shape)
+        return LaidOut(values.take([0], wide[0]), "expand", (values.shape,))
     return LaidOut(values)
+
+
+def laid_out_as(geometry: Geometry, cells: Array) -> LaidOut:
+    """The plainest way to get a tensor with this geometry on a memory that holds `cells`."""
+    if not geometry.is_dense or geometry.numel != cells.size:
+        return LaidOut(cells, "as_strided", tuple(geometry))
+    values = np.asarray(cells[positions(geometry)])
+    if geometry.is_laid_out(MemoryFormat.CONTIGUOUS):
+        return LaidOut(values)
+    return _permuted(values, sorted(range(values.ndim), key=lambda dim: -geometry.strides[dim]))
 
 
 def _permuted(values: Array, slowest_first: list[int]) -> LaidOut:
     order = tuple(np.argsort(slowest_first).tolist())
-    return LaidOut(values.transpose(slowest_first).copy(), "permute", order)
+    return LaidOut(values.transpose(slowest_first).copy(), "permute", (order,))

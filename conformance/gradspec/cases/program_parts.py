@@ -26,10 +26,10 @@ class View:
     # Which result is kept, where there are several.
     item: int | None = None
 
-    def step(self, source: str, shape: Shape) -> Step:
+    def step(self, source: str, shape: Shape, result: str | None = None) -> Step:
         given = self.arguments(shape) if callable(self.arguments) else self.arguments
         arguments = [Ref(source) if each is ITSELF else each for each in given]
-        return Step(self.op, Form.METHOD, (Ref(source), *arguments), item=self.item)
+        return Step(self.op, Form.METHOD, (Ref(source), *arguments), result=result, item=self.item)
 
 
 VIEWS = {

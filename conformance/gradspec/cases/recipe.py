@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from refgrad.dtypes import Array
-from refgrad.registry import FUNCTIONAL, Declaration, Forms
+from refgrad.registry import Declaration, Forms
 from refgrad.tensors import Tensor
 
 from ..program import ARITHMETIC, SYMBOLS, Constant, Form, Ref, Step, leaves_of
@@ -21,7 +21,7 @@ from .operators.description import Call, Operand
 
 OPERAND_NAMES = "xyzuv"
 REFUSED_FORMS = ("inplace-on-leaf", "out-tracked")
-_WRITES = {"inplace": Form.INPLACE, "augmented": Form.AUGMENTED, "flag": Form.FUNCTION}
+WRITES = {"inplace": Form.INPLACE, "augmented": Form.AUGMENTED, "flag": Form.FUNCTION}
 
 
 def forms_of(operator: Declaration) -> list[str]:
@@ -33,13 +33,22 @@ def forms_of(operator: Declaration) -> list[str]:
         "operator": operator.name in SYMBOLS,
         "inplace": in_place,
         "augmented": operator.name in ARITHMETIC,
-        "flag": in_place and operator.module == FUNCTIONAL,
-        "inplace-on-leaf": in_place,
+        "flag": operator.takes_inplace_flag,
+        "inplace-on-leaf": in_place or operator.takes_inplace_flag,
         **dict.fromkeys(
             ["out", "out-empty", "out-strided", "out-tracked"], Forms.OUT in operator.forms
         ),
     }
     return [form for form, exists in offered.items() if exists]
+
+
+def write_forms(operator: Declaration) -> list[str]:
+    return [form for form in forms_of(operator) if form in WRITES]
+
+
+def write_step(operator: Declaration, call: Call, form: str) -> Step:
+    flag = {"inplace": True} if form == "flag" else {}
+    return Step(operator.name, WRITES[form], call.args, call.kwargs | flag)
 
 
 class Recipe:
@@ -56,7 +65,7 @@ class Recipe:
         if call.is_random:
             builder.prepare(Step("manual_seed", Form.FUNCTION, (0,)))
         given = call.with_operands(self._add_operands(builder))
-        is_write = self.form in (*_WRITES, "inplace-on-leaf")
+        is_write = self.form in (*WRITES, "inplace-on-leaf")
         try:
             results = (self._add_write if is_write else self._add_call)(builder, given)
         except Refused as refusal:
@@ -82,11 +91,11 @@ class Recipe:
             require(not call.kwargs)
         if form.startswith("out"):
             require(call.takes_out)
-        if form in _WRITES:
+        if form in WRITES:
             require(choices.get("overwrite") != "x")
         if form != "function" and form != "operator" and not form.startswith("out"):
             require(isinstance(call.args[call.receiver], Operand))
-        if form in (*_WRITES, "inplace-on-leaf") and choices.get("same", "").startswith("x"):
+        if form in (*WRITES, "inplace-on-leaf") and choices.get("same", "").startswith("x"):
             require(self.operator.family in ("elementwise", "compare", "fill"))  # UNDEF-2
         if call.only_operator:
             require("form" not in choices)
@@ -148,7 +157,7 @@ class Recipe:
         laid_out = lay_out(array, self.choices.get(name), structure.dims if structure else 0)
         if structure and structure.project:
             builder.projections[name] = structure.project
-        if name != "x" or self.form not in _WRITES:
+        if name != "x" or self.form not in WRITES:
             view = laid_out.view(name, name)
             return builder.input(name, laid_out.buffer, tracked=tracked, view=view)
         # A leaf cannot be written, so a write goes to a copy, and takes its layout from there.
@@ -162,11 +171,9 @@ class Recipe:
         target = call.args[0]
         if call.reading:
             builder.do(Step("clone", Form.METHOD, (target,), result="before"))
-        kwargs = call.kwargs | ({"inplace": True} if self.form == "flag" else {})
-        builder.do(
-            Step(self.operator.name, _WRITES.get(self.form, Form.INPLACE), call.args, kwargs)
-        )
-        return list(dict.fromkeys([target.name, "base" if self.form in _WRITES else "x"]))
+        form = self.form if self.form in WRITES else write_forms(self.operator)[0]
+        builder.do(write_step(self.operator, call, form))
+        return list(dict.fromkeys([target.name, "base" if self.form in WRITES else "x"]))
 
     def _add_call(self, builder: Builder, call: Call) -> list[str]:
         args, has_out = list(call.args), self.form.startswith("out")
@@ -206,6 +213,7 @@ class Recipe:
         steps, outputs = reading.parse(source, **renamed)
         for step in steps:
             builder.do(step)
+        builder.seal(0)
         return outputs
 
 

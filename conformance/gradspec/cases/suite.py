@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from fnmatch import fnmatchcase
@@ -15,9 +15,9 @@ import refgrad
 from refgrad.registry import OPERATORS
 
 from .. import spec
-from ..errors import unknown
+from ..errors import UsageError, unknown
 from ..program import Program
-from . import operator_cases, program_cases, rule_cases
+from . import long_programs, operator_cases, program_cases, rule_cases
 from .case import Batch, Case, Draft
 from .rule_cases import operators_in
 
@@ -36,10 +36,10 @@ class Size(str, Enum):
 _DEFAULT_DTYPES = ("float64", "float32", "int64", "bool")
 _OTHER_DTYPES = ("float16", "bfloat16")
 
-_BATCHES = {
+_BATCHES: dict[Part, Callable[[], Iterable[Batch]]] = {
     Part.RULES: rule_cases.batches,
     Part.OPS: operator_cases.batches,
-    Part.PROGRAMS: program_cases.batches,
+    Part.PROGRAMS: lambda: [*program_cases.batches(), *long_programs.batches()],
 }
 
 
@@ -67,6 +67,10 @@ class Selection:
         """A glob that names a dtype asks for it, so that any id can be given as it is."""
         is_named = any("float16" in glob or "mixed-half" in glob for glob in self.case)
         return set(self.dtype or _DEFAULT_DTYPES + _OTHER_DTYPES * is_named)
+
+    def require_floating(self) -> None:
+        if not all("float" in each for each in self.dtypes):
+            raise UsageError("drawn programs take gradients, and so need floating-point dtypes")
 
     def batches(self) -> list[Batch]:
         """The batches that may hold a selected case. None of their cases is built yet."""

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 from gradreport.results import Backend, CaseResult, Verdict
 
 from ..backends import REGISTRY, Outcome
 from ..cases.case import Case
-from ..observation import Crash, ExampleOutcome, Observation
+from ..observation import Crash, ExampleOutcome
 from ..program import Program
 from ..spec import Example
+from .examiner import examine
 from .expectation import Expectation
 from .finding import Finding
-from .finite_differences import witness
-from .judge import judge_crash, judge_example, judge_program
-from .known import known_failure
+from .finite_differences import second_opinion
+from .judge import judge_crash, judge_example
+from .known import KnownFailure, known_failure
 from .reproduction import reproduction
+
+Excuse = Callable[[Finding], KnownFailure | None]
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,10 @@ class Evidence:
     cause: str | None
     # Orders failures from the simplest up.
     size: tuple[int, int]
-    expected: str | None = None
-    actual: str | None = None
+    finding: Finding | None = None
     script: str | None = None
+    # Set where shrinking may give better evidence.
+    program: Program | None = None
 
 
 @dataclass(frozen=True)
@@ -40,11 +46,22 @@ class Assessment:
     evidence: Evidence | None = None
 
 
-def assess(case: Case, outcome: Outcome, backend: Backend, timeout: float) -> Assessment:
+def assess(
+    case: Case,
+    outcome: Outcome,
+    backend: Backend,
+    timeout: float,
+    *,
+    excuse: Excuse | None = None,
+    witnessed: bool = False,
+) -> Assessment:
+    """`excuse` replaces the known failures. `witnessed` has finite differences see a failure."""
+    excuse = excuse or partial(known_failure, backend, case.subject)
     rule = case.subject.rule if isinstance(case.subject, Example) else None
     result = CaseResult(case.id, Verdict.PASS, case.ops, rule, case.chapter)
     try:
-        return Assessment(result, _settle(result, case, outcome, backend, timeout))
+        evidence = _settle(result, case, outcome, backend, timeout, excuse, witnessed)
+        return Assessment(result, evidence)
     except Exception as error:  # Our fault, and no reason to lose the rest of the batch.
         result.verdict = Verdict.ERROR
         result.message = f"gradspec failed on this case: {type(error).__name__}: {error}"
@@ -52,49 +69,51 @@ def assess(case: Case, outcome: Outcome, backend: Backend, timeout: float) -> As
 
 
 def _settle(
-    result: CaseResult, case: Case, outcome: Outcome, backend: Backend, timeout: float
+    result: CaseResult,
+    case: Case,
+    outcome: Outcome,
+    backend: Backend,
+    timeout: float,
+    excuse: Excuse,
+    witnessed: bool,
 ) -> Evidence | None:
-    registration = REGISTRY[backend.name]
-    expectation = Expectation(case.subject) if isinstance(case.subject, Program) else None
-    findings = _findings(case, outcome, expectation)
-    if expectation and registration.is_reference:
-        witnessed, contradiction = witness(expectation)
-        result.finite_differences = witnessed.value
-        findings = [contradiction, *findings] if contradiction else findings
+    expectation = None
+    if isinstance(case.subject, Program):
+        expectation = Expectation(case.subject)
+        findings, witness = examine(expectation, outcome, backend)
+        result.finite_differences = witness.value if witness else None
+    else:
+        findings = _of_example(case.subject, outcome)
     if not findings:
         return None
     # A case is `known` only if nothing else is wrong with it.
-    matches = [(each, known_failure(backend, case.subject, each)) for each in findings]
+    matches = [(each, excuse(each)) for each in findings]
     finding, known = next((match for match in matches if not match[1]), matches[0])
     result.verdict = Verdict.KNOWN if known else finding.verdict
     result.rule = finding.rule or result.rule
     result.message = known.summary if known else finding.message
     if finding.verdict is Verdict.UNSUPPORTED and not known:
         return None
-    script = reproduction(case, finding, expectation, backend, registration.module, timeout)
+    if witnessed and expectation and finding.mismatch:
+        finding = replace(finding, second_opinion=second_opinion(expectation, finding.mismatch))
+    module = REGISTRY[backend.name].module
+    script = reproduction(case, finding, expectation, backend, module, timeout)
     if known:
-        kind, cause = "", known.name
-    elif isinstance(case.subject, Example):
-        kind, cause = case.subject.rule, "example"
-    else:
-        kind, cause = (
-            finding.mismatch.fact.aspect.name if finding.mismatch else finding.symptom.name,
-            None,
-        )
-    return Evidence(kind, cause, _size(case), finding.expected, finding.actual, script)
+        return Evidence("", known.name, _size(case), finding, script)
+    if isinstance(case.subject, Example):
+        return Evidence(case.subject.rule, "example", _size(case), finding, script)
+    kind = finding.mismatch.fact.aspect.name if finding.mismatch else finding.symptom.name
+    return Evidence(kind, None, _size(case), finding, script, case.subject)
 
 
-def _findings(case: Case, outcome: Outcome, expectation: Expectation | None) -> list[Finding]:
+def _of_example(example: Example, outcome: Outcome) -> list[Finding]:
     if isinstance(outcome, Crash):
         return [judge_crash(outcome)]
-    if isinstance(outcome, Observation) and expectation:
-        return judge_program(expectation, outcome)
-    assert isinstance(outcome, ExampleOutcome) and isinstance(case.subject, Example)
-    finding = judge_example(case.subject, outcome)
+    assert isinstance(outcome, ExampleOutcome)
+    finding = judge_example(example, outcome)
     return [finding] if finding else []
 
 
 def _size(case: Case) -> tuple[int, int]:
-    if isinstance(case.subject, Example):
-        return case.subject.code.count("\n"), 0
-    return len(case.subject.steps), sum(each.size for each in case.subject.buffers.values())
+    subject = case.subject
+    return subject.size if isinstance(subject, Program) else (subject.code.count("\n"), 0)

@@ -44,6 +44,8 @@ class Finding:
     mismatch: Mismatch | None = None
     # Where the backend raised, for an unexpected error.
     stage: int | None = None
+    # What finite differences give for a wrong gradient.
+    second_opinion: str | None = None
 
 
 def gaps(expected: Array | bool, actual: Array | bool) -> Array:
@@ -64,7 +66,7 @@ def wrong_fact(verdict: Verdict, rule: str, mismatch: Mismatch, source: str = ""
     return Finding(verdict, rule, Symptom.WRONG_FACT, message, expected, actual, mismatch)
 
 
-_MOST_SHOWN = 12
+MOST_SHOWN = 12
 
 
 def _side_by_side(mismatch: Mismatch) -> tuple[str, str]:
@@ -79,17 +81,17 @@ def _side_by_side(mismatch: Mismatch) -> tuple[str, str]:
     gap = float(apart[worst])
     relative = gap / max(abs(float(expected[worst])), gap, 1e-300)
     digits = 4 - math.floor(math.log10(relative)) if 0 < relative < 0.01 else 4
-    if expected.size <= _MOST_SHOWN:
-        return _numbers(expected, digits), _numbers(actual, digits)
+    if expected.size <= MOST_SHOWN:
+        return numbers(expected, digits), numbers(actual, digits)
     where = f" at {list(worst)} of {_type_of(expected)}"
-    return _numbers(expected[worst], digits) + where, _numbers(actual[worst], digits) + where
+    return numbers(expected[worst], digits) + where, numbers(actual[worst], digits) + where
 
 
 def _type_of(array: Array) -> str:
     return f"{array.dtype}{list(array.shape)}"
 
 
-def _numbers(array: Array, digits: int) -> str:
+def numbers(array: Array, digits: int) -> str:
     if array.ndim:
-        return f"[{', '.join(_numbers(each, digits) for each in array)}]"
+        return f"[{', '.join(numbers(each, digits) for each in array)}]"
     return f"{array.item() + 0:.{digits}g}" if is_floating(array) else str(array.item())

@@ -23,7 +23,7 @@ from ..cases.builder import direction_for, symmetrised
 from ..cases.values import uneven
 from ..observation import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
 from .expectation import Expectation
-from .finding import Finding, Mismatch, wrong_fact
+from .finding import MOST_SHOWN, Finding, Mismatch, numbers, wrong_fact
 from .judge import gradient_rule
 from .replay import Replay
 
@@ -55,6 +55,21 @@ def witness(expectation: Expectation) -> tuple[Witness, Finding | None]:
         return Witness.HALF_PRECISION, None
     with np.errstate(all="ignore"):
         return _compare(expectation)
+
+
+def second_opinion(expectation: Expectation, mismatch: Mismatch) -> str | None:
+    """For a report: the gradient by finite differences, if they confirm the expected one."""
+    fact, expected = mismatch.fact, np.asarray(mismatch.expected)
+    is_gradient = fact.aspect in FIRST_ORDER + SECOND_ORDER
+    if not is_gradient or witness(expectation)[0] is not Witness.CONFIRMED:
+        return None
+    if expected.size <= MOST_SHOWN:
+        with np.errstate(all="ignore"):
+            estimate = _Differences(expectation).estimate(fact, expected)
+        # Elements that share memory share one estimate, and tiny ones need other steps.
+        if np.allclose(estimate, expected, rtol=1e-4, atol=1e-6):
+            return numbers(np.where(expected == 0, 0, estimate), 4)
+    return "they agree with the expected value"
 
 
 def _compare(expectation: Expectation) -> tuple[Witness, Finding | None]:
@@ -98,6 +113,10 @@ class _Differences:
                 second = self._check_in(longer, fact, gradient, must_tell=True, floor=0)
                 verdict = second if second is Witness.CONFIRMED else verdict
         return verdict
+
+    def estimate(self, fact: Fact, like: Array) -> Array:
+        step = STEP[2 if fact.aspect is Aspect.SECOND_GRADIENT else 1]
+        return self._whole_gradient(fact, like, partial(self._estimator(fact), step=step))
 
     def _probe(self, fact: Fact, gradient: Array) -> Array:
         seed = f"probe/{fact.subject}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,16 +21,19 @@ class Group:
     cause: str
     # The simplest first.
     members: list[Member]
+    # What shrinking has made of the simplest.
+    shown: Member | None = None
 
 
 def group_failures(assessments: Sequence[Assessment]) -> list[Group]:
     members = [(each.result, each.evidence) for each in assessments if each.evidence]
     members.sort(key=lambda member: (member[1].size, len(member[0].id), member[0].id))
     uses = Counter(op for each in assessments for op in each.result.ops)
-    culprits = _culprits([result for result, evidence in members if not evidence.cause], uses)
+    used = {result.id: evidence.program.ops for result, evidence in members if evidence.program}
+    culprits = _culprits(used, uses)
     alike: dict[tuple[Verdict, str, str], list[Member]] = defaultdict(list)
     for result, evidence in members:
-        cause = evidence.cause or culprits[result.id]
+        cause = evidence.cause or culprits.get(result.id, "program")
         alike[result.verdict, evidence.kind, cause].append((result, evidence))
     return sorted(
         (Group(cause, members) for (_, _, cause), members in alike.items()),
@@ -37,12 +41,11 @@ def group_failures(assessments: Sequence[Assessment]) -> list[Group]:
     )
 
 
-def _culprits(failed: list[CaseResult], uses: Counter[str]) -> dict[str, str]:
+def _culprits(failed: dict[str, list[str]], uses: Counter[str]) -> dict[str, str]:
     """Blames the operator that explains most failures and passes least, until none are left."""
     by_case: dict[str, str] = {}
-    while failed:
-        failures = Counter(op for result in failed for op in result.ops)
-        culprit = max(sorted(failures), key=lambda op: failures[op] ** 2 / uses[op])
-        by_case |= {result.id: culprit for result in failed if culprit in result.ops}
-        failed = [result for result in failed if result.id not in by_case]
+    while failures := Counter(op for ops in failed.values() for op in ops):
+        culprit = max(sorted(failures), key=lambda op: failures[op] ** 2 / (uses[op] or math.inf))
+        by_case |= {case: culprit for case, ops in failed.items() if culprit in ops}
+        failed = {case: ops for case, ops in failed.items() if case not in by_case}
     return by_case

@@ -25,8 +25,8 @@ from ..program import Constant, Program, Step
 class _Unperturbed:
     """What one step did in the unperturbed run."""
 
-    # For a step that hides a tensor: its name, and its memory afterwards.
-    hidden: tuple[str, Array] | None
+    # For each tensor that the step hides: its memory afterwards.
+    hidden: dict[str, Array]
     # For a write: `new - old` of the whole memory, and the tensors that share that memory.
     change: Array | None
     sharers: list[str]
@@ -41,18 +41,20 @@ class Replay:
         scope = self.start()
         self.unperturbed = [_record(scope, step) for step in self.steps]
 
-    def start(self) -> Scope:
+    def start(self, *, hiding: bool = False) -> Scope:
         scope = Scope(refgrad)
         for name, values in self.program.buffers.items():
             wide = values.astype(np.float64) if is_floating(values) else values
             scope.tensors[name] = Tensor.holding(wide)
         for step in self.program.setup:
-            scope.run(step)
+            result = scope.run(step)
+            if hiding and step.op == "detach":  # Leaves that share memory move apart.
+                result.memory = Memory(result.memory.cells.copy())
         return scope
 
     def outputs(self, shifts: Mapping[str, Array]) -> dict[str, Array]:
         """The differentiable outputs, with `shifts` added to the inputs."""
-        scope = self.start()
+        scope = self.start(hiding=True)
         tensors = scope.tensors
         for name, shift in shifts.items():
             array = tensors[name].array
@@ -65,8 +67,7 @@ class Replay:
             if unperturbed.change is not None:
                 for memory in {tensors[name].memory for name in unperturbed.sharers} - {written}:
                     memory.cells += unperturbed.change
-            if unperturbed.hidden:
-                name, cells = unperturbed.hidden
+            for name, cells in unperturbed.hidden.items():
                 tensors[name] = tensors[name].aliased()
                 tensors[name].memory = Memory(cells.copy())
         return {name: tensors[name].array for name in self.program.cotangents}
@@ -77,10 +78,9 @@ def _record(scope: Scope, step: Step) -> _Unperturbed:
     memory = tensors[step.targets[0]].memory if step.targets else None
     old = memory.cells.copy() if memory else None
     scope.run(step)
-    hidden, change = None, None
+    hidden, change = {}, None
     if step.op == "detach" or (step.no_grad and not step.targets):
-        name = step.targets[0] if step.targets else str(step.result)
-        hidden = name, tensors[name].memory.cells.copy()
+        hidden = {name: tensors[name].memory.cells.copy() for name in step.targets or step.results}
     if memory and old is not None and old.dtype.kind == "f" and old.shape == memory.cells.shape:
         change = memory.cells - old
     sharers = [name for name, tensor in tensors.items() if tensor.memory is memory]

@@ -8,17 +8,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradreport.results import Backend
-from refgrad.dtypes import Array, is_floating
+from refgrad.dtypes import is_floating
 
-from .. import spec
+from .. import __version__, spec
 from ..cases.case import Case
 from ..observation import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
-from ..program import Program, Step, tuple_of
+from ..program import Program, Step, literal, tuple_of
 from .expectation import Expectation
 from .finding import Finding, Mismatch, Symptom
 
 # The first line, by which a later run recognises the files that it may replace.
 MARK = "# Written by gradspec. Exits 1 while the fault is there."
+_LONGEST_COMMENT = 300
 _AFTER_ONE_PASS = (Aspect.GRADIENT, Aspect.KEPT, Aspect.COTANGENT_KEPT)
 
 
@@ -38,10 +39,16 @@ def reproduction(
     if finding.symptom is Symptom.HANG:
         body = [f"faulthandler.dump_traceback_later({timeout}, exit=True)", "", *body]
     source = "\n".join(body)
+    details = {
+        "Expected": finding.expected,
+        "Actual": finding.actual,
+        "Finite differences": finding.second_opinion,
+    }
     facts = [
         f"{finding.rule or 'Crash'}: {finding.message}",
-        f"Case {case.id}",
-        f"Seen on {backend.name} {backend.version}, device {backend.device}",
+        *(f"{label}: {text[:_LONGEST_COMMENT]}" for label, text in details.items() if text),
+        f"Seen on {backend.name} {backend.version}, device {backend.device}, "
+        f"by gradspec {__version__} in {case.id}",
     ]
     standard = {
         "import faulthandler": r"faulthandler\.",
@@ -62,18 +69,6 @@ def _example(example: spec.Example, device: str) -> list[str]:
     if device != "cpu":
         lines += [f"torch.set_default_device({device!r})", ""]
     return [*lines, example.code]
-
-
-def _literal(values: Array, *options: str) -> str:
-    arguments = ", ".join([f"dtype=torch.{values.dtype}", *options])
-    if values.size == 0:
-        return f"torch.zeros({values.shape}, {arguments})"
-    return f"torch.tensor({_nested(values)}, {arguments})"
-
-
-def _nested(values: Array) -> str:
-    """With the fewest digits that give back the same number in its dtype."""
-    return f"[{', '.join(map(_nested, values))}]" if values.ndim else str(values[()])
 
 
 def _indented(lines: Sequence[str]) -> list[str]:
@@ -132,10 +127,10 @@ class _Script:
 
     def _setup(self) -> list[str]:
         program, lines = self.program, []
-        viewed = {step.result for step in program.setup}
+        viewed = {name for step in program.setup for name in step.results + step.operands}
         for name, values in program.buffers.items():
             at_once = ["requires_grad=True"] if name in set(program.tracked) - viewed else []
-            lines.append(f"{name} = {_literal(values, 'device=device', *at_once)}")
+            lines.append(f"{name} = {literal(values, 'device=device', *at_once)}")
         lines += self._steps(program.setup, 0)
         return lines + [f"{name}.requires_grad_()" for name in program.tracked if name in viewed]
 
@@ -163,8 +158,8 @@ class _Script:
     def _cotangent(self, name: str) -> str:
         values = self.program.cotangents[name]
         shape = np.shape(self.expectation.facts[Fact(Aspect.VALUE, name)])
-        literal = _literal(values, *self._on_device())
-        return literal if values.shape == shape else f"{literal}.expand{shape}"
+        code = literal(values, *self._on_device())
+        return code if values.shape == shape else f"{code}.expand{shape}"
 
     def _on_device(self) -> list[str]:
         return [] if self.device == "cpu" else [f"device={self.device!r}"]
@@ -212,7 +207,7 @@ class _Script:
         ]
         if self.passes == 2:
             return lines
-        directions = [_literal(each, *self._on_device()) for each in program.directions.values()]
+        directions = [literal(each, *self._on_device()) for each in program.directions.values()]
         return [
             *lines,
             f"directions = {tuple_of(directions)}",
@@ -227,7 +222,7 @@ class _Script:
         fact, expected, program = mismatch.fact, mismatch.expected, self.program
         if isinstance(expected, bool):
             return [f"assert {fact.subject}.requires_grad is {expected}"]
-        lines, actual = [f"expected = {_literal(expected)}"], fact.subject
+        lines, actual = [f"expected = {literal(expected)}"], fact.subject
         if fact.aspect is Aspect.COTANGENT_KEPT:
             actual = f"cotangents[{list(program.cotangents).index(fact.subject)}]"
         if fact.aspect in FIRST_ORDER + SECOND_ORDER:
@@ -242,7 +237,7 @@ class _Script:
             "assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), actual",
         ]
         if (unjudged := self.expectation.unjudged(fact)).any():
-            lines.append(f"actual = torch.where({_literal(unjudged)}, expected, actual)")
+            lines.append(f"actual = torch.where({literal(unjudged)}, expected, actual)")
         tolerance = f"rtol=0, atol={mismatch.allowance:.3g}, equal_nan=True"
         close = f"torch.allclose(actual, expected, {tolerance})"
         holds = close if is_floating(expected) else "torch.equal(actual, expected)"

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Generator
 from contextlib import closing
 
 import pytest
 
 from ..backends.process import BackendProcess
-from ..cases.case import Batch
+from ..cases.case import Batch, Case
 from ..errors import UsageError
-from ..judging.assess import assess
+from ..judging.assess import Assessment, assess
+from ..judging.examiner import Examiner
+from ..program import Program
+from ..reducing.attribution import assess_drawn
+from ..reducing.report import with_operators_at_fault
 from .settings import REPORT_PROPERTY, BatchReport, Settings, pack
+
+_SECONDS_TO_DROP_STEPS = 2
 
 
 def test_batch(
@@ -19,6 +27,9 @@ def test_batch(
     settings: Settings,
     request: pytest.FixtureRequest,
 ) -> None:
+    search = settings.search
+    if search and time.time() > search.deadline and not batch.prefix.endswith("/0/"):
+        pytest.skip("the time is up")
     report = BatchReport(batch.prefix)
     try:
         if isinstance(process, UsageError):
@@ -39,13 +50,33 @@ def _run(
     """Fills in the report, and returns the ids of the cases that break conformance."""
     report.backend = process.backend
     cases, broken = list(settings.selection.cases(batch)), []
-    with closing(process.observe([case.subject for case in cases])) as outcomes:
-        for case, outcome in zip(cases, outcomes, strict=True):
-            assessment = assess(case, outcome, process.backend, settings.timeout)
+    assessing = _drawn if batch.is_drawn else _streamed
+    with closing(assessing(cases, process, settings)) as assessments:
+        for assessment in assessments:
             report.assessments.append(assessment)
             if assessment.result.verdict.breaks_conformance(strict=settings.strict):
-                broken.append(case.id)
+                broken.append(assessment.result.id)
                 if settings.exit_first:
                     break
     report.finished = len(report.assessments) == len(cases)
     return broken
+
+
+def _streamed(
+    cases: list[Case], process: BackendProcess, settings: Settings
+) -> Generator[Assessment, None, None]:
+    with closing(process.observe([case.subject for case in cases])) as outcomes:
+        for case, outcome in zip(cases, outcomes, strict=True):
+            yield assess(case, outcome, process.backend, settings.timeout)
+
+
+def _drawn(
+    cases: list[Case], process: BackendProcess, settings: Settings
+) -> Generator[Assessment, None, None]:
+    examiner = Examiner(process.backend, process.observe_one)
+    for case in cases:
+        assert isinstance(case.subject, Program)
+        assessment = assess_drawn(case, examiner.observe(case.subject), examiner, settings.timeout)
+        if settings.search and assessment.evidence and assessment.evidence.program:
+            assessment = with_operators_at_fault(assessment, examiner, _SECONDS_TO_DROP_STEPS)
+        yield assessment

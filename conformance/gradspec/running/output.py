@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from gradreport.results import Backend, Failure, Results
 
 from .. import __version__
-from ..cases.suite import Selection, digest
+from ..cases.suite import digest
 from ..errors import UsageError
 from ..judging.assess import Assessment
-from ..judging.grouping import Group, group_failures
+from ..judging.grouping import Group
 from ..judging.reproduction import MARK
 
 _REPRODUCTIONS = "repro"
@@ -32,20 +32,23 @@ def prepare(out: Path) -> None:
 def write(
     out: Path,
     backend: Backend,
-    selection: Selection,
+    selection: dict[str, Any],
     assessments: Sequence[Assessment],
+    groups: Sequence[Group],
     *,
     complete: bool,
+    keep: Path | None = None,
 ) -> Results:
+    """Replaces the reproductions of earlier runs, except `keep`."""
     for old in (out / _REPRODUCTIONS).glob("*.py"):
-        if old.read_bytes().startswith(MARK.encode()):
+        if old.read_bytes().startswith(MARK.encode()) and not (keep and old.samefile(keep)):
             old.unlink()
     failures = []
-    for position, group in enumerate(group_failures(assessments)):
+    for position, group in enumerate(groups):
         failures.append(_failure(group, out))
         for result, _ in group.members:
             result.failure = position
-    filters = {name: value for name, value in asdict(selection).items() if value}
+    filters = {name: value for name, value in selection.items() if value}
     cases = [each.result for each in assessments]
     results = Results(__version__, digest(), complete, filters, backend, failures, cases)
     results.write(out / "results.json")
@@ -53,8 +56,8 @@ def write(
 
 
 def _failure(group: Group, out: Path) -> Failure:
-    result, evidence = group.members[0]
-    path = None
+    result, evidence = group.shown or group.members[0]
+    finding, path = evidence.finding, None
     if evidence.script:
         words = filter(None, [result.verdict.value, result.rule, group.cause])
         path = _unused_name(out, re.sub(r"\W+", "_", "_".join(words)).lower())
@@ -66,9 +69,10 @@ def _failure(group: Group, out: Path) -> Failure:
         count=len(group.members),
         case=result.id,
         message=result.message or "",
-        expected=evidence.expected,
-        actual=evidence.actual,
+        expected=finding.expected if finding else None,
+        actual=finding.actual if finding else None,
         reproduction=path,
+        finite_differences=finding.second_opinion if finding else None,
     )
 
 

@@ -21,7 +21,7 @@ def _settings(config: pytest.Config) -> Settings:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    batches = _settings(metafunc.config).selection.batches()
+    batches = _settings(metafunc.config).batches()
     metafunc.parametrize("batch", batches, ids=[batch.prefix for batch in batches])
 
 
@@ -33,9 +33,7 @@ def settings(pytestconfig: pytest.Config) -> Settings:
 @pytest.fixture(scope="session")
 def process(settings: Settings) -> Iterator[BackendProcess | UsageError]:
     try:
-        started = BackendProcess(
-            settings.backend, settings.device, settings.imports, settings.timeout
-        )
+        started = settings.start_backend()
     except UsageError as error:
         yield error
         return

@@ -1,22 +1,31 @@
-"""`gradspec run`, from the settings to the exit status."""
+"""`gradspec run` and `gradspec fuzz`, from the settings to the exit status."""
 
 from __future__ import annotations
 
-from collections import Counter
+import itertools
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-from gradreport.results import Verdict
 from gradreport.terminal import print_summary
 
 from ..cases.suite import Selection
 from ..errors import UsageError
+from ..judging.grouping import group_failures
 from . import output
+from .progress import showing_progress
 from .session import run_batches
-from .settings import BatchReport, Settings
+from .settings import BatchReport, Search, Settings
+from .shrinking import shrink_groups
 
+# pytest has to know its items in advance, so a long search is several of its sessions.
+_ROUNDS_IN_A_SESSION = 1000
 _NOTHING_SELECTED = "no case matches the filters; `gradspec run --list` prints every id"
 
 
@@ -35,31 +44,53 @@ def run(settings: Settings, out: Path, workers: int) -> int:
     if not batches:
         raise UsageError(_NOTHING_SELECTED)
     output.prepare(out)
-    errors = Console(stderr=True)
-    columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "{task.description}")
-    counts: Counter[Verdict] = Counter()
-    with Progress(
-        *columns,
-        console=errors,
-        transient=True,
-        redirect_stdout=False,
-        disable=not errors.is_terminal,
-    ) as progress:
-        task = progress.add_task(f"starting {settings.backend}", total=len(batches))
-
-        def advance(report: BatchReport) -> None:
-            counts.update(each.result.verdict for each in report.assessments)
-            so_far = ", ".join(f"{counts[each]} {each.value}" for each in Verdict if counts[each])
-            progress.update(task, advance=1, description=so_far)
-
+    with showing_progress(settings.backend, len(batches)) as advance:
         reports, faults = run_batches(settings, batches, min(workers, len(batches)), advance)
+    complete = sum(report.finished for report in reports) == len(batches)
+    return _conclude(settings, out, reports, faults, asdict(settings.selection), complete=complete)
+
+
+def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float) -> int:
+    output.prepare(out)
+    Console(stderr=True).print(
+        f"Searching for {seconds:g} seconds with --seed {seed}", highlight=False
+    )
+    deadline = time.time() + seconds
+    reports: list[BatchReport] = []
+    with (
+        showing_progress(settings.backend, seconds, by_time=True) as advance,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = scratch  # Not the user's folder.
+        for first in itertools.count(0, _ROUNDS_IN_A_SESSION):
+            search = Search(seed, range(first, first + _ROUNDS_IN_A_SESSION), deadline)
+            session = replace(settings, search=search)
+            found, faults = run_batches(session, session.batches(), workers, advance)
+            reports += found
+            if faults or len(found) < _ROUNDS_IN_A_SESSION:
+                break
+    complete = time.time() > deadline and not faults and all(each.finished for each in reports)
+    selection = asdict(settings.selection) | {"search": {"seed": seed, "seconds": seconds}}
+    return _conclude(settings, out, reports, faults, selection, complete=complete)
+
+
+def _conclude(
+    settings: Settings,
+    out: Path,
+    reports: Sequence[BatchReport],
+    faults: Sequence[str],
+    selection: dict[str, Any],
+    *,
+    complete: bool,
+) -> int:
+    errors = Console(stderr=True)
     for fault in dict.fromkeys(faults):
         errors.print(f"gradspec: {fault}", markup=False, highlight=False, soft_wrap=True)
-    complete = sum(report.finished for report in reports) == len(batches)
     assessments = [each for report in reports for each in report.assessments]
     backend = next((report.backend for report in reports if report.backend), None)
     if not (assessments and backend):
         raise UsageError(_NOTHING_SELECTED if complete else "the run ended before its first case")
-    results = output.write(out, backend, settings.selection, assessments, complete=complete)
+    groups = shrink_groups(group_failures(assessments), settings)
+    results = output.write(out, backend, selection, assessments, groups, complete=complete)
     print_summary(results, out, Console(), strict=settings.strict)
     return results.exit_status(strict=settings.strict)

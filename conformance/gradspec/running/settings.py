@@ -9,11 +9,21 @@ from typing import Any
 
 from gradreport.results import Backend
 
+from ..backends.process import BackendProcess
+from ..cases.case import Batch
 from ..cases.suite import Selection
 from ..judging.assess import Assessment
 
 OPTION = "--gradspec-settings"
 REPORT_PROPERTY = "gradspec"
+
+
+@dataclass(frozen=True)
+class Search:
+    seed: int
+    rounds: range
+    # As `time.time` gives it, since workers are other processes. Only round 0 starts after it.
+    deadline: float
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,19 @@ class Settings:
     strict: bool
     exit_first: bool
     timeout: float
+    # Set to draw new programs instead of running the fixed suite.
+    search: Search | None = None
+
+    def start_backend(self) -> BackendProcess:
+        return BackendProcess(self.backend, self.device, self.imports, self.timeout)
+
+    def batches(self) -> list[Batch]:
+        if not self.search:
+            return self.selection.batches()
+        from ..cases.search import round_of  # Importing Hypothesis would slow every other run.
+
+        ops, dtypes = self.selection.ops, self.selection.dtype
+        return [round_of(self.search.seed, number, ops, dtypes) for number in self.search.rounds]
 
 
 @dataclass

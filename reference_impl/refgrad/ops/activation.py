@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..geometry import wrap_dim
 from ..promotion import floating, floating_or_given, identical_floating, of_input
 from ..randomness import numbers
 from ..refusals import refusing
-from ..registry import FUNCTIONAL, Declaration, Forms, declare
+from ..registry import FUNCTIONAL, Declaration, Forms, as_written, declare
 from ..tensors import Tensor
 from .elementwise import elementwise, where
 from .flat import constant
@@ -136,6 +137,19 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return where(input * beta > threshold, input, -log_sigmoid(input * -beta) / beta)
 
 
+@activation(WITH_OUT)
+def gelu(input: Tensor, *, approximate: str = "none") -> Tensor:
+    require(approximate in ("none", "tanh"), f"no approximation is {approximate!r}")
+    if approximate == "none":
+        return input * (1 + (input / math.sqrt(2)).erf()) / 2
+    return input * (1 + (math.sqrt(2 / math.pi) * (input + 0.044715 * input**3)).tanh()) / 2
+
+
+@activation(Forms.FUNCTION)
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    return input * input.sigmoid()
+
+
 @activation(Forms.FUNCTION)
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     dim = wrap_dim(dim, input.ndim)
@@ -165,6 +179,16 @@ def log_softmax(
 ) -> Tensor:
     shifted, dim = _below_the_largest(input, dim)
     return shifted - shifted.exp().sum(dim, True).log()
+
+
+@as_written("activation", Forms.FUNCTION, module=FUNCTIONAL, aliases=True)
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """While it is off, the result is the input itself."""
+    require(0 <= p <= 1, f"a probability cannot be {p}", ValueError)
+    if not (training and p and input.numel()):
+        return input
+    factors = input.new_tensor((numbers().random(input.shape) >= p) / (1 - p or 1))
+    return input.mul_(factors) if inplace else input * factors
 
 
 # PyTorch has these as plain functions and methods too.

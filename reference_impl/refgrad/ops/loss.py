@@ -14,7 +14,7 @@ from ..geometry import NOWHERE, places, require_expandable
 from ..promotion import identical_floating, only_floating
 from ..registry import FUNCTIONAL, Forms, declare_variant
 from ..tensors import Tensor
-from .activation import log_sigmoid
+from .activation import log_sigmoid, log_softmax
 from .elementwise import elementwise, where
 from .flat import constant
 from .index import checked
@@ -34,12 +34,14 @@ def _reduced(
     reduce: Legacy,
     reduction: str,
     weights: Tensor | None = None,
+    *,
+    weighted_already: bool = False,
 ) -> Tensor:
     """With `weights`, the mean is a weighted one."""
     if (size_average, reduce) != (None, None):
         reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
     require(reduction in ("none", "sum", "mean"), f"no reduction is {reduction!r}", ValueError)
-    losses = losses if weights is None else losses * weights
+    losses = losses if weights is None or weighted_already else losses * weights
     if reduction == "mean":
         return losses.mean() if weights is None else losses.sum() / weights.sum()
     return losses.sum() if reduction == "sum" else losses
@@ -143,7 +145,7 @@ _LEAST_LOGARITHM, _LEAST_VARIANCE = -100, float(np.float32(1e-12))
     ),
     kink=lambda input, tracked: "input" in tracked and input * (1 - input) <= _LEAST_VARIANCE,
 )
-def cross_entropy(input: Array, target: Array) -> Any:
+def bernoulli_entropy(input: Array, target: Array) -> Any:
     of_one, of_zero = np.maximum([np.log(input), np.log1p(-input)], _LEAST_LOGARITHM)
     return (target - 1) * of_zero - target * of_one
 
@@ -160,7 +162,7 @@ def binary_cross_entropy(
     _require_same_shape(input, target)
     for each in (input.array, target.array):
         require(((each >= 0) & (each <= 1)).all(), "probabilities must lie between 0 and 1")
-    losses = cross_entropy(input, target)
+    losses = bernoulli_entropy(input, target)
     if weight is not None:
         require_expandable(weight.shape, input.shape)
         losses = losses * weight
@@ -198,6 +200,44 @@ def nll_loss(
 
 
 declare_variant("nll_loss.2d")
+
+
+def _scores_dtype(input: Tensor, target: Tensor, weight: Tensor | None) -> DType:
+    given = [input] if weight is None else [input, weight]
+    if target.is_floating_point():
+        return only_floating([*given, target])
+    return identical_floating(given)
+
+
+@loss("target weight", _scores_dtype)
+def cross_entropy(
+    input: Tensor,
+    target: Tensor | Indices,
+    weight: Fixed | None = None,
+    size_average: Legacy = None,
+    ignore_index: int = -100,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Any:
+    """The target holds the right classes, or a probability for each class."""
+    require(input.ndim, "the input needs a dimension of classes", IndexError)
+    require(label_smoothing <= 1, f"label_smoothing cannot be {label_smoothing}")
+    dim, smoothing = min(input.ndim - 1, 1), max(label_smoothing, 0)
+    logs, classes = log_softmax.function(input, dim), input.shape[dim]
+    by_class = np.arange(classes).reshape(-1, *[1] * (input.ndim - 1 - dim))
+    surprises = -logs * _class_weights(weight, classes, by_class)
+    if input.shape == target.shape:
+        require(target.is_floating_point(), "probabilities must be floating-point numbers")
+        require(ignore_index < 0, "probabilities have no index to ignore")
+        smoothed = target * (1 - smoothing) + smoothing / max(classes, 1)
+        return _reduced((surprises * smoothed).sum(dim), size_average, reduce, reduction)
+    losses = nll_loss.function(logs, target, weight, ignore_index=ignore_index, reduction="none")
+    counted = target.ne(ignore_index)
+    if smoothing:
+        losses = losses * (1 - smoothing) + where(counted, surprises.mean(dim), 0) * smoothing
+    weights = _class_weights(weight, classes, np.where(counted.array, target.array, NOWHERE))
+    return _reduced(losses, size_average, reduce, reduction, weights, weighted_already=True)
 
 
 def _rows_of_scores(input: Tensor) -> Tensor:

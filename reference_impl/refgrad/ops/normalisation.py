@@ -1,4 +1,4 @@
-"""Batch norm. Dimension 1 holds the channels, and each is normalised over all other dimensions."""
+"""Batch norm spans every dimension but 1, which holds the channels. Layer norm spans the last."""
 
 from __future__ import annotations
 
@@ -82,3 +82,22 @@ def batch_norm(
                 # Through `.data`, as the result has saved them (SAVE-6).
                 inplace.write(old.data, (old + (new.flatten() - old) * momentum).array, None)
     return result
+
+
+@composite("norm", Forms.FUNCTION, "input weight bias", module=FUNCTIONAL, dtype=_dtype)
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    shape = tuple(normalized_shape)
+    require(input.is_floating_point(), "expected real values")
+    require(shape and input.shape[-len(shape) :] == shape, f"the input must end in {list(shape)}")
+    for each in (weight, bias):
+        require(each is None or each.shape == shape, f"expected parameters of shape {list(shape)}")
+    dims = range(-len(shape), 0)
+    centred = input - input.mean(dims, True)
+    normalised = centred * ((centred**2).mean(dims, True) + eps).rsqrt()
+    return normalised.mul(1 if weight is None else weight).add(0 if bias is None else bias)

@@ -1,4 +1,4 @@
-"""Calls of the activations and of batch norm."""
+"""Calls of the activations and the normalisations."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from refgrad.geometry import Shape
 
 from ...program import Constant
-from ..edges import ZEROS
+from ..edges import NOT_FINITE, ZEROS
 from ..values import POSITIVE
 from .description import (
     DEFAULT,
@@ -28,7 +28,8 @@ _SHAPES: list[Shape] = [(2, 3), (), (1,), (0, 3), (2, 3, 1, 2), (131,)]
 _each_element = partial(over_shapes, _SHAPES)
 
 describes("relu", takes=INTEGERS)(_each_element)
-describes("logsigmoid")(_each_element)
+describes("logsigmoid silu")(_each_element)
+describes("gelu")(partial(_each_element, approximate=[DEFAULT, "tanh", "none"]))
 describes("elu")(partial(_each_element, alpha=[DEFAULT, 0, 2.5, -0.5]))
 describes("leaky_relu")(partial(_each_element, negative_slope=[DEFAULT, 0, 2.5, -0.5]))
 describes("hardshrink softshrink")(partial(_each_element, lambd=[DEFAULT, 0, 1.5, 100]))
@@ -69,7 +70,33 @@ def _prelu() -> Iterator[Call]:
     yield call(tensor(2, 3), tensor())
 
 
-@describes("batch_norm", (*ZEROS, "ties", "tiny", "large", "huge"))
+@describes("dropout", NOT_FINITE, INTEGERS)
+def _dropout() -> Iterator[Call]:
+    switched_off = [{"training": False}, {"p": 0.0}, {"p": 1.0, "training": False}]
+    yield from pairs(
+        lambda shape, off: call(Operand(shape), **off), shape=_SHAPES, off=switched_off
+    )
+
+
+_NORMALISED = (*ZEROS, "ties", "tiny", "large", "huge")
+
+
+@describes("layer_norm", _NORMALISED)
+def _layer_norm() -> Iterator[Call]:
+    def make(batch: Shape, shape: Shape, given: str, eps: float) -> Call:
+        parameters = [Operand(shape) if name in given else None for name in ("weight", "bias")]
+        return call(Operand(batch + shape), shape, *parameters, eps=eps)
+
+    yield from pairs(
+        make,
+        batch=[(2,), (), (3,), (2, 2), (0,), (19,)],
+        shape=[(3,), (2, 3), (1,), (0,), (131,)],
+        given=["weight bias", "weight", "bias", ""],
+        eps=[DEFAULT, 0.5],
+    )
+
+
+@describes("batch_norm", _NORMALISED)
 def _batch_norm() -> Iterator[Call]:
     def make(shape: Shape, given: str, **options: Any) -> Call | None:
         channels = shape[1:2]

@@ -67,17 +67,25 @@ def _classified(shapes: Sequence[Shape], **options: Sequence[Any]) -> Iterator[C
 _ROWS: list[Shape] = [(4, 3), (3,), (3, 3), (1, 1), (2, 5), (0, 3), (11, 13)]
 _IGNORED = [DEFAULT, 0, 2, -1]
 
+_MAPS: list[Shape] = [
+    (2, 3, 2, 2), (2, 3, 4), (1, 1, 1, 1), (0, 3, 2, 2), (2, 3, 2, 1, 2), (2, 3, 7, 5),
+]  # fmt: skip
+
 describes("nll_loss", FINITE)(partial(_classified, _ROWS, ignore_index=_IGNORED))
-describes("nll_loss.2d", FINITE)(
-    partial(
-        _classified,
-        [(2, 3, 2, 2), (2, 3, 4), (1, 1, 1, 1), (0, 3, 2, 2), (2, 3, 2, 1, 2), (2, 3, 7, 5)],
-        ignore_index=_IGNORED,
-    )
-)
+describes("nll_loss.2d", FINITE)(partial(_classified, _MAPS, ignore_index=_IGNORED))
 describes("multi_margin_loss", FINITE)(
     partial(_classified, _ROWS, p=[DEFAULT, 2], margin=[DEFAULT, 0, -0.5, 100])
 )
+
+
+@describes("cross_entropy", FINITE)
+def _cross_entropy() -> Iterator[Call]:
+    shapes, smoothings = [*_ROWS, *_MAPS[:2]], [DEFAULT, 0.25, 1.0]
+    yield from _classified(shapes, ignore_index=_IGNORED, label_smoothing=smoothings)
+    for each in _classified(shapes, label_smoothing=smoothings):
+        scores, _, *weight = each.operands
+        soft = each.with_operands([scores, Operand(scores.shape, PROBABILITY), *weight])
+        yield soft.but(departures=min(each.departures + 1, 2))
 
 
 def _labels(seed: str, shape: Shape) -> Array:

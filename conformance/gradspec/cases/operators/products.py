@@ -8,8 +8,8 @@ from typing import Any
 
 from refgrad.geometry import Shape
 
-from ..edges import ARITHMETIC, NOT_FINITE
-from .description import DEFAULT, INTEGERS, Call, Operand, call, describes, pairs, tensor
+from ..edges import ARITHMETIC, NOT_FINITE, ZEROS
+from .description import DEFAULT, INTEGERS, Call, Operand, call, describes, mask, pairs, tensor
 
 # Libraries use plain loops for products with fewer than some hundred terms.
 _SIDES = [(2, 3, 4), (3, 3, 3), (1, 3, 1), (3, 1, 2), (2, 0, 3), (0, 2, 3), (9, 17, 11)]
@@ -102,3 +102,38 @@ def _linear() -> Iterator[Call]:
         bias=[lambda outputs: (outputs,), None, lambda outputs: ()],
     )
     yield call(tensor(2, 3), tensor(3))
+
+
+@describes("scaled_dot_product_attention", (*ZEROS, "ties", "tiny", "large"))
+def _attention() -> Iterator[Call]:
+    def make(
+        batches: tuple[Shape, Shape], lengths: Shape, widths: Shape, masked: Any, scale: Any
+    ) -> Call:
+        (asking, asked), (queries, keys), (width, value_width) = batches, lengths, widths
+        operands = [
+            tensor(*asking, queries, width),
+            tensor(*asked, keys, width),
+            tensor(*asked, keys, value_width),
+        ]
+        grouped = True if asking[-1:] == (4,) else DEFAULT
+        return call(*operands, **masked(asking, *lengths), scale=scale, enable_gqa=grouped)
+
+    # Fused kernels take four dimensions, and widths that are a multiple of 8.
+    return pairs(
+        make,
+        batches=[
+            *((each, each) for each in [(1, 2), (), (2,), (2, 1), (0, 2)]),
+            ((2, 2), (1, 2)),
+            ((1, 4), (1, 2)),
+        ],
+        lengths=[(2, 3), (3, 3), (3, 2), (1, 1), (0, 3), (2, 37)],
+        widths=[(4, 4), (4, 2), (1, 1), (8, 8)],
+        masked=[
+            lambda batch, *lengths: {},
+            lambda batch, *lengths: {"is_causal": True},
+            lambda batch, *lengths: {"attn_mask": mask(*lengths)},
+            lambda batch, *lengths: {"attn_mask": tensor(*batch, *lengths)},
+            lambda batch, *lengths: {"attn_mask": tensor(1, lengths[1])},
+        ],
+        scale=[DEFAULT, 0.25, 0, -1.5],
+    )

@@ -27,7 +27,7 @@ def _uneven(rank: int, *sizes: int) -> Shape:
 
 
 def _windows(rank: int, **options: Sequence[Any]) -> Iterator[Call]:
-    return over_shapes(
+    yield from over_shapes(
         _IMAGES[rank],
         kernel_size=[2, 3, _uneven(rank, 2, 3, 2), 1],
         stride=[DEFAULT, 1, _uneven(rank, 2, 1, 3)],
@@ -35,6 +35,8 @@ def _windows(rank: int, **options: Sequence[Any]) -> Iterator[Call]:
         ceil_mode=_ON,
         **options,
     )
+    # Thinner than the kernel, which fits only with the padding.
+    yield call(Operand((2, *_uneven(rank, 3, 1, 3))), kernel_size=2, padding=1)
 
 
 def _averages(rank: int) -> Iterator[Call]:

@@ -18,7 +18,9 @@ from ...program import Program, Ref, with_leaves
 from ...spec import Example
 from ..finding import Finding
 from . import missing_refusals, needless_errors, wrong_gradients, wrong_values
-from .entry import KnownFailure, Occurrence
+from .entry import ANY_WRITE, KnownFailure, Occurrence
+
+__all__ = ["BY_KIND", "KNOWN_FAILURES", "KnownFailure", "known_failure", "suspects"]
 
 # The most harmful first.
 BY_KIND = {
@@ -30,14 +32,23 @@ BY_KIND = {
 KNOWN_FAILURES = [entry for entries in BY_KIND.values() for entry in entries]
 
 
+def suspects(backend: Backend) -> set[str]:
+    """The operators that have a known failure."""
+    return {op for known in KNOWN_FAILURES if known.holds_for(backend) for op in known.ops.split()}
+
+
 def known_failure(
-    backend: Backend, subject: Program | Example, finding: Finding
+    backend: Backend, subject: Program | Example, finding: Finding, *, of_engine: bool = False
 ) -> KnownFailure | None:
+    """`of_engine` leaves out the faults of single operators."""
     if isinstance(subject, Example):
         return None
-    used = set(subject.ops)
     for known in KNOWN_FAILURES:
-        if (ops := used.intersection(known.ops.split())) and known.holds_for(backend):
+        if known.ops == ANY_WRITE:
+            ops = {step.op for step in subject.steps if step.targets}
+        else:
+            ops = set() if of_engine else set(known.ops.split()).intersection(subject.ops)
+        if ops and known.holds_for(backend):
             with auditing(Audit()):
                 if any(map(known.applies, _occurrences(ops, subject, finding))):
                     return known
@@ -57,6 +68,6 @@ def _occurrences(ops: set[str], program: Program, finding: Finding) -> Iterator[
             scope.tensors[name].requires_grad_()
         if step.op in ops:
             kwargs = {name: with_leaves(each, resolve) for name, each in step.kwargs.items()}
-            yield Occurrence(finding, step, with_leaves(step.args, resolve), kwargs)
+            yield Occurrence(finding, step, position, with_leaves(step.args, resolve), kwargs)
         if position < last:
             scope.run(step)

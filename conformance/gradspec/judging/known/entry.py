@@ -19,6 +19,8 @@ from ..finding import Finding, Symptom, gaps
 
 GRADIENTS = FIRST_ORDER + SECOND_ORDER
 VALUES = (Aspect.VALUE, Aspect.READBACK, Aspect.KEPT)
+# In place of a list of operators, for a fault of the engine.
+ANY_WRITE = ""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Occurrence:
 
     finding: Finding
     step: Step
+    position: int
     # The step's arguments on the reference, as they were when it ran.
     args: tuple[Any, ...]
     kwargs: dict[str, Any]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .entry import KnownFailure, Occurrence
+from .entry import ANY_WRITE, KnownFailure, Occurrence
 
 
 def _mask_too_small(seen: Occurrence) -> bool:
@@ -50,6 +50,37 @@ assert torch.nn.functional.max_pool3d(x, 2).flatten().tolist() == [1, 1]
         devices=("cpu",),
     ),
     KnownFailure(
+        "avg-pool3d-of-a-thin-volume",
+        "avg_pool3d",
+        "a volume thinner than the kernel is refused although padding makes it fit, as in 2-d",
+        lambda seen: seen.raised("smaller than kernel size"),
+        """
+x = torch.ones(1, 1, 1, 1)
+assert torch.nn.functional.avg_pool2d(x, 2, padding=1).sum().item() == 1
+assert torch.nn.functional.avg_pool3d(x, 2, padding=1).sum().item() == 1
+""",
+    ),
+    KnownFailure(
+        "old-view-taken-for-a-leaf",
+        ANY_WRITE,
+        "once a constant has gained a history, a write to an older view of it is refused as if "
+        "that were a leaf",
+        lambda seen: (
+            seen.raised("a leaf Variable that requires grad is being used")
+            and seen.finding.stage == seen.position
+            and seen.args[0].origin
+            and seen.args[0].origin.base.history
+            and not seen.args[0].history
+        ),
+        """
+x, base = torch.ones(2, requires_grad=True), torch.zeros(2)
+view = base[:1]
+base.copy_(x)
+view.mul_(3)  # Succeeds if `view.grad_fn` has been read first.
+assert base.tolist() == [3, 1]
+""",
+    ),
+    KnownFailure(
         "as-strided-scatter-assertion",
         "as_strided_scatter",
         "an internal assertion fails if the input requires grad and is not contiguous",
@@ -82,6 +113,20 @@ assert torch.tensor([1, 2]).masked_fill(torch.tensor([True, False]), value).toli
 out = torch.zeros(2, 5)[:, :3]
 assert torch.matmul(torch.ones(2, 3, 4), torch.ones(4), out=out).tolist() == [[4] * 3] * 2
 """,
+    ),
+    KnownFailure(
+        "layer-norm-of-half-with-a-float-bias",
+        "layer_norm",
+        "forward takes a half-precision input with only a float32 bias, but backward raises",
+        lambda seen: (
+            len(seen.args) > 3 and seen.args[2] is None and seen.raised("expected scalar type")
+        ),
+        """
+x, bias = torch.tensor([1.0, 2.0], dtype=torch.float16), torch.zeros(2, requires_grad=True)
+torch.nn.functional.layer_norm(x, (2,), None, bias).sum().backward()
+assert bias.grad.tolist() == [1, 1]
+""",
+        devices=("cpu",),
     ),
     KnownFailure(
         "addr-of-mixed-dtypes",

@@ -135,6 +135,24 @@ assert second.tolist() == [[1], [1]], second
 """,
     ),
     KnownFailure(
+        "layer-norm-bias-alone-second-gradient",
+        "layer_norm",
+        "with a bias but no weight, the second backward raises or leaves the bias out",
+        lambda seen: (
+            len(seen.args) > 3
+            and seen.args[2] is None
+            and getattr(seen.args[3], "requires_grad", False)
+            and (seen.is_wrong(Aspect.COTANGENT_GRADIENT) or seen.raised("proper Tensor but got"))
+        ),
+        """
+bias, cotangent = torch.zeros(2, requires_grad=True), torch.ones(2, requires_grad=True)
+y = torch.nn.functional.layer_norm(torch.tensor([1.0, 2.0]), (2,), None, bias)
+(by_bias,) = torch.autograd.grad(y, bias, cotangent, create_graph=True)  # The cotangent itself.
+(second,) = torch.autograd.grad(by_bias.sum(), cotangent)
+assert second.tolist() == [1, 1], second
+""",
+    ),
+    KnownFailure(
         "embedding-frequency-second-gradient",
         "embedding",
         "scale_grad_by_freq scales the gradient, but not the derivative of that gradient",

@@ -53,6 +53,38 @@ assert room.flatten().tolist() == [5, 0, 7, 0], room
         devices=("cpu",),
     ),
     KnownFailure(
+        "gelu-into-a-strided-out",
+        "gelu",
+        "below float64, an out= that is not contiguous is left unwritten",
+        lambda seen: (
+            seen.has_strided_out and seen.args[0].dtype.name != "float64" and seen.is_wrong(*VALUES)
+        ),
+        """
+room = torch.zeros(4)
+torch.nn.functional.gelu(torch.tensor([10.0, 20.0]), out=room[::2])
+assert room.tolist() == [10, 0, 20, 0], room
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "causal-attention-without-a-positive-scale",
+        "scaled_dot_product_attention",
+        "is_causal with a scale of zero or less gives NaN, as the mask is scaled too",
+        lambda seen: (
+            seen.kwargs.get("is_causal")
+            and seen.kwargs.get("scale", 1) is not None
+            and seen.kwargs.get("scale", 1) <= 0
+            and seen.finding.mismatch
+            and np.isnan(seen.actual).any()
+        ),
+        """
+x = torch.ones(1, 1, 2, 2)
+y = torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True, scale=0.0)
+assert y.flatten().tolist() == [1] * 4, y
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
         "margin-loss-of-an-empty-batch",
         "multi_margin_loss multilabel_margin_loss",
         "the sum or mean over an empty batch is uninitialised memory",

@@ -1,0 +1,102 @@
+"""The programs of the search, as a Hypothesis strategy and as seeded batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from random import Random
+
+import hypothesis
+from hypothesis import strategies
+
+from refgrad.registry import OPERATORS
+
+from ..errors import UsageError
+from ..program import Program
+from .builder import Builder, build, require
+from .case import Batch, Draft
+from .dice import Dice
+from .drawing import Drawing
+from .pool import Pool
+from .suite import Selection
+
+_MOST_STEPS = 20
+_PROGRAMS_IN_A_ROUND = 50
+
+
+def programs(
+    *, ops: Sequence[str] = (), dtypes: Sequence[str] = ("float64",), max_steps: int = _MOST_STEPS
+) -> strategies.SearchStrategy[Program]:
+    """A Hypothesis strategy for programs that have a meaning, and that PyTorch's rules allow.
+
+    With `ops`, each program uses at least one of those operators.
+    """
+    return _programs(strategies.randoms(), ops, dtypes, max_steps)
+
+
+def _programs(
+    randoms: strategies.SearchStrategy[Random],
+    ops: Sequence[str],
+    dtypes: Sequence[str],
+    max_steps: int,
+) -> strategies.SearchStrategy[Program]:
+    Selection(ops=tuple(ops), dtype=tuple(dtypes)).require_floating()
+    if max_steps < 2:
+        raise UsageError(f"max_steps must be at least 2, not {max_steps}")
+
+    def draw(random: Random) -> Program:
+        dice = Dice(random.randrange)
+        write = partial(_write, dice, ops, dice.pick(dtypes), max_steps)
+        program = build(f"drawn/{dice.below(2**32)}", write)
+        if program is None:
+            hypothesis.reject()
+        return program
+
+    return randoms.map(draw)
+
+
+def _write(
+    dice: Dice, ops: Sequence[str], dtype: str, max_steps: int, builder: Builder
+) -> list[str]:
+    pool = Pool(builder, dice, dtype, daring=dice.chance(10))
+    drawing = Drawing(pool, OPERATORS, ops)
+    drawing.start()
+    drawing.steps(until=2 + max(dice.below(max_steps - 1), dice.below(max_steps - 1)))
+    outputs = drawing.outputs()
+    require(outputs and (not ops or any(step.op in ops for step in builder.body)))
+    if dice.chance(15):
+        pool.attempt(partial(drawing.write_afterwards, outputs))
+    builder.expand_cotangents = dice.chance(10)
+    return outputs
+
+
+def round_of(seed: int, number: int, ops: Sequence[str], dtypes: Sequence[str]) -> Batch:
+    prefix = f"programs/search/{seed}/{number}/"
+
+    def drafts() -> Iterator[Draft]:
+        drawn: list[Program] = []
+
+        @hypothesis.seed(prefix)
+        @hypothesis.settings(
+            max_examples=_PROGRAMS_IN_A_ROUND + 1,
+            phases=[hypothesis.Phase.generate],
+            database=None,
+            deadline=None,
+            suppress_health_check=list(hypothesis.HealthCheck),
+        )
+        @hypothesis.given(
+            _programs(strategies.randoms(use_true_random=True), ops, dtypes, _MOST_STEPS)
+        )
+        def keep(program: Program) -> None:
+            drawn.append(program)
+
+        keep()
+        # Hypothesis starts with its simplest choice, which is the same in every round.
+        for position, program in enumerate(drawn[1:]):
+            yield Draft(f"{prefix}{position}", partial(_itself, program))
+
+    return Batch(prefix, "Search", partial(frozenset, OPERATORS), drafts, is_drawn=True)
+
+
+def _itself(program: Program) -> Program:
+    return program

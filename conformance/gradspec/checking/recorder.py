@@ -1,0 +1,162 @@
+"""Records the calls that a user's code makes on its inputs, through `TorchFunctionMode`."""
+
+from __future__ import annotations
+
+import inspect
+import traceback
+import types
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import UsageError
+from ..program import Step, leaves_of, with_leaves
+from .stand_ins import StandIns, storage_of
+from .translation import Translator, name_of_function
+
+MOST_STEPS = 2_000
+# They use only the shape, dtype or device of their tensor.
+_FACTORIES = frozenset(
+    {f"{kind}_like" for kind in ("zeros", "ones", "full", "empty", "rand", "randn", "randint")}
+    | {f"new_{kind}" for kind in ("zeros", "ones", "full", "empty", "tensor")}
+)
+# They give no tensor, but change what backward does.
+_HIDDEN_EFFECTS = ("backward", "register_hook", "register_post_accumulate_grad_hook", "__set__")
+
+
+class Refusal(BaseException):
+    """Not an `Exception`, so that no handler in the user's code takes it for its own."""
+
+
+class Recorder:
+    def __init__(self, torch: Any, device: str) -> None:
+        self.torch, self.tensors = torch, StandIns(torch, device)
+        self.translator = Translator(torch, self.tensors.name_of)
+        self.steps = self.tensors.body
+        # The last step that raised, with its error.
+        self.failed: tuple[Step, Exception] | None = None
+        # Results that no input reaches, by storage. Holding them keeps the keys apart.
+        self._constants: dict[int, Any] = {}
+        # A backend may build its own operators from custom Functions, and inputs have any past.
+        self._accepted_nodes: set[type] = set()
+
+    def mode(self) -> Any:
+        def handle(_: Any, function: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
+            try:
+                return self._handle(function, args, kwargs or {})
+            except UsageError as error:
+                raise Refusal(f"{self.source_line()}: {error}") from None
+
+        base = self.torch.overrides.TorchFunctionMode
+        return type("Recording", (base,), {"__torch_function__": handle})()
+
+    def source_line(self, frames: Iterator[tuple[types.FrameType, int]] | None = None) -> str:
+        """The innermost line outside PyTorch and gradspec, or else the module that is running."""
+        own, torch = str(Path(__file__).parents[1]), str(Path(self.torch.__file__).parent)
+        stack = traceback.StackSummary.extract(frames or traceback.walk_stack(None))
+        lines = []
+        for frame in stack:
+            if frame.name == "record" and frame.filename.startswith(own):
+                break
+            if not frame.filename.startswith((own, "<step>")):
+                lines.append(frame)
+        outside = [each for each in lines if not Path(each.filename).is_relative_to(torch)]
+        found = outside or [each for each in lines if each.name == "forward"] or lines
+        return f"{found[0].filename}:{found[0].lineno} `{found[0].line}`" if found else "the call"
+
+    def require_ordinary(self, tensor: Any) -> None:
+        if tensor.layout != self.torch.strided:
+            raise UsageError("sparse tensors cannot be checked")
+        node = tensor.grad_fn
+        is_custom = isinstance(node, self.torch.autograd.function.BackwardCFunction)
+        if is_custom and type(node) not in self._accepted_nodes:
+            raise UsageError(f"the reference lacks the custom Function behind {node.name()}")
+
+    def accept_history_of(self, tensors: list[Any]) -> None:
+        self._accepted_nodes |= {type(each.grad_fn) for each in tensors}
+
+    def _handle(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        name, given = name_of_function(function), self._tensors_in([*args, *kwargs.values()])
+        for tensor in given:
+            self.require_ordinary(tensor)
+        if name in _FACTORIES or not any(map(self._is_reached, given)):
+            result = function(*args, **kwargs)
+            self._constants |= {storage_of(each): each for each in self._dense_in([result])}
+            return result
+        if function.__name__ in _HIDDEN_EFFECTS or name == "requires_grad_":
+            raise UsageError(f"the use of {name} cannot be recorded")
+        step = self.translator.step(function, args, kwargs)
+        if step is None and (body := _python_body(function)):
+            with self.mode():
+                return body(*args, **kwargs)
+        args = self._mapped(args, self.tensors.stand_in)
+        kwargs = {key: self._mapped(each, self.tensors.stand_in) for key, each in kwargs.items()}
+        try:
+            result = function(*args, **kwargs)
+        except Exception as error:
+            self.failed = (self._placed(step), error) if step else None
+            raise
+        results = self._tensors_in([result])
+        self.accept_history_of(results)
+        if results and step is None:
+            step = self.translator.cast(function, args[0], results[0])
+        if step is None and results:
+            raise UsageError(f"the reference lacks the operator {name}")
+        if step and (results or step.targets):
+            self._add(step, result, results)
+        return self.tensors.original(result)
+
+    def _is_reached(self, tensor: Any) -> bool:
+        is_constant = storage_of(tensor) in self._constants and not tensor.requires_grad
+        return self.tensors.knows(tensor) or not is_constant
+
+    def _placed(self, step: Step) -> Step:
+        return replace(step, no_grad=not self.torch.is_grad_enabled(), source=self.source_line())
+
+    def _add(self, step: Step, result: Any, results: list[Any]) -> None:
+        if len(self.steps) >= MOST_STEPS:
+            raise UsageError(f"the code takes more than {MOST_STEPS:,} steps, which is the limit")
+        if self.torch.is_autocast_enabled(results[0].device.type if results else "cpu"):
+            raise UsageError("autocast cannot be recorded; cast the model instead")
+        if not step.targets:
+            operands = {storage_of(self.tensors.scope.tensors[name]) for name in step.operands}
+            are_fresh = all(storage_of(each) not in operands for each in results)
+            names = tuple(self.tensors.fresh_name(step.op.partition(".")[0]) for _ in results)
+            for name, each in zip(names, results, strict=True):
+                self.tensors.count(each.numel())
+                self.tensors.note_result(name, each)
+            step = replace(
+                step,
+                result=names[0] if result is results[0] else names,
+                strides=tuple(each.stride() for each in results if are_fresh),
+            )
+        self.steps.append(self._placed(step))
+
+    def _tensors_in(self, arguments: list[Any]) -> list[Any]:
+        return [each for each in leaves_of(arguments) if self.torch.is_tensor(each)]
+
+    def _dense_in(self, arguments: list[Any]) -> list[Any]:
+        return [each for each in self._tensors_in(arguments) if each.layout == self.torch.strided]
+
+    def _mapped(self, argument: Any, change: Callable[[Any], Any]) -> Any:
+        if isinstance(argument, tuple) and not isinstance(argument, self.torch.Size):
+            argument = tuple(argument)
+        return with_leaves(
+            argument, lambda each: change(each) if self.torch.is_tensor(each) else each
+        )
+
+
+def _python_body(function: Any) -> Callable[..., Any] | None:
+    """A copy of a function of PyTorch's that runs its own steps, not handing over to the mode."""
+    if not inspect.isfunction(function) or function.__name__.startswith("__"):
+        return None
+    checks = [name for name in function.__code__.co_names if name.startswith("has_torch_function")]
+    if not checks or function.__name__ == "grad":
+        return None
+    scope = function.__globals__ | dict.fromkeys(checks, lambda *tensors: False)
+    copy = types.FunctionType(
+        function.__code__, scope, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

@@ -1,0 +1,130 @@
+"""The inputs of a recording. The code runs on copies, so the user's tensors stay as they are."""
+
+from __future__ import annotations
+
+import itertools
+import keyword
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import refgrad
+from refgrad.geometry import Geometry
+
+from ..cases.layouts import LaidOut, laid_out_as
+from ..eager import Scope, read
+from ..errors import UsageError
+from ..program import Form, Program, Ref, Step
+
+MOST_ELEMENTS = 5_000_000
+
+
+def storage_of(tensor: Any) -> int:
+    # The address of the storage object, since all empty storages have the same data pointer.
+    return int(tensor.untyped_storage()._cdata)
+
+
+class StandIns:
+    def __init__(self, torch: Any, device: str) -> None:
+        self.torch, self.scope = torch, Scope(torch, device)
+        self.program = Program({}, (), (), (), (), (), (), {}, {})
+        self.body: list[Step] = []
+        # What to call a user's tensor, by `id`.
+        self.labels: dict[int, str] = {}
+        self.elements = 0
+        # By `id`. Each entry holds its tensor, so that no id is used twice.
+        self._names: dict[int, tuple[Any, str]] = {}
+        self._originals: dict[int, Any] = {}
+        # For each storage of the user, the buffer that is its copy.
+        self._buffers: dict[int, str] = {}
+        self._taken = {"torch", "inf", "nan", "inputs", "program", "after", "cotangents", "device"}
+
+    def fresh_name(self, label: str) -> str:
+        stem = re.sub(r"\W|^(?=\d)", "_", label, flags=re.ASCII)
+        names = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
+        name = next(each for each in names if not (each in self._taken or keyword.iskeyword(each)))
+        self._taken.add(name)
+        return name
+
+    def knows(self, tensor: Any) -> bool:
+        return id(tensor) in self._names or storage_of(tensor) in self._buffers
+
+    def name_of(self, tensor: Any) -> str:
+        """Makes an input of a tensor that is new."""
+        if id(tensor) not in self._names:
+            self._adopt(tensor)
+        return self._names[id(tensor)][1]
+
+    def stand_in(self, tensor: Any) -> Any:
+        return self.scope.tensors[self.name_of(tensor)]
+
+    def original(self, tensor: Any) -> Any:
+        return self._originals.get(id(tensor), tensor)
+
+    def note_result(self, name: str, tensor: Any) -> None:
+        self.scope.tensors[name] = tensor
+        self._names.setdefault(id(tensor), (tensor, name))
+
+    def count(self, elements: int) -> None:
+        self.elements += elements
+        if self.elements > MOST_ELEMENTS:
+            raise UsageError(
+                f"the inputs, parameters and results hold more than {MOST_ELEMENTS:,} elements, "
+                "which is the limit; use a smaller model, and clone slices of large tensors"
+            )
+
+    def _adopt(self, tensor: Any) -> None:
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        if tensor.is_complex() or tensor.is_meta or not hasattr(refgrad, dtype):
+            raise UsageError(f"a tensor of dtype {dtype} on {tensor.device} cannot be checked")
+        name = self.fresh_name(self.labels.get(id(tensor), "constant"))
+        geometry = Geometry(tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
+        steps, buffer = [], self._buffers.get(storage_of(tensor))
+        if buffer is None:
+            buffer = self._add_buffer(tensor, name, geometry)
+        if self.program.buffers[buffer].dtype != np.dtype(dtype):
+            raise UsageError("inputs that share memory must have one dtype")
+        if buffer != name:
+            steps.append(Step("as_strided", Form.METHOD, (Ref(buffer), *geometry), result=name))
+            if tensor.requires_grad or buffer in self.program.tracked:
+                steps.append(Step("detach", Form.METHOD, (Ref(name),), result=name))
+        self._add_input(name, steps, tracked=tensor.requires_grad)
+        if not tensor.is_leaf:  # It may be written to, which a leaf may not.
+            copy = Step("clone", Form.METHOD, (Ref(name),), result=self.fresh_name(name))
+            with self.torch.enable_grad():
+                self.scope.run(copy)
+            self.body.append(copy)
+            name = copy.results[0]
+        stand_in = self.scope.tensors[name]
+        self._names |= {id(tensor): (tensor, name), id(stand_in): (stand_in, name)}
+        self._originals[id(stand_in)] = tensor
+
+    def _add_buffer(self, tensor: Any, name: str, geometry: Geometry) -> str:
+        size = tensor.untyped_storage().nbytes() // tensor.element_size()
+        self.count(size)
+        cells = read(tensor.detach().as_strided((size,), (1,), 0))
+        laid_out = laid_out_as(geometry, cells)
+        if laid_out.op:
+            name, laid_out = self.fresh_name(f"{name}_memory"), LaidOut(cells)
+        self.program = replace(
+            self.program, buffers={**self.program.buffers, name: laid_out.buffer}
+        )
+        self.scope.tensors[name] = self.scope.tensor(laid_out.buffer)
+        self._buffers[storage_of(tensor)] = name
+        return name
+
+    def _add_input(self, name: str, setup: list[Step], *, tracked: bool) -> None:
+        with self.torch.enable_grad():
+            for step in setup:
+                self.scope.run(step)
+        if tracked:
+            self.scope.tensors[name].requires_grad_()
+        old = self.program
+        self.program = replace(
+            old,
+            setup=(*old.setup, *setup),
+            inputs=(*old.inputs, name),
+            tracked=(*old.tracked, *[name] * tracked),
+        )

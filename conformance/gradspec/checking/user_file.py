@@ -1,0 +1,54 @@
+"""Reads the file that `gradspec check` is given. This runs in the backend's process."""
+
+from __future__ import annotations
+
+import runpy
+import sys
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..backends.pytorch import import_torch
+from ..errors import UsageError
+from ..program import Program
+from .recording import UserCode, record
+
+
+@dataclass(frozen=True)
+class UserFile:
+    path: Path
+    device: str
+
+    def recorded(self) -> Program | UsageError:
+        try:
+            torch = import_torch()
+            return record(self._code(torch), torch, self.device)
+        except UsageError as error:
+            return error
+
+    def _code(self, torch: Any) -> UserCode:
+        sys.path.insert(0, str(self.path.resolve().parent))  # As Python does for a script.
+        sys.argv = [str(self.path)]
+        try:
+            defined = runpy.run_path(str(self.path))
+            inputs: Any = defined.get("inputs")
+            inputs = inputs(self.device) if callable(inputs) else inputs
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [f":{each.lineno}" for each in frames if each.filename == str(self.path)]
+            where = f"{self.path}{lines[-1] if lines else ''}"
+            raise UsageError(f"{where} raised {type(error).__name__}: {error}") from None
+        if not callable(defined.get("program")):
+            raise UsageError(f"{self.path} must define `program`, a function or a module")
+        if not (isinstance(inputs, tuple | list) or torch.is_tensor(inputs)):
+            raise UsageError(
+                f"{self.path} must define `inputs`: a tuple of tensors, or a function from a "
+                "device to one"
+            )
+        options = {
+            name: defined[name] for name in ("order", "cotangents", "after") if name in defined
+        }
+        return UserCode(
+            defined["program"], (inputs,) if torch.is_tensor(inputs) else inputs, **options
+        )

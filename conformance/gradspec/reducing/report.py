@@ -1,0 +1,37 @@
+"""Replaces the evidence of a failure by that of a shrunken program, with a second witness."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from ..cases.case import Case
+from ..judging.assess import Assessment, assess
+from ..judging.examiner import Examiner
+from ..program import Program
+from .shrink import Shrinker
+
+SECONDS_TO_SHRINK = 15
+
+
+def shrunk(failed: Assessment, examiner: Examiner, timeout: float, seconds: float) -> Assessment:
+    """Gives `failed` back if its program does not fail again."""
+    result, evidence = failed.result, failed.evidence
+    assert evidence and evidence.program and evidence.finding
+
+    def assessed(program: Program) -> Assessment:
+        case = Case(result.id, result.chapter, result.ops, program)
+        excuse, outcome = partial(examiner.excuse, program), examiner.observe(program)
+        return assess(case, outcome, examiner.backend, timeout, excuse=excuse, witnessed=True)
+
+    small = Shrinker(evidence.program, evidence.finding, examiner, seconds).everything()
+    again = assessed(small)
+    return again if again.result.verdict is result.verdict else failed
+
+
+def with_operators_at_fault(failed: Assessment, examiner: Examiner, seconds: float) -> Assessment:
+    """Drops the steps that play no part, so that failures of one cause look alike."""
+    evidence = failed.evidence
+    assert evidence and evidence.program and evidence.finding
+    small = Shrinker(evidence.program, evidence.finding, examiner, seconds).steps()
+    return replace(failed, evidence=replace(evidence, program=small, size=small.size))

@@ -1,0 +1,47 @@
+"""`gradspec check`, from the file to the exit status."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rich.console import Console
+
+from gradreport.results import Verdict
+from gradreport.terminal import plain, print_summary
+
+from ..backends import REGISTRY
+from ..checking.parting import Inspection
+from ..checking.user_file import UserFile
+from ..errors import UsageError
+from ..judging.examiner import Examiner
+from ..judging.grouping import group_failures
+from . import output
+from .settings import Settings
+
+
+def check(path: Path, settings: Settings, out: Path) -> int:
+    if not path.is_file():
+        raise UsageError(f"{path} is not a file")
+    output.prepare(out)
+    process = settings.start_backend()
+    try:
+        device = REGISTRY[settings.backend].torch_device(settings.device)
+        program = process.record(UserFile(path, device))
+        examiner = Examiner(process.backend, process.observe_one, excuses_known=False)
+        assessment = Inspection(program, path.stem, examiner, settings.timeout).assessment()
+    except KeyboardInterrupt:
+        raise UsageError("the check was cut short") from None
+    finally:
+        process.stop()
+    groups, selection = group_failures([assessment]), {"file": path.name}
+    results = output.write(
+        out, process.backend, selection, [assessment], groups, complete=True, keep=path
+    )
+    console = Console()
+    console.print(
+        plain(f"Steps recorded from {path}: {len(program.body + program.after)}"), soft_wrap=True
+    )
+    print_summary(results, out, console, strict=settings.strict)
+    if assessment.result.verdict is Verdict.UNSUPPORTED:
+        raise UsageError(f"unsupported {assessment.result.message}")
+    return results.exit_status(strict=settings.strict)

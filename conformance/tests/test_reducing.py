@@ -1,0 +1,105 @@
+"""Shrinking, and telling known failures from new ones in long programs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gradreport.results import Backend, Verdict
+from gradspec.backends.pytorch import PyTorch
+from gradspec.cases.builder import build
+from gradspec.cases.case import Case
+from gradspec.cases.reading import parse
+from gradspec.cases.values import ordinary
+from gradspec.judging.examiner import Examiner
+from gradspec.judging.expectation import Expectation
+from gradspec.observation import Aspect, Fact
+from gradspec.reducing.attribution import assess_drawn
+from gradspec.reducing.revision import revised
+from gradspec.reducing.shrink import Shrinker
+from gradspec.reducing.tape import Tape
+
+TORCH = Backend("torch", "2.13.0+cpu", "cpu", [])
+
+
+def program_of(source, shape=(4, 6)):
+    def write(builder):
+        builder.input("x", ordinary("x", shape), tracked=True)
+        steps, outputs = parse(source)
+        for step in steps:
+            builder.do(step)
+        return outputs
+
+    return build("test", write)
+
+
+def examiner(is_faulty):
+    """PyTorch, but with doubled gradients in the programs for which `is_faulty` holds."""
+
+    def observe(program):
+        observation = PyTorch("cpu").observe(program)
+        for fact in observation.facts:
+            if fact.aspect is Aspect.GRADIENT and is_faulty(program):
+                observation.facts[fact] *= 2
+        return observation
+
+    return Examiner(TORCH, observe)
+
+
+def shrunk(program, is_faulty):
+    backend = examiner(is_faulty)
+    return Shrinker(program, backend.failure(program), backend, seconds=600).everything()
+
+
+def test_steps_shapes_values_and_options_shrink():
+    program = program_of("""
+        _a = (x * 2.5).sin().t()
+        other = _a.exp()
+        result = _a.sum(0, keepdim=True).tanh() + x.mean()
+    """)
+    small = shrunk(program, lambda each: "sum" in each.ops)
+    assert [line for step in small.steps for line in step.lines()] == ["a = x.sum()"]
+    assert small.buffers["x"].tolist() == small.cotangents["a"].tolist() == 1
+
+
+def test_what_the_fault_needs_stays():
+    def is_faulty(program):
+        return any(each.size > 4 and (each < 0).any() for each in program.buffers.values())
+
+    (values,) = shrunk(program_of("result = x.exp().cos()"), is_faulty).buffers.values()
+    assert values.size == 5 or values.size == 6
+    assert np.count_nonzero(values != 1) == 1
+
+
+def test_shrinking_stays_inside_the_domain_and_off_kinks():
+    small = shrunk(program_of("result = (x * x - 0.01).acos()", (1,)), lambda each: True)
+    expectation = Expectation(small)
+    assert not expectation.kinked
+    assert all(np.isfinite(each).all() for each in expectation.facts.values())
+
+
+def test_an_edit_without_a_meaning_is_rejected():
+    program = program_of("result = x.clone().view(-1)")
+    assert revised(program).doubts == set()
+    assert revised(replace(program, body=program.body[1:])) is None
+    assert revised(program_of("result = x.sin().view(-1)")).doubts == {"unspecified strides"}
+
+
+def test_each_step_alone_computes_what_it_did_in_the_program(cases):
+    for case in cases("programs/many-writes/?", "programs/written-input/?"):
+        tape = Tape(case.subject)
+        for unit in tape.units():
+            facts = Expectation(revised(tape.alone(unit)).program).facts
+            for name, snapshot in tape.made[unit.start].items():
+                np.testing.assert_array_equal(facts[Fact(Aspect.VALUE, name)], snapshot.values)
+
+
+@pytest.mark.parametrize(("faulty", "verdict"), [("", Verdict.KNOWN), ("cos", Verdict.FAIL)])
+def test_a_known_failure_hides_no_other_in_a_long_program(faulty, verdict):
+    program = program_of("""
+        _a = torch.as_strided_scatter(x.clone(), x[0].sin(), (6,), (1,))
+        result = _a * x.cos()
+    """)
+    backend = examiner(lambda each: faulty in each.ops)
+    case = Case("programs/test", "Programs", program.ops, program)
+    assert assess_drawn(case, backend.observe(program), backend, 1).result.verdict is verdict
