@@ -39,6 +39,8 @@ class ViewOperator:
         if recorded:
             inplace.check_recordable(target)
         (geometry,) = _listed(self._place(target, args, kwargs))
+        if recorded and target.origin and self.addresses_memory and audit.current():
+            self._record(target, args, kwargs)  # Notes a view that leaves its source (UNDEF-3).
         # A view needs no node: it rebuilds its history from the base, which has not changed.
         node = self._record(target, args, kwargs) if recorded and not target.origin else None
         inplace.rearrange(target, geometry)

@@ -111,7 +111,8 @@ class Drawing:
         if not pool.attempt(on_live, 2):
             require(among is None and (operator.name in self.wanted or self.dice.chance(30)))
             layout = self.dice.pick([None, "strided", "transposed"])
-            drawn_calls.write_afresh(pool, operator, form, layout, tracked=True)
+            tracked = not self.dice.chance(25)
+            drawn_calls.write_afresh(pool, operator, form, layout, tracked=tracked)
 
     def _operator(self, *, writing: bool) -> Declaration:
         ops = self.ops

@@ -12,6 +12,7 @@ from refgrad.tensors import Tensor
 
 from .operators import DESCRIPTIONS
 from .operators.description import Call, Operand
+from .values import REAL
 
 # How far values stay from a pole or a limit, beside which gradients are too steep to judge.
 _MARGIN = 0.05
@@ -54,5 +55,8 @@ def resized(call: Call, shape: Shape) -> Call:
 
 def is_in_domain(tensor: Tensor, operand: Operand) -> bool:
     values, domain = tensor.array.astype(float), operand.domain
-    inside = (values > domain.limits[0] + _MARGIN) & (values < domain.limits[1] - _MARGIN)
+    low, high = domain.limits[0] + _MARGIN, domain.limits[1] - _MARGIN
+    if domain.limits == REAL.limits and (domain.low, domain.high) != (REAL.low, REAL.high):
+        low, high = domain.low, domain.high  # Its own range is all that keeps it well-behaved.
+    inside = (values >= low) & (values <= high)
     return bool((inside & (domain.has_zero | (np.abs(values) > _MARGIN))).all())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from functools import partial
 from random import Random
@@ -22,6 +23,9 @@ from .suite import Selection
 
 _MOST_STEPS = 20
 _PROGRAMS_IN_A_ROUND = 50
+# Hypothesis mixes constants from loaded modules into the integers that it draws, `randoms` included.
+# That would repeat programs, and make a seed give others in another process.
+_SEEDED_RANDOMS = strategies.binary(min_size=29, max_size=29).map(Random)
 
 
 def programs(
@@ -84,13 +88,12 @@ def round_of(seed: int, number: int, ops: Sequence[str], dtypes: Sequence[str]) 
             deadline=None,
             suppress_health_check=list(hypothesis.HealthCheck),
         )
-        @hypothesis.given(
-            _programs(strategies.randoms(use_true_random=True), ops, dtypes, _MOST_STEPS)
-        )
+        @hypothesis.given(_programs(_SEEDED_RANDOMS, ops, dtypes, _MOST_STEPS))
         def keep(program: Program) -> None:
             drawn.append(program)
 
-        keep()
+        with contextlib.suppress(hypothesis.errors.Unsatisfiable):  # No draw had one of `ops`.
+            keep()
         # Hypothesis starts with its simplest choice, which is the same in every round.
         for position, program in enumerate(drawn[1:]):
             yield Draft(f"{prefix}{position}", partial(_itself, program))

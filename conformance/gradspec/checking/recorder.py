@@ -101,7 +101,7 @@ class Recorder:
         self.accept_history_of(results)
         if results and step is None:
             step = self.translator.cast(function, args[0], results[0])
-        if step is None and results:
+        if step is None and results and name != "_base":  # That names a tensor, and makes none.
             raise UsageError(f"the reference lacks the operator {name}")
         if step and (results or step.targets):
             self._add(step, result, results)

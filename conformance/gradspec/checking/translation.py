@@ -78,6 +78,8 @@ class Translator:
             return bare[1:], Form.INPLACE, args
         rank = args[0].ndim if name in ("T", "mT") else 0
         spellings = {
+            "clamp_min": ("clamp", Form.METHOD, args),
+            "clamp_max": ("clamp", Form.METHOD, (*args[:1], None, *args[1:])),
             "T": ("permute", Form.METHOD, (*args, tuple(reversed(range(rank))))),
             "mT": ("transpose", Form.METHOD, (*args, -2, -1)),
             "square": ("pow", Form.METHOD, (*args, 2)),
@@ -92,7 +94,7 @@ class Translator:
             return None
         if declared and declared.module == FUNCTIONAL:
             own = getattr(self.torch.nn.functional, function.__name__, function)
-            is_same = own is function or function.__module__ == FUNCTIONAL or op in _SPELT_ALIKE
+            is_same = own is function or inspect.isfunction(function) or op in _SPELT_ALIKE
             return (op, Form.INPLACE if is_write else Form.FUNCTION) if is_same else None
         if is_write or is_method:
             form = Form.INPLACE if is_write else Form.METHOD

@@ -11,8 +11,10 @@ import numpy as np
 from refgrad.dtypes import Array, is_floating
 from refgrad.registry import OPERATORS
 
+from ..cases.layouts import lay_out
 from ..program import Program, Ref, Step
-from .editing import pruned, with_step
+from .editing import pruned, with_input, with_step
+from .tape import Tape
 
 # Larger tensors are simplified only as a whole.
 _MOST_SINGLE_EDITS = 12
@@ -47,12 +49,10 @@ def _smaller_shapes(program: Program) -> Iterator[Program]:
     sizes = {size for each in program.buffers.values() for size in each.shape}
     for old in sorted(sizes, reverse=True):
         for new in _below(old):
-            cropped = {
-                name: each[tuple(slice(new if size == old else size) for size in each.shape)]
-                for name, each in program.buffers.items()
-            }
+            cropped = {name: _cropped(each, old, new) for name, each in program.buffers.items()}
             yield _with_buffers(program, cropped)
             yield _with_buffers(_with_size(program, old, new), cropped)
+    yield from _cropped_views(program)
     for name, values in program.buffers.items():
         for axis, old in enumerate(values.shape):
             for new in _below(old):
@@ -60,6 +60,23 @@ def _smaller_shapes(program: Program) -> Iterator[Program]:
                     yield _with_buffers(program, {name: values.take(kept, axis)})
             if old == 1:
                 yield _with_buffers(program, {name: values.squeeze(axis)})
+
+
+def _cropped_views(program: Program) -> Iterator[Program]:
+    """Crops inputs that have gaps, which cropping their buffers would not do."""
+    inputs = Tape(program).inputs
+    sizes = {size for each in inputs.values() for size in each.values.shape}
+    for old, new in [(old, new) for old in sizes for new in [*_below(old), old]]:
+        smaller = program
+        for name, each in inputs.items():
+            layout = None if each.geometry.is_dense else "strided"
+            laid_out = lay_out(_cropped(each.values, old, new), layout)
+            smaller = with_input(smaller, name, laid_out, tracked=each.tracked)
+        yield pruned(smaller)
+
+
+def _cropped(values: Array, old: int, new: int) -> Array:
+    return np.array(values[tuple(slice(new if size == old else size) for size in values.shape)])
 
 
 def _below(size: int) -> list[int]:

@@ -186,10 +186,16 @@ def lerp(input: Array, end: Array, weight: Array) -> Any:
 # Powers and logarithms.
 
 
+@elementwise(family=None, forms=Forms(0), exact=True, input=unchanged)
+def decremented(input: Array) -> Any:
+    """Exact, since a whole exponent that an audit's noise had moved would give NaN below zero."""
+    return input - 1
+
+
 def _pow_by_base(grad: Tensor, input: Tensor, exponent: Tensor) -> Tensor:
     # x ** 0 is constant even at x = 0, where the formula would give 0 * inf.
     base = where(input.eq(0) & exponent.eq(0), 1, input)
-    return grad * exponent * base ** (exponent - 1)
+    return grad * exponent * base ** decremented(exponent)
 
 
 def _pow_by_exponent(grad: Tensor, input: Tensor, exponent: Tensor, result: Tensor) -> Tensor:

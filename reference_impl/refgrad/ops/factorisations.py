@@ -103,6 +103,7 @@ def ormqr(
 ) -> Tensor:
     fits = sides(input)[0] == sides(other)[0 if left else 1]
     require(fits and input.shape[:-2] == other.shape[:-2], "the matrices cannot be multiplied")
+    require(_count(tau) == min(sides(input)), "expected a factor in tau for each reflector")
     order = range(_count(tau))[:: 1 if left == transpose else -1]
     return (
         _reflected(other, input, tau, order) if left else _reflected(other.mT, input, tau, order).mT

@@ -25,13 +25,18 @@ def _over(numerator: Tensor, denominator: Tensor) -> Tensor:
     return where(absent, 0, numerator / where(absent, 1, denominator))
 
 
+def _gaps(row: Tensor) -> Tensor:
+    """The difference of every two values. An audit's noise must not part a value from itself."""
+    return where(constant(row.array == row.mT.array), 0, row - row.mT)
+
+
 def _repeats(values: Array) -> Any:
     return np.diff(values, axis=-1) == 0
 
 
 def _eigh_by_input(grad: Tensor, result: Tensor) -> Tensor:
     values, vectors = result[..., :1, :], result[..., 1:, :]
-    turning = _over(vectors.mT @ grad[..., 1:, :], values - values.mT)
+    turning = _over(vectors.mT @ grad[..., 1:, :], _gaps(values))
     stretching = identity(values.shape[-1]) * grad[..., :1, :]
     return symmetrised(vectors @ (turning + stretching) @ vectors.mT)  # KINK-9
 
@@ -94,7 +99,7 @@ def _svd_by_input(grad: Tensor, result: Tensor, A_shape: tuple[int, ...]) -> Ten
     U, S, V = _unstacked(result, A_shape[-2])
     by_U, by_S, by_V = _unstacked(grad, A_shape[-2])
     left, right = U.mT @ by_U, V.mT @ by_V
-    turning = _over((left - left.mT) * S + S.mT * (right - right.mT), S * S - (S * S).mT)
+    turning = _over((left - left.mT) * S + S.mT * (right - right.mT), _gaps(S * S))
     inside = U @ (turning + identity(S.shape[-1]) * by_S) @ V.mT
     # The factor of the longer side can also move out of the space that it spans.
     return inside + _over(by_U - U @ left, S) @ V.mT + U @ _over(by_V - V @ right, S).mT

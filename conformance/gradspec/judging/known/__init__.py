@@ -50,7 +50,7 @@ def known_failure(
             ops = set() if of_engine else set(known.ops.split()).intersection(subject.ops)
         if ops and known.holds_for(backend):
             with auditing(Audit()):
-                if any(map(known.applies, _occurrences(ops, subject, finding))):
+                if any(map(known.excuses, _occurrences(ops, subject, finding))):
                     return known
     return None
 

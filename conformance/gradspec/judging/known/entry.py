@@ -84,6 +84,12 @@ class KnownFailure:
     devices: tuple[str, ...] = ()
     fixed_in: str | None = None
 
+    def excuses(self, seen: Occurrence) -> bool:
+        try:
+            return bool(self.applies(seen))
+        except (AttributeError, IndexError, TypeError):
+            return False  # Shrinking has left the call without an argument that the fault needs.
+
     def holds_for(self, backend: Backend) -> bool:
         if backend.name != self.backend:
             return False

@@ -118,9 +118,7 @@ assert torch.matmul(torch.ones(2, 3, 4), torch.ones(4), out=out).tolist() == [[4
         "layer-norm-of-half-with-a-float-bias",
         "layer_norm",
         "forward takes a half-precision input with only a float32 bias, but backward raises",
-        lambda seen: (
-            len(seen.args) > 3 and seen.args[2] is None and seen.raised("expected scalar type")
-        ),
+        lambda seen: seen.args[2] is None and seen.raised("expected scalar type"),
         """
 x, bias = torch.tensor([1.0, 2.0], dtype=torch.float16), torch.zeros(2, requires_grad=True)
 torch.nn.functional.layer_norm(x, (2,), None, bias).sum().backward()

@@ -20,6 +20,13 @@ def _in_the_unread_triangle(seen: Occurrence) -> bool:
     return not (np.triu if seen.kwargs.get("upper") else np.tril)(seen.errors()).any()
 
 
+def _with_strided_parameters(seen: Occurrence) -> bool:
+    input, *parameters = seen.args[:4]
+    is_strided = any(each is not None and not each.is_contiguous() for each in parameters)
+    has_channels_last = input.movedim(1, -1).is_contiguous()
+    return is_strided and has_channels_last and seen.is_wrong(*GRADIENTS)
+
+
 def _below_equal_bounds(seen: Occurrence) -> bool:
     if len(seen.args) < 3 or not _reaches(seen, 1):
         return False
@@ -118,6 +125,19 @@ assert target.grad.item() == 100, target.grad
 """,
     ),
     KnownFailure(
+        "batch-norm-strided-parameters",
+        "batch_norm",
+        "for a 2-d or channels-last input, backward ignores the strides of the weight and of the "
+        "running statistics",
+        _with_strided_parameters,
+        """
+x, weight = torch.ones(2, 2, requires_grad=True), torch.tensor([1.0, 7.0, 2.0])[::2]
+torch.nn.functional.batch_norm(x, torch.zeros(2), torch.ones(2), weight, eps=1e-9).sum().backward()
+assert x.grad.round().tolist() == [[1, 2], [1, 2]], x.grad
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
         "batch-norm-bias-alone-second-gradient",
         "batch_norm",
         "with a bias but no weight, the second backward raises or leaves the bias out",
@@ -139,8 +159,7 @@ assert second.tolist() == [[1], [1]], second
         "layer_norm",
         "with a bias but no weight, the second backward raises or leaves the bias out",
         lambda seen: (
-            len(seen.args) > 3
-            and seen.args[2] is None
+            seen.args[2] is None
             and getattr(seen.args[3], "requires_grad", False)
             and (seen.is_wrong(Aspect.COTANGENT_GRADIENT) or seen.raised("proper Tensor but got"))
         ),
@@ -202,6 +221,22 @@ x = torch.tensor(1.0, dtype=torch.float64, requires_grad=True)
 (first,) = torch.autograd.grad(x.lgamma(), x, create_graph=True)
 (second,) = torch.autograd.grad(first, x)
 assert abs(second.item() - 1.6449340668482264) < 1e-14, second.item()  # pi ** 2 / 6
+""",
+    ),
+    KnownFailure(
+        "logsigmoid-second-derivative-precision",
+        "logsigmoid",
+        "the second derivative loses a digit for each 2.3 that the input exceeds zero",
+        lambda seen: (
+            seen.is_wrong(Aspect.SECOND_GRADIENT)
+            and (seen.args[0].array > 2).any()
+            and seen.is_right_to(14 if seen.args[0].dtype.name == "float64" else 5)
+        ),
+        """
+x = torch.tensor(20.0, requires_grad=True)
+(first,) = torch.autograd.grad(torch.nn.functional.logsigmoid(x), x, create_graph=True)
+(second,) = torch.autograd.grad(first, x)
+assert abs(second.item() / -2.0611536e-09 - 1) < 1e-5, second.item()  # Nearly -exp(-20)
 """,
     ),
     KnownFailure(
