@@ -146,6 +146,8 @@ class Program:
     directions: Mapping[str, Array]
     # The inputs that are symmetric matrices, and can only move as such.
     symmetric: tuple[str, ...] = ()
+    # Whether its values are arbitrary, and not chosen so that any sound formula keeps its digits.
+    has_arbitrary_values: bool = False
 
     @property
     def steps(self) -> tuple[Step, ...]:

@@ -17,7 +17,7 @@ def inputs(device):
 def program(x):
     base = x * 2
     column = base[:, 0]
-    column += x[:, 1]
+    column.add_(x[:, 1])
     return base.sin()
 """
 
@@ -45,8 +45,7 @@ def test_a_fault_is_named_and_its_reproduction_can_be_checked_in_turn(shell):
 
 
 def test_a_fault_that_takes_several_steps_is_blamed_on_the_last(shell):
-    source = GAPPED_WRITE.replace("column += x[:, 1]", "column.add_(x[:, 1])")
-    run = check(shell, source, "--import", "faulty_writes")
+    run = check(shell, GAPPED_WRITE, "--import", "faulty_writes")
     assert run.returncode == 1, run.stdout + run.stderr
     assert "mine.py:9 `column.add_(x[:, 1])`" in run.stdout
 

@@ -8,7 +8,13 @@ from gradspec.judging.known import KNOWN_FAILURES
 from refgrad.registry import OPERATORS
 
 EVERY_DTYPE = "float64,float32,float16,bfloat16,int64,bool"
-FOUND_BY_THE_SEARCH = {"logsigmoid-second-derivative-precision"}
+FOUND_BY_THE_SEARCH = {
+    "logsigmoid-second-derivative-precision",
+    "no-grad-result-is-a-hidden-view",
+    "same-elements-taken-for-an-overlap",
+    "as-strided-scatter-out-of-bounds",
+    "scatter-into-overlapping-windows",
+}
 
 
 def test_pytorch_conforms_in_every_dtype(shell):

@@ -1,9 +1,14 @@
 """A tensor that noise moves far is in effect not judged. That must not befall ordinary values."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from gradreport.results import Verdict
 from gradspec.judging.expectation import Expectation
+from gradspec.judging.judge import judge_program
+from gradspec.observation import Aspect, Fact, Observation
 from refgrad.registry import OPERATORS
 
 
@@ -17,3 +22,17 @@ def test_ordinary_values_are_judged_to_nine_digits(cases, op):
             if isinstance(values, np.ndarray):
                 scale = np.abs(values.astype(float)).max(initial=1, where=np.isfinite(values))
                 assert expectation.spread(fact) < 1e-9 * scale, (case.id, str(fact))
+
+
+@pytest.mark.parametrize(
+    ("arbitrary", "error", "verdict"),
+    [(False, 1e-13, Verdict.FAIL), (True, 1e-13, Verdict.DIFFERS), (True, 1e-11, Verdict.FAIL)],
+)
+def test_lost_digits_differ_only_where_values_are_arbitrary(cases, arbitrary, error, verdict):
+    (case,) = cases("ops/exp/t2x3/plain")
+    expectation = Expectation(replace(case.subject, has_arbitrary_values=arbitrary))
+    fact = Fact(Aspect.GRADIENT, "x")
+    (finding,) = judge_program(
+        expectation, Observation({fact: expectation.facts[fact] * (1 + error)})
+    )
+    assert finding.verdict is verdict

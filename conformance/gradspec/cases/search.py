@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -23,8 +24,8 @@ from .suite import Selection
 
 _MOST_STEPS = 20
 _PROGRAMS_IN_A_ROUND = 50
-# Hypothesis mixes constants from loaded modules into the integers that it draws, `randoms` included.
-# That would repeat programs, and make a seed give others in another process.
+# Hypothesis mixes constants from loaded modules into the integers that it draws, as `randoms`
+# does. That would repeat programs, and make a seed give others in another process.
 _SEEDED_RANDOMS = strategies.binary(min_size=29, max_size=29).map(Random)
 
 
@@ -54,7 +55,7 @@ def _programs(
         program = build(f"drawn/{dice.below(2**32)}", write)
         if program is None:
             hypothesis.reject()
-        return program
+        return replace(program, has_arbitrary_values=True)
 
     return randoms.map(draw)
 

@@ -75,7 +75,7 @@ def record(code: UserCode, torch: Any, device: str) -> Program:
     length = len(steps) if length is None else length
     body, after = tuple(steps[:length]), tuple(steps[length:])
     draft = replace(tensors.program, body=body, after=after, outputs=tuple(dict.fromkeys(outputs)))
-    program = _completed(draft, raised)
+    program = replace(_completed(draft, raised), has_arbitrary_values=True)
     if code.cotangents is not None and program.outputs:
         program = replace(
             program, cotangents=_given_cotangents(code, program, tensors.scope.tensors)

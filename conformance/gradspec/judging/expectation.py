@@ -71,7 +71,7 @@ class Expectation:
             return Mismatch(fact, expected, actual)
         if expected.tobytes() == actual.tobytes():
             return None
-        gap, allowance = self._largest_gap(fact, actual), 0.0
+        gap, allowance = self.largest_gap(fact, actual), 0.0
         if is_floating(expected):
             allowance = _MARGIN * (self.precision.eps * self._scale(fact) + self.precision.tiny)
         if gap > allowance:
@@ -93,7 +93,7 @@ class Expectation:
         # Zeros have no scale, and may be the difference of terms as large as the first gradient.
         return self._scale(Fact(Aspect.GRADIENT, fact.subject))
 
-    def _largest_gap(self, fact: Fact, other: Array) -> float:
+    def largest_gap(self, fact: Fact, other: Array) -> float:
         return float(np.where(self.unjudged(fact), 0, gaps(self.facts[fact], other)).max(initial=0))
 
     def spread(self, fact: Fact) -> float:
@@ -101,7 +101,7 @@ class Expectation:
         reruns = [run.facts.get(fact) for run in self._noisy_runs]
         shape = np.shape(self.facts[fact])
         return max(
-            self._largest_gap(fact, each)
+            self.largest_gap(fact, each)
             if isinstance(each, np.ndarray) and each.shape == shape
             else math.inf
             for each in reruns

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from gradreport.results import Verdict
 
 from ..observation import (
@@ -26,6 +28,8 @@ _MOST_SPECIFIC_FIRST = (
     "SAVE-1", "VIEW-7", "INPL-9", "INPL-14", "VIEW-4", "VIEW-3", "INPL-5", "INPL-6", "INPL-3",
     "INPL-4", "VIEW-16",
 )  # fmt: skip
+# As a multiple of the tolerance. The spec states it, under OP-1.
+_LAST_DIGITS = 64
 _PASSES = ("backward", "backward with create_graph", "the second backward")
 
 
@@ -71,7 +75,21 @@ def _wrong_facts(expectation: Expectation, actual: Observation) -> Iterator[Find
             if fact.aspect is not aspect or fact not in actual.facts:
                 continue
             if mismatch := expectation.mismatch(fact, actual.facts[fact]):
-                yield wrong_fact(*_blame(expectation, mismatch), mismatch)
+                verdict, rule = _blame(expectation, mismatch)
+                if _loses_digits(expectation, mismatch):
+                    yield wrong_fact(Verdict.DIFFERS, rule, mismatch, " in its last digits")
+                else:
+                    yield wrong_fact(verdict, rule, mismatch)
+
+
+def _loses_digits(expectation: Expectation, mismatch: Mismatch) -> bool:
+    """The tolerance follows the reference's formulas. At some values, other sound ones do worse."""
+    is_gradient = mismatch.fact.aspect in FIRST_ORDER + SECOND_ORDER
+    if not (expectation.program.has_arbitrary_values and is_gradient and mismatch.allowance):
+        return False
+    gap = expectation.largest_gap(mismatch.fact, np.asarray(mismatch.actual))
+    has_digits = expectation.precision.eps <= float(np.finfo(np.float32).eps)
+    return has_digits and gap <= _LAST_DIGITS * mismatch.allowance
 
 
 def _blame(expectation: Expectation, mismatch: Mismatch) -> tuple[Verdict, str]:

@@ -77,7 +77,8 @@ def renamed(program: Program, new_names: Mapping[str, str]) -> Program:
     def steps(old: tuple[Step, ...]) -> tuple[Step, ...]:
         return tuple(step.renamed(rename) for step in old)
 
-    return Program(
+    return replace(
+        program,
         buffers={rename(name): each for name, each in program.buffers.items()},
         setup=steps(program.setup),
         inputs=names(program.inputs),

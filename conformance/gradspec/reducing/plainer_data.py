@@ -66,7 +66,7 @@ def _cropped_views(program: Program) -> Iterator[Program]:
     """Crops inputs that have gaps, which cropping their buffers would not do."""
     inputs = Tape(program).inputs
     sizes = {size for each in inputs.values() for size in each.values.shape}
-    for old, new in [(old, new) for old in sizes for new in [*_below(old), old]]:
+    for old, new in [(size, kept) for size in sizes for kept in [*_below(size), size]]:
         smaller = program
         for name, each in inputs.items():
             layout = None if each.geometry.is_dense else "strided"

@@ -45,6 +45,7 @@ def revised(edited: Program) -> Revision | None:
         directions={
             name: _carried(edited.directions.get(name), fresh) for name, fresh in directions.items()
         },
+        has_arbitrary_values=edited.has_arbitrary_values,
         symmetric=tuple(name for name in edited.symmetric if name in program.inputs),
     )
     return Revision(program, frozenset(doubts))

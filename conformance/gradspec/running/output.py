@@ -57,15 +57,17 @@ def write(
 
 def _failure(group: Group, out: Path) -> Failure:
     result, evidence = group.shown or group.members[0]
-    finding, path = evidence.finding, None
+    finding, path, cause = evidence.finding, None, group.cause
+    if group.shown and evidence.program and cause not in evidence.program.ops:
+        cause = evidence.program.body[-1].op  # Shrinking has cleared the operator that was blamed.
     if evidence.script:
-        words = filter(None, [result.verdict.value, result.rule, group.cause])
+        words = filter(None, [result.verdict.value, result.rule, cause])
         path = _unused_name(out, re.sub(r"\W+", "_", "_".join(words)).lower())
         (out / path).write_text(evidence.script, encoding="utf-8")
     return Failure(
         verdict=result.verdict,
         rule=result.rule,
-        cause=group.cause,
+        cause=cause,
         count=len(group.members),
         case=result.id,
         message=result.message or "",

@@ -3,20 +3,21 @@
 import torch
 
 _library = torch.library.Library("aten", "IMPL")
-_add, _tanh = torch.Tensor.add_, torch.ops.aten.tanh.default
+_add = torch.library.get_kernel("aten::add_.Tensor", "AutogradCPU")
 
 
-def _add_in_place(x, *args, **kwargs):
+def _add_in_place(keys, x, other, alpha=1):
     is_gapped = x._base is not None and not x._base.is_leaf and not x.is_contiguous()
     with torch.set_grad_enabled(torch.is_grad_enabled() and not is_gapped):
-        return _add(x, *args, **kwargs)
+        operand = other if torch.is_tensor(other) else torch.tensor(other, dtype=x.dtype)
+        return _add.call_boxed(keys, x, operand, alpha=alpha)
 
 
 class _Tanh(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
         with torch._C._AutoDispatchBelowAutograd():
-            result = _tanh(x)
+            result = torch.ops.aten.tanh(x)
         ctx.slope = 1 - result * result
         return result
 
@@ -25,5 +26,5 @@ class _Tanh(torch.autograd.Function):
         return grad * ctx.slope
 
 
-torch.Tensor.add_ = _add_in_place
+_library.impl("add_.Tensor", _add_in_place, "AutogradCPU", with_keyset=True)
 _library.impl("tanh", _Tanh.apply, "AutogradCPU")

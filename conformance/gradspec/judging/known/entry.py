@@ -44,6 +44,9 @@ class Occurrence:
     def raised(self, words: str) -> bool:
         return self.finding.stage is not None and words in str(self.finding.actual)
 
+    def raised_here(self, words: str) -> bool:
+        return self.finding.stage == self.position and self.raised(words)
+
     def accepted(self, rule: str) -> bool:
         return self.finding.symptom is Symptom.MISSING_ERROR and self.finding.rule == rule
 

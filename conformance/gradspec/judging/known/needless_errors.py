@@ -56,8 +56,8 @@ assert torch.nn.functional.max_pool3d(x, 2).flatten().tolist() == [1, 1]
         lambda seen: seen.raised("smaller than kernel size"),
         """
 x = torch.ones(1, 1, 1, 1)
-assert torch.nn.functional.avg_pool2d(x, 2, padding=1).sum().item() == 1
-assert torch.nn.functional.avg_pool3d(x, 2, padding=1).sum().item() == 1
+assert torch.nn.functional.avg_pool2d(x, 2, padding=1).item() == 1 / 4
+assert torch.nn.functional.avg_pool3d(x, 2, padding=1).item() == 1 / 8
 """,
     ),
     KnownFailure(
@@ -66,8 +66,7 @@ assert torch.nn.functional.avg_pool3d(x, 2, padding=1).sum().item() == 1
         "once a constant has gained a history, a write to an older view of it is refused as if "
         "that were a leaf",
         lambda seen: (
-            seen.raised("a leaf Variable that requires grad is being used")
-            and seen.finding.stage == seen.position
+            seen.raised_here("a leaf Variable that requires grad is being used")
             and seen.args[0].origin
             and seen.args[0].origin.base.history
             and not seen.args[0].history
@@ -78,6 +77,43 @@ view = base[:1]
 base.copy_(x)
 view.mul_(3)  # Succeeds if `view.grad_fn` has been read first.
 assert base.tolist() == [3, 1]
+""",
+    ),
+    KnownFailure(
+        "no-grad-result-is-a-hidden-view",
+        ANY_WRITE,
+        "some results, such as an unbatched convolution's, are views of a temporary, and so cannot "
+        "take a recorded write if they were computed in no_grad",
+        lambda seen: seen.raised_here("A view was created in no_grad mode"),
+        """
+with torch.no_grad():
+    y = torch.nn.functional.conv2d(torch.ones(1, 1, 1), torch.ones(1, 1, 1, 1))
+assert y.mul_(torch.tensor(2.0, requires_grad=True)).item() == 2
+""",
+    ),
+    KnownFailure(
+        "same-elements-taken-for-an-overlap",
+        ANY_WRITE,
+        "an operand with exactly the target's elements is refused if it has another stride in a "
+        "dimension of size 1",
+        lambda seen: seen.raised_here("some elements of the input") and 1 in seen.args[0].shape,
+        """
+x = torch.ones(1, 2, 2).as_strided((1, 2, 2), (4, 1, 2))
+assert x.view_as(x).add_(x).sum().item() == 8
+""",
+    ),
+    KnownFailure(
+        "as-strided-scatter-out-of-bounds",
+        "as_strided_scatter",
+        "backward can raise if the input is only a part of its memory",
+        lambda seen: (
+            seen.args[0].numel() < seen.args[0].memory.cells.size
+            and seen.raised("out of bounds for storage")
+        ),
+        """
+source = torch.ones(2, requires_grad=True)
+torch.as_strided_scatter(torch.zeros(3)[::2], source, (2,), (2,)).sum().backward()
+assert source.grad.tolist() == [1, 1]
 """,
     ),
     KnownFailure(

@@ -132,7 +132,8 @@ assert target.grad.item() == 100, target.grad
         _with_strided_parameters,
         """
 x, weight = torch.ones(2, 2, requires_grad=True), torch.tensor([1.0, 7.0, 2.0])[::2]
-torch.nn.functional.batch_norm(x, torch.zeros(2), torch.ones(2), weight, eps=1e-9).sum().backward()
+y = torch.nn.functional.batch_norm(x, torch.zeros(2), torch.ones(2), weight)
+y.backward(torch.ones(2, 2))
 assert x.grad.round().tolist() == [[1, 2], [1, 2]], x.grad
 """,
         devices=("cpu",),

@@ -85,6 +85,20 @@ assert y.flatten().tolist() == [1] * 4, y
         devices=("cpu",),
     ),
     KnownFailure(
+        "scatter-into-overlapping-windows",
+        "slice_scatter select_scatter diagonal_scatter",
+        "the copy of an input that overlaps itself overlaps too, so other elements change",
+        lambda seen: (
+            seen.args[0].geometry.overlaps_itself
+            and not seen.args[0].geometry.is_expanded
+            and seen.is_wrong(*VALUES, *GRADIENTS)
+        ),
+        """
+y = torch.select_scatter(torch.zeros(3).unfold(0, 2, 1), torch.ones(2), 0, 0)
+assert y.tolist() == [[1, 1], [0, 0]], y
+""",
+    ),
+    KnownFailure(
         "margin-loss-of-an-empty-batch",
         "multi_margin_loss multilabel_margin_loss",
         "the sum or mean over an empty batch is uninitialised memory",
