@@ -37,6 +37,9 @@ def _shrunk(groups: Sequence[Group], settings: Settings) -> Iterator[tuple[int, 
     wanted = [position for position, group in enumerate(groups) if _can_shrink(group)]
     if not wanted:
         return
+    errors = Console(stderr=True)
+    if errors.is_terminal:
+        errors.print("Shrinking the failures. Ctrl-C skips this.")
     process = settings.start_backend()
     try:
         examiner = Examiner(process.backend, process.observe_one)
