@@ -14,6 +14,7 @@ from gradspec.cases.values import ordinary
 from gradspec.judging.examiner import Examiner
 from gradspec.judging.expectation import Expectation
 from gradspec.observation import Aspect, Fact
+from gradspec.program import Form, Ref, Step
 from gradspec.reducing.attribution import assess_drawn
 from gradspec.reducing.revision import revised
 from gradspec.reducing.shrink import Shrinker
@@ -103,3 +104,28 @@ def test_a_known_failure_hides_no_other_in_a_long_program(faulty, verdict):
     backend = examiner(lambda each: faulty in each.ops)
     case = Case("programs/test", "Programs", program.ops, program)
     assert assess_drawn(case, backend.observe(program), backend, 1).result.verdict is verdict
+
+
+@pytest.mark.parametrize(("faulty", "verdict"), [("", Verdict.KNOWN), ("cos", Verdict.FAIL)])
+def test_a_known_failure_that_takes_two_steps_is_found_by_shrinking(faulty, verdict):
+    # The scatter changes no value, so that only the write shows that its result overlaps itself.
+    plain = program_of(
+        """
+        _windows = x.detach().unfold(0, 2, 1)
+        copy = torch.select_scatter(_windows, _windows[0], 0, 0)
+        other = x.cos()
+        """,
+        (3,),
+    )
+    write = Step("fill_", Form.INPLACE, (Ref("row"), 5.0))
+    row = Step("select", Form.METHOD, (Ref("copy"), 0, 0), result="row")
+    program, backend = (
+        replace(plain, body=(*plain.body, row, write)),
+        examiner(lambda each: faulty in each.ops),
+    )
+    case, outcome = (
+        Case("programs/test", "Programs", program.ops, program),
+        backend.observe(program),
+    )
+    assert assess_drawn(case, outcome, backend, 1).result.verdict is Verdict.FAIL
+    assert assess_drawn(case, outcome, backend, 1, may_shrink=True).result.verdict is verdict

@@ -1,12 +1,13 @@
 """Tells known failures from new ones in a program of many operators.
 
 A known failure's condition describes one call. So a longer program counts as known only if some of
-its steps show known failures when run alone, and it passes once those steps are cut out.
+its steps show known failures when run alone, or are all that shrinking leaves of its failure, and
+it passes once those steps are cut out.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from gradreport.results import Verdict
@@ -21,11 +22,22 @@ from ..judging.known import KnownFailure, known_failure, suspects
 from ..program import Program
 from .editing import with_input
 from .revision import revised
-from .shrink import manner
+from .shrink import Shrinker, manner
 from .tape import Tape
 
+_SECONDS_TO_DROP_STEPS = 5
 
-def assess_drawn(case: Case, outcome: Outcome, examiner: Examiner, timeout: float) -> Assessment:
+# For some steps of a program: a smaller program in which they show a known failure.
+Culprits = dict[range, tuple[Program, KnownFailure]]
+
+
+def assess_drawn(
+    case: Case, outcome: Outcome, examiner: Examiner, timeout: float, *, may_shrink: bool = False
+) -> Assessment:
+    """`may_shrink` takes longer. It drops the steps that play no part from a failure's evidence,
+    so that failures of one cause look alike, and finds known ones that take several steps.
+    """
+
     def assessed(subject: Program, outcome: Outcome, known: KnownFailure | None) -> Assessment:
         def excuse(finding: Finding) -> KnownFailure | None:
             return known or known_failure(examiner.backend, subject, finding, of_engine=True)
@@ -34,27 +46,47 @@ def assess_drawn(case: Case, outcome: Outcome, examiner: Examiner, timeout: floa
         return assess(shown, outcome, examiner.backend, timeout, excuse=excuse)
 
     assert isinstance(case.subject, Program)
-    whole = assessed(case.subject, outcome, None)
-    if not whole.result.verdict.breaks_conformance(strict=True):
-        return whole
-    assert whole.evidence and whole.evidence.finding
-    finding = whole.evidence.finding
-    tape, suspected = Tape(case.subject), suspects(examiner.backend)
-    at_fault: dict[range, tuple[Program, KnownFailure]] = {}
-    for unit in tape.units():
-        if any(case.subject.body[position].op in suspected for position in unit):
-            for alone in _alone_in_each_layout(tape, unit, finding, examiner):
-                if known := examiner.known_failure(alone):
-                    at_fault[unit] = alone, known
-                    break
-    rest = revised(tape.cut(list(at_fault))) if at_fault else None
-    if rest is None:
-        return whole
-    remaining = assessed(rest.program, examiner.observe(rest.program), None)
-    if remaining.result.verdict is not Verdict.PASS:
-        return remaining
-    program, known = next(iter(at_fault.values()))
-    return assessed(program, examiner.observe(program), known)
+    current = assessed(case.subject, outcome, None)
+    for explain in (_known_alone, _known_once_shrunk)[: 1 + may_shrink]:
+        evidence = current.evidence
+        if not (evidence and evidence.program and evidence.finding):
+            return current
+        tape = Tape(evidence.program)
+        culprits = explain(tape, evidence.finding, examiner)
+        if rest := culprits and revised(tape.cut(list(culprits))):
+            current = assessed(rest.program, examiner.observe(rest.program), None)
+            if current.result.verdict is Verdict.PASS:
+                program, known = next(iter(culprits.values()))
+                return assessed(program, examiner.observe(program), known)
+    evidence = current.evidence
+    if not (may_shrink and evidence and evidence.program and evidence.finding):
+        return current
+    small = Shrinker(evidence.program, evidence.finding, examiner, _SECONDS_TO_DROP_STEPS).steps()
+    return replace(current, evidence=replace(evidence, program=small, size=small.size))
+
+
+def _units_with(tape: Tape, ops: Collection[str]) -> list[range]:
+    body = tape.program.body
+    return [unit for unit in tape.units() if any(body[position].op in ops for position in unit)]
+
+
+def _known_alone(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:
+    culprits = {}
+    for unit in _units_with(tape, suspects(examiner.backend)):
+        for alone in _alone_in_each_layout(tape, unit, finding, examiner):
+            if known := examiner.known_failure(alone):
+                culprits[unit] = alone, known
+                break
+    return culprits
+
+
+def _known_once_shrunk(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:
+    if not _units_with(tape, suspects(examiner.backend)):
+        return {}
+    unforgiving = replace(examiner, excuses_known=False)
+    small = Shrinker(tape.program, finding, unforgiving, _SECONDS_TO_DROP_STEPS).steps()
+    known = examiner.known_failure(small)
+    return dict.fromkeys(_units_with(tape, known.ops.split()), (small, known)) if known else {}
 
 
 def _alone_in_each_layout(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 from ..cases.case import Case
@@ -27,11 +26,3 @@ def shrunk(failed: Assessment, examiner: Examiner, timeout: float, seconds: floa
     small = Shrinker(evidence.program, evidence.finding, examiner, seconds).everything()
     again = assessed(small)
     return again if again.result.verdict is result.verdict else failed
-
-
-def with_operators_at_fault(failed: Assessment, examiner: Examiner, seconds: float) -> Assessment:
-    """Drops the steps that play no part, so that failures of one cause look alike."""
-    evidence = failed.evidence
-    assert evidence and evidence.program and evidence.finding
-    small = Shrinker(evidence.program, evidence.finding, examiner, seconds).steps()
-    return replace(failed, evidence=replace(evidence, program=small, size=small.size))

@@ -15,10 +15,7 @@ from ..judging.assess import Assessment, assess
 from ..judging.examiner import Examiner
 from ..program import Program
 from ..reducing.attribution import assess_drawn
-from ..reducing.report import with_operators_at_fault
 from .settings import REPORT_PROPERTY, BatchReport, Settings, pack
-
-_SECONDS_TO_DROP_STEPS = 2
 
 
 def test_batch(
@@ -76,7 +73,5 @@ def _drawn(
     examiner = Examiner(process.backend, process.observe_one)
     for case in cases:
         assert isinstance(case.subject, Program)
-        assessment = assess_drawn(case, examiner.observe(case.subject), examiner, settings.timeout)
-        if settings.search and assessment.evidence and assessment.evidence.program:
-            assessment = with_operators_at_fault(assessment, examiner, _SECONDS_TO_DROP_STEPS)
-        yield assessment
+        outcome, is_search = examiner.observe(case.subject), bool(settings.search)
+        yield assess_drawn(case, outcome, examiner, settings.timeout, may_shrink=is_search)
