@@ -10,6 +10,7 @@ from refgrad.registry import OPERATORS
 EVERY_DTYPE = "float64,float32,float16,bfloat16,int64,bool"
 FOUND_BY_THE_SEARCH = {
     "logsigmoid-second-derivative-precision",
+    "lu-solve-misreads-its-pivots",
     "no-grad-result-is-a-hidden-view",
     "same-elements-taken-for-an-overlap",
     "as-strided-scatter-out-of-bounds",

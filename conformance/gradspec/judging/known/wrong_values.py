@@ -7,6 +7,7 @@ import numpy as np
 from refgrad.dtypes import bfloat16
 
 from ...observation import Aspect
+from ..finding import Symptom
 from .entry import GRADIENTS, VALUES, KnownFailure, Occurrence
 
 
@@ -97,6 +98,25 @@ assert y.flatten().tolist() == [1] * 4, y
 y = torch.select_scatter(torch.zeros(3).unfold(0, 2, 1), torch.ones(2), 0, 0)
 assert y.tolist() == [[1, 1], [0, 0]], y
 """,
+    ),
+    KnownFailure(
+        "lu-solve-misreads-its-pivots",
+        "linalg.lu_solve",
+        "if the pivots' last batch dimension has size 1 and an unusual stride, other pivots are "
+        "read, which gives wrong values or a segmentation fault",
+        lambda seen: (
+            seen.args[1].ndim > 2
+            and seen.args[1].shape[-2] == 1
+            and seen.args[1].stride(-2) != seen.args[1].shape[-1]
+            and seen.finding.symptom in (Symptom.WRONG_FACT, Symptom.CRASH)
+        ),
+        """
+identities = torch.eye(3).repeat(2, 1, 1, 1)
+no_swaps = torch.tensor([[[1], [2], [3]]] * 2, dtype=torch.int32).mT
+solved = torch.linalg.lu_solve(identities, no_swaps, torch.tensor([[5.0], [6.0], [7.0]]))
+assert solved.flatten().tolist() == [5, 6, 7] * 2, solved
+""",
+        devices=("cpu",),
     ),
     KnownFailure(
         "margin-loss-of-an-empty-batch",
