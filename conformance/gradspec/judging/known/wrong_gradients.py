@@ -27,6 +27,16 @@ def _with_strided_parameters(seen: Occurrence) -> bool:
     return is_strided and has_channels_last and seen.is_wrong(*GRADIENTS)
 
 
+def _off_by_its_epsilon(seen: Occurrence) -> bool:
+    """1e-12 is added to x and to 1 - x in a denominator, which costs about 2e-12 / x ** 3."""
+    if not seen.is_wrong(*SECOND_ORDER):
+        return False
+    x = seen.args[0].array.astype(float)
+    nearest = np.clip(np.minimum(x, 1 - x), 0.05, 1).min(initial=1)
+    largest_weights = 10  # Of the cotangent, the direction and the loss's own, multiplied.
+    return seen.is_right_to(10) or seen.errors().max() <= largest_weights * 2e-12 / nearest**3
+
+
 def _below_equal_bounds(seen: Occurrence) -> bool:
     if len(seen.args) < 3 or not _reaches(seen, 1):
         return False
@@ -244,7 +254,7 @@ assert abs(second.item() / -2.0611536e-09 - 1) < 1e-5, second.item()  # Nearly -
         "cross-entropy-second-derivative-precision",
         "binary_cross_entropy",
         "in float64 the second derivatives are right to only about ten digits",
-        lambda seen: seen.is_wrong(*SECOND_ORDER) and seen.is_right_to(10),
+        _off_by_its_epsilon,
         """
 x = torch.tensor([0.5], dtype=torch.float64, requires_grad=True)
 loss = torch.nn.functional.binary_cross_entropy(x, torch.ones_like(x))  # -log(x)
