@@ -90,16 +90,19 @@ class Step:
         return self.form is Form.AUGMENTED or self.op.startswith("setitem")
 
     @property
+    def is_subscript(self) -> bool:
+        return self.op.startswith(("getitem", "setitem"))
+
+    @property
     def is_call(self) -> bool:
         """Whether it is written with parentheses, and not with a symbol or a subscript."""
-        is_subscript = self.op.startswith(("getitem", "setitem"))
-        return not is_subscript and self.form not in (Form.OPERATOR, Form.AUGMENTED)
+        return not self.is_subscript and self.form not in (Form.OPERATOR, Form.AUGMENTED)
 
     @cached_property
     def code(self) -> str:
         """The call alone: without the names of its results, and outside any grad mode."""
         args = [spell(arg) for arg in self.args]
-        if self.op.startswith(("getitem", "setitem")):
+        if self.is_subscript:
             index = self.args[1] if isinstance(self.args[1], tuple) else (self.args[1],)
             subscript = f"{args[0]}[{', '.join(map(spell, index)) or '()'}]"
             return f"{subscript} = {args[2]}" if self.is_statement else subscript
@@ -177,6 +180,11 @@ class Program:
     @property
     def ops(self) -> list[str]:
         return sorted({step.op for step in self.steps} & OPERATORS.keys())
+
+
+def detaching(name: str) -> Step:
+    """For an input that is a view. A leaf that is itself a view has rules of its own (VIEW-15)."""
+    return Step("detach", Form.METHOD, (Ref(name),), result=name)
 
 
 def spell(value: Any) -> str:

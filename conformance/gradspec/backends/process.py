@@ -114,13 +114,11 @@ class BackendProcess:
         assert self._child
         self._child.send([file])
         reply = self._child.receive(self._timeout)
-        if isinstance(reply, Program):
-            return reply
-        raise (
-            UsageError(f"while running {file.path}, {reply.reason}")
-            if type(reply) is Crash
-            else reply
-        )
+        if isinstance(reply, Crash):
+            raise UsageError(f"while running {file.path}, {reply.reason}")
+        if not isinstance(reply, Program):
+            raise reply
+        return reply
 
     def observe_one(self, subject: Program) -> Outcome:
         """Not while the outcomes of a batch are still coming."""

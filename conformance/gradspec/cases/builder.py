@@ -17,7 +17,7 @@ from refgrad.geometry import positions
 from refgrad.tensors import Tensor
 
 from ..eager import Scope
-from ..program import Form, Program, Ref, Step
+from ..program import Program, Ref, Step, detaching
 from .values import uneven
 
 
@@ -69,7 +69,6 @@ class Builder:
         """Adds an input: a dense buffer, or the `view` of one, which takes over its name."""
         self.buffers[name] = values
         self.scope.tensors[name] = Tensor.holding(values)
-        # A leaf that is itself a view has rules of its own (VIEW-15).
         return self._add_input(name, view, tracked=tracked, detached=bool(view and tracked))
 
     def aliased_input(self, view: Step, *, tracked: bool) -> Ref:
@@ -81,7 +80,7 @@ class Builder:
         if view:
             self._add(self.setup, view)
         if detached:
-            self._add(self.setup, Step("detach", Form.METHOD, (Ref(name),), result=name))
+            self._add(self.setup, detaching(name))
         if tracked:
             self[name].requires_grad_()
             self.tracked.append(name)
@@ -116,8 +115,8 @@ class Builder:
                     self.scope.run(step)
             raise
 
-    def seal(self, first: int) -> None:
-        self.body[first:] = [replace(step, sealed=True) for step in self.body[first:]]
+    def seal(self) -> None:
+        self.body = [replace(step, sealed=True) for step in self.body]
 
     def prepare(self, step: Step) -> None:
         self._add(self.setup, step)

@@ -100,9 +100,8 @@ class Drawing:
         pool, no_grad = self.pool, self.dice.chance(10)
         operator = self._operator(writing=True)
         form = self.dice.pick(write_forms(operator))
-        targets = [
-            each for each in pool.writable(recorded=not no_grad) if each in (among or [each])
-        ]
+        writable = pool.writable(recorded=not no_grad)
+        targets = [each for each in writable if among is None or each in among]
         targets = [each for each in targets if pool.aliases(each)] or targets
 
         def on_live() -> None:

@@ -12,10 +12,7 @@ from .fitting import is_in_domain, is_plain, resized, small_calls
 from .layouts import lay_out
 from .operators.description import Call, Operand
 from .pool import Pool
-from .recipe import WRITES, Recipe, forms_of, write_step
-
-# Their operands may be the target of the write (UNDEF-2).
-_POINTWISE = ("elementwise", "compare", "fill")
+from .recipe import POINTWISE, WRITES, Recipe, forms_of, write_step
 
 
 def compute(
@@ -36,7 +33,7 @@ def compute(
     if form == "method":
         args.insert(0, args.pop(call.receiver))
         require(isinstance(args[0], Ref))
-    # A view that is taken in no_grad has rules of its own (VIEW-7).
+    # A view that is taken in no_grad has rules of its own (VIEW-9).
     no_grad = no_grad and not operator.aliases
     step = Step(operator.name, Form(form), tuple(args), call.kwargs, no_grad=no_grad)
     pool.compute(step, "v" if operator.family == "view" else "y")
@@ -96,7 +93,7 @@ def _with_operands(
     arguments = call.by_name(operator)
     fixed = [arguments[name] for name in operator.fixed]
     shunned = []
-    if first and is_write and operator.family not in _POINTWISE:
+    if first and is_write and operator.family not in POINTWISE:
         shunned = [first, *pool.aliases(first)]
 
     def supply(operand: Operand) -> Ref:

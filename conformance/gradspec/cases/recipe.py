@@ -22,6 +22,8 @@ from .operators.description import Call, Operand
 OPERAND_NAMES = "xyzuv"
 REFUSED_FORMS = ("inplace-on-leaf", "out-tracked")
 WRITES = {"inplace": Form.INPLACE, "augmented": Form.AUGMENTED, "flag": Form.FUNCTION}
+# The families in which an operand may be the target of the write (UNDEF-2).
+POINTWISE = ("elementwise", "compare", "fill")
 
 
 def forms_of(operator: Declaration) -> list[str]:
@@ -96,7 +98,7 @@ class Recipe:
         if form != "function" and form != "operator" and not form.startswith("out"):
             require(isinstance(call.args[call.receiver], Operand))
         if form in (*WRITES, "inplace-on-leaf") and choices.get("same", "").startswith("x"):
-            require(self.operator.family in ("elementwise", "compare", "fill"))  # UNDEF-2
+            require(self.operator.family in POINTWISE)
         if call.only_operator:
             require("form" not in choices)
         if self._has_only_constants:
@@ -213,7 +215,7 @@ class Recipe:
         steps, outputs = reading.parse(source, **renamed)
         for step in steps:
             builder.do(step)
-        builder.seal(0)
+        builder.seal()
         return outputs
 
 

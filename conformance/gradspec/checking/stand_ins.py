@@ -16,7 +16,7 @@ from refgrad.geometry import Geometry
 from ..cases.layouts import LaidOut, laid_out_as
 from ..eager import Scope, read
 from ..errors import UsageError
-from ..program import Form, Program, Ref, Step
+from ..program import Form, Program, Ref, Step, detaching
 
 MOST_ELEMENTS = 5_000_000
 
@@ -89,7 +89,7 @@ class StandIns:
         if buffer != name:
             steps.append(Step("as_strided", Form.METHOD, (Ref(buffer), *geometry), result=name))
             if tensor.requires_grad or buffer in self.program.tracked:
-                steps.append(Step("detach", Form.METHOD, (Ref(name),), result=name))
+                steps.append(detaching(name))
         self._add_input(name, steps, tracked=tensor.requires_grad)
         if not tensor.is_leaf:  # It may be written to, which a leaf may not.
             copy = Step("clone", Form.METHOD, (Ref(name),), result=self.fresh_name(name))

@@ -13,6 +13,7 @@ import refgrad
 from refgrad.registry import FUNCTIONAL, FUNCTIONS, OPERATORS
 
 from ..cases.operators import DESCRIPTIONS
+from ..cases.operators.description import Call
 from ..errors import UsageError
 from ..program import GETITEM, SETITEM, SYMBOLS, Constant, Form, Ref, Step, leaves_of
 
@@ -47,7 +48,7 @@ class Translator:
         options = {
             _KEYWORDS.get(key, key): self._argument(value)
             for key, value in kwargs.items()
-            if not (key.startswith("_") or key == "device" or (key, value is None) == ("out", True))
+            if not (key.startswith("_") or key == "device" or (key == "out" and value is None))
         }
         step = Step(op, form, self._argument(args), options)
         _refuse_if_not_repeatable(step)
@@ -130,9 +131,7 @@ def _refuse_if_not_repeatable(step: Step) -> None:
     declared = OPERATORS.get(step.op)
     if not (declared and declared.definition):
         return
-    parameters = inspect.signature(declared.definition).parameters
-    given = {name: each.default for name, each in parameters.items()}
-    given |= dict(zip(parameters, step.args, strict=False)) | dict(step.kwargs)
+    given = Call(step.args, dict(step.kwargs)).by_name(declared)
     draws = {
         "dropout": given.get("training") and given.get("p"),
         "rrelu": given.get("training"),

@@ -6,14 +6,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from ..cases.layouts import LaidOut
-from ..program import Form, Program, Ref, Step
+from ..program import Program, Step, detaching
 
 
 def with_input(program: Program, name: str, laid_out: LaidOut, *, tracked: bool) -> Program:
     """Adds an input, or replaces the one of this name."""
     setup = [step for step in program.setup if step.result != name]
     if view := laid_out.view(name, name):
-        setup += [view, *[Step("detach", Form.METHOD, (Ref(name),), result=name)] * tracked]
+        setup += [view, *[detaching(name)] * tracked]
     return replace(
         program,
         buffers={**program.buffers, name: laid_out.buffer},

@@ -7,7 +7,6 @@ from functools import partial
 from ..cases.case import Case
 from ..judging.assess import Assessment, assess
 from ..judging.examiner import Examiner
-from ..program import Program
 from .shrink import Shrinker
 
 SECONDS_TO_SHRINK = 15
@@ -18,11 +17,8 @@ def shrunk(failed: Assessment, examiner: Examiner, timeout: float, seconds: floa
     result, evidence = failed.result, failed.evidence
     assert evidence and evidence.program and evidence.finding
 
-    def assessed(program: Program) -> Assessment:
-        case = Case(result.id, result.chapter, result.ops, program)
-        excuse, outcome = partial(examiner.excuse, program), examiner.observe(program)
-        return assess(case, outcome, examiner.backend, timeout, excuse=excuse, witnessed=True)
-
     small = Shrinker(evidence.program, evidence.finding, examiner, seconds).everything()
-    again = assessed(small)
+    case = Case(result.id, result.chapter, result.ops, small)
+    excuse, outcome = partial(examiner.excuse, small), examiner.observe(small)
+    again = assess(case, outcome, examiner.backend, timeout, excuse=excuse, witnessed=True)
     return again if again.result.verdict is result.verdict else failed

@@ -14,7 +14,7 @@ from gradreport.results import Backend
 from refgrad.audit import Audit, auditing
 
 from ...eager import Scope
-from ...program import Program, Ref, with_leaves
+from ...program import Program, Ref
 from ...spec import Example
 from ..finding import Finding
 from . import missing_refusals, needless_errors, wrong_gradients, wrong_values
@@ -67,7 +67,7 @@ def _occurrences(ops: set[str], program: Program, finding: Finding) -> Iterator[
         for name in program.tracked if position == len(program.setup) else ():
             scope.tensors[name].requires_grad_()
         if step.op in ops:
-            kwargs = {name: with_leaves(each, resolve) for name, each in step.kwargs.items()}
-            yield Occurrence(finding, step, position, with_leaves(step.args, resolve), kwargs)
+            resolved = step.with_arguments(resolve)
+            yield Occurrence(finding, step, position, resolved.args, dict(resolved.kwargs))
         if position < last:
             scope.run(step)

@@ -27,6 +27,11 @@ def _with_strided_parameters(seen: Occurrence) -> bool:
     return is_strided and has_channels_last and seen.is_wrong(*GRADIENTS)
 
 
+def _with_a_bias_alone(seen: Occurrence, weight: object, bias: object) -> bool:
+    shows = seen.is_wrong(Aspect.COTANGENT_GRADIENT) or seen.raised("proper Tensor but got")
+    return weight is None and getattr(bias, "requires_grad", False) and shows
+
+
 def _off_by_its_epsilon(seen: Occurrence) -> bool:
     """1e-12 is added to x and to 1 - x in a denominator, which costs about 2e-12 / x ** 3."""
     if not seen.is_wrong(*SECOND_ORDER):
@@ -152,11 +157,7 @@ assert x.grad.round().tolist() == [[1, 2], [1, 2]], x.grad
         "batch-norm-bias-alone-second-gradient",
         "batch_norm",
         "with a bias but no weight, the second backward raises or leaves the bias out",
-        lambda seen: (
-            seen.args[3] is None
-            and getattr(seen.args[4], "requires_grad", False)
-            and (seen.is_wrong(Aspect.COTANGENT_GRADIENT) or seen.raised("proper Tensor but got"))
-        ),
+        lambda seen: _with_a_bias_alone(seen, weight=seen.args[3], bias=seen.args[4]),
         """
 bias, cotangent = torch.zeros(1, requires_grad=True), torch.ones(2, 1, requires_grad=True)
 y = torch.nn.functional.batch_norm(torch.tensor([[1.0], [2.0]]), None, None, None, bias, True)
@@ -169,11 +170,7 @@ assert second.tolist() == [[1], [1]], second
         "layer-norm-bias-alone-second-gradient",
         "layer_norm",
         "with a bias but no weight, the second backward raises or leaves the bias out",
-        lambda seen: (
-            seen.args[2] is None
-            and getattr(seen.args[3], "requires_grad", False)
-            and (seen.is_wrong(Aspect.COTANGENT_GRADIENT) or seen.raised("proper Tensor but got"))
-        ),
+        lambda seen: _with_a_bias_alone(seen, weight=seen.args[2], bias=seen.args[3]),
         """
 bias, cotangent = torch.zeros(2, requires_grad=True), torch.ones(2, requires_grad=True)
 y = torch.nn.functional.layer_norm(torch.tensor([1.0, 2.0]), (2,), None, bias)
