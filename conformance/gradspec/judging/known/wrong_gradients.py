@@ -77,8 +77,12 @@ assert x.grad.tolist() == [0, 0, 3, 4], x.grad
     KnownFailure(
         "as-strided-scatter-source-gradient",
         "as_strided_scatter",
-        "unless the input is contiguous, the source gets the gradient of other elements",
-        lambda seen: not seen.args[0].is_contiguous() and _reaches(seen, 1),
+        "unless the input is contiguous and has no offset, the source gets the gradient of other "
+        "elements",
+        lambda seen: (
+            (seen.args[0].storage_offset() or not seen.args[0].is_contiguous())
+            and _reaches(seen, 1)
+        ),
         """
 src = torch.ones(2, requires_grad=True)
 result = torch.as_strided_scatter(torch.zeros(2, 2).t(), src, (2,), (1,))  # The first column.
