@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
+import gradspec
 from gradreport.results import Verdict
 from gradspec.judging.expectation import Expectation
 from gradspec.judging.judge import judge_program
@@ -36,3 +38,14 @@ def test_lost_digits_differ_only_where_values_are_arbitrary(cases, arbitrary, er
         expectation, Observation({fact: expectation.facts[fact] * (1 + error)})
     )
     assert finding.verdict is verdict
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (5, 6), (7, 3)])
+def test_the_rounding_of_a_saved_mean_is_no_fault(shape):
+    def normalise(row):
+        rows = row.expand(shape)
+        layer = torch.nn.functional.layer_norm(rows.t(), shape[:1])
+        return layer, torch.nn.functional.batch_norm(rows, None, None, training=True)
+
+    row = torch.linspace(-1.9, 2.3, shape[1], dtype=torch.float64, requires_grad=True)
+    gradspec.check(normalise, row, strict=True)

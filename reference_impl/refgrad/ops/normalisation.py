@@ -15,10 +15,18 @@ from ..registry import FUNCTIONAL, Forms, as_written
 from ..tensors import Tensor
 
 
-def _moments(input: Tensor) -> tuple[Tensor, Tensor]:
-    others = [0, *range(2, input.ndim)]
-    mean = input.mean(others, True)
-    return mean, ((input - mean) ** 2).mean(others, True)
+def _moments(input: Tensor, dims: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """The variance is taken about a constant, as kernels do that save the mean for backward.
+
+    Any constant gives the same function, but an audit's noise then sees what its rounding costs.
+    """
+    mean = input.mean(dims, True)
+    pivot = mean.detach()
+    return mean, ((input - pivot) ** 2).mean(dims, True) - (mean - pivot) ** 2
+
+
+def _channel_moments(input: Tensor) -> tuple[Tensor, Tensor]:
+    return _moments(input, [0, *range(2, input.ndim)])
 
 
 def _dtype(input: Tensor, operands: Sequence[Tensor]) -> DType:
@@ -43,7 +51,7 @@ def native_batch_norm(
         return default if values is None else values.reshape(-1, *[1] * (input.ndim - 2))
 
     running = by_channel(running_mean, 0), by_channel(running_var, 1)
-    mean, variance = _moments(input) if training else running
+    mean, variance = _channel_moments(input) if training else running
     normalised: Tensor = (input - mean) * (variance + eps).rsqrt()
     return normalised.mul(by_channel(weight, 1)).add(by_channel(bias, 0))
 
@@ -77,7 +85,7 @@ def batch_norm(
     result = native_batch_norm(input, running_mean, running_var, weight, bias, training, eps)
     if training and count:
         with no_grad():
-            mean, variance = _moments(input.double())
+            mean, variance = _channel_moments(input.double())
             for old, new in zip(statistics, (mean, variance * count / (count - 1)), strict=False):
                 # Through `.data`, as the result has saved them (SAVE-6).
                 inplace.write(old.data, (old + (new.flatten() - old) * momentum).array, None)
@@ -97,7 +105,6 @@ def layer_norm(
     require(shape and input.shape[-len(shape) :] == shape, f"the input must end in {list(shape)}")
     for each in (weight, bias):
         require(each is None or each.shape == shape, f"expected parameters of shape {list(shape)}")
-    dims = range(-len(shape), 0)
-    centred = input - input.mean(dims, True)
-    normalised = centred * ((centred**2).mean(dims, True) + eps).rsqrt()
+    mean, variance = _moments(input, range(-len(shape), 0))
+    normalised = (input - mean) * (variance + eps).rsqrt()
     return normalised.mul(1 if weight is None else weight).add(0 if bias is None else bias)
