@@ -17,7 +17,8 @@ from rich.markdown import Markdown
 from gradreport.terminal import plain
 
 from . import __version__
-from .backends import check_registered
+from .backends import registration
+from .backends.listing import print_backends
 from .cases.suite import Part, Selection, Size
 from .errors import UsageError
 from .explain import explain as explanation
@@ -26,7 +27,8 @@ from .running.check import check as check_file
 from .running.settings import Settings
 
 # Each worker holds its own copy of the backend, and on a GPU its own context.
-_MOST_DEFAULT_WORKERS = 4
+_MOST_DEFAULT_WORKERS = 8
+_MOST_DEFAULT_WORKERS_ON_A_DEVICE = 4
 
 app = typer.Typer(
     help="Does this backend differentiate programs the way PyTorch does? Start with: gradspec run",
@@ -75,7 +77,7 @@ BackendOption = Annotated[
         "-b",
         "--backend",
         metavar="NAME",
-        help="torch, or reference to check gradspec's own reference by finite differences.",
+        help="torch, compile:inductor, or another that `gradspec backends` lists.",
     ),
 ]
 Device = Annotated[
@@ -99,7 +101,8 @@ Workers = Annotated[
         "-n",
         metavar="WORKERS",
         min=1,
-        help=f"Work in parallel. By default one for each core, up to {_MOST_DEFAULT_WORKERS}.",
+        help=f"Work in parallel. By default one for each core, up to {_MOST_DEFAULT_WORKERS}, "
+        f"or {_MOST_DEFAULT_WORKERS_ON_A_DEVICE} on a GPU or other device.",
     ),
 ]
 Timeout = Annotated[
@@ -114,8 +117,9 @@ Out = Annotated[
 _DEFAULT_OUT = Path("gradspec-results")
 
 
-def _workers(given: int | None) -> int:
-    return given or min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS)
+def _workers(given: int | None, device: str) -> int:
+    most = _MOST_DEFAULT_WORKERS if device == "cpu" else _MOST_DEFAULT_WORKERS_ON_A_DEVICE
+    return given or min(os.cpu_count() or 1, most)
 
 
 @app.command()
@@ -163,12 +167,13 @@ def run(
     \b
     Examples:
       gradspec run --device cuda
+      gradspec run -b compile:inductor --size smoke
       gradspec run --size smoke --dtype float32,bfloat16
       gradspec run --ops narrow,mul --strict
       gradspec run --import my_plugin --device my_device --only rules
     """
     with _one_line_errors():
-        check_registered(backend)
+        registration(backend)
         smoke = size is Size.SMOKE
         selection = Selection(only, _names(ops), tuple(case or []), _names(dtype), smoke)
         if list_only:
@@ -177,7 +182,7 @@ def run(
         settings = Settings(
             backend, device, tuple(imports or []), selection, strict, exit_first, timeout
         )
-        status = running.run(settings, out, _workers(workers))
+        status = running.run(settings, out, _workers(workers, device))
     raise typer.Exit(status)
 
 
@@ -218,7 +223,7 @@ def fuzz(
       gradspec fuzz --ops index_put,scatter_add --seed 7
     """
     with _one_line_errors():
-        check_registered(backend)
+        registration(backend)
         if math.isnan(seconds):
             raise UsageError("--seconds must be a number")
         selection = Selection(ops=_names(ops), dtype=_names(dtype) or ("float64", "float32"))
@@ -227,7 +232,7 @@ def fuzz(
             backend, device, tuple(imports or []), selection, strict, False, timeout
         )
         seed = random.randrange(10**6) if seed is None else seed
-        status = running.fuzz(settings, out, _workers(workers), seed, seconds)
+        status = running.fuzz(settings, out, _workers(workers, device), seed, seconds)
     raise typer.Exit(status)
 
 
@@ -255,11 +260,17 @@ def check(
       inputs = (torch.randn(4, 3),)
     """
     with _one_line_errors():
-        check_registered(backend)
+        registration(backend)
         imported = tuple(imports or [])
         settings = Settings(backend, device, imported, Selection(), strict, False, timeout)
         status = check_file(file, settings, out)
     raise typer.Exit(status)
+
+
+@app.command()
+def backends() -> None:
+    """List the backends: which are installed, what each can do, and how to get the rest."""
+    print_backends(Console())
 
 
 @app.command()

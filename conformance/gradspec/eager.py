@@ -18,7 +18,7 @@ from refgrad.geometry import Geometry, Shape
 from refgrad.tensors import Tensor
 
 from .observation import Aspect, Fact, Nature, Observation, Raised
-from .program import Program, Step
+from .program import Program, Step, leaves_of
 
 Classifier = Callable[[BaseException], Nature]
 
@@ -86,8 +86,10 @@ def read(tensor: Any) -> Array:
 class Observer:
     """Runs one program, in two halves, and notes its facts."""
 
-    def __init__(self, program: Program, scope: Scope, classify: Classifier | None = None) -> None:
-        self.program, self.scope, self.classify = program, scope, classify
+    def __init__(
+        self, program: Program, scope: Scope, classify: Classifier | None = None, order: int = 2
+    ) -> None:
+        self.program, self.scope, self.classify, self.order = program, scope, classify, order
         self.observation = Observation()
         self.stage = 0
 
@@ -105,7 +107,7 @@ class Observer:
 
     def backward(self) -> None:
         if self.program.cotangents and not self.observation.raised:
-            self._attempt(self._backward)
+            self._attempt(self.differentiate)
 
     def _attempt(self, half: Callable[[], None]) -> None:
         try:
@@ -113,13 +115,22 @@ class Observer:
         except Exception as error:
             self.observation.raised = describe(error, self.stage, self.classify)
 
-    def _forward(self) -> None:
+    def make_inputs(self) -> None:
         program, tensors = self.program, self.scope.tensors
         tensors.update({name: self.scope.tensor(each) for name, each in program.buffers.items()})
         self._run(program.setup, 0)
         for name in program.tracked:
             tensors[name].requires_grad_()
-        self._run(program.body, len(program.setup))
+
+    def run_body(self) -> None:
+        self._run(self.program.body, len(self.program.setup))
+
+    def _forward(self) -> None:
+        self.make_inputs()
+        self.run_body()
+        program, tensors = self.program, self.scope.tensors
+        for unread in () if program.outputs else leaves_of(map(tensors.get, program.returned)):
+            unread.tolist()  # A lazy device raises only now.
         self._read(Aspect.VALUE, program.outputs + program.inputs)
         for name in program.outputs + program.inputs:
             self.observation.facts[Fact(Aspect.REQUIRES_GRAD, name)] = tensors[name].requires_grad
@@ -146,7 +157,7 @@ class Observer:
         for name in names:
             self.observation.facts[Fact(aspect, name)] = read(self.scope.tensors[name])
 
-    def _backward(self) -> None:
+    def differentiate(self) -> None:
         program, scope = self.program, self.scope
         self.stage = len(program.steps)
         inputs = {name: scope.tensors[name] for name in program.tracked}
@@ -161,17 +172,19 @@ class Observer:
                 of, list(by), list(weights), allow_unused=True, **options
             )
 
-        first = grad(outputs, inputs.values(), cotangents.values(), retain_graph=True)
-        self._note_gradients(Aspect.GRADIENT, inputs, first)
+        first = grad(outputs, inputs.values(), cotangents.values(), retain_graph=self.order > 1)
+        self.note_gradients(Aspect.GRADIENT, inputs, first)
         self._read(Aspect.KEPT, program.outputs + program.inputs)
-        self._note_gradients(Aspect.COTANGENT_KEPT, cotangents, list(cotangents.values()))
+        self.note_gradients(Aspect.COTANGENT_KEPT, cotangents, list(cotangents.values()))
+        if self.order == 1:
+            return
 
         # Tracked cotangents show whether backward is differentiable even in a linear program.
         self.stage += 1
         for cotangent in cotangents.values():
             cotangent.requires_grad_()
         first = grad(outputs, inputs.values(), cotangents.values(), create_graph=True)
-        self._note_gradients(Aspect.RECORDED_GRADIENT, inputs, first)
+        self.note_gradients(Aspect.RECORDED_GRADIENT, inputs, first)
         if not program.directions:
             return
 
@@ -184,10 +197,10 @@ class Observer:
         by = [*inputs.values(), *cotangents.values()]
         directions = [scope.tensor(program.directions[name]) for name in recorded]
         second = grad(list(recorded.values()), by, directions) if recorded else [None] * len(by)
-        self._note_gradients(Aspect.SECOND_GRADIENT, inputs, second[: len(inputs)])
-        self._note_gradients(Aspect.COTANGENT_GRADIENT, cotangents, second[len(inputs) :])
+        self.note_gradients(Aspect.SECOND_GRADIENT, inputs, second[: len(inputs)])
+        self.note_gradients(Aspect.COTANGENT_GRADIENT, cotangents, second[len(inputs) :])
 
-    def _note_gradients(self, aspect: Aspect, by: Mapping[str, Any], grads: Sequence[Any]) -> None:
+    def note_gradients(self, aspect: Aspect, by: Mapping[str, Any], grads: Sequence[Any]) -> None:
         """An unreached input counts as having a gradient of zero."""
         for (name, tensor), grad in zip(by.items(), grads, strict=True):
             values = np.zeros_like(read(tensor)) if grad is None else read(grad)

@@ -18,3 +18,7 @@ def unknown(kind: str, name: str, known: Iterable[str], hint: str) -> UsageError
     close = difflib.get_close_matches(name, list(known), n=3)
     advice = f"did you mean {' or '.join(close)}?" if close else hint
     return UsageError(f"unknown {kind} {name!r}; {advice}")
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -22,12 +22,14 @@ class Aspect(Enum):
     RECORDED_GRADIENT = "the gradient of {} in a second pass, with create_graph"
     SECOND_GRADIENT = "the second gradient of {}"
     COTANGENT_GRADIENT = "the second gradient of the cotangent of {}"
+    TANGENT = "the tangent of {}"
     RETURNS_TARGET = "the write returns {} itself"
     VERSION_ROSE = "the write raises the version of {}"
 
 
 FIRST_ORDER = (Aspect.GRADIENT, Aspect.RECORDED_GRADIENT)
 SECOND_ORDER = (Aspect.SECOND_GRADIENT, Aspect.COTANGENT_GRADIENT)
+DERIVATIVES = (*FIRST_ORDER, *SECOND_ORDER, Aspect.TANGENT)
 
 
 class Fact(NamedTuple):
@@ -35,6 +37,15 @@ class Fact(NamedTuple):
     subject: str
     # For facts about a write: its position among the program's steps.
     step: int | None = None
+
+    @property
+    def counterpart(self) -> Fact:
+        """The reference's fact that must equal this one.
+
+        Backward is linear in the cotangent, so its gradient by the cotangent is the tangent.
+        """
+        is_tangent = self.aspect is Aspect.TANGENT
+        return self._replace(aspect=Aspect.COTANGENT_GRADIENT) if is_tangent else self
 
     def __str__(self) -> str:
         return str(self.aspect.value.format(self.subject))
@@ -69,6 +80,8 @@ class Observation:
 
     facts: dict[Fact, Array | bool] = field(default_factory=dict)
     raised: Raised | None = None
+    # False if the body ran as one function. An error in it is then put at its last step.
+    is_stepwise: bool = True
 
 
 @dataclass(frozen=True)
@@ -79,6 +92,13 @@ class ExampleOutcome:
     # Of a failed `assert actual == expected`.
     expected: str | None = None
     actual: str | None = None
+
+
+@dataclass(frozen=True)
+class Lacking:
+    """The case needs something that the backend is declared not to have."""
+
+    reason: str
 
 
 @dataclass(frozen=True)

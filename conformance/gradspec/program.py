@@ -13,6 +13,7 @@ from refgrad.dtypes import Array
 from refgrad.geometry import Shape
 from refgrad.registry import FUNCTIONAL, OPERATORS
 
+DTYPES = ("float64", "float32", "float16", "bfloat16", "int64", "bool")
 GETITEM, SETITEM = "getitem.basic", "setitem.basic"
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "remainder": "%", "pow": "**"}
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -155,6 +156,23 @@ class Program:
     @property
     def steps(self) -> tuple[Step, ...]:
         return self.setup + self.body + self.after
+
+    @property
+    def returned(self) -> tuple[str, ...]:
+        """What the body returns as a function: its outputs, and what `after` writes to.
+
+        Without outputs it returns the results of the step that must raise, which unread might
+        never run.
+        """
+        needed = (name for step in self.after for name in step.operands if name not in self.inputs)
+        last = tuple(name for step in self.body[-1:] for name in step.results)
+        return tuple(dict.fromkeys([*(self.outputs or last), *needed]))
+
+    @property
+    def dtypes(self) -> set[str]:
+        arguments = leaves_of([[*step.args, *step.kwargs.values()] for step in self.steps])
+        named = {each.name for each in arguments if isinstance(each, Constant)}
+        return {each.dtype.name for each in self.buffers.values()} | named.intersection(DTYPES)
 
     @property
     def size(self) -> tuple[int, int]:

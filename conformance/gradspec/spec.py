@@ -36,6 +36,12 @@ class Example:
     def id(self) -> str:
         return f"rules/{self.rule}/{'-'.join(re.findall(r'[a-z0-9_]+', self.title.lower()))}"
 
+    @property
+    def dtypes(self) -> set[str]:
+        """Those that it names and that a device may lack."""
+        spelled = self.code.replace(".double()", ".float64").replace(".half()", ".float16")
+        return set(re.findall(r"\.(b?float16|float64)\b", spelled))
+
 
 @dataclass(frozen=True)
 class Rule:

@@ -38,7 +38,7 @@ def test_the_evidence_holds_on_the_reference_and_not_on_pytorch(known):
 )
 def test_an_entry_hides_no_other_fault_in_its_cases(cases, case_id, fact):
     (case,) = cases(case_id)
-    observation = PyTorch("cpu").observe(case.subject)
+    observation = PyTorch("torch", "cpu").observe(case.subject)
     assert assess(case, observation, TORCH, 1).result.verdict is Verdict.KNOWN
     observation.facts[fact] *= 1 + 1e-7
     observation.facts[fact] += 1e-7

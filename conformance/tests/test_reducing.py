@@ -38,7 +38,7 @@ def examiner(is_faulty):
     """PyTorch, but with doubled gradients in the programs for which `is_faulty` holds."""
 
     def observe(program):
-        observation = PyTorch("cpu").observe(program)
+        observation = PyTorch("torch", "cpu").observe(program)
         for fact in observation.facts:
             if fact.aspect is Aspect.GRADIENT and is_faulty(program):
                 observation.facts[fact] *= 2

@@ -17,7 +17,7 @@ BACKEND = Backend("torch", "2.13.0", "cpu", [])
 
 def run_script(case, expectation, mismatch):
     finding = wrong_fact(Verdict.FAIL, "OP-1", mismatch)
-    script = reproduction(case, finding, expectation, BACKEND, "torch", 1)
+    script = reproduction(case, finding, expectation, BACKEND, 1)
     exec(script, {"__name__": "__main__"})
 
 
@@ -47,7 +47,7 @@ def test_a_script_checks_its_fact(cases, glob):
     (case,) = cases(glob)
     expectation = Expectation(case.subject)
     # Where PyTorch refuses a program, it has no gradients that a script could check.
-    for fact in PyTorch("cpu").observe(case.subject).facts.keys() & expectation.facts:
+    for fact in PyTorch("torch", "cpu").observe(case.subject).facts.keys() & expectation.facts:
         right = expectation.facts[fact]
         mismatch = Mismatch(fact, right, right, allowance=1e-5)
         run_script(case, expectation, mismatch)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -32,11 +32,30 @@ class Verdict(str, Enum):
 
 
 @dataclass(frozen=True)
+class Abilities:
+    """What a backend declares. The rest is `unsupported`, or is not asked of it."""
+
+    dtypes: list[str]
+    # The highest order of the derivatives that are judged.
+    order: int
+    # Whether it runs the spec's examples.
+    rules: bool
+
+    def __str__(self) -> str:
+        parts = "rules, operators and programs" if self.rules else "operators and programs"
+        stand_in = "" if "float64" in self.dtypes else " (float64 cases run in float32)"
+        return f"{parts}; derivatives to order {self.order}; {', '.join(self.dtypes)}{stand_in}"
+
+
+@dataclass(frozen=True)
 class Backend:
     name: str
     version: str
     device: str
     imports: list[str]
+    abilities: Abilities | None = None
+    # The lines by which a reproduction sets the backend up.
+    preamble: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -72,6 +91,8 @@ class Failure:
     reproduction: str | None
     # The gradient by finite differences, where they confirm the expected one.
     finite_differences: str | None = None
+    # For a failure on a device or a transform: whether eager mode on the CPU fails too.
+    cpu_eager: str | None = None
 
 
 @dataclass(frozen=True)

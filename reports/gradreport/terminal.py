@@ -18,6 +18,8 @@ _LONGEST_LINE = 400
 def print_summary(results: Results, out: Path, console: Console, *, strict: bool) -> None:
     backend = results.backend
     console.print(plain(f"{backend.name} {backend.version} on {backend.device}", "bold"))
+    if backend.abilities:
+        console.print(plain(f"Declares: {backend.abilities}"), soft_wrap=True)
     console.print(_counts(results.cases))
     witnessed = Counter(case.finite_differences for case in results.cases)
     if shares := [f"{count} {outcome}" for outcome, count in witnessed.most_common() if outcome]:
@@ -73,6 +75,7 @@ def _describe(failure: Failure, out: Path) -> list[Text]:
             "expected": failure.expected,
             "actual": failure.actual,
             "numerical": failure.finite_differences,
+            "CPU eager": failure.cpu_eager,
         }
         lines += [plain(f"  {label:<9} {text}") for label, text in details.items() if text]
     if failure.reproduction:

@@ -8,15 +8,15 @@ from __future__ import annotations
 import importlib
 import os
 import pickle
-import pkgutil
 import signal
 import sys
 import warnings
+from dataclasses import replace
 
 from ..errors import UsageError
 from ..program import Program
 from ..spec import Example
-from . import REGISTRY, Adapter, LastWords
+from . import Adapter, LastWords, start_adapter
 
 
 def _start(backend: str, device: str, modules: list[str]) -> Adapter:
@@ -25,8 +25,7 @@ def _start(backend: str, device: str, modules: list[str]) -> Adapter:
             importlib.import_module(module)
         except Exception as error:
             raise UsageError(f"cannot import {module!r}: {type(error).__name__}: {error}") from None
-    adapter: Adapter = pkgutil.resolve_name(REGISTRY[backend].adapter)(device)
-    return adapter
+    return start_adapter(backend, device)
 
 
 def serve(backend: str, device: str, *modules: str) -> None:
@@ -45,7 +44,7 @@ def serve(backend: str, device: str, *modules: str) -> None:
     except UsageError as error:
         reply(error)
         return
-    reply(adapter.version)
+    reply(replace(adapter.backend, imports=list(modules)))
     warnings.simplefilter("ignore")
     while requests.peek(1):
         for subject in pickle.load(requests):
@@ -53,7 +52,7 @@ def serve(backend: str, device: str, *modules: str) -> None:
                 reply(subject.recorded())
                 continue
             outcome = adapter.observe(subject)
-            if getattr(outcome, "raised", None) and not adapter.is_usable():
+            if not adapter.is_usable():
                 reply(LastWords(outcome))
                 return
             reply(outcome)

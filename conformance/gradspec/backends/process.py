@@ -19,12 +19,13 @@ from ..errors import UsageError
 from ..observation import Crash
 from ..program import Program
 from ..spec import Example
-from . import LastWords, Outcome
+from . import LastWords, Outcome, probe
+from .transforms import COMPILE
 
 if TYPE_CHECKING:
     from ..checking.user_file import UserFile
 
-# Importing a framework and waking its device can take far longer than any case.
+# Importing a framework, waking its device and a compiler's first graph can outlast any case.
 _SECONDS_TO_START = 600
 _CLOSED = object()
 
@@ -79,17 +80,28 @@ class BackendProcess:
         """Raises `UsageError` if the backend cannot start."""
         self._arguments, self._timeout = [name, device, *imports], timeout
         self._child: _Child | None = None
-        self.backend = Backend(name, self._start(), device, list(imports))
+        self.backend = self._start()
 
-    def _start(self) -> str:
+    def _start(self) -> Backend:
         self._child = _Child(self._arguments)
-        greeting = self._child.receive(_SECONDS_TO_START)
-        if isinstance(greeting, str):
-            return greeting
-        self.stop()
+        try:
+            return self._greet(self._child)
+        except BaseException:
+            self.close()
+            raise
+
+    def _greet(self, child: _Child) -> Backend:
+        greeting = child.receive(_SECONDS_TO_START)
         if isinstance(greeting, Crash):
             raise UsageError(f"the backend cannot start: {greeting.reason}")
-        raise greeting
+        if not isinstance(greeting, Backend):
+            raise greeting
+        child.send([probe.DOUBLING])
+        is_compiler = greeting.name.startswith(COMPILE)
+        answer = child.receive(max(self._timeout, _SECONDS_TO_START if is_compiler else 30))
+        if complaint := probe.complaint(getattr(answer, "outcome", answer)):
+            raise UsageError(f"{greeting.name} on {greeting.device} {complaint}")
+        return greeting
 
     def observe(self, subjects: Sequence[Program | Example]) -> Generator[Outcome, None, None]:
         """One outcome for each subject. After a crash, the rest go to a new process."""
@@ -104,11 +116,11 @@ class BackendProcess:
                     outcome = self._child.receive(self._timeout)
                     del pending[0]
                     if isinstance(outcome, Crash | LastWords):
-                        self.stop()
+                        self.close()
                     yield outcome.outcome if isinstance(outcome, LastWords) else outcome
         finally:
             if pending:  # Abandoned: the answers still to come belong to no later batch.
-                self.stop()
+                self.close()
 
     def record(self, file: UserFile) -> Program:
         assert self._child
@@ -120,12 +132,12 @@ class BackendProcess:
             raise reply
         return reply
 
-    def observe_one(self, subject: Program) -> Outcome:
+    def observe_one(self, subject: Program | Example) -> Outcome:
         """Not while the outcomes of a batch are still coming."""
         (outcome,) = self.observe([subject])
         return outcome
 
-    def stop(self) -> None:
+    def close(self) -> None:
         if self._child:
             self._child.stop()
         self._child = None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import refgrad
+from gradreport.results import Abilities, Backend
 
 from .. import __version__
 from ..eager import Observer, Scope
 from ..examples import NO_SECOND_DEVICE, run_example
 from ..observation import Nature
-from ..program import Program
+from ..program import DTYPES, Program
 from ..spec import Example
 from . import Outcome
 
@@ -18,10 +19,9 @@ def _classify(error: BaseException) -> Nature:
 
 
 class Reference:
-    version = __version__
-
-    def __init__(self, device: str) -> None:
+    def __init__(self, name: str, device: str) -> None:
         self.device = device  # Any name will do: the reference's devices are labels.
+        self.backend = Backend(name, __version__, device, [], Abilities(list(DTYPES), 2, True))
 
     def observe(self, subject: Program | Example) -> Outcome:
         if isinstance(subject, Program):

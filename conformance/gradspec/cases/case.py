@@ -26,6 +26,8 @@ class Draft(NamedTuple):
     build: Callable[[], Example | Program | None]
     # It is selected only if all of these are.
     dtypes: frozenset[str] = frozenset()
+    # Whether the smoke size keeps it in any event.
+    is_landmark: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Batch:
     # No case in the batch uses an operator outside this set.
     ops: Callable[[], frozenset[str]]
     drafts: Callable[[], Iterable[Draft]]
-    # How many of its cases the smoke size keeps. `None` for all.
+    # How many of its cases the smoke size keeps beside the landmarks. `None` for all.
     smoke_cases: int | None = None
     # Whether its programs mix operators at random, so that a failure has to be traced to a step.
     is_drawn: bool = False

@@ -40,7 +40,7 @@ _WITH_VIEW = [
     ("sibling", "view"),
 ]
 _WITHOUT_VIEW = list(itertools.product(("base", "sibling"), repeat=2))
-_SMOKE_CASES = 8
+_SMOKE_CASES = 5
 _OPS = frozenset({"clone", "sin", "mul", "add", *(view.op for view in VIEWS.values())})
 
 
@@ -142,9 +142,21 @@ def _plans(write: str) -> Iterator[Plan]:
             yield Plan(write, **crossed, **settled)
 
 
+def _landmarks(write: str) -> Iterator[Plan]:
+    """A write to a view shows in its base, and the reverse: for every write and every view.
+
+    Each meets only the first of the other kind, and every other choice is the plainest.
+    """
+    views = [*VIEWS] if write == next(iter(WRITES)) else [*VIEWS][:1]
+    for view, roles in itertools.product(views, [("view", "base"), ("base", "view")]):
+        yield Plan(write, (view,), roles, "returned", "history", "square", "row")
+
+
 def _drafts(write: str) -> Iterator[Draft]:
-    for case_id, plan in {plan.id: plan for plan in _plans(write)}.items():
-        yield Draft(case_id, partial(build, case_id, plan.build_into), frozenset({"float64"}))
+    landmarks = {plan.id: plan for plan in _landmarks(write)}
+    for case_id, plan in (landmarks | {plan.id: plan for plan in _plans(write)}).items():
+        built = partial(build, case_id, plan.build_into)
+        yield Draft(case_id, built, frozenset({"float64"}), case_id in landmarks)
 
 
 def batches() -> Iterator[Batch]:

@@ -16,7 +16,7 @@ from refgrad.registry import OPERATORS
 
 from .. import spec
 from ..errors import UsageError, unknown
-from ..program import Program
+from ..program import DTYPES, Program
 from . import long_programs, operator_cases, program_cases, rule_cases
 from .case import Batch, Case, Draft
 from .rule_cases import operators_in
@@ -33,8 +33,7 @@ class Size(str, Enum):
     FULL = "full"
 
 
-_DEFAULT_DTYPES = ("float64", "float32", "int64", "bool")
-_OTHER_DTYPES = ("float16", "bfloat16")
+_DEFAULT_DTYPES = [name for name in DTYPES if "float16" not in name]
 
 _BATCHES: dict[Part, Callable[[], Iterable[Batch]]] = {
     Part.RULES: rule_cases.batches,
@@ -57,16 +56,15 @@ class Selection:
         for name in self.ops:
             if name not in OPERATORS:
                 raise unknown("operator", name, OPERATORS, "the spec's operator table lists them")
-        known = _DEFAULT_DTYPES + _OTHER_DTYPES
         for name in self.dtype:
-            if name not in known:
-                raise unknown("dtype", name, known, f"choose from {', '.join(known)}")
+            if name not in DTYPES:
+                raise unknown("dtype", name, DTYPES, f"choose from {', '.join(DTYPES)}")
 
     @property
     def dtypes(self) -> set[str]:
         """A glob that names a dtype asks for it, so that any id can be given as it is."""
         is_named = any("float16" in glob or "mixed-half" in glob for glob in self.case)
-        return set(self.dtype or _DEFAULT_DTYPES + _OTHER_DTYPES * is_named)
+        return set(self.dtype or (DTYPES if is_named else _DEFAULT_DTYPES))
 
     def require_floating(self) -> None:
         if not all("float" in each for each in self.dtypes):
@@ -101,10 +99,14 @@ class Selection:
 
 
 def _sample(drafts: list[Draft], count: int | None) -> list[Draft]:
-    """The first case, which is the plainest, and others by a hash of their ids."""
-    others = sorted(drafts[1:], key=lambda draft: hashlib.sha256(draft.id.encode()).digest())
-    existing = (draft for draft in drafts[:1] + others if draft.build() is not None)
-    return drafts if count is None else list(itertools.islice(existing, count))
+    """The landmarks, the first case, which is the plainest, and others by a hash of their ids."""
+    if count is None:
+        return drafts
+    landmarks = [draft for draft in drafts if draft.is_landmark]
+    rest = [draft for draft in drafts if not draft.is_landmark]
+    others = sorted(rest[1:], key=lambda draft: hashlib.sha256(draft.id.encode()).digest())
+    existing = (draft for draft in rest[:1] + others if draft.build() is not None)
+    return [*itertools.islice(existing, count), *landmarks]
 
 
 def digest() -> str:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import pkgutil
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-from gradreport.results import Backend, Verdict
+from gradreport.results import Verdict
 
-from ..backends import REGISTRY, Adapter, check_registered
+from ..backends import registration, start_adapter
 from ..backends.pytorch import import_torch
 from ..errors import ConformanceError, UsageError
+from ..judging.baseline import beside_cpu_eager, has_baseline
 from ..judging.examiner import Examiner
 from .parting import Inspection
 from .recording import UserCode, record
@@ -33,21 +33,23 @@ def check(
     Raises `ConformanceError` at the first step that is wrong, and `UsageError` if the code cannot
     be checked.
     """
-    check_registered(backend)
+    registered = registration(backend)
     torch = import_torch()
     device = str(device or next((each.device for each in inputs if torch.is_tensor(each)), "cpu"))
-    registration = REGISTRY[backend]
-    adapter: Adapter = pkgutil.resolve_name(registration.adapter)(device)
-    program = record(UserCode(fn, inputs, order), torch, registration.torch_device(device))
-    described = Backend(backend, adapter.version, device, [])
-    examiner = Examiner(described, adapter.observe, excuses_known=False)
+    adapter = start_adapter(backend, device)
+    program = record(UserCode(fn, inputs, order), torch, registered.torch_device(device))
+    examiner = Examiner(adapter.backend, adapter.observe, excuses_known=False)
     name = getattr(fn, "__name__", type(fn).__name__)
     with warnings.catch_warnings(), torch.inference_mode(False), torch.enable_grad():
         warnings.simplefilter("ignore")
         assessment = Inspection(program, name, examiner, timeout=0).assessment()
+        if has_baseline(adapter.backend):
+            eager = start_adapter("torch", "cpu")
+            assessment = beside_cpu_eager(assessment, eager.backend, eager.observe)
     result, evidence = assessment.result, assessment.evidence
     if result.verdict.breaks_conformance(strict=strict):
         assert evidence
-        raise ConformanceError(f"{evidence.cause} {result.message}\n\n{evidence.script}")
+        baseline = f" (CPU eager {evidence.cpu_eager})" if evidence.cpu_eager else ""
+        raise ConformanceError(f"{evidence.cause} {result.message}{baseline}\n\n{evidence.script}")
     if result.verdict in (Verdict.ERROR, Verdict.UNSUPPORTED):
         raise UsageError(f"{result.verdict.value} {result.message}")

@@ -8,16 +8,16 @@ from functools import partial
 
 from gradreport.results import Backend, CaseResult, Verdict
 
-from ..backends import REGISTRY, Outcome
+from ..backends import Outcome
 from ..cases.case import Case
-from ..observation import Crash, ExampleOutcome
+from ..observation import Crash, ExampleOutcome, Lacking
 from ..program import Program
 from ..spec import Example
 from .examiner import examine
 from .expectation import Expectation
 from .finding import Finding
 from .finite_differences import second_opinion
-from .judge import judge_crash, judge_example
+from .judge import judge_absence, judge_example
 from .known import KnownFailure, known_failure
 from .reproduction import reproduction
 
@@ -36,8 +36,15 @@ class Evidence:
     size: tuple[int, int]
     finding: Finding | None = None
     script: str | None = None
-    # Set where shrinking may give better evidence.
-    program: Program | None = None
+    # What failed, unless the failure is known.
+    subject: Program | Example | None = None
+    # On a device or a transform: what eager mode does with the subject on the CPU.
+    cpu_eager: str | None = None
+
+    @property
+    def program(self) -> Program | None:
+        """Set where shrinking may give better evidence."""
+        return self.subject if isinstance(self.subject, Program) else None
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,8 @@ def assess(
     excuse = excuse or partial(known_failure, backend, case.subject)
     rule = case.subject.rule if isinstance(case.subject, Example) else None
     result = CaseResult(case.id, Verdict.PASS, case.ops, rule, case.chapter)
+    if isinstance(outcome, Lacking):
+        return Assessment(replace(result, verdict=Verdict.UNSUPPORTED, message=outcome.reason))
     try:
         evidence = _settle(result, case, outcome, backend, timeout, excuse, witnessed)
         return Assessment(result, evidence)
@@ -66,6 +75,12 @@ def assess(
         result.verdict = Verdict.ERROR
         result.message = f"gradspec failed on this case: {type(error).__name__}: {error}"
         return Assessment(result, Evidence(type(error).__name__, "gradspec", _size(case)))
+
+
+def given_up(case: Case, op: str) -> Assessment:
+    message = f"gave up on {op}, which kept crashing"
+    result = CaseResult(case.id, Verdict.NOT_RUN, case.ops, None, case.chapter, message)
+    return Assessment(result, Evidence("", op, _size(case)))
 
 
 def _settle(
@@ -96,19 +111,18 @@ def _settle(
         return None
     if witnessed and expectation and finding.mismatch:
         finding = replace(finding, second_opinion=second_opinion(expectation, finding.mismatch))
-    module = REGISTRY[backend.name].module
-    script = reproduction(case, finding, expectation, backend, module, timeout)
+    script = reproduction(case, finding, expectation, backend, timeout)
     if known:
         return Evidence("", known.name, _size(case), finding, script)
     if isinstance(case.subject, Example):
-        return Evidence(case.subject.rule, "example", _size(case), finding, script)
+        return Evidence(case.subject.rule, "example", _size(case), finding, script, case.subject)
     kind = finding.mismatch.fact.aspect.name if finding.mismatch else finding.symptom.name
     return Evidence(kind, None, _size(case), finding, script, case.subject)
 
 
 def _of_example(example: Example, outcome: Outcome) -> list[Finding]:
     if isinstance(outcome, Crash):
-        return [judge_crash(outcome)]
+        return [judge_absence(outcome)]
     assert isinstance(outcome, ExampleOutcome)
     finding = judge_example(example, outcome)
     return [finding] if finding else []

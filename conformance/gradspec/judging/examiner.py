@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from gradreport.results import Backend
 
-from ..backends import REGISTRY, Outcome
-from ..observation import Crash, Observation
+from ..backends import Outcome, registration
+from ..observation import Crash, Lacking, Observation
 from ..program import Program
 from .expectation import Expectation, ReferenceFailed
 from .finding import Finding
 from .finite_differences import Witness, witness
-from .judge import judge_crash, judge_program
+from .judge import judge_absence, judge_program
 from .known import KnownFailure, known_failure
 
 
@@ -21,12 +21,12 @@ def examine(
     expectation: Expectation, outcome: Outcome, backend: Backend
 ) -> tuple[list[Finding], Witness | None]:
     """All that is wrong. For the reference, also what finite differences say."""
-    if isinstance(outcome, Crash):
-        findings = [judge_crash(outcome)]
+    if isinstance(outcome, Crash | Lacking):
+        findings = [judge_absence(outcome)]
     else:
         assert isinstance(outcome, Observation)
         findings = judge_program(expectation, outcome)
-    if not REGISTRY[backend.name].is_reference:
+    if not registration(backend.name).is_reference:
         return findings, None
     witnessed, contradiction = witness(expectation)
     return [contradiction, *findings] if contradiction else findings, witnessed

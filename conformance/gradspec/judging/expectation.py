@@ -16,7 +16,7 @@ from refgrad.dtypes import Array, is_floating
 
 from ..cases.values import uneven
 from ..eager import Observer, Scope
-from ..observation import FIRST_ORDER, SECOND_ORDER, Aspect, Fact, Observation
+from ..observation import DERIVATIVES, Aspect, Fact, Observation
 from ..program import Program
 from .finding import Mismatch, gaps
 
@@ -64,7 +64,7 @@ class Expectation:
         self.precision = Precision.coarsest(floats or {np.dtype(float)})
 
     def mismatch(self, fact: Fact, actual: Array | bool) -> Mismatch | None:
-        expected = self.facts[fact]
+        expected = self.facts[fact.counterpart]
         if isinstance(expected, bool) or isinstance(actual, bool):
             return None if expected is actual else Mismatch(fact, expected, actual)
         if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
@@ -80,13 +80,13 @@ class Expectation:
 
     def unjudged(self, fact: Fact) -> Array:
         """The elements of a gradient that are NaN (UNDEF-5), or infinite by overflow."""
-        expected = np.asarray(self.facts[fact], float)
-        if fact.aspect not in FIRST_ORDER + SECOND_ORDER:
+        expected = np.asarray(self.facts[fact.counterpart], float)
+        if fact.aspect not in DERIVATIVES:
             return np.zeros(expected.shape, bool)
         return np.asarray(np.isnan(expected) if self.kinked else ~np.isfinite(expected))
 
     def _scale(self, fact: Fact) -> float:
-        sizes = np.abs(np.asarray(self.facts[fact], float))
+        sizes = np.abs(np.asarray(self.facts[fact.counterpart], float))
         largest = float(sizes[np.isfinite(sizes)].max(initial=0))
         if largest or fact.aspect is not Aspect.SECOND_GRADIENT:
             return largest
@@ -94,12 +94,13 @@ class Expectation:
         return self._scale(Fact(Aspect.GRADIENT, fact.subject))
 
     def largest_gap(self, fact: Fact, other: Array) -> float:
-        return float(np.where(self.unjudged(fact), 0, gaps(self.facts[fact], other)).max(initial=0))
+        apart = gaps(self.facts[fact.counterpart], other)
+        return float(np.where(self.unjudged(fact), 0, apart).max(initial=0))
 
     def spread(self, fact: Fact) -> float:
         """Infinite if noise can even change the tensor's shape, or make the program raise."""
-        reruns = [run.facts.get(fact) for run in self._noisy_runs]
-        shape = np.shape(self.facts[fact])
+        reruns = [run.facts.get(fact.counterpart) for run in self._noisy_runs]
+        shape = np.shape(self.facts[fact.counterpart])
         return max(
             self.largest_gap(fact, each)
             if isinstance(each, np.ndarray) and each.shape == shape

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from enum import Enum
 
@@ -44,8 +45,16 @@ class Finding:
     mismatch: Mismatch | None = None
     # Where the backend raised, for an unexpected error.
     stage: int | None = None
+    # False if any step of the body may be the one that raised.
+    is_located: bool = True
     # What finite differences give for a wrong gradient.
     second_opinion: str | None = None
+
+    @property
+    def error_words(self) -> tuple[str, ...]:
+        """How an unexpected error begins, without the sizes that vary from case to case."""
+        is_error = self.symptom is Symptom.UNEXPECTED_ERROR
+        return tuple(re.findall("[A-Za-z]+", str(self.actual))[:6]) if is_error else ()
 
 
 def gaps(expected: Array | bool, actual: Array | bool) -> Array:

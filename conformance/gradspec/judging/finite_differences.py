@@ -59,7 +59,7 @@ def witness(expectation: Expectation) -> tuple[Witness, Finding | None]:
 
 def second_opinion(expectation: Expectation, mismatch: Mismatch) -> str | None:
     """For a report: the gradient by finite differences, if they confirm the expected one."""
-    fact, expected = mismatch.fact, np.asarray(mismatch.expected)
+    fact, expected = mismatch.fact.counterpart, np.asarray(mismatch.expected)
     is_gradient = fact.aspect in FIRST_ORDER + SECOND_ORDER
     if not is_gradient or witness(expectation)[0] is not Witness.CONFIRMED:
         return None

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from gradreport.results import CaseResult, Verdict
 
 from .assess import Assessment, Evidence
 
-_WORST_FIRST = [Verdict.FAIL, Verdict.CRASH, Verdict.ERROR, Verdict.DIFFERS, Verdict.KNOWN]
+_WORST_FIRST = [
+    Verdict.FAIL,
+    Verdict.CRASH,
+    Verdict.ERROR,
+    Verdict.DIFFERS,
+    Verdict.KNOWN,
+    Verdict.NOT_RUN,
+]
 
 Member = tuple[CaseResult, Evidence]
 
@@ -19,26 +26,73 @@ Member = tuple[CaseResult, Evidence]
 @dataclass(frozen=True)
 class Group:
     cause: str
-    # The simplest first.
     members: list[Member]
-    # What shrinking has made of the simplest.
-    shown: Member | None = None
+    # The simplest member, or what shrinking has made of it.
+    shown: Member
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.shown[1]
+
+    def showing(self, better: Assessment) -> Group:
+        assert better.evidence
+        cause, program = self.cause, better.evidence.program
+        if program and program.body and cause not in program.ops:
+            cause = program.body[-1].op  # Shrinking has cleared the operator that was blamed.
+        return Group(cause, self.members, (better.result, better.evidence))
 
 
 def group_failures(assessments: Sequence[Assessment]) -> list[Group]:
     members = [(each.result, each.evidence) for each in assessments if each.evidence]
     members.sort(key=lambda member: (member[1].size, len(member[0].id), member[0].id))
-    uses = Counter(op for each in assessments for op in each.result.ops)
-    used = {result.id: evidence.program.ops for result, evidence in members if evidence.program}
-    culprits = _culprits(used, uses)
-    alike: dict[tuple[Verdict, str, str], list[Member]] = defaultdict(list)
+    judged = [each.result for each in assessments if each.result.verdict.is_judged]
+    uses = Counter(op for result in judged for op in result.ops)
+    broken = _under_broken_operators(members, uses)
+    culprits = _culprits({r.id: e.program.ops for r, e in members if e.program}, uses)
+    alike: dict[Hashable, list[Member]] = defaultdict(list)
     for result, evidence in members:
-        cause = evidence.cause or culprits.get(result.id, "program")
-        alike[result.verdict, evidence.kind, cause].append((result, evidence))
+        words = evidence.finding.error_words if evidence.program and evidence.finding else ()
+        by_symptom = words or (evidence.kind, evidence.cause or culprits.get(result.id))
+        alike[result.verdict, broken.get(result.id) or by_symptom].append((result, evidence))
+    groups = []
+    for each in alike.values():
+        result, evidence = shown = next((member for member in each if member[1].program), each[0])
+        cause = broken.get(result.id) or evidence.cause or culprits.get(result.id, "program")
+        groups.append(Group(cause, each, shown))
+    return _worst_first(groups)
+
+
+def merged(groups: Iterable[Group]) -> list[Group]:
+    """Makes one of the groups that have shrunk to the same operators and the same symptom."""
+    alike: dict[Hashable, Group] = {}
+    for position, group in enumerate(groups):
+        result, evidence = group.shown
+        program, finding = evidence.program, evidence.finding
+        key: Hashable = position
+        if program and finding:
+            key = result.verdict, evidence.kind, finding.error_words, tuple(program.ops)
+        first = alike.get(key)
+        alike[key] = replace(first, members=first.members + group.members) if first else group
+    return _worst_first(alike.values())
+
+
+def _worst_first(groups: Iterable[Group]) -> list[Group]:
     return sorted(
-        (Group(cause, members) for (_, _, cause), members in alike.items()),
-        key=lambda group: (_WORST_FIRST.index(group.members[0][0].verdict), -len(group.members)),
+        groups, key=lambda group: (_WORST_FIRST.index(group.shown[0].verdict), -len(group.members))
     )
+
+
+def _under_broken_operators(members: Sequence[Member], uses: Counter[str]) -> dict[str, str]:
+    """Blames a broken operator for every failure that uses it, whatever the symptom or the rule.
+
+    It is broken if most cases that use it fail, and so does a program that has no other.
+    """
+    failed = [(r, e) for r, e in members if r.verdict in (Verdict.FAIL, Verdict.CRASH)]
+    used = {r.id: e.program.ops if e.program else r.ops for r, e in failed}
+    failures = Counter(op for ops in used.values() for op in ops)
+    alone = {e.program.ops[0] for _, e in failed if e.program and len(e.program.ops) == 1}
+    broken = {op for op in alone if 2 * failures[op] > uses[op]}
+    return _culprits({case: sorted(broken.intersection(ops)) for case, ops in used.items()}, uses)
 
 
 def _culprits(failed: dict[str, list[str]], uses: Counter[str]) -> dict[str, str]:

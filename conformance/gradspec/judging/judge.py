@@ -9,11 +9,12 @@ import numpy as np
 from gradreport.results import Verdict
 
 from ..observation import (
-    FIRST_ORDER,
+    DERIVATIVES,
     SECOND_ORDER,
     Aspect,
     Crash,
     ExampleOutcome,
+    Lacking,
     Nature,
     Observation,
     Raised,
@@ -30,11 +31,17 @@ _MOST_SPECIFIC_FIRST = (
 )  # fmt: skip
 # As a multiple of the tolerance. The spec states it, under OP-1.
 _LAST_DIGITS = 64
+# The rules that refuse a call because it has no result.
+_INVALID = ("OP-6", "INPL-11")
 _PASSES = ("backward", "backward with create_graph", "the second backward")
 
 
-def judge_crash(crash: Crash) -> Finding:
-    return Finding(Verdict.CRASH, None, Symptom.HANG if crash.hung else Symptom.CRASH, crash.reason)
+def judge_absence(outcome: Crash | Lacking) -> Finding:
+    """For a case of which nothing was observed."""
+    if isinstance(outcome, Lacking):
+        return _unsupported(outcome.reason)
+    symptom = Symptom.HANG if outcome.hung else Symptom.CRASH
+    return Finding(Verdict.CRASH, None, symptom, outcome.reason)
 
 
 def judge_example(example: Example, outcome: ExampleOutcome) -> Finding | None:
@@ -57,7 +64,7 @@ def judge_example(example: Example, outcome: ExampleOutcome) -> Finding | None:
 def judge_program(expectation: Expectation, actual: Observation) -> list[Finding]:
     """Everything that is wrong, the most telling first. Empty for a pass."""
     findings = list(_wrong_facts(expectation, actual))
-    if about_errors := _judge_errors(expectation, actual.raised):
+    if about_errors := _judge_errors(expectation, actual.raised, actual.is_stepwise):
         findings.append(about_errors)
     return sorted(findings, key=lambda finding: finding.verdict is not Verdict.FAIL)
 
@@ -67,15 +74,17 @@ def _wrong_facts(expectation: Expectation, actual: Observation) -> Iterator[Find
         expectation.raised and actual.raised and expectation.raised.stage == actual.raised.stage
     )
     for aspect in Aspect:
-        if aspect is Aspect.UNTOUCHED and not refused_alike:
+        if aspect is Aspect.UNTOUCHED and not (refused_alike and actual.is_stepwise):
             continue
         if aspect in SECOND_ORDER and expectation.kinked:
             continue  # A first gradient that is a convention has no derivative.
-        for fact in expectation.facts:
-            if fact.aspect is not aspect or fact not in actual.facts:
+        for fact in actual.facts:
+            if fact.aspect is not aspect or fact.counterpart not in expectation.facts:
                 continue
             if mismatch := expectation.mismatch(fact, actual.facts[fact]):
                 verdict, rule = _blame(expectation, mismatch)
+                if aspect is Aspect.REQUIRES_GRAD and not actual.is_stepwise:
+                    verdict = Verdict.DIFFERS  # The gradients show whether anything is lost.
                 if _loses_digits(expectation, mismatch):
                     yield wrong_fact(Verdict.DIFFERS, rule, mismatch, " in its last digits")
                 else:
@@ -84,7 +93,7 @@ def _wrong_facts(expectation: Expectation, actual: Observation) -> Iterator[Find
 
 def _loses_digits(expectation: Expectation, mismatch: Mismatch) -> bool:
     """The tolerance follows the reference's formulas. At some values, other sound ones do worse."""
-    is_gradient = mismatch.fact.aspect in FIRST_ORDER + SECOND_ORDER
+    is_gradient = mismatch.fact.aspect in DERIVATIVES
     if not (expectation.program.has_arbitrary_values and is_gradient and mismatch.allowance):
         return False
     gap = expectation.largest_gap(mismatch.fact, np.asarray(mismatch.actual))
@@ -94,7 +103,7 @@ def _loses_digits(expectation: Expectation, mismatch: Mismatch) -> bool:
 
 def _blame(expectation: Expectation, mismatch: Mismatch) -> tuple[Verdict, str]:
     program, fact, audit = expectation.program, mismatch.fact, expectation.audit
-    if fact.aspect in FIRST_ORDER + SECOND_ORDER:
+    if fact.aspect in DERIVATIVES:
         if expectation.kinked:
             return Verdict.DIFFERS, "OP-5"
         return Verdict.FAIL, gradient_rule(expectation, fact.aspect)
@@ -123,20 +132,27 @@ def gradient_rule(expectation: Expectation, aspect: Aspect) -> str:
     return next((rule for rule in _MOST_SPECIFIC_FIRST if rule in in_play), "OP-3")
 
 
-def _judge_errors(expectation: Expectation, actual: Raised | None) -> Finding | None:
+def _judge_errors(
+    expectation: Expectation, actual: Raised | None, is_stepwise: bool
+) -> Finding | None:
     program, expected = expectation.program, expectation.raised
     if actual is None:
         if expected is None:
             return None
         message = f"{_stage(program, expected.stage)} must raise"
+        # The other refusals guard eager mode's machinery, which a transform may do without.
+        verdict = Verdict.FAIL if is_stepwise or expected.rule in _INVALID else Verdict.DIFFERS
         symptom = Symptom.MISSING_ERROR
-        return Finding(Verdict.FAIL, expected.rule, symptom, message, str(expected), "no error")
+        return Finding(verdict, expected.rule, symptom, message, str(expected), "no error")
     is_invalid = expected and expected.rule == "OP-6" and expected.stage == actual.stage
     if is_invalid and "AttributeError" not in actual.types:
         return None  # PyTorch itself refuses alike calls with different types on each device.
     if actual.nature is Nature.UNSUPPORTED:
         return _unsupported(actual)
-    where = _stage(program, actual.stage)
+    if not is_stepwise and (expected or expectation.audit.waived):
+        return None  # A compiler refuses at a time of its own, and with a type of its own.
+    is_located = is_stepwise or actual.stage != len(program.setup + program.body) - 1
+    where = _stage(program, actual.stage) if is_located else "the transformed program"
     if expected and expected.stage == actual.stage:
         if expected.types[0] in actual.types:
             return None
@@ -159,7 +175,9 @@ def _judge_errors(expectation: Expectation, actual: Raised | None) -> Finding | 
     else:
         verdict, rule = Verdict.FAIL, _rule_of_stage(expectation, actual.stage)
     symptom, message = Symptom.UNEXPECTED_ERROR, f"{where} raises"
-    return Finding(verdict, rule, symptom, message, "no error", str(actual), stage=actual.stage)
+    return Finding(
+        verdict, rule, symptom, message, "no error", str(actual), None, actual.stage, is_located
+    )
 
 
 def _rule_of_stage(expectation: Expectation, stage: int) -> str:
@@ -174,5 +192,5 @@ def _stage(program: Program, stage: int) -> str:
     return f"`{steps[stage].code}`" if stage < len(steps) else _PASSES[stage - len(steps)]
 
 
-def _unsupported(raised: Raised) -> Finding:
-    return Finding(Verdict.UNSUPPORTED, None, Symptom.UNEXPECTED_ERROR, str(raised))
+def _unsupported(reason: Raised | str) -> Finding:
+    return Finding(Verdict.UNSUPPORTED, None, Symptom.UNEXPECTED_ERROR, str(reason))

@@ -11,6 +11,8 @@ from gradreport.results import Backend
 from refgrad.dtypes import is_floating
 
 from .. import __version__, spec
+from ..backends import registration
+from ..backends.transforms import source_of
 from ..cases.case import Case
 from ..observation import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
 from ..program import Program, Step, literal, tuple_of
@@ -28,14 +30,13 @@ def reproduction(
     finding: Finding,
     expectation: Expectation | None,
     backend: Backend,
-    module: str,
     timeout: float,
 ) -> str:
     if isinstance(case.subject, spec.Example):
         body = _example(case.subject, backend.device)
     else:
         assert expectation is not None
-        body = _Script(expectation, finding, backend.device).lines()
+        body = _Script(expectation, finding, backend).lines()
     if finding.symptom is Symptom.HANG:
         body = [f"faulthandler.dump_traceback_later({timeout}, exit=True)", "", *body]
     source = "\n".join(body)
@@ -52,13 +53,16 @@ def reproduction(
     ]
     standard = {
         "import faulthandler": r"faulthandler\.",
+        "import pkgutil": r"pkgutil\.",
         "from contextlib import contextmanager": "@contextmanager",
         "from contextlib import suppress": r"with suppress\(",
         "from math import inf, nan": r"\b(inf|nan)\b",
     }
     imports = [line for line, use in standard.items() if re.search(use, source)]
     imports += [f"import {name}" for name in backend.imports]
+    module = registration(backend.name).module
     imports.append("import torch" if module == "torch" else f"import {module} as torch")
+    imports += backend.preamble
     # `ascii` keeps a backend's words on their comment line.
     comments = [f"# {ascii(fact)[1:-1]}" for fact in facts]
     return "\n".join([MARK, *comments, *imports, "", source]).rstrip() + "\n"
@@ -86,12 +90,16 @@ def _listed(names: Sequence[str]) -> str:
 class _Script:
     """A program as `inputs`, `program`, `after`, `cotangents` and `order`, then the one check."""
 
-    def __init__(self, expectation: Expectation, finding: Finding, device: str) -> None:
-        self.expectation, self.finding, self.device = expectation, finding, device
+    def __init__(self, expectation: Expectation, finding: Finding, backend: Backend) -> None:
+        self.expectation, self.finding, self.device = expectation, finding, backend.device
+        self.transform, self.order = source_of(backend.name), registration(backend.name).order
+        self.is_forward_mode = backend.name == "forward"
         self.program: Program = expectation.program
         self.fact = finding.mismatch.fact if finding.mismatch else None
-        self.passes = self._passes_needed()
-        self.outputs = ", ".join(self.program.outputs) or "()"
+        self.passes = 0 if self.is_forward_mode else self._passes_needed()
+        # A transform is given what it was given in the run: a function that returns a tuple.
+        returned = self.program.returned
+        self.outputs = tuple_of(returned) if self.transform else ", ".join(returned) or "()"
 
     def _passes_needed(self) -> int:
         """How many of the three backward passes run before the fault shows."""
@@ -100,7 +108,8 @@ class _Script:
             return 3 if self.fact.aspect in SECOND_ORDER else passes.get(self.fact.aspect, 0)
         if self.finding.stage is not None:
             return max(self.finding.stage - len(self.program.steps) + 1, 0)
-        return (3 if self.program.directions else 2) if self.program.cotangents else 0
+        most = 1 if self.order == 1 else 3 if self.program.directions else 2
+        return most if self.program.cotangents else 0
 
     def lines(self) -> list[str]:
         program = self.program
@@ -111,7 +120,7 @@ class _Script:
         if self._runs_after():
             unpack = [
                 f"{_listed(program.inputs)} = inputs",
-                f"{_listed(program.outputs)} = outputs",
+                f"{_listed(program.returned)} = outputs",
             ]
             after = self._steps(program.after, start + len(program.body))
             lines += _function("after(inputs, outputs)", [*unpack, *after])
@@ -166,11 +175,23 @@ class _Script:
 
     def _main(self) -> list[str]:
         program, mismatch = self.program, self.finding.mismatch
-        call = f"program({', '.join(program.inputs)})"
+        call = f"{'transformed' if self.transform else 'program'}({', '.join(program.inputs)})"
         lines = [f"{_listed(program.inputs)} = inputs({self.device!r})"]
-        run = [f"{self.outputs} = {call}" if program.outputs else call]
+        results = self.outputs
+        if self.transform:
+            results = tuple_of(
+                ["_" if each in program.inputs else each for each in program.returned]
+            )
+        run = [f"{results} = {call}" if program.returned else call]
+        if self.transform:
+            lines += [f"device = {self.device!r}"] * ("device" in self.transform)
+            run[:0] = self.transform.splitlines()
+        if self.is_forward_mode:
+            lines += self._duals()
+        if self.device != "cpu" and not mismatch:
+            run.append(f"str({tuple_of(program.returned + program.inputs)})  # Waits for them.")
         if self._runs_after():
-            run.append(f"after({tuple_of(program.inputs)}, {tuple_of(program.outputs)})")
+            run.append(f"after({tuple_of(program.inputs)}, {tuple_of(program.returned)})")
         run += self._backward()
         refusal = self.expectation.raised
         if refusal and self.finding.symptom is Symptom.MISSING_ERROR:
@@ -193,6 +214,13 @@ class _Script:
             )
             return [*lines, allowed, *_indented(run + check)]
         return lines + run + check
+
+    def _duals(self) -> list[str]:
+        duals = [
+            f"{name} = forward_ad.make_dual({name}, {literal(each, *self._on_device())})"
+            for name, each in self.program.directions.items()
+        ]
+        return ["from torch.autograd import forward_ad", "forward_ad.enter_dual_level()", *duals]
 
     def _backward(self) -> list[str]:
         program = self.program
@@ -232,6 +260,9 @@ class _Script:
                 position = program.tracked.index(fact.subject)
             grad = f"grads[{position}]"
             actual = f"(torch.zeros_like(expected) if {grad} is None else {grad})"
+        if fact.aspect is Aspect.TANGENT:
+            lines.append(f"tangent = forward_ad.unpack_dual({fact.subject}).tangent")
+            actual = "(torch.zeros_like(expected) if tangent is None else tangent)"
         lines += [
             f"actual = {actual}.detach().cpu()",
             "assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), actual",

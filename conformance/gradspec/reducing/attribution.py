@@ -19,6 +19,7 @@ from ..judging.assess import Assessment, assess
 from ..judging.examiner import Examiner
 from ..judging.finding import Finding
 from ..judging.known import KnownFailure, known_failure, suspects
+from ..observation import Crash
 from ..program import Program
 from .editing import with_input
 from .revision import revised
@@ -47,6 +48,8 @@ def assess_drawn(
 
     assert isinstance(case.subject, Program)
     current = assessed(case.subject, outcome, None)
+    if isinstance(outcome, Crash) and outcome.hung:  # Each trial could take as long again.
+        return current
     for explain in (_known_alone, _known_once_shrunk)[: 1 + may_shrink]:
         evidence = current.evidence
         if not (evidence and evidence.program and evidence.finding):
@@ -62,7 +65,7 @@ def assess_drawn(
     if not (may_shrink and evidence and evidence.program and evidence.finding):
         return current
     small = Shrinker(evidence.program, evidence.finding, examiner, _SECONDS_TO_DROP_STEPS).steps()
-    return replace(current, evidence=replace(evidence, program=small, size=small.size))
+    return replace(current, evidence=replace(evidence, subject=small, size=small.size))
 
 
 def _units_with(tape: Tape, ops: Collection[str]) -> list[range]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import pickle
-import re
 import string
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -76,9 +75,7 @@ def manner(finding: Finding) -> Hashable:
     if finding.mismatch:
         aspect = finding.mismatch.fact.aspect
         detail = next((each for each in (FIRST_ORDER, SECOND_ORDER) if aspect in each), aspect)
-    elif finding.symptom is Symptom.UNEXPECTED_ERROR:  # Sizes in a message shrink with the program.
-        detail = tuple(re.findall("[A-Za-z]+", str(finding.actual))[:6])
-    return finding.verdict, finding.symptom, detail
+    return finding.verdict, finding.symptom, finding.error_words or detail
 
 
 def _cost(program: Program) -> tuple[int, ...]:

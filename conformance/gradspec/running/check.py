@@ -9,13 +9,14 @@ from rich.console import Console
 from gradreport.results import Verdict
 from gradreport.terminal import plain, print_summary
 
-from ..backends import REGISTRY
+from ..backends import registration
 from ..checking.parting import Inspection
 from ..checking.user_file import UserFile
 from ..errors import UsageError
 from ..judging.examiner import Examiner
 from ..judging.grouping import group_failures
 from . import output
+from .follow_up import followed_up
 from .settings import Settings
 
 
@@ -25,15 +26,16 @@ def check(path: Path, settings: Settings, out: Path) -> int:
     output.prepare(out)
     process = settings.start_backend()
     try:
-        device = REGISTRY[settings.backend].torch_device(settings.device)
+        device = registration(settings.backend).torch_device(settings.device)
         program = process.record(UserFile(path, device))
         examiner = Examiner(process.backend, process.observe_one, excuses_known=False)
         assessment = Inspection(program, path.stem, examiner, settings.timeout).assessment()
     except KeyboardInterrupt:
         raise UsageError("the check was cut short") from None
     finally:
-        process.stop()
-    groups, selection = group_failures([assessment]), {"file": path.name}
+        process.close()
+    groups = followed_up(group_failures([assessment]), settings, process.backend, shrinks=False)
+    selection = {"file": path.name}
     results = output.write(
         out, process.backend, selection, [assessment], groups, complete=True, keep=path
     )

@@ -3,25 +3,35 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Callable, Generator
 from contextlib import closing
+from functools import partial
 
 import pytest
 
+from gradreport.results import Verdict
+
 from ..backends.process import BackendProcess
 from ..cases.case import Batch, Case
+from ..cases.narrowing import narrowed
 from ..errors import UsageError
-from ..judging.assess import Assessment, assess
+from ..judging.assess import Assessment, assess, given_up
 from ..judging.examiner import Examiner
 from ..program import Program
 from ..reducing.attribution import assess_drawn
+from . import journal
+from .crashes import CrashLedger
 from .settings import REPORT_PROPERTY, BatchReport, Settings, pack
+
+Assessments = Generator[Assessment, None, None]
 
 
 def test_batch(
     batch: Batch,
     process: BackendProcess | UsageError,
     settings: Settings,
+    ledger: CrashLedger,
     request: pytest.FixtureRequest,
 ) -> None:
     search = settings.search
@@ -31,7 +41,7 @@ def test_batch(
     try:
         if isinstance(process, UsageError):
             raise process
-        broken = _run(batch, process, settings, report)
+        broken = _run(batch, process, settings, ledger, report)
     except UsageError as error:
         report.cannot_start = str(error)
         pytest.fail(report.cannot_start, pytrace=False)
@@ -42,15 +52,24 @@ def test_batch(
 
 
 def _run(
-    batch: Batch, process: BackendProcess, settings: Settings, report: BatchReport
+    batch: Batch,
+    process: BackendProcess,
+    settings: Settings,
+    ledger: CrashLedger,
+    report: BatchReport,
 ) -> list[str]:
     """Fills in the report, and returns the ids of the cases that break conformance."""
-    report.backend = process.backend
+    report.backend, abilities = process.backend, process.backend.abilities
     cases, broken = list(settings.selection.cases(batch)), []
-    assessing = _drawn if batch.is_drawn else _streamed
-    with closing(assessing(cases, process, settings)) as assessments:
+    if abilities and "float64" not in abilities.dtypes:
+        cases = [narrowed(case) for case in cases]
+    assessing = partial(_drawn if batch.is_drawn else _streamed, process, settings)
+    with (
+        journal.keeping(settings.journals, report) as add,
+        closing(_unless_given_up(cases, ledger, assessing)) as assessments,
+    ):
         for assessment in assessments:
-            report.assessments.append(assessment)
+            add(assessment)
             if assessment.result.verdict.breaks_conformance(strict=settings.strict):
                 broken.append(assessment.result.id)
                 if settings.exit_first:
@@ -59,17 +78,34 @@ def _run(
     return broken
 
 
-def _streamed(
-    cases: list[Case], process: BackendProcess, settings: Settings
-) -> Generator[Assessment, None, None]:
+def _unless_given_up(
+    cases: list[Case], ledger: CrashLedger, assessing: Callable[[list[Case]], Assessments]
+) -> Assessments:
+    ledger.start_batch()
+    pending = deque(cases)
+    while pending:
+        with closing(
+            assessing([each for each in pending if not ledger.culprit_in(each)])
+        ) as stream:
+            while pending:
+                case = pending.popleft()
+                if culprit := ledger.culprit_in(case):
+                    yield given_up(case, culprit)
+                    continue
+                assessment = next(stream)
+                ledger.note(assessment.result)
+                yield assessment
+                if assessment.result.verdict is Verdict.CRASH:
+                    break  # The ledger may now rule out cases that this stream would run.
+
+
+def _streamed(process: BackendProcess, settings: Settings, cases: list[Case]) -> Assessments:
     with closing(process.observe([case.subject for case in cases])) as outcomes:
         for case, outcome in zip(cases, outcomes, strict=True):
             yield assess(case, outcome, process.backend, settings.timeout)
 
 
-def _drawn(
-    cases: list[Case], process: BackendProcess, settings: Settings
-) -> Generator[Assessment, None, None]:
+def _drawn(process: BackendProcess, settings: Settings, cases: list[Case]) -> Assessments:
     examiner = Examiner(process.backend, process.observe_one)
     for case in cases:
         assert isinstance(case.subject, Program)

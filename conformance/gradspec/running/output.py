@@ -56,10 +56,8 @@ def write(
 
 
 def _failure(group: Group, out: Path) -> Failure:
-    result, evidence = group.shown or group.members[0]
+    result, evidence = group.shown
     finding, path, cause = evidence.finding, None, group.cause
-    if group.shown and evidence.program and cause not in evidence.program.ops:
-        cause = evidence.program.body[-1].op  # Shrinking has cleared the operator that was blamed.
     if evidence.script:
         words = filter(None, [result.verdict.value, result.rule, cause])
         path = _unused_name(out, re.sub(r"\W+", "_", "_".join(words)).lower())
@@ -75,6 +73,7 @@ def _failure(group: Group, out: Path) -> Failure:
         actual=finding.actual if finding else None,
         reproduction=path,
         finite_differences=finding.second_opinion if finding else None,
+        cpu_eager=evidence.cpu_eager,
     )
 
 

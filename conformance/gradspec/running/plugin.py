@@ -8,6 +8,7 @@ import pytest
 
 from ..backends.process import BackendProcess
 from ..errors import UsageError
+from .crashes import CrashLedger
 from .settings import OPTION, Settings, unpack
 
 
@@ -31,6 +32,11 @@ def settings(pytestconfig: pytest.Config) -> Settings:
 
 
 @pytest.fixture(scope="session")
+def ledger() -> CrashLedger:
+    return CrashLedger()
+
+
+@pytest.fixture(scope="session")
 def process(settings: Settings) -> Iterator[BackendProcess | UsageError]:
     try:
         started = settings.start_backend()
@@ -38,4 +44,4 @@ def process(settings: Settings) -> Iterator[BackendProcess | UsageError]:
         yield error
         return
     yield started
-    started.stop()
+    started.close()

@@ -6,7 +6,6 @@ import itertools
 import os
 import tempfile
 import time
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -19,10 +18,10 @@ from ..cases.suite import Selection
 from ..errors import UsageError
 from ..judging.grouping import group_failures
 from . import output
+from .follow_up import followed_up
 from .progress import showing_progress
-from .session import run_batches
+from .session import Harvest, run_batches
 from .settings import BatchReport, Search, Settings
-from .shrinking import shrink_groups
 
 # pytest has to know its items in advance, so a long search is several of its sessions.
 _ROUNDS_IN_A_SESSION = 1000
@@ -45,9 +44,9 @@ def run(settings: Settings, out: Path, workers: int) -> int:
         raise UsageError(_NOTHING_SELECTED)
     output.prepare(out)
     with showing_progress(settings.backend, len(batches)) as advance:
-        reports, faults = run_batches(settings, batches, min(workers, len(batches)), advance)
-    complete = sum(report.finished for report in reports) == len(batches)
-    return _conclude(settings, out, reports, faults, asdict(settings.selection), complete=complete)
+        harvest = run_batches(settings, batches, min(workers, len(batches)), advance)
+    complete = sum(report.finished for report in harvest.reports) == len(batches)
+    return _conclude(settings, out, harvest, asdict(settings.selection), complete=complete)
 
 
 def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float) -> int:
@@ -65,32 +64,33 @@ def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float)
         for first in itertools.count(0, _ROUNDS_IN_A_SESSION):
             search = Search(seed, range(first, first + _ROUNDS_IN_A_SESSION), deadline)
             session = replace(settings, search=search)
-            found, faults = run_batches(session, session.batches(), workers, advance)
-            reports += found
-            if faults or len(found) < _ROUNDS_IN_A_SESSION:
+            last = run_batches(session, session.batches(), workers, advance)
+            reports += last.reports
+            if last.faults or last.was_interrupted or len(last.reports) < _ROUNDS_IN_A_SESSION:
                 break
-    complete = time.time() > deadline and not faults and all(each.finished for each in reports)
+    complete = time.time() > deadline and not last.faults and all(each.finished for each in reports)
     selection = asdict(settings.selection) | {"search": {"seed": seed, "seconds": seconds}}
-    return _conclude(settings, out, reports, faults, selection, complete=complete)
+    return _conclude(settings, out, replace(last, reports=reports), selection, complete=complete)
 
 
 def _conclude(
     settings: Settings,
     out: Path,
-    reports: Sequence[BatchReport],
-    faults: Sequence[str],
+    harvest: Harvest,
     selection: dict[str, Any],
     *,
     complete: bool,
 ) -> int:
-    errors = Console(stderr=True)
-    for fault in dict.fromkeys(faults):
+    errors, reports = Console(stderr=True), harvest.reports
+    for fault in dict.fromkeys(harvest.faults):
         errors.print(f"gradspec: {fault}", markup=False, highlight=False, soft_wrap=True)
     assessments = [each for report in reports for each in report.assessments]
     backend = next((report.backend for report in reports if report.backend), None)
     if not (assessments and backend):
         raise UsageError(_NOTHING_SELECTED if complete else "the run ended before its first case")
-    groups = shrink_groups(group_failures(assessments), settings)
+    groups = group_failures(assessments)
+    if not harvest.was_interrupted:
+        groups = followed_up(groups, settings, backend)
     results = output.write(out, backend, selection, assessments, groups, complete=complete)
     print_summary(results, out, Console(), strict=settings.strict)
     return results.exit_status(strict=settings.strict)

@@ -5,31 +5,48 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pytest
 
 from ..cases.case import Batch
 from ..errors import UsageError
+from . import journal
 from .settings import OPTION, REPORT_PROPERTY, BatchReport, Settings, pack, unpack
 
 
+@dataclass
+class Harvest:
+    # Those that arrived, in the order of their batches.
+    reports: list[BatchReport] = field(default_factory=list)
+    # What went wrong in gradspec itself.
+    faults: list[str] = field(default_factory=list)
+    was_interrupted: bool = False
+
+
 class _Collector:
-    def __init__(self, on_report: Callable[[BatchReport], None]) -> None:
-        self.on_report = on_report
+    def __init__(self, on_report: Callable[[BatchReport], None], journals: Path) -> None:
+        self.on_report, self.journals = on_report, journals
         self.reports: dict[str, BatchReport] = {}
-        self.faults: list[str] = []
+        self.harvest = Harvest()
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # xdist stops for `-x` with a subclass.
+        self.harvest.was_interrupted = excinfo.type is KeyboardInterrupt
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         packed = dict(report.user_properties).get(REPORT_PROPERTY)
         batch = unpack(str(packed)) if packed and report.when == "call" else None
         if batch:
             self.reports[batch.prefix] = batch
+            journal.discard(self.journals, batch.prefix)
             self.on_report(batch)
         # `pytest.fail` is how a batch reports its verdicts; anything else is a fault of ours.
         if report.failed and not (batch and (batch.assessments or batch.cannot_start)):
-            self.faults.append(report.longreprtext)
+            self.harvest.faults.append(report.longreprtext)
 
 
 def run_batches(
@@ -37,8 +54,23 @@ def run_batches(
     batches: Sequence[Batch],
     workers: int,
     on_report: Callable[[BatchReport], None],
-) -> tuple[list[BatchReport], list[str]]:
-    """The reports that arrived, in the order of `batches`, and any faults of gradspec itself."""
+) -> Harvest:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        collector = _Collector(on_report, Path(scratch))
+        _run_pytest(replace(settings, journals=collector.journals), workers, collector)
+        found = {each.prefix: each for each in journal.unfinished(collector.journals)}
+    found |= collector.reports
+    harvest = collector.harvest
+    harvest.reports = [found[each.prefix] for each in batches if each.prefix in found]
+    for report in harvest.reports:
+        if report.cannot_start and not any(each.assessments for each in harvest.reports):
+            raise UsageError(report.cannot_start)
+        if report.cannot_start:
+            harvest.faults.append(report.cannot_start)
+    return harvest
+
+
+def _run_pytest(settings: Settings, workers: int, collector: _Collector) -> None:
     # The pytest set-up of the project that we are called from must not reach this run.
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
     # Workers that each start a thread for every core only get in each other's way.
@@ -53,7 +85,6 @@ def run_batches(
         *(["-p", "xdist.plugin", f"-n{workers}", "--maxschedchunk=1"] if workers > 1 else []),
         *(["-x"] if settings.exit_first else []),
     ]
-    collector = _Collector(on_report)
     with contextlib.redirect_stdout(io.StringIO()) as transcript:
         status = pytest.main(arguments, plugins=[collector])
     if status not in (
@@ -61,13 +92,4 @@ def run_batches(
         pytest.ExitCode.TESTS_FAILED,
         pytest.ExitCode.INTERRUPTED,
     ):
-        collector.faults.append(transcript.getvalue())
-    reports = [
-        collector.reports[each.prefix] for each in batches if each.prefix in collector.reports
-    ]
-    for report in reports:
-        if report.cannot_start and not any(each.assessments for each in reports):
-            raise UsageError(report.cannot_start)
-        if report.cannot_start:
-            collector.faults.append(report.cannot_start)
-    return reports, collector.faults
+        collector.harvest.faults.append(transcript.getvalue())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import pickle
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from gradreport.results import Backend
@@ -37,6 +38,8 @@ class Settings:
     timeout: float
     # Set to draw new programs instead of running the fixed suite.
     search: Search | None = None
+    # Where batches keep their journals. Set for each pytest session.
+    journals: Path = Path()
 
     def start_backend(self) -> BackendProcess:
         return BackendProcess(self.backend, self.device, self.imports, self.timeout)

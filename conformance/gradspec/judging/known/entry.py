@@ -13,6 +13,7 @@ from gradreport.results import Backend
 from refgrad.dtypes import Array
 from refgrad.tensors import Tensor
 
+from ...backends import registration
 from ...observation import FIRST_ORDER, SECOND_ORDER, Aspect
 from ...program import Ref, Step
 from ..finding import Finding, Symptom, gaps
@@ -45,7 +46,8 @@ class Occurrence:
         return self.finding.stage is not None and words in str(self.finding.actual)
 
     def raised_here(self, words: str) -> bool:
-        return self.finding.stage == self.position and self.raised(words)
+        may_be_here = self.finding.stage == self.position or not self.finding.is_located
+        return may_be_here and self.raised(words)
 
     def accepted(self, rule: str) -> bool:
         return self.finding.symptom is Symptom.MISSING_ERROR and self.finding.rule == rule
@@ -82,7 +84,6 @@ class KnownFailure:
     applies: Callable[[Occurrence], Any]
     # Code that asserts the right answer, which is known without gradspec.
     evidence: str
-    backend: str = "torch"
     # For a fault in a kernel, the kinds of device that have it. Otherwise all do.
     devices: tuple[str, ...] = ()
     fixed_in: str | None = None
@@ -94,7 +95,7 @@ class KnownFailure:
             return False  # Shrinking has left the call without an argument that the fault needs.
 
     def holds_for(self, backend: Backend) -> bool:
-        if backend.name != self.backend:
+        if registration(backend.name).module != "torch":  # Transforms run eager mode's kernels.
             return False
         if self.devices and backend.device.partition(":")[0] not in self.devices:
             return False

@@ -1,0 +1,111 @@
+"""Backends that take a program's body as one function: compilers, tracers, functionalization."""
+
+from __future__ import annotations
+
+import importlib
+import math
+import os
+import pkgutil
+import re
+from dataclasses import replace
+from typing import Any
+
+from ..eager import Observer, Scope
+from ..errors import UsageError, first_line, unknown
+from ..observation import Aspect, Lacking, Nature
+from ..program import Program, tuple_of
+from . import Outcome, registration
+from .pytorch import PyTorch
+from .transforms import COMPILE, source_of
+
+# How a transform says that a program is beyond it.
+_BEYOND = re.compile(
+    "Could not guard on data-dependent|Could not extract specialized integer"
+    "|cannot be understood by the tracer|We only support functionalizing operators"
+)
+
+
+class _WholeBody(Observer):
+    def __init__(self, program: Program, adapter: Transformed) -> None:
+        order = registration(adapter.backend.name).order
+        super().__init__(program, Scope(adapter.torch, adapter.device), adapter.classify, order)
+        self.observation.is_stepwise = False
+        self.transform = adapter.transform
+
+    def run_body(self) -> None:
+        program, scope = self.program, self.scope
+        self.stage = len(program.setup + program.body) - 1
+        names: dict[str, Any] = {"torch": scope.torch, "inf": math.inf, "nan": math.nan}
+        names |= {"pkgutil": pkgutil, "device": scope.device, "inputs": self._fresh_inputs}
+        names["__name__"] = "program"  # TorchScript asks a function for its module.
+        lines = [line for step in program.body for line in step.lines()]
+        lines.append(f"return {tuple_of(program.returned)}")
+        exec("\n    ".join([f"def program({', '.join(program.inputs)}):", *lines]), names)
+        exec(self.transform, names)
+        inputs = {name: scope.tensors[name] for name in program.inputs}
+        results = names["transformed"](*inputs.values())
+        # An input that is returned stays the caller's tensor, whatever the transform gave for it.
+        scope.tensors = dict(zip(program.returned, results, strict=True)) | inputs
+
+    def differentiate(self) -> None:
+        """A transform may leave an output without history. That is to give it a zero gradient."""
+        tensors, given = self.scope.tensors, self.program.cotangents
+        kept = {name: each for name, each in given.items() if tensors[name].requires_grad}
+        if kept:
+            self.program = replace(self.program, cotangents=kept)
+            super().differentiate()
+        else:
+            tracked = {name: tensors[name] for name in self.program.tracked}
+            self.note_gradients(Aspect.GRADIENT, tracked, [None] * len(tracked))
+
+    def _fresh_inputs(self, device: str) -> tuple[Any, ...]:
+        """For a transform that runs the function to trace it, and so may write to them."""
+        other = Observer(self.program, Scope(self.scope.torch, device))
+        other.make_inputs()
+        return tuple(other.scope.tensors[name] for name in self.program.inputs)
+
+
+class Transformed(PyTorch):
+    def __init__(self, name: str, device: str) -> None:
+        super().__init__(name, device)
+        self.transform = str(source_of(name))
+
+    def observe_program(self, program: Program) -> Outcome:
+        return _WholeBody(program, self).observe()
+
+    def classify(self, error: BaseException) -> Nature:
+        return Nature.UNSUPPORTED if _BEYOND.search(str(error)) else super().classify(error)
+
+
+class Compiled(Transformed):
+    def __init__(self, name: str, device: str) -> None:
+        # Workers are the parallelism, and a pool of compilers would outlive a killed one.
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+        super().__init__(name, device)
+        self.dynamo: Any = importlib.import_module("torch._dynamo")
+        self._require_compiler(name.removeprefix(COMPILE))
+
+    def _require_compiler(self, name: str) -> None:
+        if ":" not in name:
+            if name not in (known := self.dynamo.list_backends(exclude_tags=())):
+                hint = "register yours in a module of --import, or name it as module:function"
+                raise unknown("Dynamo backend", name, known, hint)
+            return
+        try:
+            pkgutil.resolve_name(name)
+        except Exception as error:
+            raise UsageError(f"cannot load the compiler {name!r}: {first_line(error)}") from None
+
+    def observe_program(self, program: Program) -> Outcome:
+        self.dynamo.reset()  # Or it would keep every graph, and learn from earlier cases.
+        statistics = self.dynamo.utils.counters["stats"]
+        before = statistics["unique_graphs"]
+        observation = _WholeBody(program, self).observe()
+        if statistics["unique_graphs"] == before and not observation.raised:
+            return Lacking("Dynamo compiled nothing")
+        return observation
+
+    def classify(self, error: BaseException) -> Nature:
+        nature = super().classify(error)
+        is_graph_break = isinstance(error, self.dynamo.exc.Unsupported)
+        return Nature.UNSUPPORTED if is_graph_break and nature is Nature.ORDINARY else nature
