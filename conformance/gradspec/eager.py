@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import CodeType
@@ -21,12 +22,19 @@ from .observation import Aspect, Fact, Nature, Observation, Raised
 from .program import Program, Step, leaves_of
 
 Classifier = Callable[[BaseException], Nature]
+# What TorchScript and Dynamo say before any error's own words, by which failures are grouped.
+_PREFACE = re.compile(
+    r"\AThe following operation failed in the TorchScript interpreter.*\nRuntimeError: "
+    r"|\A.*?Dynamo failed to run FX node with fake tensors: .*?\): got ",
+    re.DOTALL,
+)
 
 
 def describe(error: BaseException, stage: int, classify: Classifier | None) -> Raised:
-    types = tuple(each.__name__ for each in type(error).__mro__)
     nature = classify(error) if classify else Nature.ORDINARY
-    return Raised(stage, types, str(error).strip(), nature, rule_of(error))
+    error = getattr(error, "inner_exception", error)  # Dynamo wraps what a compiler raises.
+    types = tuple(each.__name__ for each in type(error).__mro__)
+    return Raised(stage, types, _PREFACE.sub("", str(error)).strip(), nature, rule_of(error))
 
 
 @lru_cache(maxsize=4096)

@@ -1,10 +1,12 @@
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
 from gradspec import __version__
+from gradspec.backends import REGISTRY
 
 SMALL = ("run", "-b", "reference", "--case", "rules/VIEW-[345]/*")
 
@@ -113,3 +115,14 @@ def test_an_interrupted_run_says_so_and_keeps_what_it_has(shell):
     assert (run.returncode, shell.results()["complete"]) == (2, False)
     assert "cut short" in run.stdout
     assert shell.results()["summary"]["pass"] > 0
+
+
+def test_backends_lists_each_with_its_version(shell):
+    rows = [line.split() for line in shell.gradspec("backends").stdout.splitlines()]
+    versions = {row[0]: row[1] for row in rows if len(row) > 1}
+    assert versions.keys() >= REGISTRY.keys()
+    assert (versions["export"], versions["reference"]) == (version("torch"), __version__)
+
+
+def test_backends_says_how_to_get_what_is_missing(shell):
+    assert "needs a C++ compiler" in shell.gradspec("backends", CXX="no-such-compiler").stdout

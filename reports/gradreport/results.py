@@ -93,6 +93,8 @@ class Failure:
     finite_differences: str | None = None
     # For a failure on a device or a transform: whether eager mode on the CPU fails too.
     cpu_eager: str | None = None
+    # Whether the reproduction failed when it was run alone, if that was tried.
+    reproduces: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,10 @@ def _describe(failure: Failure, out: Path) -> list[Text]:
         lines += [plain(f"  {label:<9} {text}") for label, text in details.items() if text]
     if failure.reproduction:
         lines.append(Text(_printable(f"  reproduce {out / failure.reproduction}")))
+    if failure.reproduces is False:
+        lines.append(
+            Text("  note      alone, that script passes: it takes the cases before it too")
+        )
     return lines
 
 

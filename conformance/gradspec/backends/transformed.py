@@ -21,6 +21,7 @@ from .transforms import COMPILE, source_of
 # How a transform says that a program is beyond it.
 _BEYOND = re.compile(
     "Could not guard on data-dependent|Could not extract specialized integer"
+    "|DynamicOutputShapeException|DataDependentOutputException"
     "|cannot be understood by the tracer|We only support functionalizing operators"
 )
 
@@ -74,7 +75,8 @@ class Transformed(PyTorch):
         return _WholeBody(program, self).observe()
 
     def classify(self, error: BaseException) -> Nature:
-        return Nature.UNSUPPORTED if _BEYOND.search(str(error)) else super().classify(error)
+        is_beyond = _BEYOND.search(f"{type(error).__name__}: {error}")
+        return Nature.UNSUPPORTED if is_beyond else super().classify(error)
 
 
 class Compiled(Transformed):

@@ -40,6 +40,8 @@ class Evidence:
     subject: Program | Example | None = None
     # On a device or a transform: what eager mode does with the subject on the CPU.
     cpu_eager: str | None = None
+    # Whether the script failed when it was run alone, if that was tried.
+    reproduces: bool | None = None
 
     @property
     def program(self) -> Program | None:

@@ -174,9 +174,17 @@ class _Script:
         return [] if self.device == "cpu" else [f"device={self.device!r}"]
 
     def _main(self) -> list[str]:
-        program, mismatch = self.program, self.finding.mismatch
-        call = f"{'transformed' if self.transform else 'program'}({', '.join(program.inputs)})"
+        program = self.program
         lines = [f"{_listed(program.inputs)} = inputs({self.device!r})"]
+        if self.transform and "device" in self.transform:
+            lines.append(f"device = {self.device!r}")
+        if self.is_forward_mode:
+            return [*lines, *self._duals(), *_indented(self._verdict(self._run()))]
+        return lines + self._verdict(self._run())
+
+    def _run(self) -> list[str]:
+        program = self.program
+        call = f"{'transformed' if self.transform else 'program'}({', '.join(program.inputs)})"
         results = self.outputs
         if self.transform:
             results = tuple_of(
@@ -184,20 +192,24 @@ class _Script:
             )
         run = [f"{results} = {call}" if program.returned else call]
         if self.transform:
-            lines += [f"device = {self.device!r}"] * ("device" in self.transform)
             run[:0] = self.transform.splitlines()
-        if self.is_forward_mode:
-            lines += self._duals()
-        if self.device != "cpu" and not mismatch:
-            run.append(f"str({tuple_of(program.returned + program.inputs)})  # Waits for them.")
         if self._runs_after():
             run.append(f"after({tuple_of(program.inputs)}, {tuple_of(program.returned)})")
         run += self._backward()
-        refusal = self.expectation.raised
+        if self.device != "cpu" and not self.finding.mismatch:
+            late = [*program.returned, *program.inputs, *["*grads"] * bool(self.passes)]
+            run += [
+                f"for each in {tuple_of(late)}:",
+                "    each is None or each.tolist()  # Runs it.",
+            ]
+        return run
+
+    def _verdict(self, run: list[str]) -> list[str]:
+        """The lines that run the program, and fail if the fault is there."""
+        refusal, mismatch = self.expectation.raised, self.finding.mismatch
         if refusal and self.finding.symptom is Symptom.MISSING_ERROR:
             complaint = "raise AssertionError('the last step must raise')"
             return [
-                *lines,
                 "try:",
                 *_indented(run),
                 "except Exception:",
@@ -207,20 +219,24 @@ class _Script:
             ]
         check = self._check(mismatch) if mismatch and mismatch.fact.step is None else []
         if refusal:
-            return [*lines, f"with suppress({refusal.types[0]}):", *_indented(run), *check]
+            return [f"with suppress({refusal.types[0]}):", *_indented(run), *check]
         if self.expectation.audit.waived and self.finding.symptom is not Symptom.UNEXPECTED_ERROR:
             allowed = (
                 "with suppress(IndexError, RuntimeError):  # Refusing this program is right too."
             )
-            return [*lines, allowed, *_indented(run + check)]
-        return lines + run + check
+            return [allowed, *_indented(run + check)]
+        return run + check
 
     def _duals(self) -> list[str]:
         duals = [
             f"{name} = forward_ad.make_dual({name}, {literal(each, *self._on_device())})"
             for name, each in self.program.directions.items()
         ]
-        return ["from torch.autograd import forward_ad", "forward_ad.enter_dual_level()", *duals]
+        return [
+            "from torch.autograd import forward_ad",
+            "with forward_ad.dual_level():",
+            *_indented(duals),
+        ]
 
     def _backward(self) -> list[str]:
         program = self.program

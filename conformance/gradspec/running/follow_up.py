@@ -1,4 +1,4 @@
-"""Once the run is over: shrinks one case of each distinct failure, and tries it on CPU eager."""
+"""Once the run is over: makes one case of each distinct failure as telling as it can be."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from ..judging.examiner import Examiner
 from ..judging.finding import Symptom
 from ..judging.grouping import Group, merged
 from ..reducing.report import SECONDS_TO_SHRINK, shrunk
+from .confirming import confirmed
 from .settings import Settings
 
 _SECONDS_TO_SHRINK_ALL = 120
@@ -33,6 +34,7 @@ def followed_up(
             _shrink(done, settings)
             done = merged(done)
         if has_baseline(backend) and any(group.evidence.subject for group in done):
+            done = confirmed(done)
             _compare_with_cpu_eager(done, settings)
     except (Exception, KeyboardInterrupt) as error:
         message = plain(f"gradspec: not every failure was followed up: {error!r}")

@@ -74,6 +74,7 @@ def _failure(group: Group, out: Path) -> Failure:
         reproduction=path,
         finite_differences=finding.second_opinion if finding else None,
         cpu_eager=evidence.cpu_eager,
+        reproduces=evidence.reproduces,
     )
 
 

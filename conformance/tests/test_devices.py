@@ -1,0 +1,99 @@
+"""Devices other than the CPU, on PyTorch's lazy device and on stand-ins for a GPU's habits."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from gradspec.backends import pytorch
+from gradspec.observation import Nature
+
+LAZY = ("run", "--device", "lazy", "-n1")
+
+
+def verdicts(shell):
+    return {case["id"]: case["verdict"] for case in shell.results()["cases"]}
+
+
+def test_the_lazy_device_is_started_and_its_faults_are_its_own(shell):
+    wrong = "programs/t_/row/square,history,write=base,returned=view"
+    right = ["rules/OP-3/*", "ops/exp/t2x3/x=strided", "ops/gather/*/invalid=index-out-of-range"]
+    run = shell.gradspec(*LAZY, *(f"--case={glob}" for glob in [wrong, *right]))
+    assert [case for case, verdict in verdicts(shell).items() if verdict != "pass"] == [wrong]
+    (failure,) = shell.results()["failures"]
+    assert (run.returncode, failure["cpu_eager"], failure["reproduces"]) == (1, "passes", True)
+    assert "AssertionError" in shell.python(shell.out / failure["reproduction"]).stderr
+
+
+def test_a_module_may_start_the_lazy_device_itself(shell):
+    (shell.folder / "mine.py").write_text("import torch._lazy.ts_backend as ts\nts.init()")
+    run = shell.gradspec(*LAZY, "--import", "mine", "--case", "ops/exp/t2x3/plain")
+    assert (run.returncode, shell.results()["backend"]["preamble"]) == (0, [])
+
+
+def test_a_failure_says_that_cpu_eager_has_it_too(shell):
+    run = shell.gradspec(*LAZY, "--import", "faulty_writes", "--case", "ops/tanh/t/form=method")
+    assert [each["cpu_eager"] for each in shell.results()["failures"]] == ["fails too"], run.stdout
+
+
+def test_a_failure_that_takes_earlier_cases_says_so(shell):
+    (shell.folder / "tiring.py").write_text(
+        "import itertools, torch\n"
+        "calls, exp = itertools.count(), torch.exp\n"
+        "torch.exp = lambda x: exp(x) + bool(next(calls))\n"
+    )
+    run = shell.gradspec("run", "-b", "trace", "-n1", "--import=tiring", "--case=ops/exp/*/plain")
+    assert [each["reproduces"] for each in shell.results()["failures"]] == [False]
+    assert "alone, that script passes" in run.stdout
+
+
+def test_without_float64_cases_run_in_float32(shell):
+    globs = [
+        "ops/sin/*",
+        "ops/mul/t2x3,t2x3/dtype=mixed",
+        "programs/copy_/row/*",
+        "ops/tanh/t/plain",
+    ]
+    run = shell.gradspec("run", "--import", "no_float64", *(f"--case={glob}" for glob in globs))
+    assert "float64 cases run in float32" in run.stdout
+    found = verdicts(shell)
+    assert [case for case, verdict in found.items() if verdict == "fail"] == ["ops/tanh/t/plain"]
+    assert {found[case] for case in found if case.startswith("programs/")} == {"pass"}
+    assert found["ops/sin/t2x3/plain"] == "pass"
+    assert found["ops/sin/t2x3/values=tiny"] == "unsupported"
+    assert found["ops/mul/t2x3,t2x3/dtype=mixed"] == "unsupported"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_cuda_without_a_gpu_says_so(shell):
+    run = shell.gradspec("run", "--device", "cuda")
+    assert (run.returncode, run.stderr.count("\n")) == (2, 1)
+    assert "no CUDA GPU" in run.stderr
+
+
+def test_tf32_is_off_for_a_case_and_its_reproduction_and_no_longer(monkeypatch, cases):
+    def switches():
+        return torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
+
+    monkeypatch.setattr(pytorch.PyTorch, "_error_in", lambda adapter, dtype: None)
+    monkeypatch.setattr(pytorch.PyTorch, "observe_program", lambda adapter, program: switches())
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    adapter = pytorch.PyTorch("torch", "cuda:1")
+    assert adapter.observe(cases("ops/exp/t/plain")[0].subject) == (False, False)
+    assert switches() == (True, True)
+    assert "torch.backends.cudnn.allow_tf32 = False" in adapter.backend.preamble
+
+
+@pytest.mark.parametrize(
+    ("release", "nature"), [("1.12.1+cu102", Nature.UNSUPPORTED), ("2.13.0a0", Nature.ORDINARY)]
+)
+def test_only_an_older_release_may_lack_a_name(monkeypatch, release, nature):
+    monkeypatch.setattr(torch, "__version__", release)
+    error = AttributeError("'Tensor' object has no attribute 'untyped_storage'")
+    assert pytorch.PyTorch("torch", "cpu").classify(error) is nature
+
+
+def test_a_release_without_a_default_device_lacks_the_examples(monkeypatch, cases):
+    adapter = pytorch.PyTorch("torch", "cpu:0")
+    adapter.torch = SimpleNamespace(device=object)
+    assert "no default device" in adapter.observe(cases("rules/OP-3/*")[0].subject).reason

@@ -1,0 +1,134 @@
+"""Compilers, tracers, functionalization and forward mode."""
+
+import runpy
+
+import pytest
+import torch
+
+import gradspec
+from gradreport.results import Verdict
+from gradspec.backends import start_adapter
+from gradspec.cases.suite import Part, Selection
+from gradspec.judging.assess import assess
+from gradspec.observation import Aspect, Fact
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+AS_FUNCTIONS = ["compile:eager", "compile:aot_eager", "functionalize", "export", "trace"]
+
+
+def verdict_of(backend, case):
+    adapter = start_adapter(backend, "cpu")
+    return assess(case, adapter.observe(case.subject), adapter.backend, 1).result.verdict.value
+
+
+@pytest.mark.parametrize("backend", AS_FUNCTIONS)
+@pytest.mark.parametrize(
+    "case_id",
+    [
+        "programs/mul_/row/square,history,write=view,returned=base",
+        "ops/mul/t2x3,t2x3/form=augmented,x=strided",
+        "ops/exp/t2x3/overwrite=result",  # Refusing and the true gradient are both right.
+        "ops/normal_/t2x3,-2,0.5/overwrite=result",  # `after` writes to what is no output.
+        "ops/geqrf/*3x3/plain",  # A compiler misses the derivative already in forward.
+    ],
+)
+def test_what_a_transform_may_do_is_no_failure(cases, backend, case_id):
+    assert verdict_of(backend, cases(case_id)[0]) == "pass"
+
+
+@pytest.mark.parametrize("backend", ["compile:aot_eager", "trace"])
+def test_an_invalid_call_is_not_dropped_as_dead_code(cases, backend):
+    (case,) = cases("ops/gather/*/invalid=index-out-of-range")
+    assert verdict_of(backend, case) == "pass"
+
+
+def test_a_transform_may_do_without_a_guard_of_eager_mode(cases):
+    (case,) = cases("ops/tan/t2x3/form=out-tracked")
+    assert verdict_of("functionalize", case) == "differs"
+
+
+@pytest.mark.parametrize("backend", [*AS_FUNCTIONS, "forward"])
+def test_an_example_cannot_pass_for_a_transform(cases, backend):
+    assert verdict_of(backend, cases("rules/VIEW-4/*")[0]) == "unsupported"
+
+
+def test_every_case_reaches_the_compiler(shell):
+    run = shell.gradspec("run", "-b", "compile:compilers:counting", "--case", "ops/add/*/plain")
+    assert run.returncode == 0, run.stdout + run.stderr
+    passed = shell.results()["summary"]["pass"]
+    assert len((shell.folder / "compiled").read_text()) >= passed > 16
+
+
+def test_a_disabled_dynamo_passes_nothing(shell):
+    run = shell.gradspec("run", "-b", "compile:eager", "-n1", TORCHDYNAMO_DISABLE="1")
+    assert run.returncode == 2
+    assert "cannot run `x * 2`" in run.stderr
+
+
+def test_a_fault_of_a_registered_compiler_is_its_own(shell):
+    backend = ("-b", "compile:sin_is_cos", "--import", "compilers")
+    run = shell.gradspec("run", *backend, "-n1", "--case", "ops/sin/t/plain")
+    (failure,) = shell.results()["failures"]
+    assert (run.returncode, failure["cpu_eager"], failure["reproduces"]) == (1, "passes", True)
+    assert "CPU eager passes" in run.stdout
+    script = shell.out / failure["reproduction"]
+    assert shell.gradspec("check", script).returncode == 0
+    script.write_text(script.read_text().replace("'sin_is_cos'", "'eager'"))
+    assert shell.python(script).returncode == 0
+
+
+def test_an_unknown_compiler_is_named(shell):
+    run = shell.gradspec("run", "-b", "compile:indutcor", "-n1")
+    assert (run.returncode, run.stderr.count("\n")) == (2, 1)
+    assert "did you mean inductor" in run.stderr
+
+
+def test_the_smoke_size_exposes_aot_eager():
+    selection = Selection(Part.PROGRAMS, case=("programs/t_/*", "programs/mul_/g*"), smoke=True)
+    smoke = [case for batch in selection.batches() for case in selection.cases(batch)]
+    failing = [case for case in smoke if verdict_of("compile:aot_eager", case) == "fail"]
+    assert {op for case in failing for op in case.ops} >= {"t", "unfold"}
+
+
+def test_inductor_s_scatter_shows_a_later_write_to_its_input():
+    def program(x, source):
+        result = torch.slice_scatter(x, source, 0, 0, 1)
+        x.fill_(7)
+        return result
+
+    inputs = torch.tensor([1.0, 2.0, 3.0]), torch.tensor([9.0])
+    gradspec.check(program, *inputs, backend="compile:aot_eager")
+    with pytest.raises(gradspec.ConformanceError, match="CPU eager passes"):
+        gradspec.check(program, *inputs, backend="compile:inductor")
+
+
+def test_forward_mode_is_judged_by_its_tangents(cases):
+    (case,) = cases("programs/mul_/row/square,history,write=view,returned=base")
+    adapter = start_adapter("forward", "cpu")
+    observation = adapter.observe(case.subject)
+    assert assess(case, observation, adapter.backend, 1).result.verdict is Verdict.PASS
+    observation.facts[Fact(Aspect.TANGENT, "base")] *= 1 + 1e-9
+    assert assess(case, observation, adapter.backend, 1).result.verdict is Verdict.FAIL
+
+
+@pytest.mark.parametrize("glob", ["ops/exp/t2x3/tracked=none", "programs/mul_-no_grad/row/*"])
+def test_forward_mode_passes_nothing_whose_tangent_is_unknown(cases, glob):
+    assert {verdict_of("forward", case) for case in cases(glob)} == {"unsupported"}
+
+
+@pytest.mark.parametrize(
+    ("backend", "aspect"),
+    [*((each, Aspect.GRADIENT) for each in AS_FUNCTIONS), ("forward", Aspect.TANGENT)],
+)
+def test_a_reproduction_passes_where_the_transform_is_right(cases, tmp_path, backend, aspect):
+    (case,) = cases("programs/mul_/row/square,history,write=view,returned=base")
+    adapter = start_adapter(backend, "cpu")
+    observation = adapter.observe(case.subject)
+    observation.facts[next(fact for fact in observation.facts if fact.aspect is aspect)] += 1
+    script, path = assess(case, observation, adapter.backend, 1).evidence.script, tmp_path / "a.py"
+    path.write_text(script)
+    runpy.run_path(path, run_name="__main__")
+    path.write_text(script.replace(".mul_(", ".add_("))
+    with pytest.raises(AssertionError):
+        runpy.run_path(path, run_name="__main__")
