@@ -69,6 +69,8 @@ class Raised:
     nature: Nature = Nature.ORDINARY
     # The reference says which rule it enforces.
     rule: str | None = None
+    # False if the body ran as one function, and the error is only put at its last step.
+    is_located: bool = True
 
     def __str__(self) -> str:
         return f"{self.types[0]}: {self.message}"
@@ -80,8 +82,8 @@ class Observation:
 
     facts: dict[Fact, Array | bool] = field(default_factory=dict)
     raised: Raised | None = None
-    # False if the body ran as one function. An error in it is then put at its last step.
-    is_stepwise: bool = True
+    # Whether it went through a transform, which need not refuse what, when or as eager mode does.
+    is_transformed: bool = False
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def test_a_module_may_start_the_lazy_device_itself(shell):
 
 
 def test_a_failure_says_that_cpu_eager_has_it_too(shell):
-    run = shell.gradspec(*LAZY, "--import", "faulty_writes", "--case", "ops/tanh/t/form=method")
+    run = shell.gradspec(*LAZY, "--import", "no_float64", "--case", "ops/tanh/t/plain")
     assert [each["cpu_eager"] for each in shell.results()["failures"]] == ["fails too"], run.stdout
 
 
@@ -42,7 +42,7 @@ def test_a_failure_that_takes_earlier_cases_says_so(shell):
         "calls, exp = itertools.count(), torch.exp\n"
         "torch.exp = lambda x: exp(x) + bool(next(calls))\n"
     )
-    run = shell.gradspec("run", "-b", "trace", "-n1", "--import=tiring", "--case=ops/exp/*/plain")
+    run = shell.gradspec(*LAZY, "--import", "tiring", "--case", "ops/exp/*/plain")
     assert [each["reproduces"] for each in shell.results()["failures"]] == [False]
     assert "alone, that script passes" in run.stdout
 
@@ -77,7 +77,7 @@ def test_tf32_is_off_for_a_case_and_its_reproduction_and_no_longer(monkeypatch, 
 
     monkeypatch.setattr(pytorch.PyTorch, "_error_in", lambda adapter, dtype: None)
     monkeypatch.setattr(pytorch.PyTorch, "observe_program", lambda adapter, program: switches())
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    monkeypatch.setattr(torch.backends.cuda, "matmul", SimpleNamespace(allow_tf32=True))
     adapter = pytorch.PyTorch("torch", "cuda:1")
     assert adapter.observe(cases("ops/exp/t/plain")[0].subject) == (False, False)
     assert switches() == (True, True)

@@ -43,7 +43,7 @@ def test_crashes_in_a_helper_are_not_laid_on_the_operator_under_test(shell):
     shell.gradspec(*REFERENCE, "-n1", *(f"--case=ops/{op}/*" for op in ("abs", "cos", "sin")))
     cases = shell.results()["cases"]
     assert all((case["verdict"] == "pass") != ("permute" in case["ops"]) for case in cases)
-    assert shell.results()["summary"]["crash"] == 6
+    assert by_operator(shell)["sin", "crash"] == 0  # By then, permute is given up for good.
 
 
 @pytest.mark.parametrize(
@@ -63,9 +63,9 @@ def test_a_backend_that_cannot_double_is_told_at_once(shell, source, words):
 
 def test_what_a_broken_basic_operator_causes_is_one_failure(shell):
     (shell.folder / "plugin.py").write_text(
-        "import torch\nclone = torch.Tensor.clone\ntorch.Tensor.clone = lambda x, **_: clone(x) * 2"
+        "import torch\ntorch.clone = torch.Tensor.clone = lambda x, **_: x * 2"
     )
-    shell.gradspec("run", "--import", "plugin", "--size", "smoke")
+    shell.gradspec("run", "--import", "plugin", "--size", "smoke", "--ops", "clone")
     failures = [each for each in shell.results()["failures"] if each["verdict"] == "fail"]
     assert [each["cause"] for each in failures] == ["clone"]
     assert failures[0]["count"] > 100

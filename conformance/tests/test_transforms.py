@@ -29,7 +29,7 @@ def verdict_of(backend, case):
         "programs/mul_/row/square,history,write=view,returned=base",
         "ops/mul/t2x3,t2x3/form=augmented,x=strided",
         "ops/exp/t2x3/overwrite=result",  # Refusing and the true gradient are both right.
-        "ops/normal_/t2x3,-2,0.5/overwrite=result",  # `after` writes to what is no output.
+        "ops/linalg.qr/invertible3x3/overwrite=result",  # `after` writes to what is no output.
         "ops/geqrf/*3x3/plain",  # A compiler misses the derivative already in forward.
     ],
 )
@@ -132,3 +132,15 @@ def test_a_reproduction_passes_where_the_transform_is_right(cases, tmp_path, bac
     path.write_text(script.replace(".mul_(", ".add_("))
     with pytest.raises(AssertionError):
         runpy.run_path(path, run_name="__main__")
+
+
+@pytest.mark.parametrize(
+    ("case_id", "verdict"),
+    [
+        ("ops/mean/t0x3/plain", "pass"),
+        ("ops/elu/t2x3,alpha=-0.5/form=flag", "pass"),
+        ("ops/embedding/i2x2,t1x1,padding_idx=0/plain", "differs"),
+    ],
+)
+def test_forward_mode_need_not_copy_backward(cases, case_id, verdict):
+    assert verdict_of("forward", *cases(case_id)) == verdict

@@ -18,6 +18,7 @@ _NO_FORMULA = re.compile("Trying to use forward AD with|forward AD is not")
 class _WithTangents(Observer):
     def __init__(self, program: Program, adapter: ForwardMode) -> None:
         super().__init__(program, Scope(adapter.torch, adapter.device), adapter.classify)
+        self.observation.is_transformed = True
         self.forward_ad = adapter.forward_ad
 
     def make_inputs(self) -> None:

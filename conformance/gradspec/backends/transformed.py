@@ -30,12 +30,19 @@ class _WholeBody(Observer):
     def __init__(self, program: Program, adapter: Transformed) -> None:
         order = registration(adapter.backend.name).order
         super().__init__(program, Scope(adapter.torch, adapter.device), adapter.classify, order)
-        self.observation.is_stepwise = False
+        self.observation.is_transformed = True
         self.transform = adapter.transform
+        self._last_of_body = len(program.setup + program.body) - 1
+
+    def forward(self) -> None:
+        super().forward()
+        raised = self.observation.raised
+        if raised and raised.stage == self._last_of_body:
+            self.observation.raised = replace(raised, is_located=False)
 
     def run_body(self) -> None:
         program, scope = self.program, self.scope
-        self.stage = len(program.setup + program.body) - 1
+        self.stage = self._last_of_body
         names: dict[str, Any] = {"torch": scope.torch, "inf": math.inf, "nan": math.nan}
         names |= {"pkgutil": pkgutil, "device": scope.device, "inputs": self._fresh_inputs}
         names["__name__"] = "program"  # TorchScript asks a function for its module.

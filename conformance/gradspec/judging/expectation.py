@@ -83,7 +83,10 @@ class Expectation:
         expected = np.asarray(self.facts[fact.counterpart], float)
         if fact.aspect not in DERIVATIVES:
             return np.zeros(expected.shape, bool)
-        return np.asarray(np.isnan(expected) if self.kinked else ~np.isfinite(expected))
+        undefined = np.isnan(expected) if self.kinked else ~np.isfinite(expected)
+        if fact.aspect is Aspect.TANGENT:  # Nor has a NaN a tangent, as the mean of nothing shows.
+            undefined = undefined | np.isnan(self.facts[Fact(Aspect.KEPT, fact.subject)])
+        return np.asarray(undefined)
 
     def _scale(self, fact: Fact) -> float:
         sizes = np.abs(np.asarray(self.facts[fact.counterpart], float))

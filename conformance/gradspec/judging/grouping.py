@@ -47,7 +47,9 @@ def group_failures(assessments: Sequence[Assessment]) -> list[Group]:
     members.sort(key=lambda member: (member[1].size, len(member[0].id), member[0].id))
     judged = [each.result for each in assessments if each.result.verdict.is_judged]
     uses = Counter(op for result in judged for op in result.ops)
-    broken = _under_broken_operators(members, uses)
+    # A broken operator is blamed for every failure that uses it, whatever the symptom or the rule.
+    suspects = _broken_operators(judged)
+    broken = _culprits({r.id: sorted(suspects & {*r.ops}) for r in judged if _is_wrong(r)}, uses)
     culprits = _culprits({r.id: e.program.ops for r, e in members if e.program}, uses)
     alike: dict[Hashable, list[Member]] = defaultdict(list)
     for result, evidence in members:
@@ -82,17 +84,17 @@ def _worst_first(groups: Iterable[Group]) -> list[Group]:
     )
 
 
-def _under_broken_operators(members: Sequence[Member], uses: Counter[str]) -> dict[str, str]:
-    """Blames a broken operator for every failure that uses it, whatever the symptom or the rule.
+def _broken_operators(judged: Sequence[CaseResult]) -> set[str]:
+    """Those that fail in most of the programs which use no other."""
+    balance = Counter[str]()
+    for result in judged:
+        if len(result.ops) == 1 and not result.id.startswith("rules/"):
+            balance[result.ops[0]] += 1 if _is_wrong(result) else -1
+    return set(+balance)
 
-    It is broken if most cases that use it fail, and so does a program that has no other.
-    """
-    failed = [(r, e) for r, e in members if r.verdict in (Verdict.FAIL, Verdict.CRASH)]
-    used = {r.id: e.program.ops if e.program else r.ops for r, e in failed}
-    failures = Counter(op for ops in used.values() for op in ops)
-    alone = {e.program.ops[0] for _, e in failed if e.program and len(e.program.ops) == 1}
-    broken = {op for op in alone if 2 * failures[op] > uses[op]}
-    return _culprits({case: sorted(broken.intersection(ops)) for case, ops in used.items()}, uses)
+
+def _is_wrong(result: CaseResult) -> bool:
+    return result.verdict.breaks_conformance(strict=False)
 
 
 def _culprits(failed: dict[str, list[str]], uses: Counter[str]) -> dict[str, str]:

@@ -64,7 +64,7 @@ def judge_example(example: Example, outcome: ExampleOutcome) -> Finding | None:
 def judge_program(expectation: Expectation, actual: Observation) -> list[Finding]:
     """Everything that is wrong, the most telling first. Empty for a pass."""
     findings = list(_wrong_facts(expectation, actual))
-    if about_errors := _judge_errors(expectation, actual.raised, actual.is_stepwise):
+    if about_errors := _judge_errors(expectation, actual.raised, actual.is_transformed):
         findings.append(about_errors)
     return sorted(findings, key=lambda finding: finding.verdict is not Verdict.FAIL)
 
@@ -74,7 +74,7 @@ def _wrong_facts(expectation: Expectation, actual: Observation) -> Iterator[Find
         expectation.raised and actual.raised and expectation.raised.stage == actual.raised.stage
     )
     for aspect in Aspect:
-        if aspect is Aspect.UNTOUCHED and not (refused_alike and actual.is_stepwise):
+        if aspect is Aspect.UNTOUCHED and not (refused_alike and not actual.is_transformed):
             continue
         if aspect in SECOND_ORDER and expectation.kinked:
             continue  # A first gradient that is a convention has no derivative.
@@ -83,7 +83,7 @@ def _wrong_facts(expectation: Expectation, actual: Observation) -> Iterator[Find
                 continue
             if mismatch := expectation.mismatch(fact, actual.facts[fact]):
                 verdict, rule = _blame(expectation, mismatch)
-                if aspect is Aspect.REQUIRES_GRAD and not actual.is_stepwise:
+                if aspect is Aspect.REQUIRES_GRAD and actual.is_transformed:
                     verdict = Verdict.DIFFERS  # The gradients show whether anything is lost.
                 if _loses_digits(expectation, mismatch):
                     yield wrong_fact(Verdict.DIFFERS, rule, mismatch, " in its last digits")
@@ -106,6 +106,8 @@ def _blame(expectation: Expectation, mismatch: Mismatch) -> tuple[Verdict, str]:
     if fact.aspect in DERIVATIVES:
         if expectation.kinked:
             return Verdict.DIFFERS, "OP-5"
+        if fact.aspect is Aspect.TANGENT and audit.surrogate:  # It may be the true derivative.
+            return Verdict.DIFFERS, "OP-3"
         return Verdict.FAIL, gradient_rule(expectation, fact.aspect)
     if fact.step is not None:
         step = program.steps[fact.step]
@@ -133,7 +135,7 @@ def gradient_rule(expectation: Expectation, aspect: Aspect) -> str:
 
 
 def _judge_errors(
-    expectation: Expectation, actual: Raised | None, is_stepwise: bool
+    expectation: Expectation, actual: Raised | None, is_transformed: bool
 ) -> Finding | None:
     program, expected = expectation.program, expectation.raised
     if actual is None:
@@ -141,7 +143,9 @@ def _judge_errors(
             return None
         message = f"{_stage(program, expected.stage)} must raise"
         # The other refusals guard eager mode's machinery, which a transform may do without.
-        verdict = Verdict.FAIL if is_stepwise or expected.rule in _INVALID else Verdict.DIFFERS
+        verdict = (
+            Verdict.DIFFERS if is_transformed and expected.rule not in _INVALID else Verdict.FAIL
+        )
         symptom = Symptom.MISSING_ERROR
         return Finding(verdict, expected.rule, symptom, message, str(expected), "no error")
     is_invalid = expected and expected.rule == "OP-6" and expected.stage == actual.stage
@@ -149,10 +153,9 @@ def _judge_errors(
         return None  # PyTorch itself refuses alike calls with different types on each device.
     if actual.nature is Nature.UNSUPPORTED:
         return _unsupported(actual)
-    if not is_stepwise and (expected or expectation.audit.waived):
+    if is_transformed and (expected or expectation.audit.waived):
         return None  # A compiler refuses at a time of its own, and with a type of its own.
-    is_located = is_stepwise or actual.stage != len(program.setup + program.body) - 1
-    where = _stage(program, actual.stage) if is_located else "the transformed program"
+    where = _stage(program, actual.stage) if actual.is_located else "the transformed program"
     if expected and expected.stage == actual.stage:
         if expected.types[0] in actual.types:
             return None
@@ -176,7 +179,15 @@ def _judge_errors(
         verdict, rule = Verdict.FAIL, _rule_of_stage(expectation, actual.stage)
     symptom, message = Symptom.UNEXPECTED_ERROR, f"{where} raises"
     return Finding(
-        verdict, rule, symptom, message, "no error", str(actual), None, actual.stage, is_located
+        verdict,
+        rule,
+        symptom,
+        message,
+        "no error",
+        str(actual),
+        None,
+        actual.stage,
+        actual.is_located,
     )
 
 
