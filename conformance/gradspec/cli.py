@@ -129,7 +129,7 @@ def run(
     imports: Imports = None,
     only: Annotated[Part | None, typer.Option(help="Run one part of the suite.")] = None,
     size: Annotated[
-        Size, typer.Option(help="smoke is about 1,000 cases that touch every operator and rule.")
+        Size, typer.Option(help="smoke is about 1,200 cases that touch every operator and rule.")
     ] = Size.FULL,
     dtype: Annotated[
         list[str] | None,

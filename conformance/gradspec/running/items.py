@@ -24,6 +24,8 @@ from . import journal
 from .crashes import CrashLedger
 from .settings import REPORT_PROPERTY, BatchReport, Settings, pack
 
+# In which a search may finish the rounds that it has begun. A compiler would need minutes.
+_SECONDS_OF_GRACE = 30
 Assessments = Generator[Assessment, None, None]
 
 
@@ -74,6 +76,9 @@ def _run(
                 broken.append(assessment.result.id)
                 if settings.exit_first:
                     break
+            if settings.search and time.time() > settings.search.deadline + _SECONDS_OF_GRACE:
+                del cases[len(report.assessments) :]
+                break
     report.finished = len(report.assessments) == len(cases)
     return broken
 
