@@ -22,13 +22,15 @@ def test_the_lazy_device_is_started_and_its_faults_are_its_own(shell):
     assert [case for case, verdict in verdicts(shell).items() if verdict != "pass"] == [wrong]
     (failure,) = shell.results()["failures"]
     assert (run.returncode, failure["cpu_eager"], failure["reproduces"]) == (1, "passes", True)
-    assert "AssertionError" in shell.python(shell.out / failure["reproduction"]).stderr
+    script = shell.out / failure["reproduction"]
+    assert "AssertionError" in shell.python(script).stderr
+    assert shell.gradspec("check", script, "--device", "lazy").returncode == 1
 
 
 def test_a_module_may_start_the_lazy_device_itself(shell):
     (shell.folder / "mine.py").write_text("import torch._lazy.ts_backend as ts\nts.init()")
     run = shell.gradspec(*LAZY, "--import", "mine", "--case", "ops/exp/t2x3/plain")
-    assert (run.returncode, shell.results()["backend"]["preamble"]) == (0, [])
+    assert run.returncode == 0, run.stderr
 
 
 def test_a_failure_says_that_cpu_eager_has_it_too(shell):

@@ -144,3 +144,13 @@ def test_a_reproduction_passes_where_the_transform_is_right(cases, tmp_path, bac
 )
 def test_forward_mode_need_not_copy_backward(cases, case_id, verdict):
     assert verdict_of("forward", *cases(case_id)) == verdict
+
+
+@pytest.mark.parametrize("backend", [*AS_FUNCTIONS, "forward"])
+def test_check_blames_no_fault_that_the_user_s_code_does_not_meet(backend):
+    def program(x):
+        base = x.clone()
+        base[0].mul_(2)
+        return base
+
+    gradspec.check(program, torch.ones(2, 2, requires_grad=True), backend=backend, strict=True)

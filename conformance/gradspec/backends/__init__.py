@@ -56,7 +56,8 @@ class Registration:
 
     def torch_device(self, device: str) -> str:
         """Where PyTorch runs a user's code while it is recorded for this backend."""
-        return device if self.module == "torch" else "cpu"
+        has_memory = device.partition(":")[0] not in ("lazy", "xla")  # Recording reads strides.
+        return device if self.module == "torch" and has_memory else "cpu"
 
 
 _TRANSFORMED = "gradspec.backends.transformed:Transformed"

@@ -39,7 +39,14 @@ _DESCRIBED = (2, 13)
 _OLDER_RELEASE_LACKS = re.compile(
     r"object has no attribute|unexpected keyword argument|invalid combination of arguments"
 )
-_START_LAZY = ("import torch._lazy.ts_backend", "torch._lazy.ts_backend.init()")
+# It refuses to be started twice, and a module of `--import` may have done it.
+_START_LAZY = (
+    "try:",
+    "    torch.ones(1, device='lazy')",
+    "except RuntimeError:",
+    "    import torch._lazy.ts_backend",
+    "    torch._lazy.ts_backend.init()",
+)
 # TF32 computes float32 with 10 bits of precision, which is not float32.
 _TF32_SWITCHES = ("torch.backends.cudnn", "torch.backends.cuda.matmul")
 
@@ -66,10 +73,8 @@ class PyTorch:
 
     def _start_device(self) -> list[str]:
         """Gives the lines by which a reproduction does the same."""
-        preamble: list[str] = []
-        if self.kind == "lazy" and self._error_in("float32"):  # Unless `--import` has done it.
-            preamble += _START_LAZY
-            exec("\n".join(preamble), {})
+        preamble = list(_START_LAZY if self.kind == "lazy" else ())
+        exec("\n".join(preamble), {"torch": self.torch})
         if error := self._error_in("float32"):
             no_gpu = self.kind == "cuda" and not self.torch.cuda.is_available()
             raise UsageError(

@@ -9,6 +9,7 @@ from gradreport.results import Verdict
 
 from ..cases.case import Case
 from ..judging.assess import Assessment, assess
+from ..judging.baseline import has_baseline
 from ..judging.examiner import Examiner
 from ..program import Program, Step
 from ..reducing.report import SECONDS_TO_SHRINK, shrunk
@@ -32,7 +33,13 @@ class Inspection:
         elsewhere. What takes several steps, such as a write through a view, shows in the whole.
         """
         tape, body = Tape(self.program), self.program.body
-        alone = [(body[unit.start], self._assess_part(tape.alone(unit))) for unit in tape.units()]
+        # Alone, a write needs a view made for it, which a device or a transform may get wrong.
+        skips_writes = has_baseline(self.examiner.backend)
+        alone = [
+            (body[unit.start], self._assess_part(tape.alone(unit)))
+            for unit in tape.units()
+            if not (skips_writes and body[unit.start].targets)
+        ]
         whole = self._assess_part(self.program, as_it_is=True)
         assert whole
         for verdict in _WORST_FIRST:

@@ -49,7 +49,8 @@ class Recorder:
                 raise Refusal(f"{self.source_line()}: {error}") from None
 
         base = self.torch.overrides.TorchFunctionMode
-        return type("Recording", (base,), {"__torch_function__": handle})()
+        mode: Any = type("Recording", (base,), {"__torch_function__": handle})
+        return mode() if hasattr(base, "__enter__") else mode.push()  # As PyTorch 1.12 has it.
 
     def source_line(self, frames: Iterator[tuple[types.FrameType, int]] | None = None) -> str:
         """The innermost line outside PyTorch and gradspec, or else the module that is running."""
@@ -117,7 +118,7 @@ class Recorder:
     def _add(self, step: Step, result: Any, results: list[Any]) -> None:
         if len(self.steps) >= MOST_STEPS:
             raise UsageError(f"the code takes more than {MOST_STEPS:,} steps, which is the limit")
-        if self.torch.is_autocast_enabled(results[0].device.type if results else "cpu"):
+        if self._is_autocasting():
             raise UsageError("autocast cannot be recorded; cast the model instead")
         if not step.targets:
             operands = {storage_of(self.tensors.scope.tensors[name]) for name in step.operands}
@@ -132,6 +133,12 @@ class Recorder:
                 strides=tuple(each.stride() for each in results if are_fresh),
             )
         self.steps.append(self._placed(step))
+
+    def _is_autocasting(self) -> bool:
+        torch = self.torch
+        if hasattr(torch._C, "_is_any_autocast_enabled"):
+            return bool(torch._C._is_any_autocast_enabled())
+        return bool(torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled())
 
     def _tensors_in(self, arguments: list[Any]) -> list[Any]:
         return [each for each in leaves_of(arguments) if self.torch.is_tensor(each)]

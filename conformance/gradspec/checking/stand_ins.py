@@ -21,9 +21,14 @@ from ..program import Form, Program, Ref, Step, detaching
 MOST_ELEMENTS = 5_000_000
 
 
+def _storage(tensor: Any) -> Any:
+    """Before 2.0, PyTorch has only typed storages."""
+    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
+
+
 def storage_of(tensor: Any) -> int:
     # The address of the storage object, since all empty storages have the same data pointer.
-    return int(tensor.untyped_storage()._cdata)
+    return int(_storage(tensor)._cdata)
 
 
 class StandIns:
@@ -102,7 +107,7 @@ class StandIns:
         self._originals[id(stand_in)] = tensor
 
     def _add_buffer(self, tensor: Any, name: str, geometry: Geometry) -> str:
-        size = tensor.untyped_storage().nbytes() // tensor.element_size()
+        size = _storage(tensor).nbytes() // tensor.element_size()
         self.count(size)
         cells = read(tensor.detach().as_strided((size,), (1,), 0))
         laid_out = laid_out_as(geometry, cells)

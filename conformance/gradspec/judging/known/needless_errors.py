@@ -186,6 +186,7 @@ low, high = torch.zeros(3, 1, requires_grad=True), torch.ones((), requires_grad=
 x.clamp(low, high).sum().backward()
 assert (x.grad.tolist(), high.grad.item()) == ([3, 0], 3)
 """,
+        fixed_in="2.14.1",
     ),
     KnownFailure(
         "remainder-of-a-number",

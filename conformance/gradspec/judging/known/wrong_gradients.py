@@ -127,6 +127,7 @@ t = torch.tensor(1.0, requires_grad=True)
 torch.tensor(0.0).clamp(t, t).backward()  # The result is t, whatever t is.
 assert t.grad.item() == 1, t.grad
 """,
+        fixed_in="2.14.1",
     ),
     KnownFailure(
         "cross-entropy-target-gradient",
