@@ -185,3 +185,8 @@ def long_loop(x):
 def test_what_cannot_be_checked_is_refused_by_name(function, words):
     with pytest.raises(gradspec.UsageError, match=words):
         gradspec.check(function, sample(3, 4))
+
+
+def test_autocast_is_refused():
+    with torch.autocast("cpu"), pytest.raises(gradspec.UsageError, match="autocast"):
+        gradspec.check(torch.sin, torch.ones(2))

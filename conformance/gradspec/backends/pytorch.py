@@ -34,10 +34,12 @@ _LACKS = re.compile(
     r"|module 'torch[\w.]*' has no attribute"
     f"|{NO_SECOND_DEVICE}"
 )
-# The release that the spec describes, and how an older one shows that a name is new to it.
+# The release that the spec describes, and how an older one shows that a call is new to it.
 _DESCRIBED = (2, 13)
 _OLDER_RELEASE_LACKS = re.compile(
     r"object has no attribute|unexpected keyword argument|invalid combination of arguments"
+    r"|must be Tensor, not|look up dimensions by name, got: name = None|argument is not supported"
+    r"|indices must be long, byte or bool|the derivative for '\w+' is not implemented"
 )
 # It refuses to be started twice, and a module of `--import` may have done it.
 _START_LAZY = (

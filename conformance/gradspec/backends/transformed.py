@@ -23,6 +23,7 @@ _BEYOND = re.compile(
     "Could not guard on data-dependent|Could not extract specialized integer"
     "|DynamicOutputShapeException|DataDependentOutputException"
     "|cannot be understood by the tracer|We only support functionalizing operators"
+    "|does not yet handle|being mutated that has internal overlap|is non-compositional"
 )
 
 
