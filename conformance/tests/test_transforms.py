@@ -151,6 +151,6 @@ def test_check_blames_no_fault_that_the_user_s_code_does_not_meet(backend):
     def program(x):
         base = x.clone()
         base[0].mul_(2)
-        return base
+        return base.contiguous() * (x > 0)
 
     gradspec.check(program, torch.ones(2, 2, requires_grad=True), backend=backend, strict=True)

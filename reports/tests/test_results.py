@@ -48,7 +48,14 @@ def test_the_file_has_the_fields_of_schema_1(tmp_path):
     results_of("pass", "pass", "fail").write(tmp_path / "results.json")
     document = json.loads((tmp_path / "results.json").read_text())
     assert (document["schema"], document["suite"], document["complete"]) == (1, "digest", True)
-    assert document["backend"] == {"name": "toy", "version": "2.0", "device": "cpu", "imports": []}
+    assert document["backend"] == {
+        "name": "toy",
+        "version": "2.0",
+        "device": "cpu",
+        "imports": [],
+        "abilities": None,
+        "preamble": [],
+    }
     assert document["summary"] == {
         "pass": 2, "fail": 1, "differs": 0, "crash": 0,
         "known": 0, "unsupported": 0, "error": 0, "not_run": 0,

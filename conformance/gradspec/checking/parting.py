@@ -43,6 +43,8 @@ class Inspection:
         whole = self._assess_part(self.program, as_it_is=True)
         assert whole
         for verdict in _WORST_FIRST:
+            if verdict is Verdict.UNSUPPORTED and whole.result.verdict is not verdict:
+                continue  # Alone, a step may leave a transform nothing to do.
             for step, each in alone:
                 if each and each.result.verdict is verdict:
                     return self._blame(step, each)
