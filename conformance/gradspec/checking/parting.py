@@ -43,13 +43,15 @@ class Inspection:
         whole = self._assess_part(self.program, as_it_is=True)
         assert whole
         for verdict in _WORST_FIRST:
-            if verdict is Verdict.UNSUPPORTED and whole.result.verdict is not verdict:
-                continue  # Alone, a step may leave a transform nothing to do.
+            # Alone, a step may leave a transform nothing to do, which says nothing of the whole.
+            is_gap = verdict is Verdict.UNSUPPORTED
             for step, each in alone:
-                if each and each.result.verdict is verdict:
+                if not each or (is_gap and each.result.message != whole.result.message):
+                    continue
+                if each.result.verdict is verdict:
                     return self._blame(step, each)
             if whole.result.verdict is verdict:
-                return self._blame(*self._shortest_failing_start(tape, whole))
+                return whole if is_gap else self._blame(*self._shortest_failing_start(tape, whole))
         return whole
 
     def _assess_part(self, part: Program, *, as_it_is: bool = False) -> Assessment | None:
