@@ -14,7 +14,7 @@ SMALL = ("run", "-b", "reference", "--case", "rules/VIEW-[345]/*")
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["run", "-b", "torhc"], "unknown backend 'torhc'; did you mean torch"),
+        (["run", "-b", "torhc"], "unknown backend 'torhc'; did you mean torch or trace?"),
         (["run", "--ops", "abs,narow"], "unknown operator 'narow'; did you mean narrow?"),
         (["run", "--dtype", "flaot32"], "unknown dtype 'flaot32'; did you mean float32"),
         (["run", "--import", "no_such_module"], "cannot import 'no_such_module'"),
