@@ -13,12 +13,18 @@ from .errors import ConformanceError, UsageError
 if TYPE_CHECKING:
     from .cases.search import programs
     from .checking.api import check
+    from .translating.declaration import Difference, Framework
 
 __version__ = "0.1.0"
-__all__ = ["ConformanceError", "UsageError", "check", "programs"]
+__all__ = ["ConformanceError", "Difference", "Framework", "UsageError", "check", "programs"]
 
 # Loaded on first use, so that no command pays for what it does not need.
-_LAZY = {"check": "gradspec.checking.api:check", "programs": "gradspec.cases.search:programs"}
+_LAZY = {
+    "Difference": "gradspec.translating.declaration:Difference",
+    "Framework": "gradspec.translating.declaration:Framework",
+    "check": "gradspec.checking.api:check",
+    "programs": "gradspec.cases.search:programs",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -152,14 +152,18 @@ class Observer:
             if not step.targets:
                 self.scope.run(step)
                 continue
-            before = {name: (each, each._version) for name, each in self.scope.tensors.items()}
+            before = dict(self.scope.tensors)
+            # A library with PyTorch's API need not show its version counters.
+            versions = {
+                name: each._version for name, each in before.items() if hasattr(each, "_version")
+            }
             returned = self.scope.run(step)
             facts = self.observation.facts
             parts = returned if isinstance(returned, tuple) else (returned,)
             for name, part in zip(step.targets, parts, strict=True):
-                facts[Fact(Aspect.RETURNS_TARGET, name, stage)] = part is before[name][0]
-            for name, (tensor, version) in before.items():
-                facts[Fact(Aspect.VERSION_ROSE, name, stage)] = tensor._version > version
+                facts[Fact(Aspect.RETURNS_TARGET, name, stage)] = part is before[name]
+            for name, version in versions.items():
+                facts[Fact(Aspect.VERSION_ROSE, name, stage)] = before[name]._version > version
 
     def _read(self, aspect: Aspect, names: Iterable[str]) -> None:
         for name in names:

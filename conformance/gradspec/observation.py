@@ -57,6 +57,7 @@ class Nature(Enum):
     ORDINARY = "ordinary"
     STALE = "stale"  # The version check of SAVE-1.
     UNSUPPORTED = "unsupported"  # The backend says that it lacks this.
+    MISTAKE = "mistake"  # The adapter's source code is wrong, and the framework is not at fault.
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,29 @@ class Raised:
         return f"{self.types[0]}: {self.message}"
 
 
+@dataclass(frozen=True)
+class Translation:
+    """A program as source code for a framework with an API of its own."""
+
+    buffers: list[str]
+    # One for each of the program's steps.
+    steps: list[str]
+    # Follows the setup.
+    tracking: list[str]
+    # Each follows the tracking, and leaves gradients in `grads`. Empty if they are not taken.
+    first: list[str]
+    second: list[str]
+    # As the adapter declares them.
+    to_numpy: str
+    dtype_name: str | None
+    # The shape and the dtype of each cotangent.
+    results: dict[str, tuple[tuple[int, ...], str]]
+    # The declared differences that a step is subject to.
+    by_design: list[str]
+    # Whether the reference refuses the last step.
+    is_refused: bool
+
+
 @dataclass
 class Observation:
     """A program's facts, up to where it raised. What a backend cannot tell is left out."""
@@ -84,6 +108,7 @@ class Observation:
     raised: Raised | None = None
     # Whether it went through a transform, which need not refuse what, when or as eager mode does.
     is_transformed: bool = False
+    translation: Translation | None = None
 
 
 @dataclass(frozen=True)
@@ -109,3 +134,4 @@ class Crash:
 
     reason: str
     hung: bool = False
+    translation: Translation | None = None

@@ -225,12 +225,12 @@ def literal(values: Array, *options: str) -> str:
     arguments = ", ".join([f"dtype=torch.{values.dtype}", *options])
     if values.size == 0:
         return f"torch.zeros({values.shape}, {arguments})"
-    return f"torch.tensor({_nested(values)}, {arguments})"
+    return f"torch.tensor({nested(values)}, {arguments})"
 
 
-def _nested(values: Array) -> str:
+def nested(values: Array) -> str:
     """With the fewest digits that give back the same number in its dtype."""
-    return f"[{', '.join(map(_nested, values))}]" if values.ndim else str(values[()])
+    return f"[{', '.join(map(nested, values))}]" if values.ndim else str(values[()])
 
 
 def tuple_of(items: tuple[str, ...] | list[str]) -> str:

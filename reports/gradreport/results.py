@@ -40,11 +40,25 @@ class Abilities:
     order: int
     # Whether it runs the spec's examples.
     rules: bool
+    # For a framework with an adapter: the operators that have an equivalent there.
+    operators: list[str] | None = None
+    once_differentiable: list[str] = field(default_factory=list)
+    mutable_views: bool = True
+    version_checks: bool = True
+    # What the framework documents as unlike PyTorch.
+    by_design: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         parts = "rules, operators and programs" if self.rules else "operators and programs"
+        order = f"derivatives to order {self.order}"
+        if self.once_differentiable:
+            order += f" (1 for {len(self.once_differentiable)} operators)"
+        if self.operators is not None:
+            views = "mutable views" if self.mutable_views else "no mutable views"
+            checks = "version checks" if self.version_checks else "no version checks"
+            parts = f"{len(self.operators)} operators; {views}; {checks}"
         stand_in = "" if "float64" in self.dtypes else " (float64 cases run in float32)"
-        return f"{parts}; derivatives to order {self.order}; {', '.join(self.dtypes)}{stand_in}"
+        return f"{parts}; {order}; {', '.join(self.dtypes)}{stand_in}"
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ def print_summary(results: Results, out: Path, console: Console, *, strict: bool
     console.print(plain(f"{backend.name} {backend.version} on {backend.device}", "bold"))
     if backend.abilities:
         console.print(plain(f"Declares: {backend.abilities}"), soft_wrap=True)
+        for reason in backend.abilities.by_design:
+            console.print(plain(f"By design: {reason}"), soft_wrap=True)
     console.print(_counts(results.cases))
     witnessed = Counter(case.finite_differences for case in results.cases)
     if shares := [f"{count} {outcome}" for outcome, count in witnessed.most_common() if outcome]:

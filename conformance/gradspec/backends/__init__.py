@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import importlib.metadata
+import importlib.util
+import os
 import pkgutil
+import re
 from dataclasses import dataclass
+from functools import cache
+from importlib.machinery import PathFinder
 from typing import Protocol
 
 from gradreport.results import Backend
@@ -46,8 +52,13 @@ class Registration:
     since: str = "0"
     # Whether it runs the spec's examples, which no transform could be applied to.
     runs_rules: bool = False
-    # What a reproduction imports as `torch`.
-    module: str = "torch"
+    # What a reproduction imports as `torch`. Other backends say it in their preamble.
+    module: str | None = "torch"
+    # Where the adapter of another framework is, or a library with PyTorch's API.
+    target: str = ""
+    # For a framework that comes with gradspec: what it is imported as, and what pip calls it.
+    package: str = ""
+    distribution: str = ""
 
     @property
     def is_reference(self) -> bool:
@@ -63,6 +74,23 @@ class Registration:
 _TRANSFORMED = "gradspec.backends.transformed:Transformed"
 _COMPILED = "gradspec.backends.transformed:Compiled"
 ANY_COMPILER = f"{COMPILE}NAME"
+ENTRY_POINTS = "gradspec.backends"
+
+
+def _custom(target: str, summary: str, package: str = "", distribution: str = "") -> Registration:
+    return Registration(
+        "gradspec.backends.custom:start",
+        summary,
+        module=None,
+        target=target,
+        package=package,
+        distribution=distribution,
+    )
+
+
+def _framework(name: str, summary: str, distribution: str) -> Registration:
+    return _custom(f"gradspec.frameworks.{name}:ADAPTER", summary, name, distribution)
+
 
 REGISTRY = {
     "torch": Registration(
@@ -76,6 +104,10 @@ REGISTRY = {
     "export": Registration(_TRANSFORMED, "torch.export.export", 2, "2.2"),
     "trace": Registration(_TRANSFORMED, "torch.jit.trace"),
     "forward": Registration("gradspec.backends.forward:ForwardMode", "forward-mode AD", 1, "1.11"),
+    "jax": _framework("jax", "JAX, without jit", "jax"),
+    "mlx": _framework("mlx", "MLX", "mlx"),
+    "tinygrad": _framework("tinygrad", "tinygrad", "tinygrad"),
+    "paddle": _framework("paddle", "PaddlePaddle in dynamic mode", "paddlepaddle"),
     "reference": Registration(
         "gradspec.backends.reference:Reference",
         "gradspec's own, checked by finite differences",
@@ -85,12 +117,36 @@ REGISTRY = {
 }
 
 
+@cache
+def plugged_in() -> dict[str, Registration]:
+    """The backends that installed packages name in an entry point. Ours keep their names."""
+    return {
+        each.name: _custom(each.value, f"{each.value}, from an entry point")
+        for each in importlib.metadata.entry_points(group=ENTRY_POINTS)
+        if each.name not in REGISTRY
+    }
+
+
 def registration(name: str) -> Registration:
     if name in REGISTRY:
         return REGISTRY[name]
     if name.startswith(COMPILE) and name != COMPILE:
         return REGISTRY[ANY_COMPILER]
-    raise unknown("backend", name, REGISTRY, "`gradspec backends` lists them")
+    if name in plugged_in():
+        return plugged_in()[name]
+    if _names_a_module(name):
+        return _custom(name, "a user's own")
+    hint = "`gradspec backends` lists them, and your own is module:object"
+    raise unknown("backend", name, [*REGISTRY, *plugged_in()], hint)
+
+
+@cache
+def _names_a_module(name: str) -> bool:
+    """Imports nothing. The backend's process looks in the current folder too."""
+    if not re.fullmatch(r"\w+(\.\w+)*(:\w+)?", name):
+        return False
+    top = re.split("[.:]", name)[0]
+    return bool(importlib.util.find_spec(top) or PathFinder.find_spec(top, [os.curdir]))
 
 
 def start_adapter(name: str, device: str) -> Adapter:

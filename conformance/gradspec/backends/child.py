@@ -16,6 +16,7 @@ from dataclasses import replace
 from ..errors import UsageError
 from ..program import Program
 from ..spec import Example
+from ..translating.adapter import Translating
 from . import Adapter, LastWords, start_adapter
 
 
@@ -44,6 +45,8 @@ def serve(backend: str, device: str, *modules: str) -> None:
     except UsageError as error:
         reply(error)
         return
+    if isinstance(adapter, Translating):
+        adapter.announce = reply
     reply(replace(adapter.backend, imports=list(modules)))
     warnings.simplefilter("ignore")
     while requests.peek(1):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import os
+import pkgutil
 import shutil
 
 from packaging.version import Version
@@ -12,39 +13,55 @@ from rich.table import Table
 from rich.text import Text
 
 from .. import __version__
-from . import REGISTRY, Registration
+from . import REGISTRY, Registration, plugged_in
+from .custom import how_to_install
 from .pytorch import HOW_TO_INSTALL
 
 _NOTES = """
-Every backend runs the operator cases and the programs. `rules` are the spec's examples, and
-`order` is the highest order of the derivatives that are judged.
+`rules` are the spec's examples, `order` is the highest order of the derivatives that are judged,
+and `writes` are the programs that write in place. A backend of your own is module:object.
 PyTorch's backends take --device: cpu, cuda, lazy, or one that a module of --import registers."""
 
 
 def print_backends(console: Console) -> None:
     table = Table(box=None, pad_edge=False)
-    for heading in ("backend", "installed", "rules", "order", "what it is"):
+    for heading in ("backend", "installed", "rules", "order", "writes", "what it is"):
         table.add_column(heading, no_wrap=heading != "what it is")
     advice = []
-    for name, registered in REGISTRY.items():
+    for name, registered in (REGISTRY | plugged_in()).items():
         version, missing = _state(name, registered)
-        rules = "yes" if registered.runs_rules else "no"
-        cells = (name, "no" if missing else version, rules, str(registered.order))
-        table.add_row(*map(Text, (*cells, registered.summary)))
+        table.add_row(*map(Text, (name, "no" if missing else version, *_abilities(registered))))
         advice += [missing] if missing else []
     console.print(table)
     for text in (_NOTES, *dict.fromkeys(advice)):
         console.print(Text(text), soft_wrap=True)
 
 
+def _abilities(registered: Registration) -> tuple[str, str, str, str]:
+    if registered.package:
+        adapter = pkgutil.resolve_name(registered.target)
+        summary = f"{registered.summary}: {len(adapter.mapped)} operators"
+        return "no", str(adapter.order), "yes" if adapter.mutable_views else "no", summary
+    if registered.target:
+        return "?", "?", "?", registered.summary
+    return (
+        "yes" if registered.runs_rules else "no",
+        str(registered.order),
+        "yes",
+        registered.summary,
+    )
+
+
 def _state(name: str, registered: Registration) -> tuple[str, str | None]:
     """The version, and how to get what is missing."""
     if registered.is_reference:
         return __version__, None
+    if registered.target and not registered.package:
+        return "yes", None
     try:
-        version = importlib.metadata.version("torch")
+        version = importlib.metadata.version(registered.distribution or "torch")
     except importlib.metadata.PackageNotFoundError:
-        return "", HOW_TO_INSTALL
+        return "", how_to_install(name) if registered.package else HOW_TO_INSTALL
     if Version(version).release < Version(registered.since).release:
         return version, f"{name} needs torch {registered.since} or later."
     if name == "compile:inductor" and not shutil.which(os.environ.get("CXX", "g++")):

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
-from ..observation import Crash, Lacking, Observation
+from ..observation import Crash, Lacking, Nature, Observation
 from ..program import Form, Program, Ref, Step
 from . import Outcome
 
-_ONES = np.ones(2, np.float32)
-DOUBLING = Program(
-    buffers={"x": _ONES},
-    setup=(),
-    inputs=("x",),
-    tracked=("x",),
-    body=(Step("mul", Form.OPERATOR, (Ref("x"), 2), result="y"),),
-    outputs=("y",),
-    after=(),
-    cotangents={"y": _ONES},
-    directions={"x": _ONES},
-)
+_STEPS = (Step("mul", Form.OPERATOR, (Ref("x"), 2), result="y"),)
+
+
+def doubling(dtypes: Collection[str]) -> Program:
+    ones = np.ones(2, np.float32 if "float32" in dtypes else np.float64)
+    return Program(
+        buffers={"x": ones},
+        setup=(),
+        inputs=("x",),
+        tracked=("x",),
+        body=_STEPS,
+        outputs=("y",),
+        after=(),
+        cotangents={"y": ones},
+        directions={"x": ones},
+    )
 
 
 def complaint(outcome: Outcome) -> str | None:
@@ -28,6 +34,7 @@ def complaint(outcome: Outcome) -> str | None:
         return f"cannot run `x * 2`: {outcome.reason}"
     assert isinstance(outcome, Observation)
     raised = outcome.raised
-    if raised is None or raised.stage > len(DOUBLING.steps):
+    if raised is None or raised.stage > len(_STEPS):
         return None
-    return f"cannot {'differentiate' if raised.stage else 'run'} `x * 2`: {raised}"
+    whose = ", by a mistake in its adapter" * (raised.nature is Nature.MISTAKE)
+    return f"cannot {'differentiate' if raised.stage else 'run'} `x * 2`{whose}: {raised}"

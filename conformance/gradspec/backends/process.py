@@ -11,12 +11,13 @@ import sys
 import tempfile
 import threading
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gradreport.results import Backend
 
 from ..errors import UsageError
-from ..observation import Crash
+from ..observation import Crash, Translation
 from ..program import Program
 from ..spec import Example
 from . import LastWords, Outcome, probe
@@ -53,6 +54,13 @@ class _Child:
             self.process.stdin.flush()
 
     def receive(self, seconds: float) -> Any:
+        reply = self._next(seconds)
+        if not isinstance(reply, Translation):
+            return reply
+        outcome = self._next(seconds)
+        return replace(outcome, translation=reply) if isinstance(outcome, Crash) else outcome
+
+    def _next(self, seconds: float) -> Any:
         try:
             reply = self.replies.get(timeout=seconds)
         except queue.Empty:
@@ -96,7 +104,8 @@ class BackendProcess:
             raise UsageError(f"the backend cannot start: {greeting.reason}")
         if not isinstance(greeting, Backend):
             raise greeting
-        child.send([probe.DOUBLING])
+        assert greeting.abilities
+        child.send([probe.doubling(greeting.abilities.dtypes)])
         is_compiler = greeting.name.startswith(COMPILE)
         answer = child.receive(max(self._timeout, _SECONDS_TO_START if is_compiler else 30))
         if complaint := probe.complaint(getattr(answer, "outcome", answer)):

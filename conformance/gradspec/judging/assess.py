@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +11,7 @@ from gradreport.results import Backend, CaseResult, Verdict
 
 from ..backends import Outcome
 from ..cases.case import Case
-from ..observation import Crash, ExampleOutcome, Lacking
+from ..observation import Crash, ExampleOutcome, Lacking, Observation
 from ..program import Program
 from ..spec import Example
 from .examiner import examine
@@ -111,9 +112,12 @@ def _settle(
     result.message = known.summary if known else finding.message
     if finding.verdict is Verdict.UNSUPPORTED and not known:
         return None
+    if finding.verdict is Verdict.ERROR:
+        return Evidence(" ".join(re.findall(r"Error: .*", finding.message)), "adapter", _size(case))
     if witnessed and expectation and finding.mismatch:
         finding = replace(finding, second_opinion=second_opinion(expectation, finding.mismatch))
-    script = reproduction(case, finding, expectation, backend, timeout)
+    translation = outcome.translation if isinstance(outcome, Crash | Observation) else None
+    script = reproduction(case, finding, expectation, backend, timeout, translation)
     if known:
         return Evidence("", known.name, _size(case), finding, script)
     if isinstance(case.subject, Example):

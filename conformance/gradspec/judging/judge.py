@@ -18,9 +18,11 @@ from ..observation import (
     Nature,
     Observation,
     Raised,
+    Translation,
 )
 from ..program import Program
 from ..spec import Example, Level
+from .conventions import reconsidered
 from .expectation import Expectation
 from .finding import Finding, Mismatch, Symptom, wrong_fact
 
@@ -63,10 +65,23 @@ def judge_example(example: Example, outcome: ExampleOutcome) -> Finding | None:
 
 def judge_program(expectation: Expectation, actual: Observation) -> list[Finding]:
     """Everything that is wrong, the most telling first. Empty for a pass."""
+    if actual.raised and actual.raised.nature is Nature.MISTAKE:
+        return [_mistake(expectation.program, actual.raised, actual.translation)]
     findings = list(_wrong_facts(expectation, actual))
     if about_errors := _judge_errors(expectation, actual.raised, actual.is_transformed):
         findings.append(about_errors)
+    if actual.translation:
+        findings = reconsidered(findings, expectation, actual.translation)
     return sorted(findings, key=lambda finding: finding.verdict is not Verdict.FAIL)
+
+
+def _mistake(program: Program, raised: Raised, translation: Translation | None) -> Finding:
+    message = f"the adapter has a mistake: {raised}"
+    if translation:
+        steps, stage = translation.steps, raised.stage
+        where = f"`{steps[stage]}`" if stage < len(steps) else _stage(program, stage)
+        message = f"the adapter has a mistake: {where} gives {raised}"
+    return Finding(Verdict.ERROR, None, Symptom.UNEXPECTED_ERROR, message)
 
 
 def _wrong_facts(expectation: Expectation, actual: Observation) -> Iterator[Finding]:
@@ -85,16 +100,17 @@ def _wrong_facts(expectation: Expectation, actual: Observation) -> Iterator[Find
                 verdict, rule = _blame(expectation, mismatch)
                 if aspect is Aspect.REQUIRES_GRAD and actual.is_transformed:
                     verdict = Verdict.DIFFERS  # The gradients show whether anything is lost.
-                if _loses_digits(expectation, mismatch):
+                if _loses_digits(expectation, mismatch, is_foreign=bool(actual.translation)):
                     yield wrong_fact(Verdict.DIFFERS, rule, mismatch, " in its last digits")
                 else:
                     yield wrong_fact(verdict, rule, mismatch)
 
 
-def _loses_digits(expectation: Expectation, mismatch: Mismatch) -> bool:
+def _loses_digits(expectation: Expectation, mismatch: Mismatch, *, is_foreign: bool) -> bool:
     """The tolerance follows the reference's formulas. At some values, other sound ones do worse."""
     is_gradient = mismatch.fact.aspect in DERIVATIVES
-    if not (expectation.program.has_arbitrary_values and is_gradient and mismatch.allowance):
+    may_lose = is_foreign or (expectation.program.has_arbitrary_values and is_gradient)
+    if not (may_lose and mismatch.allowance):
         return False
     gap = expectation.largest_gap(mismatch.fact, np.asarray(mismatch.actual))
     has_digits = expectation.precision.eps <= float(np.finfo(np.float32).eps)
@@ -155,7 +171,8 @@ def _judge_errors(
         return _unsupported(actual)
     if is_transformed and (expected or expectation.audit.waived):
         return None  # A compiler refuses at a time of its own, and with a type of its own.
-    where = _stage(program, actual.stage) if actual.is_located else "the transformed program"
+    whole = "the transformed program" if is_transformed else "reading the results"
+    where = _stage(program, actual.stage) if actual.is_located else whole
     if expected and expected.stage == actual.stage:
         if expected.types[0] in actual.types:
             return None

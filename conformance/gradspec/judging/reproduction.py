@@ -14,10 +14,11 @@ from .. import __version__, spec
 from ..backends import registration
 from ..backends.transforms import source_of
 from ..cases.case import Case
-from ..observation import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
+from ..observation import FIRST_ORDER, SECOND_ORDER, Aspect, Fact, Translation
 from ..program import Program, Step, literal, tuple_of
 from .expectation import Expectation
 from .finding import Finding, Mismatch, Symptom
+from .translated_script import TranslatedScript, needed_of
 
 # The first line, by which a later run recognises the files that it may replace.
 MARK = "# Written by gradspec. Exits 1 while the fault is there."
@@ -31,9 +32,12 @@ def reproduction(
     expectation: Expectation | None,
     backend: Backend,
     timeout: float,
+    translation: Translation | None = None,
 ) -> str:
     if isinstance(case.subject, spec.Example):
         body = _example(case.subject, backend.device)
+    elif expectation and translation:
+        body = TranslatedScript(expectation, finding, translation).lines()
     else:
         assert expectation is not None
         body = _Script(expectation, finding, backend).lines()
@@ -59,10 +63,11 @@ def reproduction(
         "from math import inf, nan": r"\b(inf|nan)\b",
     }
     imports = [line for line, use in standard.items() if re.search(use, source)]
+    imports = [line for line in imports if line not in backend.preamble]
     imports += [f"import {name}" for name in backend.imports]
-    module = registration(backend.name).module
-    imports.append("import torch" if module == "torch" else f"import {module} as torch")
-    imports += backend.preamble
+    if module := registration(backend.name).module:
+        imports.append("import torch" if module == "torch" else f"import {module} as torch")
+    imports += needed_of(backend.preamble, source) if translation else backend.preamble
     # `ascii` keeps a backend's words on their comment line.
     comments = [f"# {ascii(fact)[1:-1]}" for fact in facts]
     return "\n".join([MARK, *comments, *imports, "", source]).rstrip() + "\n"
@@ -92,7 +97,10 @@ class _Script:
 
     def __init__(self, expectation: Expectation, finding: Finding, backend: Backend) -> None:
         self.expectation, self.finding, self.device = expectation, finding, backend.device
-        self.transform, self.order = source_of(backend.name), registration(backend.name).order
+        self.transform, self.order = (
+            source_of(backend.name),
+            backend.abilities.order if backend.abilities else 2,
+        )
         self.is_forward_mode = backend.name == "forward"
         self.program: Program = expectation.program
         self.fact = finding.mismatch.fact if finding.mismatch else None

@@ -12,6 +12,7 @@ from rich.console import Console
 from gradreport.results import Backend
 from gradreport.terminal import plain
 
+from ..backends import registration
 from ..judging.assess import Assessment
 from ..judging.baseline import beside_cpu_eager, has_baseline
 from ..judging.examiner import Examiner
@@ -33,6 +34,8 @@ def followed_up(
         if shrinks and any(map(_can_shrink, done)):
             _shrink(done, settings)
             done = merged(done)
+        if registration(backend.name).target:
+            done = confirmed(done)
         if has_baseline(backend) and any(group.evidence.subject for group in done):
             done = confirmed(done)
             _compare_with_cpu_eager(done, settings)

@@ -1,0 +1,214 @@
+"""Runs the source code of a translated program, and notes its facts."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gradreport.results import Abilities, Backend
+from refgrad.dtypes import Array
+
+from ..backends import Outcome
+from ..eager import describe
+from ..errors import UsageError, first_line
+from ..observation import Aspect, Fact, Lacking, Nature, Observation, Raised, Translation
+from ..program import DTYPES, Program, leaves_of
+from ..spec import Example
+from .declaration import Framework
+from .spelling import filled
+from .translator import EntryFailed, NoEquivalent, Translator
+from .validation import mistakes
+
+_SOURCE = "<translated>"
+_ALWAYS_IMPORTED = ["from math import inf, nan", "import numpy as np"]
+# How Python, pybind11 and nanobind say that a call does not fit the function's signature.
+_WRONG_CALL = re.compile(
+    r"unexpected keyword argument|required (positional|keyword-only) argument|multiple values for"
+    r"|takes (from )?\d+ .*positional|positional-only arguments|incompatible function arguments"
+    r"|is not (callable|subscriptable)|values to unpack|cannot unpack"
+)
+
+
+class _NotATensor(Exception):
+    pass
+
+
+class Translating:
+    def __init__(self, name: str, device: str, framework: Framework) -> None:
+        if found := list(mistakes(framework)):
+            raise UsageError(f"the adapter {name} has a mistake: {'; '.join(found[:3])}")
+        self.framework, self.translator = framework, Translator(framework)
+        # Is told each program's source before it runs, which is all that a crash leaves of it.
+        self.announce: Callable[[Translation], None] = lambda translation: None
+        self.names: dict[str, Any] = {}
+        preamble = [*_ALWAYS_IMPORTED, *self._on(name, device), *framework.setup.splitlines()]
+        try:
+            exec(compile("\n".join(preamble), _SOURCE, "exec"), self.names)
+            version = str(eval(framework.version, self.names))
+        except Exception as error:
+            reason = f"{type(error).__name__}: {first_line(error)}"
+            raise UsageError(f"the setup of the adapter {name} raised {reason}") from None
+        abilities = Abilities(
+            dtypes=[each for each in DTYPES if each in framework.dtypes],
+            order=framework.order,
+            rules=False,
+            operators=framework.mapped,
+            once_differentiable=sorted(framework.once_differentiable.split()),
+            mutable_views=bool(framework.mutable_views),
+            version_checks=bool(framework.version_check),
+            by_design=[each.reason for each in framework.differences],
+        )
+        self.backend = Backend(name, version, device, [], abilities, preamble)
+
+    def _on(self, name: str, device: str) -> list[str]:
+        without = "" if device == "cpu" else None
+        source = filled(self.framework.device, device=device) if self.framework.device else without
+        if source is None:
+            raise UsageError(f"the adapter {name} has no device {device!r}")
+        return source.splitlines()
+
+    def observe(self, subject: Program | Example) -> Outcome:
+        if isinstance(subject, Example):
+            return Lacking("the spec's examples need PyTorch's API")
+        try:
+            translation = self.translator.translate(subject)
+        except NoEquivalent as lack:
+            return Lacking(str(lack))
+        except EntryFailed as error:
+            return Observation(raised=Raised(0, ("its entry",), str(error), Nature.MISTAKE))
+        self.announce(translation)
+        return _Run(self, subject, translation).observe()
+
+    def is_usable(self) -> bool:
+        return True
+
+
+class _Run:
+    """Each order starts from new inputs, since the program may write to them."""
+
+    def __init__(self, adapter: Translating, program: Program, translation: Translation) -> None:
+        self.adapter, self.program, self.translation = adapter, program, translation
+        self.observation = Observation(translation=translation)
+        self.stage, self.is_located = 0, True
+
+    def observe(self) -> Observation:
+        try:
+            self._forward()
+            if self.translation.first and self._cotangents_fit():
+                self._backward()
+        except Exception as error:
+            raised = describe(error, self.stage, self._classify)
+            self.observation.raised = replace(raised, is_located=self.is_located)
+        return self.observation
+
+    def _forward(self) -> None:
+        program = self.program
+        self._make_inputs()
+        self._steps(len(program.setup), len(program.body))
+        self.is_located = False  # A lazy framework raises only when a result is read.
+        for unread in () if program.outputs else leaves_of(map(self.names.get, program.returned)):
+            self._read(unread)
+        self._note(Aspect.VALUE, program.outputs + program.inputs)
+        if program.after:
+            self.is_located = True
+            self._steps(len(program.setup) + len(program.body), len(program.after))
+            self._note(Aspect.READBACK, program.outputs + program.inputs)
+
+    def _cotangents_fit(self) -> bool:
+        """If they do not, the wrong shape or dtype is all that there is to report."""
+        aspect = Aspect.READBACK if self.program.after else Aspect.VALUE
+        for name, expected in self.translation.results.items():
+            found = np.asarray(self.observation.facts[Fact(aspect, name)])
+            if (found.shape, found.dtype.name) != expected:
+                return False
+        return True
+
+    def _backward(self) -> None:
+        program, translation = self.program, self.translation
+        inputs = [Fact(Aspect.GRADIENT, name) for name in program.tracked]
+        self._differentiate(translation.first, len(program.steps), inputs)
+        if translation.second:
+            second = [Fact(Aspect.SECOND_GRADIENT, name) for name in program.tracked]
+            second += [Fact(Aspect.COTANGENT_GRADIENT, name) for name in program.cotangents]
+            self._differentiate(translation.second, len(program.steps) + 2, second)
+
+    def _differentiate(self, lines: list[str], stage: int, facts: Sequence[Fact]) -> None:
+        self._make_inputs()
+        self.stage, self.is_located = stage, True
+        self._run(lines)
+        grads, noted = list(self.names["grads"]), self.observation.facts
+        if len(grads) != len(facts):
+            raise _NotATensor(f"`vjp` gave {len(grads)} gradients for {len(facts)} inputs")
+        for fact, grad in zip(facts, grads, strict=True):
+            like = noted.get(Fact(Aspect.READBACK, fact.subject))
+            if fact.aspect is not Aspect.COTANGENT_GRADIENT or like is None:
+                like = noted[Fact(Aspect.VALUE, fact.subject)]
+            noted[fact] = np.zeros_like(like) if grad is None else self._read(grad)
+
+    def _make_inputs(self) -> None:
+        self.names = dict(self.adapter.names)
+        self._run(self.translation.buffers)
+        self._steps(0, len(self.program.setup))
+        self._run(self.translation.tracking)
+
+    def _steps(self, first: int, count: int) -> None:
+        for self.stage in range(first, first + count):
+            self._run([self.translation.steps[self.stage]])
+
+    def _run(self, lines: Iterable[str]) -> None:
+        exec(compile("\n".join(lines), _SOURCE, "exec"), self.names)
+
+    def _note(self, aspect: Aspect, names: Iterable[str]) -> None:
+        for name in names:
+            self.observation.facts[Fact(aspect, name)] = self._read(self.names[name])
+
+    def _read(self, tensor: Any) -> Array:
+        if tensor is None or isinstance(tensor, tuple | list):
+            raise _NotATensor(f"a {type(tensor).__name__} stands where a tensor must")
+
+        def evaluate(spelling: str) -> Any:
+            source = compile(spelling.format(tensor="tensor"), _SOURCE, "eval")
+            return eval(source, self.adapter.names, {"tensor": tensor})
+
+        values, dtype_name = evaluate(self.translation.to_numpy), self.translation.dtype_name
+        return np.array(values, evaluate(dtype_name) if dtype_name else None)
+
+    def _classify(self, error: BaseException) -> Nature:
+        framework, text = self.adapter.framework, f"{type(error).__name__}: {error}"
+        if _is_mistake(error):
+            return Nature.UNSUPPORTED if self.translation.is_refused else Nature.MISTAKE
+        if framework.version_check and re.search(framework.version_check, text):
+            return Nature.STALE
+        is_forward = self.stage < len(self.program.steps) and not self.translation.is_refused
+        patterns = filter(None, [framework.lacks, framework.refuses if is_forward else None])
+        said = any(re.search(each, text) for each in patterns)
+        return Nature.UNSUPPORTED if said else Nature.ORDINARY
+
+
+def _is_mistake(error: BaseException) -> bool:
+    """Whether the source code was wrong, so that the framework never got to do its work."""
+    frames = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    while frames[-1].co_name == "__getattr__":
+        frames.pop()
+    if isinstance(error, _NotATensor) or frames[-1].co_filename == __file__:
+        return True
+    is_ours = frames[-1].co_filename == _SOURCE
+    is_misnamed = isinstance(error, AttributeError | NameError)
+    is_miscalled = isinstance(error, TypeError | ValueError) and _WRONG_CALL.search(str(error))
+    # A decorator's frame can stand between a call and the signature that it does not fit.
+    return bool((is_ours and is_misnamed) or (is_miscalled and (is_ours or _is_wrapper(frames))))
+
+
+def _is_wrapper(frames: Sequence[Any]) -> bool:
+    """Whether every frame below ours only passes `*args` and `**kwargs` on."""
+    ours = [position for position, each in enumerate(frames) if each.co_filename == _SOURCE]
+    passes_on = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+    return bool(ours) and all(
+        each.co_flags & passes_on == passes_on for each in frames[ours[-1] + 1 :]
+    )

@@ -1,0 +1,87 @@
+"""What an adapter declares. docs/adapters.md describes each field for those who write one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from refgrad.registry import OPERATORS
+
+# Source code with `{name}` for each argument, or a function that takes arguments by their names and
+# gives source code. It gives `None` for a call that has no equivalent.
+Spelling = str | Callable[..., str | None]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Something that a framework documents as unlike PyTorch. Where it shows, a case `differs`."""
+
+    # Names of operators, with spaces between them. In-place forms are included.
+    operators: str
+    reason: str
+    # Takes arguments by their names, and tells whether the call is one that is affected.
+    when: Callable[..., object] = lambda: True
+    # Whether the framework leaves such a call undefined, so that it must not even be run.
+    undefined: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Framework:
+    """An adapter: how a framework spells our operators, and what it can do."""
+
+    # Imports and settings. A reproduction leaves out the imports and functions it does not use.
+    setup: str
+    # Our name for each dtype that the framework has, and its spelling there.
+    dtypes: Mapping[str, str]
+    # Makes a tensor from `array`, which is NumPy's, and `dtype`.
+    tensor: Spelling
+    # Gives a NumPy array with the values and the shape of `tensor`.
+    to_numpy: str
+    # The gradients by `inputs`, which are names with commas between them, of `function`, which
+    # gives a list, under the list `cotangents`. `create_graph` says whether they will be
+    # differentiated in turn.
+    vjp: Spelling
+    # By the names of our operators, with spaces between those that share a spelling.
+    operators: Mapping[str, Spelling]
+
+    version: str = "'unknown'"
+    # Selects `device`, before `setup`. Without it there is only the CPU.
+    device: Spelling | None = None
+    # Our name for the dtype of `tensor`, if `to_numpy` does not keep that.
+    dtype_name: str | None = None
+    # Makes `tensor` require grad, where the framework has to be told.
+    track: str | None = None
+    no_grad: str | None = None
+    seed: str | None = None
+    # The symbols, such as `+` and `**`, that tensors take. Others are spelt as their operator is.
+    symbols: str = ""
+
+    order: int = 1
+    # In place of `vjp`, where the function gives gradients. Some of those may be constants.
+    second_vjp: Spelling | None = None
+    # The operators that have no second derivative although `order` is 2.
+    once_differentiable: str = ""
+    # The view operators through which a write reaches the base.
+    mutable_views: str = ""
+    # These three are regular expressions, searched for in "TypeName: message".
+    # How the framework refuses a tensor that was overwritten after it was saved.
+    version_check: str | None = None
+    # How it says that it has no kernel or no derivative.
+    lacks: str = "^NotImplementedError"
+    # How it turns down arguments that PyTorch takes. This excuses nothing in backward.
+    refuses: str | None = None
+    differences: Sequence[Difference] = ()
+
+    @property
+    def table(self) -> dict[str, Spelling]:
+        return {name: each for names, each in self.operators.items() for name in names.split()}
+
+    @property
+    def mapped(self) -> list[str]:
+        """The operators that have an equivalent in any form."""
+        return sorted(set(map(operator_of, self.table)))
+
+
+def operator_of(key: str) -> str:
+    """A table has the in-place form of `add` as `add_`."""
+    return key if key in OPERATORS else key.removesuffix("_")

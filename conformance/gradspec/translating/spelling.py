@@ -1,0 +1,36 @@
+"""Applies one entry of an adapter."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import string
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from ..program import Step
+from .declaration import Spelling
+
+
+@cache
+def names_in(spelling: Spelling | Callable[..., object]) -> frozenset[str]:
+    """The arguments that it takes."""
+    if callable(spelling):
+        return frozenset(inspect.signature(spelling).parameters)
+    fields = (field for _, field, _, _ in string.Formatter().parse(spelling) if field is not None)
+    return frozenset(re.split(r"[.\[]", field)[0] for field in fields)
+
+
+def called(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    return function(**{name: arguments[name] for name in names_in(function)})
+
+
+def filled(spelling: Spelling, **arguments: Any) -> str | None:
+    return called(spelling, arguments) if callable(spelling) else spelling.format(**arguments)
+
+
+def key_of(step: Step) -> str:
+    """The step's name in a table."""
+    is_suffixed = step.targets and "out" not in step.kwargs and not step.is_subscript
+    return step.op.rstrip("_") + "_" if is_suffixed else step.op

@@ -1,0 +1,206 @@
+"""Spells a program in a framework's API. The reference runs alongside, and knows the shapes."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import Any
+
+import numpy as np
+
+import refgrad
+from refgrad.audit import Audit, auditing
+from refgrad.dtypes import Array
+from refgrad.errors import rule_of
+from refgrad.registry import OPERATORS
+from refgrad.tensors import Tensor
+
+from ..eager import Scope
+from ..observation import Translation
+from ..program import SYMBOLS, Form, Program, Step, nested, tuple_of
+from .arguments import by_name, parameters_of
+from .declaration import Framework, Spelling
+from .spelling import called, filled, key_of, names_in
+
+
+class NoEquivalent(Exception):
+    """The program needs something that the adapter does not declare."""
+
+
+class EntryFailed(Exception):
+    """An entry of the adapter raised, or gave what is not source code."""
+
+
+def numpy_literal(values: Array) -> str:
+    """In the widest dtype of its kind, which NumPy has without any extension."""
+    if values.size == 0:
+        return f"np.zeros({values.shape})"
+    return f"np.array({nested(values)}{', float' if values.dtype.kind not in 'bif' else ''})"
+
+
+class Translator:
+    def __init__(self, framework: Framework) -> None:
+        self.framework, self.table = framework, framework.table
+        self.writes = any(key.endswith("_") or key.startswith("setitem") for key in self.table)
+
+    def translate(self, program: Program) -> Translation:
+        if lacked := program.dtypes - self.framework.dtypes.keys():
+            raise NoEquivalent(f"there is no {min(lacked)}")
+        for step in program.steps:
+            self._require_entry(step)
+        with auditing(Audit()):
+            return _Walk(self, program).translation()
+
+    def _require_entry(self, step: Step) -> None:
+        if step.targets and not self.writes:
+            raise NoEquivalent("the program writes in place, and tensors are immutable")
+        if step.no_grad and not self.framework.no_grad:
+            raise NoEquivalent("there is no equivalent of no_grad")
+        if not (self.framework.seed if step.op == "manual_seed" else key_of(step) in self.table):
+            raise NoEquivalent(f"there is no equivalent of {key_of(step)}")
+
+
+class _Walk:
+    def __init__(self, translator: Translator, program: Program) -> None:
+        self.framework, self.table, self.program = translator.framework, translator.table, program
+        self.scope, self.has_writes = Scope(refgrad), any(step.targets for step in program.steps)
+        self.scope.tensors = {name: Tensor.holding(each) for name, each in program.buffers.items()}
+        self.by_design: list[str] = []
+        self.is_refused = False
+
+    def translation(self) -> Translation:
+        program, framework = self.program, self.framework
+        steps = [self._step(step) for step in program.setup]
+        for name in program.tracked:
+            self.scope.tensors[name].requires_grad_()
+        steps += [self._step(step) for step in program.body + program.after]
+        cotangents = {
+            name: np.broadcast_to(each, self.scope.tensors[name].shape)
+            for name, each in program.cotangents.items()
+        }
+        is_once = framework.order < 2 or set(framework.once_differentiable.split()) & {*program.ops}
+        function = self._function(steps[len(program.setup) :])
+        takes_second = cotangents and program.directions and not is_once
+        return Translation(
+            buffers=[f"{name} = {self._tensor(each)}" for name, each in program.buffers.items()],
+            steps=steps,
+            tracking=self._tracking(program.tracked),
+            first=[*function, *self._first(cotangents)] if cotangents else [],
+            second=[*function, *self._second(cotangents)] if takes_second else [],
+            to_numpy=framework.to_numpy,
+            dtype_name=framework.dtype_name,
+            results={name: (each.shape, each.dtype.name) for name, each in cotangents.items()},
+            by_design=list(dict.fromkeys(self.by_design)),
+            is_refused=self.is_refused,
+        )
+
+    def _step(self, step: Step) -> str:
+        if step.op == "manual_seed":
+            return str(self.framework.seed).format(seed=step.args[0])
+        arguments = by_name(step, self._read, self.framework.dtypes)
+        self._follow(step)
+        try:
+            code = self._call(step, arguments)
+            self._note_differences(step, arguments)
+        except NoEquivalent:
+            raise
+        except Exception as error:
+            if self.is_refused:
+                raise NoEquivalent(f"this invalid call of {step.op} cannot be spelt") from None
+            raise EntryFailed(f"{key_of(step)}: {type(error).__name__}: {error}") from None
+        if step.item is not None:
+            code = f"({code})[{step.item}]"
+        if step.result is not None:
+            names = step.result if isinstance(step.result, str) else tuple_of(step.result)
+            code = f"{names} = {code}"
+        return f"with {self.framework.no_grad}:\n    {code}" if step.no_grad else code
+
+    def _read(self, name: str) -> Array:
+        return np.array(self.scope.tensors[name].array)
+
+    def _follow(self, step: Step) -> None:
+        """Runs the step on the reference, and sees whether writes could go through its result."""
+        tensors = self.scope.tensors
+        memories = [tensors[name].memory for name in step.operands]
+        try:
+            self.scope.run(step)
+        except Exception as error:
+            if rule_of(error) is None:
+                raise
+            self.is_refused = True
+            return
+        is_view = any(tensors[name].memory in memories for name in step.results)
+        if self.has_writes and is_view and step.op not in self.framework.mutable_views.split():
+            raise NoEquivalent(f"the program writes in place, and {step.op} gives no mutable view")
+
+    def _call(self, step: Step, arguments: dict[str, Any]) -> str:
+        key, defaults = key_of(step), parameters_of(step.op)
+        spelling = self.table[key]
+        for name in sorted(arguments.keys() - names_in(spelling)):
+            if name not in defaults or arguments[name] != defaults[name]:
+                raise NoEquivalent(f"the equivalent of {key} has no {name}")
+        if isinstance(spelling, str):
+            arguments = {
+                name: repr(each) if isinstance(each, str) else each
+                for name, each in arguments.items()
+            }
+        code = filled(spelling, op=OPERATORS[step.op].stem + "_" * key.endswith("_"), **arguments)
+        if code is None:
+            raise NoEquivalent(f"this call of {key} has no equivalent")
+        compile(code, "its source code", "exec")
+        has_symbol = (
+            step.form is Form.OPERATOR and SYMBOLS[step.op] in self.framework.symbols.split()
+        )
+        return step.code if has_symbol else code
+
+    def _note_differences(self, step: Step, arguments: dict[str, Any]) -> None:
+        for each in self.framework.differences:
+            if step.op in each.operators.split() and called(each.when, arguments):
+                if each.undefined:
+                    raise NoEquivalent(f"by design, {each.reason}")
+                self.by_design.append(each.reason)
+
+    def _tensor(self, values: Array) -> str:
+        dtype = self.framework.dtypes[values.dtype.name]
+        return str(filled(self.framework.tensor, array=numpy_literal(values), dtype=dtype))
+
+    def _tracking(self, names: tuple[str, ...]) -> list[str]:
+        track = self.framework.track
+        return [track.format(tensor=name) for name in names] if track else []
+
+    def _function(self, steps: list[str]) -> list[str]:
+        program = self.program
+        body = textwrap.indent("\n".join([*steps, f"return {_list(program.cotangents)}"]), "    ")
+        return ["", f"def program({', '.join(program.tracked)}):", body, ""]
+
+    def _first(self, cotangents: dict[str, Array]) -> list[str]:
+        vjp = self._vjp(self.framework.vjp, "program", self.program.tracked, "cotangents")
+        return [f"cotangents = {_list(map(self._tensor, cotangents.values()))}", f"grads = {vjp}"]
+
+    def _second(self, cotangents: dict[str, Array]) -> list[str]:
+        program, framework = self.program, self.framework
+        weights = tuple(f"{name}_cotangent" for name in cotangents)
+        both = program.tracked + weights
+        inner = self._vjp(framework.vjp, "program", program.tracked, _list(weights), graph=True)
+        outer = self._vjp(framework.second_vjp or framework.vjp, "gradients", both, "directions")
+        return [
+            f"def gradients({', '.join(both)}):",
+            f"    return list({inner})",
+            "",
+            *(f"{name}_cotangent = {self._tensor(each)}" for name, each in cotangents.items()),
+            *self._tracking(weights),
+            f"directions = {_list(map(self._tensor, program.directions.values()))}",
+            f"grads = {outer}",
+        ]
+
+    def _vjp(
+        self, vjp: Spelling, function: str, by: tuple[str, ...], weights: str, graph: bool = False
+    ) -> str:
+        return str(
+            filled(
+                vjp, function=function, inputs=", ".join(by), cotangents=weights, create_graph=graph
+            )
+        )
+
+
+def _list(items: Any) -> str:
+    return f"[{', '.join(items)}]"
