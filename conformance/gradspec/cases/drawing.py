@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
+from typing import NamedTuple
 
 from refgrad.registry import OPERATORS, Declaration
 
@@ -28,6 +29,20 @@ COMMON_WRITES = ("mul", "add", "sub", "div", "copy_", "fill_", SETITEM)
 PLAIN_OPS = (*COMMON_WRITES, "neg", "sin", "tanh", "sum", "clone")
 
 
+class Repertoire(NamedTuple):
+    """What a backend can run. One step beyond it would waste a whole program."""
+
+    # `None` for all.
+    ops: tuple[str, ...] | None = None
+    writes: bool = True
+
+    def has(self, op: str) -> bool:
+        return self.ops is None or op in self.ops
+
+
+EVERYTHING = Repertoire()
+
+
 @cache
 def _by_family(ops: tuple[str, ...], *, writing: bool) -> list[list[Declaration]]:
     families = defaultdict(list)
@@ -39,10 +54,17 @@ def _by_family(ops: tuple[str, ...], *, writing: bool) -> list[list[Declaration]
 
 
 class Drawing:
-    def __init__(self, pool: Pool, ops: Collection[str], wanted: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        ops: Collection[str],
+        wanted: Sequence[str] = (),
+        repertoire: Repertoire = EVERYTHING,
+    ) -> None:
         """Steps use views, clones and `ops`. A third of the others use a `wanted` operator."""
+        self.repertoire = repertoire
         self.pool, self.dice, self.builder = pool, pool.dice, pool.builder
-        self.ops, self.wanted = tuple(sorted(ops)), wanted
+        self.ops, self.wanted = tuple(sorted(filter(repertoire.has, ops))), wanted
 
     def start(self) -> None:
         """An input that requires grad, maybe an alias of it, and something to write to."""
@@ -61,6 +83,8 @@ class Drawing:
             self.compute: 6,
             self.clone: 1,
         }
+        if not self.repertoire.writes:
+            del kinds[self.write]
         for _ in range(2 * until):
             if len(self.builder.body) < until:
                 self.pool.attempt(self.dice.weighted(kinds), _TRIES)
@@ -73,10 +97,12 @@ class Drawing:
         source, name = self.pool.recent(self.pool.live), self.pool.name("x")
         view = self.dice.pick([VIEWS[each] for each in ("row", "column", "tail", "transpose")])
         step = view.step(source, self.builder[source].shape, result=name)
+        require(self.repertoire.has(view.op))
         self.builder.aliased_input(step, tracked=self.dice.chance(50))
         self.pool.live.append(name)
 
     def clone(self) -> None:
+        require(self.repertoire.has("clone"))
         self.pool.compute(Step("clone", Form.METHOD, (Ref(self.pool.recent(self.pool.real())),)))
 
     def view(self, source: str | None = None, view: View | None = None) -> None:
@@ -84,11 +110,12 @@ class Drawing:
         source = source or pool.recent(pool.writable() or pool.real())
         require(self.builder[source].ndim)
         view = view or self.dice.pick([*VIEWS.values()])
+        require(self.repertoire.has(view.op))
         pool.compute(view.step(source, self.builder[source].shape), "v")
 
     def compute(self) -> None:
         pool, operator = self.pool, self._operator(writing=False)
-        no_grad = self.dice.chance(10)
+        no_grad = self.dice.chance(10) and self.repertoire.writes
 
         def on_live() -> None:
             drawn_calls.compute(pool, operator, pool.recent(pool.real()), no_grad=no_grad)

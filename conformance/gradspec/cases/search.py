@@ -18,11 +18,13 @@ from ..program import Program
 from .builder import Builder, build, require
 from .case import Batch, Draft
 from .dice import Dice
-from .drawing import Drawing
+from .drawing import EVERYTHING, Drawing, Repertoire
 from .pool import Pool
 from .suite import Selection
 
 _MOST_STEPS = 20
+# There each step risks an option that has no equivalent.
+_MOST_STEPS_THROUGH_AN_ADAPTER = 8
 _PROGRAMS_IN_A_ROUND = 50
 # Hypothesis mixes constants from loaded modules into the integers that it draws, as `randoms`
 # does. That would repeat programs, and make a seed give others in another process.
@@ -44,6 +46,7 @@ def _programs(
     ops: Sequence[str],
     dtypes: Sequence[str],
     max_steps: int,
+    repertoire: Repertoire = EVERYTHING,
 ) -> strategies.SearchStrategy[Program]:
     Selection(ops=tuple(ops), dtype=tuple(dtypes)).require_floating()
     if max_steps < 2:
@@ -51,7 +54,7 @@ def _programs(
 
     def draw(random: Random) -> Program:
         dice = Dice(random.randrange)
-        write = partial(_write, dice, ops, dice.pick(dtypes), max_steps)
+        write = partial(_write, dice, ops, dice.pick(dtypes), max_steps, repertoire)
         program = build(f"drawn/{dice.below(2**32)}", write)
         if program is None:
             hypothesis.reject()
@@ -61,22 +64,34 @@ def _programs(
 
 
 def _write(
-    dice: Dice, ops: Sequence[str], dtype: str, max_steps: int, builder: Builder
+    dice: Dice,
+    ops: Sequence[str],
+    dtype: str,
+    max_steps: int,
+    repertoire: Repertoire,
+    builder: Builder,
 ) -> list[str]:
     pool = Pool(builder, dice, dtype, daring=dice.chance(10))
-    drawing = Drawing(pool, OPERATORS, ops)
+    drawing = Drawing(pool, OPERATORS, ops, repertoire)
     drawing.start()
     drawing.steps(until=2 + max(dice.below(max_steps - 1), dice.below(max_steps - 1)))
     outputs = drawing.outputs()
     require(outputs and (not ops or any(step.op in ops for step in builder.body)))
-    if dice.chance(15):
+    if dice.chance(15) and repertoire.writes:
         pool.attempt(partial(drawing.write_afterwards, outputs))
     builder.expand_cotangents = dice.chance(10)
     return outputs
 
 
-def round_of(seed: int, number: int, ops: Sequence[str], dtypes: Sequence[str]) -> Batch:
+def round_of(
+    seed: int,
+    number: int,
+    ops: Sequence[str],
+    dtypes: Sequence[str],
+    repertoire: Repertoire = EVERYTHING,
+) -> Batch:
     prefix = f"programs/search/{seed}/{number}/"
+    most_steps = _MOST_STEPS if repertoire.ops is None else _MOST_STEPS_THROUGH_AN_ADAPTER
 
     def drafts() -> Iterator[Draft]:
         drawn: list[Program] = []
@@ -89,7 +104,7 @@ def round_of(seed: int, number: int, ops: Sequence[str], dtypes: Sequence[str]) 
             deadline=None,
             suppress_health_check=list(hypothesis.HealthCheck),
         )
-        @hypothesis.given(_programs(_SEEDED_RANDOMS, ops, dtypes, _MOST_STEPS))
+        @hypothesis.given(_programs(_SEEDED_RANDOMS, ops, dtypes, most_steps, repertoire))
         def keep(program: Program) -> None:
             drawn.append(program)
 

@@ -6,6 +6,7 @@ import itertools
 import os
 import tempfile
 import time
+from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from rich.console import Console
 
 from gradreport.terminal import print_summary
 
+from ..backends import registration
+from ..cases.drawing import EVERYTHING, Repertoire
 from ..cases.suite import Selection
 from ..errors import UsageError
 from ..judging.grouping import group_failures
@@ -54,6 +57,7 @@ def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float)
     Console(stderr=True).print(
         f"Searching for {seconds:g} seconds with --seed {seed}", highlight=False
     )
+    repertoire = _repertoire(settings)
     deadline = time.time() + seconds
     reports: list[BatchReport] = []
     with (
@@ -62,7 +66,7 @@ def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float)
     ):
         os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = scratch  # Not the user's folder.
         for first in itertools.count(0, _ROUNDS_IN_A_SESSION):
-            search = Search(seed, range(first, first + _ROUNDS_IN_A_SESSION), deadline)
+            search = Search(seed, range(first, first + _ROUNDS_IN_A_SESSION), deadline, repertoire)
             session = replace(settings, search=search)
             last = run_batches(session, session.batches(), workers, advance)
             reports += last.reports
@@ -71,6 +75,18 @@ def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float)
     complete = time.time() > deadline and not last.faults and all(each.finished for each in reports)
     selection = asdict(settings.selection) | {"search": {"seed": seed, "seconds": seconds}}
     return _conclude(settings, out, replace(last, reports=reports), selection, complete=complete)
+
+
+def _repertoire(settings: Settings) -> Repertoire:
+    if not registration(settings.backend).target:
+        return EVERYTHING
+    with closing(settings.start_backend()) as process:
+        abilities = process.backend.abilities
+    if not (abilities and abilities.operators):
+        return EVERYTHING
+    if lacked := set(settings.selection.ops).difference(abilities.operators):
+        raise UsageError(f"{settings.backend} has no equivalent of {min(lacked)}")
+    return Repertoire(tuple(abilities.operators), abilities.mutable_views)
 
 
 def _conclude(

@@ -12,6 +12,7 @@ from gradreport.results import Backend
 
 from ..backends.process import BackendProcess
 from ..cases.case import Batch
+from ..cases.drawing import Repertoire
 from ..cases.suite import Selection
 from ..judging.assess import Assessment
 
@@ -25,6 +26,7 @@ class Search:
     rounds: range
     # As `time.time` gives it, since workers are other processes. Only round 0 starts after it.
     deadline: float
+    repertoire: Repertoire
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class Settings:
         from ..cases.search import round_of  # Importing Hypothesis would slow every other run.
 
         ops, dtypes = self.selection.ops, self.selection.dtype
-        return [round_of(self.search.seed, number, ops, dtypes) for number in self.search.rounds]
+        seed, repertoire = self.search.seed, self.search.repertoire
+        return [round_of(seed, number, ops, dtypes, repertoire) for number in self.search.rounds]
 
 
 @dataclass

@@ -16,6 +16,12 @@ from refgrad.registry import OPERATORS
 from ..program import Constant, Form, Ref, Step, spell
 
 REQUIRED = inspect.Parameter.empty
+# Not operators of the spec, but some factorisations are read through them.
+HELPERS: dict[str, dict[str, Any]] = {
+    "real": {"input": REQUIRED},
+    "imag": {"input": REQUIRED},
+    "new_ones": {"input": REQUIRED, "size": REQUIRED},
+}
 # For the operators that the reference defines by other means than one plain signature.
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "getitem": {"input": REQUIRED, "index": REQUIRED},
@@ -67,6 +73,8 @@ class Subscript(tuple[Any, ...]):
 @cache
 def parameters_of(op: str) -> Mapping[str, Any]:
     """Each with its default."""
+    if op in HELPERS:
+        return HELPERS[op]
     declared = OPERATORS[op]
     if declared.stem in _PARAMETERS:
         return _PARAMETERS[declared.stem]
@@ -95,7 +103,8 @@ def by_name(step: Step, read: Callable[[str], Array], dtypes: Mapping[str, str])
         args[:2] = args[1::-1]
     if step.op == "to" and args[1:] and isinstance(args[1], Ref):
         args[1] = Constant(read(args[1].name).dtype.name)
-    if OPERATORS[step.op].spreads_sizes and args[1:] and not isinstance(args[1], Constant | None):
+    spreads = step.op in OPERATORS and OPERATORS[step.op].spreads_sizes
+    if spreads and args[1:] and not isinstance(args[1], Constant | None):
         args[1:] = [gather_sizes(tuple(args[1:]))]
     given = dict(zip(parameters, args, strict=False)) | dict(step.kwargs)
     given.pop("inplace", None)

@@ -79,7 +79,7 @@ class Framework:
     @property
     def mapped(self) -> list[str]:
         """The operators that have an equivalent in any form."""
-        return sorted(set(map(operator_of, self.table)))
+        return sorted(OPERATORS.keys() & map(operator_of, self.table))
 
 
 def operator_of(key: str) -> str:

@@ -143,7 +143,8 @@ class _Walk:
                 name: repr(each) if isinstance(each, str) else each
                 for name, each in arguments.items()
             }
-        code = filled(spelling, op=OPERATORS[step.op].stem + "_" * key.endswith("_"), **arguments)
+        stem = OPERATORS[step.op].stem if step.op in OPERATORS else step.op
+        code = filled(spelling, op=stem + "_" * key.endswith("_"), **arguments)
         if code is None:
             raise NoEquivalent(f"this call of {key} has no equivalent")
         compile(code, "its source code", "exec")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from refgrad.registry import OPERATORS, Forms
 
 from ..program import DTYPES
-from .arguments import REQUIRED, parameters_of
+from .arguments import HELPERS, REQUIRED, parameters_of
 from .declaration import Framework, Spelling, operator_of
 from .spelling import names_in
 
@@ -23,7 +23,7 @@ _ARGUMENTS_OF_FIELDS = {
     "seed": ("seed",),
     **dict.fromkeys(["to_numpy", "dtype_name", "track"], ("tensor",)),
 }
-_KEYS = {*OPERATORS} | {
+_KEYS = {*OPERATORS, *HELPERS} | {
     f"{name}_"
     for name, each in OPERATORS.items()
     if (Forms.INPLACE in each.forms or each.takes_inplace_flag) and not name.endswith("_")
