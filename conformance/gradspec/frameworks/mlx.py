@@ -80,6 +80,10 @@ def _is_beyond_along(input: Operand, dim: int, index: Any) -> bool:
     return -input.ndim <= dim < input.ndim and _is_beyond(index, input.shape[dim])
 
 
+def _repeats_along(input: Operand, dim: int, index: Operand) -> bool:
+    return np.unique(index.values % max(input.shape[dim], 1)).size < index.values.size
+
+
 def _subscript_is_beyond(input: Operand, index: Sequence[Any]) -> bool:
     plain = tuple(each.values if isinstance(each, Operand) else each for each in index)
     try:
@@ -131,7 +135,15 @@ def _as_strided(
     return f"mx.as_strided({input}, {size}, {stride}, {storage_offset or 0})"
 
 
-# Reductions and products.
+# Arithmetic, reductions and linear algebra.
+
+
+def _floors_otherwise(input: Any, other: Any, rounding_mode: str | None) -> bool:
+    if rounding_mode != "floor":
+        return False
+    x, y = (each.values if isinstance(each, Operand) else each for each in (input, other))
+    with np.errstate(all="ignore"):
+        return not np.array_equal(np.floor(x / y), x // y, equal_nan=True)
 
 
 def _reduction(op: str, input: Operand, dim: Sizes | None, keepdim: bool) -> str:
@@ -165,6 +177,8 @@ def _kthvalue(input: Operand, k: int, dim: int, keepdim: bool) -> str | None:
 def _topk(input: Operand, k: int, dim: int, sorted: bool) -> str | None:
     # Asked for all elements, `topk` leaves them in another order than `argpartition`.
     if sorted or not input.ndim or k in (0, input.shape[dim]):
+        return None
+    if not np.isfinite(input.values).all():  # The case would depend on the undefined order.
         return None
     last = _along(input, dim, slice(-k, None))
     indices = f"mx.argpartition({input}, {-k}, {dim})[{last}]"
@@ -293,6 +307,12 @@ def _attention(
     return f"mx.fast.scaled_dot_product_attention({query}, {key}, {value}, {options})"
 
 
+def _masks_every_key(attn_mask: Operand | None) -> bool:
+    if attn_mask is None or attn_mask.dtype != "bool":
+        return False
+    return not np.atleast_1d(attn_mask.values).any(-1).all()
+
+
 # Losses.
 
 
@@ -347,10 +367,7 @@ _OPERATORS: dict[str, Spelling] = {
     "relu silu softplus": "nn.{op}({input})",
     "logsigmoid": "nn.log_sigmoid({input})",
     "elu": "nn.elu({input}, {alpha})",
-    # It is documented as the larger of x and slope * x.
-    "leaky_relu": lambda input, negative_slope: (
-        f"nn.leaky_relu({input}, {negative_slope})" if negative_slope <= 1 else None
-    ),
+    "leaky_relu": "nn.leaky_relu({input}, {negative_slope})",
     "prelu": _prelu,
     "gelu": lambda input, approximate: {
         "none": f"nn.gelu({input})",
@@ -407,6 +424,9 @@ _OPERATORS: dict[str, Spelling] = {
     "linalg.cholesky": "mx.linalg.cholesky({A}, {upper})",
     "cholesky_inverse": "mx.linalg.cholesky_inv({L}, {upper})",
     "linalg.eigh": "mx.linalg.eigh({A}, {UPLO})",
+    "linalg.eig": "mx.linalg.eig({A})",
+    "real imag": "mx.{op}({input})",
+    "linalg.lu_factor": "mx.linalg.lu_factor({A})",
     "linalg.qr": "mx.linalg.qr({A})",
     "linalg.svd": lambda A, full_matrices: (
         f"mx.linalg.svd({A})" if full_matrices or _is_square(A) else None
@@ -454,6 +474,7 @@ _OPERATORS: dict[str, Spelling] = {
     "contiguous": "mx.contiguous({input})",
     "to": lambda input, dtype, copy: dtype and f"{input}.astype({dtype})",
     "zeros_like": "mx.zeros_like({input}, {dtype})",
+    "new_ones": "mx.ones({size}, {input}.dtype)",
     "cat": "mx.concatenate({tensors}, {dim})",
     "stack": "mx.stack({tensors}, {dim})",
     "flip": "mx.flip({input}, {dims})",
@@ -512,7 +533,8 @@ def assigned(array, index, value):
     version="mx.__version__",
     dtypes={
         **{name: f"mx.{name}" for name in ("float64", "float32", "float16", "bfloat16")},
-        **{"int64": "mx.int64", "int32": "mx.int32", "bool": "mx.bool_"},
+        **{name: f"mx.{name}" for name in ("int64", "int32")},
+        "bool": "mx.bool_",
     },
     # Without the dtype, NumPy's float64 would become float32.
     tensor="mx.array({array}, {dtype})",
@@ -524,9 +546,45 @@ def assigned(array, index, value):
     symbols="+ - * / % ** @ == != < <= > >=",
     # `linalg.solve` has no derivative, and its pivots are the first to say so.
     lacks=r"(?i)not (yet )?implemented|\bNYI\b|unsupported data type|VJP with respect to indices",
-    refuses="^(ValueError|IndexError)",
+    # What `scatter` says of an empty array is about shapes that MLX itself made.
+    refuses=r"^(ValueError|IndexError): (?!\[scatter\] Updates .* too large)",
     operators=_OPERATORS,
     differences=[
         *(Difference(ops, _UNCHECKED, when, undefined=True) for ops, when in _OUT_OF_RANGE.items()),
+        Difference(
+            "index_fill",
+            "it is undefined which of several writes to one element counts",
+            _repeats_along,
+        ),
+        Difference(
+            "linalg.eig",
+            "there is no complex dtype wider than complex64",
+            lambda A: A.dtype == "float64",
+        ),
+        Difference(
+            "scaled_dot_product_attention",
+            "attention is a plain softmax, which means nothing for a query with every key masked",
+            _masks_every_key,
+        ),
+        Difference("as_strided", "strides count in row-major order, whatever the layout"),
+        Difference("div", "floor division is the floor of the rounded quotient", _floors_otherwise),
+        Difference(
+            "leaky_relu",
+            "leaky_relu is the larger of x and slope * x",
+            lambda input, negative_slope: (
+                negative_slope > 1 or (negative_slope == 0 and np.isinf(input.values).any())
+            ),
+        ),
+        Difference(
+            "prelu",
+            "prelu adds weight * min(0, x), which is NaN for a positive x and an infinite weight",
+            lambda weight: np.isinf(weight.values).any(),
+        ),
+        Difference(
+            "softplus",
+            "softplus has no threshold above which it is x",
+            # Further up, no dtype can tell the two apart.
+            lambda input: ((input.values > 20) & (input.values < 40)).any(),
+        ),
     ],
 )
