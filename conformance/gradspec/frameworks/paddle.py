@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..program import SYMBOLS
-from ..translating.arguments import Operand, Subscript
+from ..translating.arguments import Operand
 from ..translating.declaration import Difference, Framework
 
 _FUNCTIONS = {
@@ -115,6 +116,37 @@ def _convolution(
     return f"F.{op}({input}, {weight}, {bias}{options})"
 
 
+def _avg_pool(
+    op: str,
+    input: Operand,
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+) -> str:
+    options = _options(exclusive=not count_include_pad, divisor_override=divisor_override)
+    return f"F.{op}({input}, {kernel_size}, {stride}, {padding}, {ceil_mode}{options})"
+
+
+def _batch_norm(
+    input: Operand,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any,
+    bias: Any,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> str | None:
+    if running_mean is None or running_var is None:
+        return None
+    operands = f"{input}, {running_mean}, {running_var}, {weight}, {bias}"
+    # Paddle's momentum is the share of the old value.
+    return f"F.batch_norm({operands}, {training}, {1.0 - momentum}, {eps})"
+
+
 def _attention(
     query: Operand,
     key: Operand,
@@ -132,6 +164,17 @@ def _attention(
     return f"compat_F.scaled_dot_product_attention({query}, {key}, {value}{options})"
 
 
+def _has_window_in_padding(
+    input: Operand, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool
+) -> bool:
+    kernels, steps, pads = map(np.array, (kernel_size, stride or kernel_size, padding))
+    if any(each.ndim and each.size != input.ndim - 2 for each in (kernels, steps, pads)):
+        return False
+    sizes = np.array(input.shape[2:])
+    last_starts = np.ceil((sizes + 2 * pads - kernels) / steps) * steps - pads
+    return ceil_mode and bool((last_starts >= sizes).any())
+
+
 def _weighs_nothing(target: Operand, ignore_index: int, reduction: str) -> bool:
     return reduction == "mean" and bool((target.values == ignore_index).all())
 
@@ -147,6 +190,8 @@ def _cross_entropy(
     is_soft = "float" in target.dtype
     if weight is not None and (is_soft or label_smoothing):
         return None  # It weighs each sample, and not each class.
+    if is_soft and not np.allclose(target.values.astype(float).sum(min(1, target.ndim - 1)), 1):
+        return None  # Soft labels must add up to 1.
     options = _options(soft_label=is_soft or None, label_smoothing=label_smoothing or None)
     arguments = f"{input}, {target}, {weight}, {ignore_index}, {reduction!r}"
     return f"F.cross_entropy({arguments}, axis={1 if input.ndim > 2 else -1}{options})"
@@ -157,15 +202,19 @@ ADAPTER = Framework(
 import paddle
 import paddle.compat.nn.functional as compat_F
 import paddle.nn.functional as F
+paddle.disable_signal_handler()  # It can hang once memory is corrupt.
 def to_numpy(tensor):
     return (tensor.astype("float32") if tensor.dtype == paddle.bfloat16 else tensor).numpy()
 def grad(outputs, inputs, cotangents, create_graph=False):
     pairs = [(y, v) for y, v in zip(outputs, cotangents) if y is not None and not y.stop_gradient]
     if not pairs:
         return [None] * len(inputs)
-    outputs, cotangents = map(list, zip(*pairs))
+    # The clones are distinct even where two outputs are one tensor, which Paddle would refuse.
+    outputs, cotangents = [y.clone() for y, _ in pairs], [v for _, v in pairs]
     with paddle.enable_grad():  # An error in backward can leave recording off.
-        return paddle.grad(outputs, inputs, cotangents, create_graph=create_graph, allow_unused=True)
+        return paddle.grad(
+            outputs, inputs, cotangents, create_graph=create_graph, allow_unused=True
+        )
 """,
     version="paddle.__version__",
     dtypes={
@@ -180,7 +229,21 @@ def grad(outputs, inputs, cotangents, create_graph=False):
     seed="paddle.seed({seed})",
     vjp="grad({function}({inputs}), [{inputs}], {cotangents}, create_graph={create_graph})",
     order=2,
-    once_differentiable="",
+    # Paddle says of each that its gradient has no gradient.
+    once_differentiable="""
+        asin atan atan2 ceil cosh erf erfinv floor frac lerp lgamma log1p reciprocal remainder round
+        sinh tan trunc dropout gelu hardshrink hardtanh layer_norm log_softmax logsigmoid prelu
+        rrelu softmax softshrink threshold addmm baddbmm dot linalg.cross mv
+        scaled_dot_product_attention amax amin cumsum dist kthvalue max.all median median.all
+        min.all mode norm prod sort sum_to_size topk trace as_strided diagonal expand_as flatten
+        narrow unfold setitem.basic copy_ diag diagonal_scatter fill_ select_scatter slice_scatter
+        tril triu zero_ geometric_ log_normal_ normal_ uniform_ embedding masked_scatter scatter
+        adaptive_max_pool2d avg_pool3d conv2d.depthwise conv_transpose2d conv_transpose3d max_pool2d
+        max_pool3d max_unpool2d max_unpool3d binary_cross_entropy cross_entropy kl_div
+        multi_margin_loss multilabel_margin_loss nll_loss nll_loss.2d smooth_l1_loss
+        cholesky_inverse cholesky_solve linalg.cholesky linalg.eigh linalg.inv linalg.lu_factor
+        linalg.lu_solve linalg.qr linalg.solve linalg.solve_triangular linalg.svd
+    """,
     # `expand`, `split` and `chunk` copy.
     mutable_views=(
         "getitem.basic select narrow diagonal t transpose permute movedim squeeze unsqueeze view "
@@ -188,12 +251,20 @@ def grad(outputs, inputs, cotangents, create_graph=False):
     ),
     version_check="has been modified by an inplace operation",
     symbols="+ - * / % ** @ == != < <= > >=",
-    lacks=r"^NotImplementedError|\(Unimplemented\)|kernel .* is not registered|doesn't have any grad op",
-    refuses=r"^(TypeError|ValueError|AssertionError)",
+    lacks=(
+        r"^NotImplementedError|\(Unimplemented\)|kernel .* is not registered"
+        # Second derivatives that are missing for some calls only.
+        r"|doesn't have any grad op|_double_grad only support|`is_test = True` CANNOT be used"
+    ),
+    # A null pointer comes as a `ValueError` too.
+    refuses=(
+        r"^(TypeError|ValueError|AssertionError)(?!.*null)|^IndexError: \(OutOfRange\)"
+        r"|cannot reshape tensor of 0 elements"
+    ),
     operators={
         # Elementwise.
         "abs neg reciprocal sqrt rsqrt exp log log1p sin cos tan asin acos atan sinh cosh tanh "
-        "sigmoid erf erfinv lgamma floor ceil trunc frac sign": "paddle.{op}({input})",
+        "sigmoid erf erfinv lgamma floor ceil trunc frac sign real imag": "paddle.{op}({input})",
         "abs_ neg_ reciprocal_ sqrt_ rsqrt_ exp_ log_ log1p_ sin_ cos_ tan_ asin_ acos_ atan_ "
         "sinh_ cosh_ tanh_ sigmoid_ erfinv_ lgamma_ floor_ ceil_ trunc_ frac_": "{input}.{op}()",
         "erf_": "paddle.erf_({input})",
@@ -237,13 +308,7 @@ def grad(outputs, inputs, cotangents, create_graph=False):
         "dropout": "F.dropout({input}, {p}, training={training})",
         "dropout_": "F.dropout({input}, {p}, training={training}, inplace=True)",
         "layer_norm": "F.layer_norm({input}, {normalized_shape}, {weight}, {bias}, {eps})",
-        # Paddle's momentum is the share of the old value.
-        "batch_norm": lambda input, running_mean, running_var, weight, bias, training, momentum, eps: (
-            None
-            if running_mean is None or running_var is None
-            else f"F.batch_norm({input}, {running_mean}, {running_var}, {weight}, {bias}, "
-            f"{training}, {1.0 - momentum}, {eps})"
-        ),
+        "batch_norm": _batch_norm,
         # Products.
         "matmul": "paddle.matmul({input}, {other})",
         "mm bmm": "paddle.{op}({input}, {mat2})",
@@ -302,8 +367,9 @@ def grad(outputs, inputs, cotangents, create_graph=False):
         "to": lambda input, dtype, copy: f"{input}.to({dtype}{_options(copy=copy or None)})",
         "zeros_like": "paddle.zeros_like({input}, {dtype})",
         "zero_": "{input}.zero_()",
-        "fill_": "{input}.fill_({value})",
-        # The target would take on the shape and the dtype of the source.
+        "new_ones": lambda input, size: f"{input}.new_ones({list(size)})",
+        "fill_": lambda input, value: f"{input}.fill_({value})" if _is_number(value) else None,
+        # `Tensor.copy_` is not recorded. `assign` is, but it neither broadcasts nor converts.
         "copy_": lambda input, src: (
             f"paddle.assign({src}, {input})"
             if (input.shape, input.dtype) == (src.shape, src.dtype)
@@ -349,12 +415,7 @@ def grad(outputs, inputs, cotangents, create_graph=False):
             "F.conv3d_transpose({input}, {weight}, {bias}, {stride}, {padding}, "
             "{output_padding}, groups={groups}, dilation={dilation})"
         ),
-        "avg_pool2d avg_pool3d": (
-            lambda op, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override: (
-                f"F.{op}({input}, {kernel_size}, {stride}, {padding}, {ceil_mode}, "
-                f"exclusive={not count_include_pad}{_options(divisor_override=divisor_override)})"
-            )
-        ),
+        "avg_pool2d avg_pool3d": _avg_pool,
         "max_pool2d max_pool3d": (
             "F.{op}({input}, {kernel_size}, {stride}, {padding}, {return_indices}, {ceil_mode})"
         ),
@@ -376,7 +437,11 @@ def grad(outputs, inputs, cotangents, create_graph=False):
         "binary_cross_entropy": "F.{op}({input}, {target}, {weight}, {reduction})",
         "nll_loss nll_loss.2d": "F.{op}({input}, {target}, {weight}, {ignore_index}, {reduction})",
         "cross_entropy": _cross_entropy,
-        "multi_margin_loss": "F.{op}({input}, {target}, {p}, {margin}, {weight}, {reduction})",
+        "multi_margin_loss": lambda input, target, p, margin, weight, reduction: (
+            f"F.multi_margin_loss({input}, {target}, {p}, {margin}, {weight}, {reduction!r})"
+            if input.ndim > 1
+            else None
+        ),
         "multilabel_margin_loss": "F.multi_label_margin_loss({input}, {target}, {reduction})",
         # Linear algebra.
         "linalg.inv": "paddle.linalg.inv({A})",
@@ -395,10 +460,28 @@ def grad(outputs, inputs, cotangents, create_graph=False):
         "linalg.householder_product": "paddle.linalg.householder_product({A}, {tau})",
         "ormqr": "paddle.linalg.ormqr({input}, {tau}, {other}, {left}, {transpose})",
         "linalg.qr": lambda A, mode: None if mode == "r" else f"paddle.linalg.qr({A}, {mode!r})",
+        "linalg.eig": "paddle.linalg.eig({A})",
         "linalg.eigh": "paddle.linalg.eigh({A}, {UPLO})",
         "linalg.svd": "paddle.linalg.svd({A}, {full_matrices})",
     },
     differences=[
+        Difference(
+            "avg_pool2d avg_pool3d max_pool2d max_pool3d",
+            "`ceil_mode` rounds the size up even if the last window starts beyond the input",
+            _has_window_in_padding,
+        ),
+        Difference("cholesky_inverse", "the result is a function of both triangles of the factor"),
+        Difference(
+            "clone",
+            "a copy is contiguous whatever the layout of its source",
+            lambda input: not input.values.flags.c_contiguous,
+        ),
+        Difference(
+            "reshape",
+            "reshaping to the same shape gives the tensor itself",
+            lambda input, shape: tuple(shape) == input.shape,
+        ),
+        Difference("t", "a vector is its own transpose", lambda input: input.ndim < 2),
         Difference("histc", "the counts of a histogram are integers"),
         Difference(
             "batch_norm",
