@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any
+
+from .files import write_text
 
 SCHEMA = 1
 
@@ -29,6 +31,16 @@ class Verdict(str, Enum):
     @property
     def is_judged(self) -> bool:
         return self not in (Verdict.UNSUPPORTED, Verdict.ERROR, Verdict.NOT_RUN)
+
+
+class Harm(str, Enum):
+    """How a case goes wrong, the worst first."""
+
+    WRONG = "wrong result"
+    UNGUARDED = "missing error"
+    CRASH = "crash"
+    RAISES = "needless error"
+    CONVENTION = "convention"
 
 
 @dataclass(frozen=True)
@@ -66,27 +78,42 @@ class Backend:
     name: str
     version: str
     device: str
-    imports: list[str]
+    imports: list[str] = field(default_factory=list)
     abilities: Abilities | None = None
     # The lines by which a reproduction sets the backend up.
     preamble: list[str] = field(default_factory=list)
 
+    def __str__(self) -> str:
+        return f"{self.name} {self.version} on {self.device}"
 
-@dataclass
+
+@dataclass(slots=True)
 class CaseResult:
     id: str
     verdict: Verdict
     ops: list[str]
     rule: str | None
-    chapter: str
+    chapter: str = ""
     message: str | None = None
     # The position in `Results.failures` of the failure that this case shows.
     failure: int | None = None
     finite_differences: str | None = None
+    harm: Harm | None = None
+    # With an expectations file: the pattern that lists the case,
+    entry: str | None = None
+    # the verdict that `known` stands for,
+    observed: Verdict | None = None
+    # and whether the case is `unsupported` without being listed as such.
+    unexpected: bool | None = None
+    # In a shard: its place in the suite's order.
+    position: list[int] | None = None
+
+    def breaks_gate(self, *, strict: bool) -> bool:
+        return bool(self.unexpected) or self.verdict.breaks_conformance(strict=strict)
 
     def as_json(self) -> dict[str, Any]:
-        present = {name: value for name, value in vars(self).items() if value is not None}
-        return present | {"rule": self.rule}
+        values = ((name, getattr(self, name)) for name in self.__slots__)
+        return {name: each for name, each in values if each is not None or name == "rule"}
 
 
 @dataclass(frozen=True)
@@ -109,41 +136,62 @@ class Failure:
     cpu_eager: str | None = None
     # Whether the reproduction failed when it was run alone, if that was tried.
     reproduces: bool | None = None
+    harm: Harm | None = None
+    # The reproduction's text, so that the file alone is enough for a report.
+    script: str | None = None
+    # Failures of two shards are one if they share a signature. The smaller then stands for both.
+    signatures: list[str] = field(default_factory=list)
+    size: list[int] = field(default_factory=list)
+
+    @property
+    def rank(self) -> tuple[int, int, int, str, str]:
+        """Silently wrong results come first, and conventions last."""
+        later = (Verdict.ERROR, Verdict.KNOWN, Verdict.NOT_RUN, Verdict.DIFFERS)
+        tier = later.index(self.verdict) + 1 if self.verdict in later else 0
+        return tier, list(Harm).index(self.harm or Harm.WRONG), -self.count, self.cause, self.case
 
 
 @dataclass(frozen=True)
+class Shard:
+    # Counted from 1. Several, once some shards are merged and others are missing.
+    numbers: list[int]
+    of: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Results:
-    gradspec: str
+    gradspec: str = ""
     suite: str
     complete: bool
-    selection: dict[str, Any]
+    selection: dict[str, Any] = field(default_factory=dict)
+    shard: Shard | None = None
+    strict: bool = False
     backend: Backend
-    failures: list[Failure]
+    failures: list[Failure] = field(default_factory=list)
     cases: list[CaseResult]
 
-    def exit_status(self, *, strict: bool) -> int:
-        verdicts = {case.verdict for case in self.cases}
-        if any(verdict.breaks_conformance(strict=strict) for verdict in verdicts):
+    @property
+    def exit_status(self) -> int:
+        if any(case.breaks_gate(strict=self.strict) for case in self.cases):
             return 1
+        verdicts = {case.verdict for case in self.cases}
         judged = any(verdict.is_judged for verdict in verdicts)
         return 0 if judged and self.complete and Verdict.ERROR not in verdicts else 2
 
+    def in_order_of_harm(self) -> Results:
+        """Renumbers the cases' failures in place."""
+        order = sorted(range(len(self.failures)), key=lambda old: self.failures[old].rank)
+        renumbered = {old: new for new, old in enumerate(order)}
+        for case in self.cases:
+            case.failure = None if case.failure is None else renumbered[case.failure]
+        return replace(self, failures=[self.failures[old] for old in order])
+
     def write(self, path: Path) -> None:
-        document = {
-            "schema": SCHEMA,
-            "gradspec": self.gradspec,
-            "suite": self.suite,
-            "complete": self.complete,
-            "selection": self.selection,
-            "backend": asdict(self.backend),
-            "summary": {verdict.value: count for verdict, count in tally(self.cases).items()},
-            "failures": [asdict(failure) for failure in self.failures],
-            "cases": [case.as_json() for case in self.cases],
-        }
-        # An interrupted write must not cost the previous results.
-        partial = path.with_name(path.name + ".partial")
-        partial.write_text(json.dumps(document) + "\n", encoding="utf-8")
-        partial.replace(path)
+        document = {"schema": SCHEMA} | asdict(replace(self, cases=[]))
+        del document["cases"]  # They come last, so that the head of the file can be read.
+        document["summary"] = {verdict.value: count for verdict, count in tally(self.cases).items()}
+        document["cases"] = [case.as_json() for case in self.cases]
+        write_text(path, json.dumps(document) + "\n")
 
 
 def tally(cases: Iterable[CaseResult]) -> dict[Verdict, int]:

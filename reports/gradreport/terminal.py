@@ -9,15 +9,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .comparison import Comparison
 from .results import CaseResult, Failure, Results, Verdict, tally
+from .scores import conclusion, gate_notes, scope
+from .text import printable, shortened
 
 _STYLES = {Verdict.PASS: "green", Verdict.DIFFERS: "yellow", Verdict.KNOWN: "cyan"}
-_LONGEST_LINE = 400
 
 
-def print_summary(results: Results, out: Path, console: Console, *, strict: bool) -> None:
+def print_summary(results: Results, out: Path, console: Console) -> None:
     backend = results.backend
-    console.print(plain(f"{backend.name} {backend.version} on {backend.device}", "bold"))
+    console.print(plain(str(backend), "bold"))
     if backend.abilities:
         console.print(plain(f"Declares: {backend.abilities}"), soft_wrap=True)
         for reason in backend.abilities.by_design:
@@ -30,19 +32,32 @@ def print_summary(results: Results, out: Path, console: Console, *, strict: bool
         console.print()
         for line in _describe(failure, out):
             console.print(line, soft_wrap=True)
+    for heading, lines in gate_notes(results).items():
+        console.print()
+        console.print(plain(heading, "bold"), soft_wrap=True)
+        for text in lines:
+            console.print(plain(f"  {text}"), soft_wrap=True)
     console.print()
-    closing = f"{_conclusion(results, strict)} Results: {out / 'results.json'}"
-    console.print(Text(_printable(closing), "bold"), soft_wrap=True)
+    closing = f"{conclusion(results)} Report: {out / 'index.html'}"
+    console.print(Text(printable(closing), "bold"), soft_wrap=True)
+
+
+def print_comparison(comparison: Comparison, out: Path, console: Console) -> None:
+    for column in comparison.columns:
+        score, limits = column.score, "; ".join(scope(column.results)) or "full run"
+        counts = ", ".join(
+            f"{count:,} {each.value}" for each, count in score.counts.items() if count
+        )
+        shares = f"{score.correctness} correct, {score.coverage} judged"
+        console.print(plain(f"{column.label} ({limits}): {shares}", "bold"), soft_wrap=True)
+        console.print(plain(f"  {counts or 'no cases'}"), soft_wrap=True)
+    for line in filter(None, [comparison.note, f"Report: {out / 'index.html'}"]):
+        console.print(Text(printable(line)), soft_wrap=True)
 
 
 def plain(text: str, style: str = "") -> Text:
     """One line of bounded length, in which neither markup nor escape codes take effect."""
-    line = _printable(text)
-    return Text(line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + " ...", style)
-
-
-def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return Text(shortened(text), style)
 
 
 def _counts(cases: list[CaseResult]) -> Table:
@@ -81,23 +96,9 @@ def _describe(failure: Failure, out: Path) -> list[Text]:
         }
         lines += [plain(f"  {label:<9} {text}") for label, text in details.items() if text]
     if failure.reproduction:
-        lines.append(Text(_printable(f"  reproduce {out / failure.reproduction}")))
+        lines.append(Text(printable(f"  reproduce {out / failure.reproduction}")))
     if failure.reproduces is False:
         lines.append(
             Text("  note      alone, that script passes: it takes the cases before it too")
         )
     return lines
-
-
-def _conclusion(results: Results, strict: bool) -> str:
-    status = results.exit_status(strict=strict)
-    if not results.complete:
-        return ("Does not conform. " if status == 1 else "") + "The run was cut short."
-    if status == 2:
-        has_errors = tally(results.cases)[Verdict.ERROR]
-        return "Some cases could not be judged." if has_errors else "No case was judged."
-    if status == 1:
-        return "Does not conform."
-    scope = " on the selected cases" if results.selection else ""
-    known = ", apart from known failures" if tally(results.cases)[Verdict.KNOWN] else ""
-    return f"Conforms{scope}{known}."

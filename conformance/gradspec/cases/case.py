@@ -16,6 +16,8 @@ class Case:
     chapter: str
     ops: list[str]
     subject: Example | Program
+    # In a shard: its place in the suite's order.
+    position: list[int] | None = None
 
 
 class Draft(NamedTuple):

@@ -35,9 +35,11 @@ class Repertoire(NamedTuple):
     # `None` for all.
     ops: tuple[str, ...] | None = None
     writes: bool = True
+    # Those that are already known to fail.
+    avoided: tuple[str, ...] = ()
 
     def has(self, op: str) -> bool:
-        return self.ops is None or op in self.ops
+        return op not in self.avoided and (self.ops is None or op in self.ops)
 
 
 EVERYTHING = Repertoire()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 import refgrad
@@ -51,6 +52,8 @@ class Selection:
     case: tuple[str, ...] = ()
     dtype: tuple[str, ...] = ()
     smoke: bool = False
+    # Which one, counted from 1, and of how many.
+    shard: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         for name in self.ops:
@@ -78,15 +81,25 @@ class Selection:
     def cases(self, batch: Batch) -> Iterator[Case]:
         dtypes = self.dtypes
         drafts = [draft for draft in batch.drafts() if draft.dtypes <= dtypes]
-        for draft in _sample(drafts, batch.smoke_cases) if self.smoke else drafts:
-            if self.case and not any(fnmatchcase(draft.id, glob) for glob in self.case):
-                continue
+        drafts = _sample(drafts, batch.smoke_cases) if self.smoke else drafts
+        if self.case:
+            drafts = [each for each in drafts if any(fnmatchcase(each.id, g) for g in self.case)]
+        for place, draft in self._share(batch, drafts):
             subject = draft.build()
             if subject is None:
                 continue
             ops = subject.ops if isinstance(subject, Program) else operators_in(subject.code)
             if not self.ops or set(ops) & set(self.ops):
-                yield Case(draft.id, batch.chapter, ops, subject)
+                yield Case(draft.id, batch.chapter, ops, subject, place)
+
+    def _share(self, batch: Batch, drafts: list[Draft]) -> Iterator[tuple[list[int] | None, Draft]]:
+        """Cases are dealt out in turn, so every shard gets its part of each slow operator."""
+        if not self.shard:
+            yield from ((None, draft) for draft in drafts)
+            return
+        (number, shards), batch_place = self.shard, _places()[batch.prefix]
+        for place in range((number - 1 - batch_place) % shards, len(drafts), shards):
+            yield [batch_place, place], drafts[place]
 
     def _may_select(self, batch: Batch) -> bool:
         if self.ops and batch.ops().isdisjoint(self.ops):
@@ -96,6 +109,11 @@ class Selection:
             start.startswith(batch.prefix) or batch.prefix.startswith(start)
             for start in literal_starts
         )
+
+
+@cache
+def _places() -> dict[str, int]:
+    return {batch.prefix: place for place, batch in enumerate(Selection().batches())}
 
 
 def _sample(drafts: list[Draft], count: int | None) -> list[Draft]:

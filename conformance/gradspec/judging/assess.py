@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from gradreport.expectations import Entry, Expectations
 from gradreport.results import Backend, CaseResult, Verdict
 
 from ..backends import Outcome
@@ -86,6 +87,22 @@ def given_up(case: Case, op: str) -> Assessment:
     return Assessment(result, Evidence("", op, _size(case)))
 
 
+def skipped(case: Case, entry: Entry) -> Assessment:
+    message = entry.reason or "the expectations file skips it"
+    result = CaseResult(case.id, Verdict.NOT_RUN, case.ops, None, case.chapter, message)
+    return Assessment(result, Evidence("", entry.pattern, _size(case)))
+
+
+def against(expectations: Expectations, assessment: Assessment) -> Assessment:
+    """A listed failure is grouped by the reason that is given for it, and is not followed up."""
+    result, evidence = expectations.applied(assessment.result), assessment.evidence
+    if result.observed and evidence:
+        entry = expectations.entry_for(result.id)
+        assert entry
+        evidence = replace(evidence, kind="", cause=entry.reason or entry.pattern, subject=None)
+    return Assessment(result, evidence)
+
+
 def _settle(
     result: CaseResult,
     case: Case,
@@ -114,6 +131,7 @@ def _settle(
         return None
     if finding.verdict is Verdict.ERROR:
         return Evidence(" ".join(re.findall(r"Error: .*", finding.message)), "adapter", _size(case))
+    result.harm = finding.harm
     if witnessed and expectation and finding.mismatch:
         finding = replace(finding, second_opinion=second_opinion(expectation, finding.mismatch))
     translation = outcome.translation if isinstance(outcome, Crash | Observation) else None

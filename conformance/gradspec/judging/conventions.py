@@ -11,7 +11,7 @@ import numpy as np
 from gradreport.results import Verdict
 from refgrad.dtypes import Array, is_floating
 
-from ..observation import DERIVATIVES, Aspect, Translation
+from ..observation import DERIVATIVES, Aspect, Fact, Translation
 from .expectation import Expectation
 from .finding import Finding, Mismatch, Symptom, gaps
 
@@ -39,13 +39,25 @@ def _excuse(finding: Finding, expectation: Expectation, translation: Translation
     if not mismatch or np.shape(mismatch.expected) != np.shape(mismatch.actual):
         return None
     fact, expected, actual = mismatch.fact, *map(np.asarray, (mismatch.expected, mismatch.actual))
-    if fact.aspect in DERIVATIVES:
+    if expected.dtype != actual.dtype and fact.aspect in DERIVATIVES:
+        return None
+    if fact.aspect is Aspect.COTANGENT_GRADIENT and _is_of_a_nan(mismatch, expectation):
+        is_fine, how = True, "differs at a NaN"
+    elif fact.aspect in DERIVATIVES:
         is_fine, how = _is_spread_otherwise(mismatch, expectation), "is not spread symmetrically"
     elif expected.dtype != actual.dtype:
         is_fine, how = _is_promoted_otherwise(expected, actual, expectation), "has another dtype"
     else:
         is_fine, how = _is_about_nan(mismatch, expectation), "differs at a NaN"
     return f"{fact} {how}" if is_fine else None
+
+
+def _is_of_a_nan(mismatch: Mismatch, expectation: Expectation) -> bool:
+    """A NaN, such as the mean of nothing, has no derivative."""
+    result = np.asarray(expectation.facts[Fact(Aspect.KEPT, mismatch.fact.subject)], float)
+    return bool(
+        np.isnan(result)[gaps(mismatch.expected, mismatch.actual) > mismatch.allowance].all()
+    )
 
 
 def _is_about_nan(mismatch: Mismatch, expectation: Expectation) -> bool:

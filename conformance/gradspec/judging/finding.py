@@ -9,7 +9,7 @@ from enum import Enum
 
 import numpy as np
 
-from gradreport.results import Verdict
+from gradreport.results import Harm, Verdict
 from refgrad.dtypes import Array, is_floating
 
 from ..observation import Fact
@@ -49,6 +49,15 @@ class Finding:
     is_located: bool = True
     # What finite differences give for a wrong gradient.
     second_opinion: str | None = None
+
+    @property
+    def harm(self) -> Harm:
+        if self.verdict is not Verdict.FAIL:
+            return Harm.CRASH if self.verdict is Verdict.CRASH else Harm.CONVENTION
+        # An example that raises where it should not is as loud as a program that does.
+        if self.expected == "no error":
+            return Harm.RAISES
+        return Harm.UNGUARDED if self.symptom is Symptom.MISSING_ERROR else Harm.WRONG
 
     @property
     def error_words(self) -> tuple[str, ...]:

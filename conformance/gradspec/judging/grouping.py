@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -29,6 +30,8 @@ class Group:
     members: list[Member]
     # The simplest member, or what shrinking has made of it.
     shown: Member
+    # What its members have in common, by which the groups of several shards find each other.
+    signatures: list[str]
 
     @property
     def evidence(self) -> Evidence:
@@ -39,7 +42,7 @@ class Group:
         cause, program = self.cause, better.evidence.program
         if program and program.body and cause not in program.ops:
             cause = program.body[-1].op  # Shrinking has cleared the operator that was blamed.
-        return Group(cause, self.members, (better.result, better.evidence))
+        return replace(self, cause=cause, shown=(better.result, better.evidence))
 
 
 def group_failures(assessments: Sequence[Assessment]) -> list[Group]:
@@ -57,10 +60,10 @@ def group_failures(assessments: Sequence[Assessment]) -> list[Group]:
         by_symptom = words or (evidence.kind, evidence.cause or culprits.get(result.id))
         alike[result.verdict, broken.get(result.id) or by_symptom].append((result, evidence))
     groups = []
-    for each in alike.values():
+    for signature, each in alike.items():
         result, evidence = shown = next((member for member in each if member[1].program), each[0])
         cause = broken.get(result.id) or evidence.cause or culprits.get(result.id, "program")
-        groups.append(Group(cause, each, shown))
+        groups.append(Group(cause, each, shown, [json.dumps(signature)]))
     return _worst_first(groups)
 
 
@@ -73,8 +76,10 @@ def merged(groups: Iterable[Group]) -> list[Group]:
         key: Hashable = position
         if program and finding:
             key = result.verdict, evidence.kind, finding.error_words, tuple(program.ops)
-        first = alike.get(key)
-        alike[key] = replace(first, members=first.members + group.members) if first else group
+        if first := alike.get(key):
+            signatures = sorted(first.signatures + group.signatures)
+            group = replace(first, members=first.members + group.members, signatures=signatures)
+        alike[key] = group
     return _worst_first(alike.values())
 
 

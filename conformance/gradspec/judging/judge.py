@@ -114,7 +114,9 @@ def _loses_digits(expectation: Expectation, mismatch: Mismatch, *, is_foreign: b
         return False
     gap = expectation.largest_gap(mismatch.fact, np.asarray(mismatch.actual))
     has_digits = expectation.precision.eps <= float(np.finfo(np.float32).eps)
-    return has_digits and gap <= _LAST_DIGITS * mismatch.allowance
+    # Subnormal numbers have few digits to begin with, and a kernel may stop at the smallest normal.
+    floor = expectation.precision.smallest if is_foreign else 0
+    return has_digits and gap <= _LAST_DIGITS * max(mismatch.allowance, floor)
 
 
 def _blame(expectation: Expectation, mismatch: Mismatch) -> tuple[Verdict, str]:

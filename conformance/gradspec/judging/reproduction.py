@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gradreport.folder import MARK
 from gradreport.results import Backend
 from refgrad.dtypes import is_floating
 
@@ -20,8 +21,6 @@ from .expectation import Expectation
 from .finding import Finding, Mismatch, Symptom
 from .translated_script import TranslatedScript, needed_of
 
-# The first line, by which a later run recognises the files that it may replace.
-MARK = "# Written by gradspec. Exits 1 while the fault is there."
 _LONGEST_COMMENT = 300
 _AFTER_ONE_PASS = (Aspect.GRADIENT, Aspect.KEPT, Aspect.COTANGENT_KEPT)
 

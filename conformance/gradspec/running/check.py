@@ -35,15 +35,21 @@ def check(path: Path, settings: Settings, out: Path) -> int:
     finally:
         process.close()
     groups = followed_up(group_failures([assessment]), settings, process.backend, shrinks=False)
-    selection = {"file": path.name}
     results = output.write(
-        out, process.backend, selection, [assessment], groups, complete=True, keep=path
+        out,
+        settings,
+        process.backend,
+        [assessment],
+        groups,
+        complete=True,
+        origin={"file": path.name},
+        keep=path,
     )
     console = Console()
     console.print(
         plain(f"Steps recorded from {path}: {len(program.body + program.after)}"), soft_wrap=True
     )
-    print_summary(results, out, console, strict=settings.strict)
+    print_summary(results, out, console)
     if assessment.result.verdict is Verdict.UNSUPPORTED:
         raise UsageError(f"unsupported {assessment.result.message}")
-    return results.exit_status(strict=settings.strict)
+    return results.exit_status

@@ -17,9 +17,11 @@ def _path(folder: Path, prefix: str) -> Path:
 
 
 @contextlib.contextmanager
-def keeping(folder: Path, report: BatchReport) -> Iterator[Callable[[Assessment], None]]:
+def keeping(folder: Path | None, report: BatchReport) -> Iterator[Callable[[Assessment], None]]:
     """Gives a function that adds an assessment to the report, and to the journal."""
-    folder.mkdir(parents=True, exist_ok=True)  # A worker may be on another machine.
+    if folder is None:
+        yield report.assessments.append
+        return
     with _path(folder, report.prefix).open("wb", buffering=0) as file:
 
         def add(assessment: Assessment) -> None:

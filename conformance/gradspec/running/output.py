@@ -1,29 +1,33 @@
-"""The folder that a run leaves behind: `results.json`, and a reproduction for each failure."""
+"""Turns what a run has found into its results, and writes them with their reports."""
 
 from __future__ import annotations
 
 import re
 import tempfile
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from gradreport.results import Backend, Failure, Results
+from markdown_it import MarkdownIt
 
-from .. import __version__
+from gradreport.comparison import Comparison
+from gradreport.folder import write_reports, write_run
+from gradreport.page import RuleText
+from gradreport.results import Backend, Failure, Results, Shard
+
+from .. import __version__, spec
 from ..cases.suite import digest
 from ..errors import UsageError
 from ..judging.assess import Assessment
 from ..judging.grouping import Group
-from ..judging.reproduction import MARK
-
-_REPRODUCTIONS = "repro"
+from .settings import Settings
 
 
 def prepare(out: Path) -> None:
     """Finds out before the run, not after it, whether its results can be written."""
     try:
-        (out / _REPRODUCTIONS).mkdir(parents=True, exist_ok=True)
+        (out / "repro").mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out).close()
     except OSError as error:
         raise UsageError(f"cannot write to {out}: {error.strerror}") from None
@@ -31,56 +35,64 @@ def prepare(out: Path) -> None:
 
 def write(
     out: Path,
+    settings: Settings,
     backend: Backend,
-    selection: dict[str, Any],
     assessments: Sequence[Assessment],
     groups: Sequence[Group],
     *,
     complete: bool,
+    origin: dict[str, Any],
     keep: Path | None = None,
 ) -> Results:
-    """Replaces the reproductions of earlier runs, except `keep`."""
-    for old in (out / _REPRODUCTIONS).glob("*.py"):
-        if old.read_bytes().startswith(MARK.encode()) and not (keep and old.samefile(keep)):
-            old.unlink()
-    failures = []
+    """`origin` says where the cases come from, if not from the fixed suite."""
     for position, group in enumerate(groups):
-        failures.append(_failure(group, out))
         for result, _ in group.members:
             result.failure = position
-    filters = {name: value for name, value in selection.items() if value}
-    cases = [each.result for each in assessments]
-    results = Results(__version__, digest(), complete, filters, backend, failures, cases)
-    results.write(out / "results.json")
+    filters = {name: each for name, each in asdict(settings.selection).items() if each}
+    shard = filters.pop("shard", None)
+    results = Results(
+        gradspec=__version__,
+        suite=digest(),
+        complete=complete,
+        selection={name: getattr(each, "value", each) for name, each in filters.items()} | origin,
+        shard=shard and Shard([shard[0]], shard[1]),
+        strict=settings.strict,
+        backend=backend,
+        failures=list(map(_failure, groups)),
+        cases=[each.result for each in assessments],
+    )
+    results = write_run(out, results.in_order_of_harm(), keep)
+    write_reports(out, Comparison.of({out: results}), rule_texts())
     return results
 
 
-def _failure(group: Group, out: Path) -> Failure:
+def rule_texts() -> dict[str, RuleText]:
+    markdown, texts = MarkdownIt("js-default"), {}
+    for rule in spec.rules().values():
+        # The page stands alone, so it can link to no other file of the spec.
+        body = re.sub(r"\[([^]]+)\]\([\w./-]+\.md\S*?\)", r"\1", rule.markdown.partition("\n")[2])
+        texts[rule.id] = RuleText(rule.title.replace("`", ""), rule.chapter, markdown.render(body))
+    return texts
+
+
+def _failure(group: Group) -> Failure:
     result, evidence = group.shown
-    finding, path, cause = evidence.finding, None, group.cause
-    if evidence.script:
-        words = filter(None, [result.verdict.value, result.rule, cause])
-        path = _unused_name(out, re.sub(r"\W+", "_", "_".join(words)).lower())
-        (out / path).write_text(evidence.script, encoding="utf-8")
+    finding = evidence.finding
     return Failure(
         verdict=result.verdict,
         rule=result.rule,
-        cause=cause,
+        cause=group.cause,
         count=len(group.members),
         case=result.id,
         message=result.message or "",
         expected=finding.expected if finding else None,
         actual=finding.actual if finding else None,
-        reproduction=path,
+        reproduction=None,
         finite_differences=finding.second_opinion if finding else None,
         cpu_eager=evidence.cpu_eager,
         reproduces=evidence.reproduces,
+        harm=result.harm,
+        script=evidence.script,
+        signatures=group.signatures,
+        size=list(group.members[0][1].size),
     )
-
-
-def _unused_name(out: Path, stem: str) -> str:
-    name, number = f"{_REPRODUCTIONS}/{stem}.py", 1
-    while (out / name).exists():
-        number += 1
-        name = f"{_REPRODUCTIONS}/{stem}_{number}.py"
-    return name

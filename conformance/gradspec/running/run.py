@@ -7,7 +7,7 @@ import os
 import tempfile
 import time
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from rich.console import Console
 from gradreport.terminal import print_summary
 
 from ..backends import registration
-from ..cases.drawing import EVERYTHING, Repertoire
+from ..cases.drawing import Repertoire
 from ..cases.suite import Selection
 from ..errors import UsageError
 from ..judging.grouping import group_failures
@@ -48,8 +48,7 @@ def run(settings: Settings, out: Path, workers: int) -> int:
     output.prepare(out)
     with showing_progress(settings.backend, len(batches)) as advance:
         harvest = run_batches(settings, batches, min(workers, len(batches)), advance)
-    complete = sum(report.finished for report in harvest.reports) == len(batches)
-    return _conclude(settings, out, harvest, asdict(settings.selection), complete=complete)
+    return conclude(settings, out, harvest)
 
 
 def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float) -> int:
@@ -73,40 +72,43 @@ def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float)
             if last.faults or last.was_interrupted or len(last.reports) < _ROUNDS_IN_A_SESSION:
                 break
     complete = time.time() > deadline and not last.faults and all(each.finished for each in reports)
-    selection = asdict(settings.selection) | {"search": {"seed": seed, "seconds": seconds}}
-    return _conclude(settings, out, replace(last, reports=reports), selection, complete=complete)
+    origin = {"search": {"seed": seed, "seconds": seconds}}
+    return conclude(settings, out, replace(last, reports=reports, complete=complete), origin)
 
 
 def _repertoire(settings: Settings) -> Repertoire:
+    wanted = set(settings.selection.ops)
+    listed = settings.expectations.broken_operators if settings.expectations else set()
+    repertoire = Repertoire(avoided=tuple(sorted(listed - wanted)))
     if not registration(settings.backend).target:
-        return EVERYTHING
+        return repertoire
     with closing(settings.start_backend()) as process:
         abilities = process.backend.abilities
     if not (abilities and abilities.operators):
-        return EVERYTHING
-    if lacked := set(settings.selection.ops).difference(abilities.operators):
+        return repertoire
+    if lacked := wanted.difference(abilities.operators):
         raise UsageError(f"{settings.backend} has no equivalent of {min(lacked)}")
-    return Repertoire(tuple(abilities.operators), abilities.mutable_views)
+    return repertoire._replace(ops=tuple(abilities.operators), writes=abilities.mutable_views)
 
 
-def _conclude(
-    settings: Settings,
-    out: Path,
-    harvest: Harvest,
-    selection: dict[str, Any],
-    *,
-    complete: bool,
+def conclude(
+    settings: Settings, out: Path, harvest: Harvest, origin: dict[str, Any] | None = None
 ) -> int:
+    """Writes and prints the results, and gives the exit status."""
+    complete = harvest.complete
     errors, reports = Console(stderr=True), harvest.reports
     for fault in dict.fromkeys(harvest.faults):
         errors.print(f"gradspec: {fault}", markup=False, highlight=False, soft_wrap=True)
     assessments = [each for report in reports for each in report.assessments]
     backend = next((report.backend for report in reports if report.backend), None)
-    if not (assessments and backend):
+    # A shard of a few cases can be empty, and must not seem missing.
+    if not (backend and (assessments or (complete and settings.selection.shard))):
         raise UsageError(_NOTHING_SELECTED if complete else "the run ended before its first case")
     groups = group_failures(assessments)
     if not harvest.was_interrupted:
         groups = followed_up(groups, settings, backend)
-    results = output.write(out, backend, selection, assessments, groups, complete=complete)
-    print_summary(results, out, Console(), strict=settings.strict)
-    return results.exit_status(strict=settings.strict)
+    results = output.write(
+        out, settings, backend, assessments, groups, complete=complete, origin=origin or {}
+    )
+    print_summary(results, out, Console())
+    return results.exit_status

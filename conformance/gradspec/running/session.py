@@ -14,8 +14,9 @@ import pytest
 
 from ..cases.case import Batch
 from ..errors import UsageError
+from ..plugin import PACKED_SETTINGS
 from . import journal
-from .settings import OPTION, REPORT_PROPERTY, BatchReport, Settings, pack, unpack
+from .settings import REPORT_ATTRIBUTE, BatchReport, Settings, pack, unpack
 
 
 @dataclass
@@ -25,10 +26,11 @@ class Harvest:
     # What went wrong in gradspec itself.
     faults: list[str] = field(default_factory=list)
     was_interrupted: bool = False
+    complete: bool = False
 
 
-class _Collector:
-    def __init__(self, on_report: Callable[[BatchReport], None], journals: Path) -> None:
+class Collector:
+    def __init__(self, on_report: Callable[[BatchReport], None], journals: Path | None) -> None:
         self.on_report, self.journals = on_report, journals
         self.reports: dict[str, BatchReport] = {}
         self.harvest = Harvest()
@@ -38,15 +40,30 @@ class _Collector:
         self.harvest.was_interrupted = excinfo.type is KeyboardInterrupt
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        packed = dict(report.user_properties).get(REPORT_PROPERTY)
-        batch = unpack(str(packed)) if packed and report.when == "call" else None
+        packed = vars(report).pop(REPORT_ATTRIBUTE, None)
+        batch = unpack(packed) if packed else None
         if batch:
             self.reports[batch.prefix] = batch
-            journal.discard(self.journals, batch.prefix)
+            if self.journals:
+                journal.discard(self.journals, batch.prefix)
             self.on_report(batch)
         # `pytest.fail` is how a batch reports its verdicts; anything else is a fault of ours.
-        if report.failed and not (batch and (batch.assessments or batch.cannot_start)):
+        is_verdict = batch and (batch.assessments or batch.cannot_start)
+        if report.failed and "test_batch[" in report.nodeid and not is_verdict:
             self.harvest.faults.append(report.longreprtext)
+
+    def harvested(self, batches: Sequence[Batch]) -> Harvest:
+        unfinished = journal.unfinished(self.journals) if self.journals else []
+        found = {each.prefix: each for each in unfinished} | self.reports
+        harvest = self.harvest
+        harvest.reports = [found[each.prefix] for each in batches if each.prefix in found]
+        harvest.complete = sum(report.finished for report in harvest.reports) == len(batches)
+        for report in harvest.reports:
+            if report.cannot_start and not any(each.assessments for each in harvest.reports):
+                raise UsageError(report.cannot_start)
+            if report.cannot_start:
+                harvest.faults.append(report.cannot_start)
+        return harvest
 
 
 def run_batches(
@@ -56,31 +73,22 @@ def run_batches(
     on_report: Callable[[BatchReport], None],
 ) -> Harvest:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        collector = _Collector(on_report, Path(scratch))
+        collector = Collector(on_report, Path(scratch))
         _run_pytest(replace(settings, journals=collector.journals), workers, collector)
-        found = {each.prefix: each for each in journal.unfinished(collector.journals)}
-    found |= collector.reports
-    harvest = collector.harvest
-    harvest.reports = [found[each.prefix] for each in batches if each.prefix in found]
-    for report in harvest.reports:
-        if report.cannot_start and not any(each.assessments for each in harvest.reports):
-            raise UsageError(report.cannot_start)
-        if report.cannot_start:
-            harvest.faults.append(report.cannot_start)
-    return harvest
+        return collector.harvested(batches)
 
 
-def _run_pytest(settings: Settings, workers: int, collector: _Collector) -> None:
+def _run_pytest(settings: Settings, workers: int, collector: Collector) -> None:
     # The pytest set-up of the project that we are called from must not reach this run.
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
     # Workers that each start a thread for every core only get in each other's way.
     os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // workers, 1)))
     here = Path(__file__).parent
     arguments = [
-        str(here / "items.py"),
-        f"{OPTION}={pack(settings)}",
+        str(here / "test_suite.py"),
+        f"{PACKED_SETTINGS}={pack(settings)}",
         *("-c", os.devnull, f"--rootdir={here}", f"--confcutdir={here}", "--noconftest"),
-        *("-p", "gradspec.running.plugin", "-p", "no:cacheprovider"),
+        *("-p", "gradspec.plugin", "-p", "no:cacheprovider"),
         *("--capture=no", "--assert=plain", "--tb=short", "--quiet"),
         *(["-p", "xdist.plugin", f"-n{workers}", "--maxschedchunk=1"] if workers > 1 else []),
         *(["-x"] if settings.exit_first else []),

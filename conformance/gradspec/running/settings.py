@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gradreport.expectations import Expectations
 from gradreport.results import Backend
 
 from ..backends.process import BackendProcess
@@ -16,8 +17,7 @@ from ..cases.drawing import Repertoire
 from ..cases.suite import Selection
 from ..judging.assess import Assessment
 
-OPTION = "--gradspec-settings"
-REPORT_PROPERTY = "gradspec"
+REPORT_ATTRIBUTE = "gradspec_report"
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,11 @@ class Settings:
     strict: bool
     exit_first: bool
     timeout: float
+    expectations: Expectations | None = None
     # Set to draw new programs instead of running the fixed suite.
     search: Search | None = None
-    # Where batches keep their journals. Set for each pytest session.
-    journals: Path = Path()
+    # Where batches keep their journals. Set for each pytest session that the command starts.
+    journals: Path | None = None
 
     def start_backend(self) -> BackendProcess:
         return BackendProcess(self.backend, self.device, self.imports, self.timeout)

@@ -62,7 +62,7 @@ class Translating:
             once_differentiable=sorted(framework.once_differentiable.split()),
             mutable_views=bool(framework.mutable_views),
             version_checks=bool(framework.version_check),
-            by_design=[each.reason for each in framework.differences],
+            by_design=list(dict.fromkeys(each.reason for each in framework.differences)),
         )
         self.backend = Backend(name, version, device, [], abilities, preamble)
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from refgrad.dtypes import Array
 from refgrad.geometry import Shape, gather_sizes
 from refgrad.registry import OPERATORS
+from refgrad.tensors import Tensor
 
 from ..program import Constant, Form, Ref, Step, spell
 
@@ -38,6 +41,8 @@ class Operand:
 
     name: str
     values: Array
+    # Whether it lies in row-major order from the start of its memory.
+    is_contiguous: bool
 
     @property
     def shape(self) -> Shape:
@@ -87,12 +92,14 @@ def _plain(default: Any) -> Any:
     return Constant(default.value) if isinstance(default, Enum) else default
 
 
-def by_name(step: Step, read: Callable[[str], Array], dtypes: Mapping[str, str]) -> dict[str, Any]:
+def by_name(step: Step, tensors: Mapping[str, Tensor], dtypes: Mapping[str, str]) -> dict[str, Any]:
     """Every parameter's argument. `dtypes` must have each dtype that the step names."""
 
     def present(argument: Any) -> Any:
         if isinstance(argument, Ref):
-            return Operand(argument.name, read(argument.name))
+            tensor = tensors[argument.name]
+            is_contiguous = tensor.is_contiguous() and not tensor.geometry.offset
+            return Operand(argument.name, np.array(tensor.array), is_contiguous)
         if isinstance(argument, list | tuple):  # A `torch.Size` would print as one.
             return (list if isinstance(argument, list) else tuple)(map(present, argument))
         is_dtype = isinstance(argument, Constant) and argument.name in dtypes
@@ -102,7 +109,7 @@ def by_name(step: Step, read: Callable[[str], Array], dtypes: Mapping[str, str])
     if step.op == "where" and step.form is Form.METHOD:
         args[:2] = args[1::-1]
     if step.op == "to" and args[1:] and isinstance(args[1], Ref):
-        args[1] = Constant(read(args[1].name).dtype.name)
+        args[1] = Constant(tensors[args[1].name].dtype.name)
     spreads = step.op in OPERATORS and OPERATORS[step.op].spreads_sizes
     if spreads and args[1:] and not isinstance(args[1], Constant | None):
         args[1:] = [gather_sizes(tuple(args[1:]))]

@@ -12,7 +12,7 @@ from refgrad.audit import Audit, auditing
 from refgrad.dtypes import Array
 from refgrad.errors import rule_of
 from refgrad.registry import OPERATORS
-from refgrad.tensors import Tensor
+from refgrad.tensors import Memory, Tensor
 
 from ..eager import Scope
 from ..observation import Translation
@@ -20,6 +20,9 @@ from ..program import SYMBOLS, Form, Program, Step, nested, tuple_of
 from .arguments import by_name, parameters_of
 from .declaration import Framework, Spelling
 from .spelling import called, filled, key_of, names_in
+
+# Whether these give a view depends on the strides of their input.
+_MAY_COPY = ("reshape", "flatten", "contiguous", "view", "view_as", "to")
 
 
 class NoEquivalent(Exception):
@@ -65,6 +68,7 @@ class _Walk:
         self.scope, self.has_writes = Scope(refgrad), any(step.targets for step in program.steps)
         self.scope.tensors = {name: Tensor.holding(each) for name, each in program.buffers.items()}
         self.by_design: list[str] = []
+        self.laid_out_freely: list[Memory] = []
         self.is_refused = False
 
     def translation(self) -> Translation:
@@ -96,7 +100,7 @@ class _Walk:
     def _step(self, step: Step) -> str:
         if step.op == "manual_seed":
             return str(self.framework.seed).format(seed=step.args[0])
-        arguments = by_name(step, self._read, self.framework.dtypes)
+        arguments = by_name(step, self.scope.tensors, self.framework.dtypes)
         self._follow(step)
         try:
             code = self._call(step, arguments)
@@ -114,13 +118,15 @@ class _Walk:
             code = f"{names} = {code}"
         return f"with {self.framework.no_grad}:\n    {code}" if step.no_grad else code
 
-    def _read(self, name: str) -> Array:
-        return np.array(self.scope.tensors[name].array)
-
     def _follow(self, step: Step) -> None:
         """Runs the step on the reference, and sees whether writes could go through its result."""
         tensors = self.scope.tensors
         memories = [tensors[name].memory for name in step.operands]
+        sees_strides = step.op.startswith("as_strided") or (
+            self.has_writes and step.op in _MAY_COPY
+        )
+        if sees_strides and any(each in self.laid_out_freely for each in memories[:1]):
+            raise NoEquivalent(f"{step.op} depends here on how PyTorch lays out a computed result")
         try:
             self.scope.run(step)
         except Exception as error:
@@ -129,6 +135,9 @@ class _Walk:
             self.is_refused = True
             return
         is_view = any(tensors[name].memory in memories for name in step.results)
+        if not is_view:
+            results = (tensors[name] for name in step.results)
+            self.laid_out_freely += [each.memory for each in results if not each.is_contiguous()]
         if self.has_writes and is_view and step.op not in self.framework.mutable_views.split():
             raise NoEquivalent(f"the program writes in place, and {step.op} gives no mutable view")
 

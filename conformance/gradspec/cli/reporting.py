@@ -1,0 +1,95 @@
+"""The commands that work on the results of earlier runs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from gradreport.comparison import Comparison
+from gradreport.diff import compare, print_diff
+from gradreport.expectations import Expectations, read_expectations
+from gradreport.expecting import updated
+from gradreport.files import FileError, write_text
+from gradreport.folder import write_reports, write_run
+from gradreport.merging import missing_shards, runs_of
+from gradreport.reading import read_results
+from gradreport.results import Verdict, tally
+from gradreport.terminal import plain, print_comparison
+from gradreport.text import counted
+
+from ..errors import UsageError
+from ..running.output import rule_texts
+from .exits import one_line_errors
+from .options import Out, Strict
+
+_RESULTS = "A results.json, or the folder that holds it."
+
+
+def report(
+    results: Annotated[list[Path], typer.Argument(metavar="RESULTS...", help=_RESULTS)],
+    out: Out = Path("gradspec-report"),
+) -> None:
+    """Merge the shards of a run, or set several backends side by side.
+
+    Writes index.html, summary.md, junit.xml and badge.svg, and for one backend results.json.
+
+    Exit status: 0, whatever the results are; 2 if a file cannot be read or a shard is missing.
+
+    \b
+    Examples:
+      gradspec report shard-* --out merged
+      gradspec report torch-results jax-results
+    """
+    with one_line_errors():
+        runs = runs_of({path: read_results(path) for path in results})
+        if len(runs) == 1:
+            runs = {path: write_run(out, run) for path, run in runs.items()}
+        comparison = Comparison.of(runs)
+        write_reports(out, comparison, rule_texts())
+        print_comparison(comparison, out, Console())
+        for run in runs.values():
+            if missing := missing_shards(run):
+                raise UsageError(f"{run.backend} is missing shard {', '.join(missing)}")
+
+
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help=_RESULTS)],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="Likewise.")],
+    strict: Strict = False,
+) -> None:
+    """List the regressions and the fixes between two runs, on the cases that both have.
+
+    Exit status: 1 for a regression; otherwise 2 if NEW is incomplete or no case is common; else 0.
+    """
+    with one_line_errors():
+        changes = compare(read_results(old), read_results(new), strict=strict)
+    print_diff(changes, Console())
+    raise typer.Exit(changes.exit_status)
+
+
+def expect(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS", help=_RESULTS)],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write or update.")],
+) -> None:
+    """List what a run does not pass, so that `gradspec run --expect FILE` fails only on more.
+
+    An existing file keeps its reasons, its comments, and the entries that still hold.
+    """
+    with one_line_errors():
+        run = read_results(results)
+        if run.shard:
+            raise FileError(results, "it is not a whole run; merge all shards by `gradspec report`")
+        if not run.complete:
+            raise FileError(results, "the run was cut short, so it cannot tell what fails")
+        old = read_expectations(file) if file.exists() else Expectations()
+        new = updated(old, run)
+        write_text(file, str(new))
+    added, removed = set(new.entries) - set(old.entries), set(old.entries) - set(new.entries)
+    lines = [f"{file}: {len(new.entries):,} listed, {len(added):,} added, {len(removed):,} removed"]
+    if errors := tally(run.cases)[Verdict.ERROR]:
+        lines.append(f"{counted(errors, 'case')} ended in `error`, which no entry can excuse.")
+    for line in lines:
+        Console().print(plain(line), soft_wrap=True)

@@ -1,0 +1,205 @@
+"""The commands that run a backend."""
+
+from __future__ import annotations
+
+import math
+import random
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gradreport.expectations import read_expectations
+
+from ..backends import registration
+from ..cases.suite import Part, Selection, Size
+from ..errors import UsageError
+from ..running import run as running
+from ..running.check import check as check_file
+from ..running.settings import Settings
+from .exits import one_line_errors
+from .options import (
+    DEFAULT_OUT,
+    BackendOption,
+    Device,
+    Expect,
+    Imports,
+    Out,
+    Strict,
+    Timeout,
+    Workers,
+    names,
+    worker_count,
+)
+
+
+def _shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not (match and 1 <= int(match[1]) <= int(match[2])):
+        raise UsageError(f"--shard takes I/N, with I from 1 to N, and not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def run(
+    context: typer.Context,
+    backend: BackendOption = "torch",
+    device: Device = "cpu",
+    imports: Imports = None,
+    only: Annotated[Part | None, typer.Option(help="Run one part of the suite.")] = None,
+    size: Annotated[
+        Size, typer.Option(help="smoke is about 1,200 cases that touch every operator and rule.")
+    ] = Size.FULL,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="T,...",
+            help="The dtypes to run. By default float64,float32,int64,bool; "
+            "float16 and bfloat16 run only if named.",
+        ),
+    ] = None,
+    ops: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="Keep the cases that use one of these operators."),
+    ] = None,
+    case: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GLOB",
+            help="Keep the cases whose id matches, such as 'rules/VIEW-*'. Repeatable.",
+        ),
+    ] = None,
+    shard: Annotated[
+        str | None,
+        typer.Option(
+            metavar="I/N", help="Run the Ith of N even parts. `gradspec report` merges them."
+        ),
+    ] = None,
+    expect: Expect = None,
+    list_only: Annotated[
+        bool, typer.Option("--list", help="Print the ids of the selected cases, and run nothing.")
+    ] = False,
+    strict: Strict = False,
+    exit_first: Annotated[bool, typer.Option("-x", help="Stop at the first failure.")] = False,
+    workers: Workers = None,
+    timeout: Timeout = 120,
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Run the conformance suite on a backend.
+
+    Exit status: 0 if it conforms; 1 if a case fails or crashes; 2 for a wrong call, a backend that
+    cannot start, or a run that was cut short or judged nothing.
+
+    \b
+    Examples:
+      gradspec run --device cuda
+      gradspec run -b compile:inductor --size smoke
+      gradspec run --size smoke --dtype float32,bfloat16
+      gradspec run --ops narrow,mul --strict
+      gradspec run -b jax --shard 1/4 --expect expectations.txt
+      gradspec run --import my_plugin --device my_device --only rules
+    """
+    with one_line_errors():
+        registration(backend)
+        smoke = size is Size.SMOKE
+        selection = Selection(
+            only, names(ops), tuple(case or []), names(dtype), smoke, _shard(shard)
+        )
+        listed = read_expectations(expect) if expect else None
+        settings = Settings(
+            backend, device, tuple(imports or []), selection, strict, exit_first, timeout, listed
+        )
+        if context.obj:  # pytest is the runner already, and only wants the flags read.
+            context.obj(settings, out)
+            return
+        if list_only:
+            running.list_cases(selection)
+            return
+        status = running.run(settings, out, worker_count(workers, device))
+    raise typer.Exit(status)
+
+
+def fuzz(
+    backend: BackendOption = "torch",
+    device: Device = "cpu",
+    imports: Imports = None,
+    seconds: Annotated[
+        float, typer.Option(metavar="S", min=0, max=86400, help="How long to draw programs.")
+    ] = 60,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Draw the programs of an earlier search. By default random."
+        ),
+    ] = None,
+    ops: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="Draw programs that use one of these operators."),
+    ] = None,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(metavar="T,...", help="The dtypes to draw from. By default float64,float32."),
+    ] = None,
+    expect: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Leave out the operators that fail by this file."),
+    ] = None,
+    strict: Strict = False,
+    workers: Workers = None,
+    timeout: Timeout = 120,
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Search for new failures in random programs, and shrink what is found.
+
+    The exit status is that of `gradspec run`.
+
+    \b
+    Examples:
+      gradspec fuzz --device cuda --seconds 600
+      gradspec fuzz --ops index_put,scatter_add --seed 7
+    """
+    with one_line_errors():
+        registration(backend)
+        if math.isnan(seconds):
+            raise UsageError("--seconds must be a number")
+        selection = Selection(ops=names(ops), dtype=names(dtype) or ("float64", "float32"))
+        selection.require_floating()
+        listed = read_expectations(expect) if expect else None
+        settings = Settings(
+            backend, device, tuple(imports or []), selection, strict, False, timeout, listed
+        )
+        seed = random.randrange(10**6) if seed is None else seed
+        status = running.fuzz(settings, out, worker_count(workers, device), seed, seconds)
+    raise typer.Exit(status)
+
+
+def check(
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="A Python file that defines `program` and `inputs`."),
+    ],
+    backend: BackendOption = "torch",
+    device: Device = "cpu",
+    imports: Imports = None,
+    strict: Strict = False,
+    timeout: Timeout = 120,
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Check your own function or module, and name the first step that a backend gets wrong.
+
+    Exit status: 0 if the backend is right; 1 if it is wrong; 2 if the code cannot be checked.
+
+    \b
+    An example of FILE:
+      import torch
+      program = torch.nn.Linear(3, 2)
+      inputs = (torch.randn(4, 3),)
+    """
+    with one_line_errors():
+        registration(backend)
+        imported = tuple(imports or [])
+        settings = Settings(backend, device, imported, Selection(), strict, False, timeout)
+        status = check_file(file, settings, out)
+    raise typer.Exit(status)

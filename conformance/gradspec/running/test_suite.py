@@ -1,0 +1,89 @@
+"""The suite as pytest collects it: one test for each batch."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+import pytest
+
+from gradreport.results import Verdict
+from gradreport.scores import first_few
+from gradreport.text import printable, shortened
+
+from ..backends.process import BackendProcess
+from ..cases.case import Batch
+from ..errors import UsageError
+from ..judging.assess import Assessment
+from ..plugin import REPORT, settings_of
+from .batch import run_batch
+from .crashes import CrashLedger
+from .settings import BatchReport, Settings
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    batches = settings_of(metafunc.config).batches()
+    metafunc.parametrize("batch", batches, ids=[batch.prefix for batch in batches])
+
+
+@pytest.fixture(scope="session")
+def settings(pytestconfig: pytest.Config) -> Settings:
+    return settings_of(pytestconfig)
+
+
+@pytest.fixture(scope="session")
+def ledger() -> CrashLedger:
+    return CrashLedger()
+
+
+@pytest.fixture(scope="session")
+def process(settings: Settings) -> Iterator[BackendProcess | UsageError]:
+    try:
+        started = settings.start_backend()
+    except UsageError as error:
+        yield error
+        return
+    with closing(started):
+        yield started
+
+
+def test_batch(
+    batch: Batch,
+    process: BackendProcess | UsageError,
+    settings: Settings,
+    ledger: CrashLedger,
+    request: pytest.FixtureRequest,
+) -> None:
+    search = settings.search
+    if search and time.time() > search.deadline and not batch.prefix.endswith("/0/"):
+        pytest.skip("the time is up")
+    report = request.node.stash[REPORT] = BatchReport(batch.prefix)
+    try:
+        if isinstance(process, UsageError):
+            raise process
+        run_batch(batch, process, settings, ledger, report)
+    except UsageError as error:
+        report.cannot_start = str(error)
+    if report.cannot_start:
+        pytest.fail(shortened(report.cannot_start), pytrace=False)
+    # `-x` is not for the faults of an adapter, which say nothing of the backend.
+    stops = {Verdict.ERROR} if not settings.exit_first else set()
+    if broken := [
+        each
+        for each in report.assessments
+        if each.result.breaks_gate(strict=settings.strict) or each.result.verdict in stops
+    ]:
+        pytest.fail(_described(broken), pytrace=False)
+    if not any(each.result.verdict.is_judged for each in report.assessments):
+        pytest.skip("no case of this batch was judged")
+
+
+def _described(broken: list[Assessment]) -> str:
+    lines = [
+        shortened(f"{result.id}: {result.verdict.value} {result.rule or ''} {result.message}")
+        for result in (each.result for each in broken)
+    ]
+    evidence = [each.evidence for each in broken if each.evidence and each.evidence.script]
+    script = min(evidence, key=lambda each: each.size).script if evidence else None
+    return "\n".join([*first_few(lines), "", *map(printable, (script or "").splitlines())])

@@ -1,0 +1,136 @@
+"""An expectations file: reading it, writing it, and finding the entry that lists a case."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from .files import FileError, read_text
+from .results import CaseResult, Verdict
+from .standing import Standing, standing_of
+
+_HEADER = "# Expectations for gradspec. Each line: verdict  case id or pattern  # reason"
+_VERDICTS = [each.value for each in Standing if each not in (Standing.KNOWN, Standing.ERROR)]
+_PARTS = ("rules/", "ops/", "programs/")
+
+
+@dataclass(frozen=True)
+class Entry:
+    standing: Standing
+    # `*` stands for any text, slashes included.
+    pattern: str
+    reason: str = ""
+    # The comment lines above it.
+    comments: tuple[str, ...] = ()
+
+    @property
+    def start(self) -> str:
+        return self.pattern.partition("*")[0]
+
+    @cached_property
+    def precedence(self) -> tuple[bool, bool, int, bool, str]:
+        """Of the entries that match a case, the greatest decides."""
+        special = self.standing is Standing.SKIP, self.standing is Standing.FLAKY
+        return *special, len(self.pattern.replace("*", "")), "*" not in self.pattern, self.pattern
+
+    @cached_property
+    def _pieces(self) -> list[str]:
+        return self.pattern.split("*")
+
+    def matches(self, case_id: str) -> bool:
+        if len(self._pieces) == 1:
+            return case_id == self.pattern
+        first, *middle, last = self._pieces
+        at = len(first) if case_id.startswith(first) else -1
+        for piece in middle:
+            found = case_id.find(piece, at) if at >= 0 else -1
+            at = found + len(piece) if found >= 0 else -1
+        return 0 <= at <= len(case_id) - len(last) and case_id.endswith(last)
+
+    def __str__(self) -> str:
+        reason = f"  # {self.reason}" if self.reason else ""
+        return "\n".join([*self.comments, f"{self.standing.value:<11} {self.pattern}{reason}"])
+
+
+@dataclass
+class Expectations:
+    entries: list[Entry] = field(default_factory=list)
+    # The comments before the first blank line, and those after the last entry.
+    opening: tuple[str, ...] = (_HEADER,)
+    closing: tuple[str, ...] = ()
+    _by_batch: dict[str, list[Entry]] = field(default_factory=dict, compare=False, repr=False)
+
+    def entry_for(self, case_id: str) -> Entry | None:
+        batch = "/".join(case_id.split("/")[:2])
+        if batch not in self._by_batch:
+            near = (
+                e for e in self.entries if e.start.startswith(batch) or batch.startswith(e.start)
+            )
+            self._by_batch[batch] = sorted(near, key=lambda each: each.precedence, reverse=True)
+        return next((each for each in self._by_batch[batch] if each.matches(case_id)), None)
+
+    @property
+    def broken_operators(self) -> set[str]:
+        """Those with a listed failure among their own cases."""
+        harmless = (Standing.PASS, Standing.DIFFERS, Standing.UNSUPPORTED)
+        starts = (each.start.split("/") for each in self.entries if each.standing not in harmless)
+        return {parts[1] for parts in starts if parts[0] == "ops" and len(parts) > 2}
+
+    def applied(self, case: CaseResult) -> CaseResult:
+        """`known` if it is a failure that its entry allows."""
+        entry, now = self.entry_for(case.id), standing_of(case)
+        listed = entry.standing if entry else Standing.PASS
+        if entry and listed not in (Standing.PASS, Standing.FLAKY):
+            case = replace(case, entry=entry.pattern)
+        if now is Standing.UNSUPPORTED and listed is not now:
+            return replace(case, unexpected=True)
+        if case.verdict.breaks_conformance(strict=True) and listed.allows(now):
+            return replace(case, verdict=Verdict.KNOWN, observed=case.verdict)
+        return case
+
+    def __str__(self) -> str:
+        entries = [str(each) for each in sorted(self.entries, key=lambda each: each.pattern)]
+        parts = (self.opening, entries, self.closing)
+        return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
+
+
+def read_expectations(path: Path) -> Expectations:
+    entries: list[Entry] = []
+    opening: tuple[str, ...] = ()
+    comments: list[str] = []
+    seen: dict[str, int] = {}
+    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
+        if line.startswith("#"):
+            comments.append(line)
+        elif line:
+            entries.append(_entry(line, comments, f"{path}:{number}"))
+            comments = []
+            if (first := seen.setdefault(entries[-1].pattern, number)) != number:
+                raise FileError(f"{path}:{number}", f"line {first} has this pattern too")
+        elif not (entries or opening):
+            opening, comments = tuple(comments), []
+    return Expectations(entries, opening, tuple(comments))
+
+
+def _entry(line: str, comments: Iterable[str], where: str) -> Entry:
+    content, _, reason = line.partition("#")
+    verdict, *patterns = content.split()
+    if verdict.lower() not in _VERDICTS:
+        raise FileError(where, f"{verdict!r} is not one of the verdicts {', '.join(_VERDICTS)}")
+    if len(patterns) != 1:
+        raise FileError(where, "a verdict needs one case id or pattern; a reason goes after a #")
+    entry = Entry(Standing(verdict.lower()), patterns[0], reason.strip(), tuple(comments))
+    has_wildcard = "*" in entry.pattern
+    if not any(
+        entry.start.startswith(each) or (has_wildcard and each.startswith(entry.start))
+        for each in _PARTS
+    ):
+        raise FileError(
+            where, f"no case matches {entry.pattern!r}: ids start with {', '.join(_PARTS)}"
+        )
+    if re.search(r"[?\[]", entry.pattern):
+        raise FileError(where, f"the only wildcard is *, which {entry.pattern!r} goes beyond")
+    return entry

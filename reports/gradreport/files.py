@@ -1,0 +1,37 @@
+"""Reading and writing whole files."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+
+class FileError(Exception):
+    """A file cannot be used. The message names it, and the cause."""
+
+    def __init__(self, path: Path | str, cause: str) -> None:
+        super().__init__(f"{path}: {cause}")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise FileError(path, f"cannot read it: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise FileError(path, f"it is not UTF-8 text, at byte {error.start}") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """An interrupted write leaves the old file as it was."""
+    target = path.resolve()  # Replacing a link would cut it off from its file.
+    partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise FileError(path, f"cannot write it: {error.strerror}") from None

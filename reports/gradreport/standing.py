@@ -1,0 +1,46 @@
+"""How a case stands, and which changes of that are for the worse. The gate and `diff` share it."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+from .results import CaseResult, Harm, Verdict
+
+
+class Standing(str, Enum):
+    PASS = "pass"
+    DIFFERS = "differs"
+    # A `fail` by an error, which at least is not silent.
+    RAISES = "raises"
+    FAIL = "fail"
+    CRASH = "crash"
+    UNSUPPORTED = "unsupported"
+    SKIP = "skip"
+    # Only an entry can be this.
+    FLAKY = "flaky"
+    # Only a case can be these. `KNOWN` is a fault of PyTorch that gradspec itself lists.
+    KNOWN = "known"
+    ERROR = "error"
+
+    def allows(self, later: Standing) -> bool:
+        """A crash and a silently wrong result are each worse than the other, in their own way."""
+        return later in (self, Standing.PASS, *_MILDER.get(self, ()))
+
+
+_LOUD = (Standing.DIFFERS, Standing.RAISES)
+_MILDER = {
+    Standing.RAISES: (Standing.DIFFERS,),
+    Standing.FAIL: (*_LOUD, Standing.KNOWN),
+    Standing.CRASH: _LOUD,
+    Standing.KNOWN: (Standing.DIFFERS,),
+    Standing.UNSUPPORTED: (Standing.DIFFERS,),
+    Standing.FLAKY: (*_LOUD, Standing.FAIL, Standing.CRASH),
+}
+
+
+def standing_of(case: CaseResult) -> Standing:
+    """As it was observed, whatever an expectations file made of it."""
+    verdict = case.observed or case.verdict
+    if verdict is Verdict.FAIL and case.harm is Harm.RAISES:
+        return Standing.RAISES
+    return Standing.SKIP if verdict is Verdict.NOT_RUN else Standing(verdict.value)
