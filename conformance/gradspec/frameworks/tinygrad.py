@@ -42,6 +42,11 @@ def _device(device: str) -> str:
     return f"import os\nos.environ.update(DEV={name!r}, CACHELEVEL='0', PARALLEL='0')"
 
 
+def _if_small(input: Operand, limit: int, code: str) -> str | None:
+    """Beyond `limit` elements the emulator takes minutes, and a timeout would count as a crash."""
+    return code if input.values.size <= limit else None
+
+
 def _binary(op: str, input: Operand | float, other: Operand | float) -> str:
     name = "mod" if op == "remainder" else op
     if isinstance(input, Operand):
@@ -95,6 +100,13 @@ def _layer_norm(
         return None
     layer = f"nn.LayerNorm({tuple(normalized_shape)}, {eps})"
     return f"loaded({layer}, weight={weight}, bias={bias})({input})"
+
+
+def _nll_loss(
+    input: Operand, target: Operand, weight: Operand | None, ignore_index: int, reduction: str
+) -> str | None:
+    call = f"{input}.nll_loss({target}, {weight}, {ignore_index}, {reduction!r})"
+    return call if input.ndim > 1 else None  # It needs a batch.
 
 
 def _cross_entropy(
@@ -186,7 +198,7 @@ def _diag(input: Operand, diagonal: int) -> str | None:
 def _qr(A: Operand, mode: str) -> str | None:
     # It always gives the complete factors.
     is_complete = mode == "complete" or (mode == "reduced" and A.shape[-2] <= A.shape[-1])
-    return f"{A}.qr()" if is_complete else None
+    return _if_small(A, 24, f"{A}.qr()") if is_complete else None
 
 
 def _getitem(input: Operand, index: Sequence[Any]) -> str | None:
@@ -243,6 +255,8 @@ ADAPTER = Framework(
     vjp="vjp({function}, [{inputs}], {cotangents})",
     seed="Tensor.manual_seed({seed})",
     order=2,
+    # It has a second derivative, through every Jacobi rotation, but that takes minutes to compile.
+    once_differentiable="linalg.svd",
     symbols="+ - * / % ** @ == != < <= > >=",
     refuses="|".join(_REFUSALS),
     operators={
@@ -294,7 +308,7 @@ ADAPTER = Framework(
             "is_causal={is_causal}, enable_gqa={enable_gqa})"
         ),
         "linalg.qr": _qr,
-        "linalg.svd": "{A}.svd({full_matrices})",
+        "linalg.svd": lambda A, full_matrices: _if_small(A, 9, f"{A}.svd({full_matrices})"),
         # Convolution and pooling
         "conv2d conv2d.dilated conv2d.depthwise conv3d conv3d.dilated": _conv,
         "conv_transpose2d conv_transpose3d": (
@@ -316,7 +330,7 @@ ADAPTER = Framework(
         "max_unpool2d max_unpool3d": _max_unpool,
         # Losses
         "binary_cross_entropy": "{input}.binary_crossentropy({target}, {reduction})",
-        "nll_loss nll_loss.2d": "{input}.nll_loss({target}, {weight}, {ignore_index}, {reduction})",
+        "nll_loss nll_loss.2d": _nll_loss,
         "cross_entropy": _cross_entropy,
         # Reductions and ranks
         "sum prod": "{input}.{op}({dim}, {keepdim}, {dtype})",
@@ -326,8 +340,12 @@ ADAPTER = Framework(
         "max.all min.all": "{input}.{op}()",
         "max min": "({input}.{op}({dim}, {keepdim}), {input}.arg{op}({dim}, {keepdim}))",
         # It is always stable.
-        "sort": lambda input, dim, descending, stable: f"{input}.sort({dim}, {descending})",
-        "topk": "{input}.topk({k}, {dim}, {largest}, {sorted})",
+        "sort": lambda input, dim, descending, stable: _if_small(
+            input, 64, f"{input}.sort({dim}, {descending})"
+        ),
+        "topk": lambda input, k, dim, largest, sorted: _if_small(
+            input, 64, f"{input}.topk({k}, {dim}, {largest}, {sorted})"
+        ),
         # Indices and masks
         "getitem.basic getitem.advanced": _getitem,
         "index_select": lambda input, dim, index: (
@@ -338,9 +356,9 @@ ADAPTER = Framework(
             f"{input}.scatter({dim}, {index}, {value if src is None else src}, {reduce!r})"
         ),
         "scatter_add": "{input}.scatter_reduce({dim}, {index}, {src}, 'sum')",
-        "masked_select": "{input}.masked_select({mask})",
+        "masked_select": lambda input, mask: _if_small(input, 64, f"{input}.masked_select({mask})"),
         "masked_fill": "{input}.masked_fill({mask}, {value})",
-        "nonzero": "{input}.nonzero()",
+        "nonzero": lambda input: _if_small(input, 64, f"{input}.nonzero()"),
         "embedding": "loaded(nn.Embedding(*{weight}.shape), weight={weight})({input})",
         # Copies
         "clone contiguous detach": "{input}.{op}()",
