@@ -99,19 +99,22 @@ class _Listing:
     def add_patterns(self) -> None:
         """Greedily. A pattern can make cases wrong, whose exceptions the next round finds."""
         while True:
-            candidates = self._candidates()
-            queue = [(-count, e.precedence, e.standing.value) for e, count in candidates.items()]
+            # Of two that gain as much, the longer claims less.
+            queue = [
+                (-most, -len(e.pattern), e.pattern, e.standing)
+                for e, most in self._candidates().items()
+            ]
             heapq.heapify(queue)
             matches: dict[str, list[str]] = {}
             added = False
             while queue:
-                _, precedence, standing = heapq.heappop(queue)
-                entry = Entry(Standing(standing), precedence[-1])
+                _, length, pattern, standing = heapq.heappop(queue)
+                entry = Entry(standing, pattern)
                 if entry.pattern not in matches:
                     matches[entry.pattern] = self._matching(entry)
                 gain = self._gain(entry, matches[entry.pattern])
                 if gain >= _LEAST_GAIN and queue and gain < -queue[0][0]:
-                    heapq.heappush(queue, (-gain, precedence, standing))
+                    heapq.heappush(queue, (-gain, length, pattern, standing))
                 elif gain >= _LEAST_GAIN:
                     self._add(entry, matches[entry.pattern])
                     added = True

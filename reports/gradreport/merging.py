@@ -65,6 +65,9 @@ def _merged(shards: Sequence[Results]) -> Results:
     cases.sort(key=lambda case: case.position or [])
     numbers = sorted(number for each in shards if each.shard for number in each.shard.numbers)
     is_whole = len(numbers) == first.shard.of
+    all_complete = all(
+        each.complete or (each.shard and each.shard.each_is_complete) for each in shards
+    )
     groups = _alike(failures)
     renumbered = {old: new for new, group in enumerate(groups) for old in group}
     for case in cases:
@@ -72,8 +75,8 @@ def _merged(shards: Sequence[Results]) -> Results:
         case.position = None if is_whole else case.position
     return replace(
         first,
-        complete=is_whole and all(each.complete for each in shards),
-        shard=None if is_whole else Shard(numbers, first.shard.of),
+        complete=is_whole and all_complete,
+        shard=None if is_whole else Shard(numbers, first.shard.of, all_complete),
         failures=[_as_one([failures[old] for old in group]) for group in groups],
         cases=cases,
     ).in_order_of_harm()

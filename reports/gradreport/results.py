@@ -156,6 +156,8 @@ class Shard:
     # Counted from 1. Several, once some shards are merged and others are missing.
     numbers: list[int]
     of: int
+    # Set by merging: whether only the missing ones keep the run from being complete.
+    each_is_complete: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

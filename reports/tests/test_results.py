@@ -6,21 +6,13 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from gradreport.results import Backend, CaseResult, Failure, Results, Verdict
+from gradreport.results import Backend, Failure, Verdict
 from gradreport.terminal import print_summary
 
 
-def results_of(*verdicts, complete=True):
-    cases = [
-        CaseResult(f"ops/abs/{number}", Verdict(verdict), ["abs"], None, "Operators")
-        for number, verdict in enumerate(verdicts)
-    ]
-    return Results("1.0", "digest", complete, {}, Backend("toy", "2.0", "cpu", []), [], cases)
-
-
-def summary_of(results, strict=False):
+def summary_of(results):
     console = Console(file=io.StringIO(), width=100, color_system=None)
-    print_summary(results, Path("out"), console, strict=strict)
+    print_summary(results, Path("out"), console)
     return console.file.getvalue()
 
 
@@ -38,13 +30,13 @@ def summary_of(results, strict=False):
         (["unsupported"], True, False, 2, "No case was judged."),
     ],
 )
-def test_exit_status_and_conclusion(verdicts, complete, strict, status, conclusion):
-    results = results_of(*verdicts, complete=complete)
-    assert results.exit_status(strict=strict) == status
-    assert summary_of(results, strict).splitlines()[-1].startswith(conclusion)
+def test_exit_status_and_conclusion(results_of, verdicts, complete, strict, status, conclusion):
+    results = results_of(*verdicts, complete=complete, strict=strict)
+    assert results.exit_status == status
+    assert summary_of(results).splitlines()[-1].startswith(conclusion)
 
 
-def test_the_file_has_the_fields_of_schema_1(tmp_path):
+def test_the_file_has_the_fields_of_schema_1(results_of, tmp_path):
     results_of("pass", "pass", "fail").write(tmp_path / "results.json")
     document = json.loads((tmp_path / "results.json").read_text())
     assert (document["schema"], document["suite"], document["complete"]) == (1, "digest", True)
@@ -66,7 +58,7 @@ def test_the_file_has_the_fields_of_schema_1(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["results.json"]
 
 
-def test_a_backend_s_words_stay_text_in_the_terminal():
+def test_a_backend_s_words_stay_text_in_the_terminal(results_of):
     words = "[/bold] :smile: \x1b[2J\nConforms."
     failure = Failure(Verdict.FAIL, "OP-1", "abs", 1, "ops/abs/0", words, "1", words, None)
     results = replace(

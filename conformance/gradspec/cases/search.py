@@ -77,9 +77,10 @@ def _write(
     drawing.steps(until=2 + max(dice.below(max_steps - 1), dice.below(max_steps - 1)))
     outputs = drawing.outputs()
     require(outputs and (not ops or any(step.op in ops for step in builder.body)))
-    require(not any(step.op in repertoire.avoided for step in builder.setup + builder.body))
     if dice.chance(15) and repertoire.writes:
         pool.attempt(partial(drawing.write_afterwards, outputs))
+    steps = builder.setup + builder.body + builder.after
+    require(not any(step.op in repertoire.avoided for step in steps))
     builder.expand_cotangents = dice.chance(10)
     return outputs
 

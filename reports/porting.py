@@ -1,0 +1,133 @@
+"""The porting table: where each framework makes a valid choice that is not PyTorch's."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from gradreport.results import Verdict
+from gradreport.summary import table
+from gradspec.backends.process import BackendProcess
+from gradspec.cases import operator_cases
+from gradspec.cases.case import Case
+from gradspec.cases.suite import digest
+from gradspec.judging.assess import Assessment, assess
+from gradspec.judging.examiner import Examiner
+from gradspec.judging.finding import numbers
+from gradspec.program import Program
+from gradspec.reducing.report import shrunk
+
+_ONE_CHOICE = re.compile(r"plain|(values|dtype|indices|invalid)=[^,]*")
+_SECONDS, _SECONDS_TO_SHRINK, _MOST_ELEMENTS = 120, 10, 4
+_WORDS = {
+    "another dtype": "dtype",
+    "at a NaN": "NaN",
+    "last digits": "last digits",
+    "symmetrically": "triangles",
+    "accepts a call": "accepts more",
+    "gradient": "gradient at a kink",
+}
+_OPENING = """\
+# Porting table
+
+Where a framework gives a valid answer that is not PyTorch's, and so `differs`. Faults are not here, but in
+[Findings](../../docs/findings.md). Each operator's first call was run with each kind of values, dtypes, indices and invalid
+arguments in turn, so a difference that needs another option or shape is missing. Operators with no difference are left out.
+
+| A cell says | Meaning |
+|---|---|
+| at `x`: `a`, not `b` | At this kink or tie the gradient is `a`, and PyTorch's is `b`, for a cotangent of ones unless one is given |
+| dtype | The result has another dtype, by promotion or as an index |
+| NaN | Another value for a NaN or an infinity |
+| last digits | Another formula, within 64 times the tolerance |
+| triangles | The gradient of a symmetric matrix is spread otherwise |
+| accepts more | A call that PyTorch refuses has a result |
+| (1), (2), ... | Declared as the framework's design, and listed below |
+| = | No difference was seen |
+| n/a | No equivalent of this call |
+"""
+
+
+def _cases() -> Iterator[tuple[str, list[Case]]]:
+    for batch in operator_cases.batches():
+        drafts = list(batch.drafts())
+        first_call = drafts[0].id.rpartition("/")[0]
+        cases = []
+        for draft in drafts:
+            call, _, choice = draft.id.rpartition("/")
+            is_half = any("float16" in dtype for dtype in draft.dtypes)
+            if call == first_call and _ONE_CHOICE.fullmatch(choice) and not is_half:
+                program = draft.build()
+                if isinstance(program, Program):
+                    cases.append(Case(draft.id, batch.chapter, program.ops, program))
+        yield batch.prefix.split("/")[1], cases
+
+
+def _at_a_kink(differing: Assessment, examiner: Examiner) -> str:
+    evidence = shrunk(differing, examiner, _SECONDS, _SECONDS_TO_SHRINK).evidence
+    assert evidence and evidence.program and evidence.finding
+    program, mismatch = evidence.program, evidence.finding.mismatch
+    if not mismatch or program.size[1] > _MOST_ELEMENTS or len(program.body) > 1:
+        return "gradient at a kink"
+    given = ", ".join(numbers(each, 3) for each in program.buffers.values())
+    weights = [numbers(each, 3) for each in program.cotangents.values() if (each != 1).any()]
+    point = f"`{given}`" + "".join(f" with cotangent `{each}`" for each in weights)
+    which = list(program.buffers).index(mismatch.fact.subject) + 1
+    whose = f" by argument {which}" * (len(program.buffers) > 1)
+    return f"at {point}{whose}: `{evidence.finding.actual}`, not `{evidence.finding.expected}`"
+
+
+def _differences(cases: Sequence[Case], process: BackendProcess) -> list[str] | None:
+    outcomes = list(process.observe([case.subject for case in cases]))
+    assessed = [
+        assess(*each, process.backend, _SECONDS) for each in zip(cases, outcomes, strict=True)
+    ]
+    if not any(each.result.verdict.is_judged for each in assessed):
+        return None
+    found: dict[str, str] = {}
+    for each in assessed:
+        message = str(each.result.message)
+        if message.startswith("by design, "):
+            found[message] = message
+        elif each.result.verdict is Verdict.DIFFERS:
+            word = next((word for key, word in _WORDS.items() if key in message), "accepts more")
+            if word == "gradient at a kink" and word not in found:
+                found[word] = _at_a_kink(each, Examiner(process.backend, process.observe_one))
+            found.setdefault(word, word)
+    return [found[word] for word in sorted(found, key=lambda word: "kink" not in word)]
+
+
+def _column(framework: str, kept: Path) -> dict[str, list[str] | None]:
+    path = kept / f"porting-{framework}-{digest()}.json"
+    if not path.exists():
+        with closing(BackendProcess(framework, "cpu", [], _SECONDS)) as process:
+            path.write_text(
+                json.dumps({op: _differences(cases, process) for op, cases in _cases()})
+            )
+    column: dict[str, list[str] | None] = json.loads(path.read_text())
+    return column
+
+
+def porting_table(frameworks: Sequence[str], kept: Path) -> str:
+    columns = {name: _column(name, kept) for name in frameworks}
+    notes: dict[str, int] = {}
+
+    def cell(framework: str, op: str) -> str:
+        def spelt(words: str) -> str:
+            if not words.startswith("by design, "):
+                return words
+            note = f"`{framework}`: {words.removeprefix('by design, ')}"
+            return f"({notes.setdefault(note, len(notes) + 1)})"
+
+        found = columns[framework][op]
+        return "n/a" if found is None else "; ".join(map(spelt, found)) or "="
+
+    ops = [op for op in columns[frameworks[0]] if any(each[op] for each in columns.values())]
+    rows = [[f"`{op}`", *(cell(name, op) for name in frameworks)] for op in ops]
+    lines = table(["Operator", *frameworks], rows, text_columns=len(frameworks) + 1)
+    return "\n".join(
+        [_OPENING, *lines, *(f"{number}. {note}" for note, number in notes.items()), ""]
+    )
