@@ -1,0 +1,66 @@
+# Runs the suite in shards, merges them, and shows the result. To gate your own backend, copy this
+# file and change the lines that say so. docs/ci.md explains each step.
+name: conformance
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+env:
+  # Change: where gradspec is, such as a checkout of it or a wheel.
+  GRADSPEC: .
+
+jobs:
+  shard:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      # Change: build or install your backend in place of this one.
+      - run: pip install torch==2.13.0 "$GRADSPEC"
+      # Change: add -b, --device or --import, and --expect expectations.txt.
+      - run: gradspec run --shard ${{ matrix.shard }}/${{ strategy.job-total }} --out results
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: shard-${{ matrix.shard }}
+          path: results/results.json
+          retention-days: 1
+
+  report:
+    needs: shard
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install "$GRADSPEC"
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: shard-*
+          path: shards
+      - run: gradspec report shards/* --out report
+      - run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
+        if: ${{ !cancelled() }}
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: gradspec-report
+          path: report
+      # So that this one job can be the required check.
+      - name: Fail if a shard did
+        if: ${{ needs.shard.result != 'success' }}
+        run: exit 1
