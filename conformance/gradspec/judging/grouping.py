@@ -42,6 +42,9 @@ class Group:
         cause, program = self.cause, better.evidence.program
         if program and program.body and cause not in program.ops:
             cause = program.body[-1].op  # Shrinking has cleared the operator that was blamed.
+        writes = [step.op for step in program.body if step.targets] if program else []
+        if cause == "clone" and writes:
+            cause = writes[-1]  # The clone only gave it something to write to.
         return replace(self, cause=cause, shown=(better.result, better.evidence))
 
 
@@ -57,7 +60,9 @@ def group_failures(assessments: Sequence[Assessment]) -> list[Group]:
     alike: dict[Hashable, list[Member]] = defaultdict(list)
     for result, evidence in members:
         words = evidence.finding.error_words if evidence.program and evidence.finding else ()
-        by_symptom = words or (evidence.kind, evidence.cause or culprits.get(result.id))
+        # Every write goes to a clone, so operators alone cannot tell the faults of writes apart.
+        of_state = result.rule if evidence.program and not str(result.rule).startswith("OP") else ""
+        by_symptom = words or (evidence.kind, evidence.cause or culprits.get(result.id), of_state)
         alike[result.verdict, broken.get(result.id) or by_symptom].append((result, evidence))
     groups = []
     for signature, each in alike.items():

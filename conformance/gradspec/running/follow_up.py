@@ -34,10 +34,9 @@ def followed_up(
         if shrinks and any(map(_can_shrink, done)):
             _shrink(done, settings)
             done = merged(done)
-        if registration(backend.name).target:
+        if has_baseline(backend) or registration(backend.name).target:
             done = confirmed(done)
         if has_baseline(backend) and any(group.evidence.subject for group in done):
-            done = confirmed(done)
             _compare_with_cpu_eager(done, settings)
     except (Exception, KeyboardInterrupt) as error:
         message = plain(f"gradspec: not every failure was followed up: {error!r}")
@@ -70,4 +69,6 @@ def _compare_with_cpu_eager(groups: list[Group], settings: Settings) -> None:
     with closing(replace(settings, backend="torch", device="cpu").start_backend()) as eager:
         for position, group in enumerate(groups):
             compared = beside_cpu_eager(Assessment(*group.shown), eager.backend, eager.observe_one)
-            groups[position] = replace(group.showing(compared), cause=group.cause)
+            groups[position] = replace(
+                group, shown=(compared.result, compared.evidence or group.evidence)
+            )

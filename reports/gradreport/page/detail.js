@@ -32,7 +32,8 @@ function failureDetail(failure, { here = null, withRule = true } = {}) {
     Actual: failure.actual,
     "Finite differences": failure.finite_differences,
     "CPU eager": failure.cpu_eager,
-    "Smallest case": `${failure.case}${failure.count > 1 ? `, of ${number(failure.count)}` : ""}`,
+    Cases: number(failure.count),
+    "Smallest case": failure.case,
     "In this cell": here,
     Note: failure.reproduces === false && "Alone, the script passes: it takes the cases before it too.",
   };

@@ -1,5 +1,5 @@
 // Each verdict has a sign of its own, so nothing rests on colour. The worst comes first.
-const SIGNS = { fail: "✕", crash: "↯", error: "!", known: "◆", differs: "≈", pass: "✓", not_run: "○", unsupported: "–" };
+const SIGNS = { fail: "✕", crash: "↯", error: "!", known: "◆", differs: "≈", pass: "✓", not_run: "○", unsupported: "∅" };
 const nameOf = (verdict) => verdict.replace("_", " ");
 
 function score(list) {
@@ -26,16 +26,18 @@ function card(run) {
   const segment = (verdict) => el("i", { class: verdict, style: `flex: ${counts[verdict]}` });
   const isAlone = DATA.runs.length === 1;
   return el("article", { class: "card" },
-    el("h2", {}, isAlone ? run.conclusion : run.label),
-    el("div", { class: "scope" }, run.scope.length ? el("b", {}, `Partial run: ${run.scope.join("; ")}`) : "Full run"),
+    el("div", {},
+      el("h2", {}, isAlone ? run.conclusion : run.label),
+      el("details", {},
+        el("summary", {}, run.scope.length ? el("b", {}, `Partial run: ${run.scope.join("; ")}`) : "Full run"),
+        [run.backend, ...run.declared, run.origin].map((line) => el("p", {}, line)))),
     el("div", { class: "figures" },
       figure(percent(counts.pass, judged), "correct"),
       figure(percent(judged, total), `of ${number(total)} judged`),
       figure(number(run.operators), "operators")),
-    el("div", { class: "bar", "aria-hidden": "true" }, DATA.verdicts.filter((each) => counts[each]).map(segment)),
-    tags(scored),
-    el("details", {}, el("summary", {}, isAlone ? "What it declares" : run.backend),
-      [...run.declared, run.origin].map((line) => el("p", {}, line))),
+    el("div", {},
+      el("div", { class: "bar", "aria-hidden": "true" }, DATA.verdicts.filter((each) => counts[each]).map(segment)),
+      tags(scored)),
     run.notes.map(([heading, lines]) =>
       el("details", { open: isAlone ? "" : null }, el("summary", {}, heading), lines.map((line) => el("p", {}, el("code", {}, line))))));
 }

@@ -24,7 +24,7 @@ function failuresView() {
 }
 
 function grid(corner, bodies) {
-  const head = (run) => el("th", { scope: "col" }, run.label, el("small", {}, run.scope.map((each) => each.split(" ")[0]).join(", ")));
+  const head = (run) => el("th", { scope: "col", style: `width: ${80 / shownRuns().length}%` }, run.label, el("small", {}, run.scope.map((each) => each.split(" ")[0]).join(", ")));
   const table = el("table", {}, el("thead", {}, el("tr", {}, el("th", { scope: "col" }, corner), shownRuns().map(head))), bodies);
   table.querySelector("a")?.setAttribute("tabindex", "0");
   return el("div", { class: "scroll" }, table);
@@ -34,7 +34,8 @@ function gridCell(counts, name, href, textOf) {
   if (!counts) return el("td", { title: "no case was run" }, "·");
   const scored = score(counts);
   const label = `${name}: ${inWords(scored).join(", ")}`;
-  return el("td", { class: scored.worst }, el("a", { href, tabindex: "-1", title: label, "aria-label": label }, SIGNS[scored.worst], " ", textOf(scored)));
+  const style = `--share: ${(100 * scored.counts[scored.worst]) / scored.total}%`;
+  return el("td", { class: scored.worst, style }, el("a", { href, tabindex: "-1", title: label, "aria-label": label }, SIGNS[scored.worst], " ", textOf(scored)));
 }
 
 function isRowShown(row, chapter) {
@@ -60,7 +61,7 @@ function mapView() {
   const isOfOperators = (chapter) => DATA.rows.some(([row, own]) => own === chapter && row.startsWith("ops/"));
   const chapters = [...DATA.chapters].sort((a, b) => isOfOperators(b) - isOfOperators(a));
   return [
-    rows.length ? `${counted(rows.length, "row")}. A cell counts its worst verdict, out of its cases: ${legend}. Arrow keys move between cells.` : "No row to show.",
+    rows.length ? `A cell counts its worst verdict, out of its cases: ${legend}.` : "No row to show.",
     rows.length && grid("Operator or rule", chapters.map(body)),
   ];
 }
