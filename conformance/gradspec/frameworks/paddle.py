@@ -75,8 +75,11 @@ def _as_strided(input: Operand, size: Any, stride: Any, storage_offset: int | No
 
 
 def _reshaping(input: Operand, method: str, sizes: Any) -> str | None:
-    """A size of 0 means "as in the input", unless that is empty."""
-    return None if 0 in sizes and input.values.size else f"{input}.{method}({list(sizes)})"
+    if 0 in sizes and input.values.size:
+        return None  # A size of 0 means "as in the input", unless that is empty.
+    if sizes and tuple(sizes) == input.shape and input.values.size:
+        sizes = [-1, *sizes[1:]]  # Its own shape would give the tensor itself, and not a view.
+    return f"{input}.{method}({list(sizes)})"
 
 
 def _slice_scatter(
@@ -176,7 +179,16 @@ def _has_window_in_padding(
 
 
 def _weighs_nothing(target: Operand, ignore_index: int, reduction: str) -> bool:
+    """Paddle takes such a mean to be 0, and PyTorch takes it to be NaN."""
     return reduction == "mean" and bool((target.values == ignore_index).all())
+
+
+def _nll_loss(
+    input: Operand, target: Operand, weight: Any, ignore_index: int, reduction: str
+) -> str | None:
+    if _weighs_nothing(target, ignore_index, reduction):
+        return None
+    return f"F.nll_loss({input}, {target}, {weight}, {ignore_index}, {reduction!r})"
 
 
 def _cross_entropy(
@@ -188,6 +200,8 @@ def _cross_entropy(
     label_smoothing: float,
 ) -> str | None:
     is_soft = "float" in target.dtype
+    if _weighs_nothing(target, ignore_index, reduction):
+        return None
     if weight is not None and (is_soft or label_smoothing):
         return None  # It weighs each sample, and not each class.
     if is_soft and not np.allclose(target.values.astype(float).sum(min(1, target.ndim - 1)), 1):
@@ -435,7 +449,7 @@ def grad(outputs, inputs, cotangents, create_graph=False):
         ),
         "kl_div": "F.kl_div({input}, {target}, {reduction}, {log_target})",
         "binary_cross_entropy": "F.{op}({input}, {target}, {weight}, {reduction})",
-        "nll_loss nll_loss.2d": "F.{op}({input}, {target}, {weight}, {ignore_index}, {reduction})",
+        "nll_loss nll_loss.2d": _nll_loss,
         "cross_entropy": _cross_entropy,
         "multi_margin_loss": lambda input, target, p, margin, weight, reduction: (
             f"F.multi_margin_loss({input}, {target}, {p}, {margin}, {weight}, {reduction!r})"
@@ -472,16 +486,10 @@ def grad(outputs, inputs, cotangents, create_graph=False):
         ),
         Difference("cholesky_inverse", "the result is a function of both triangles of the factor"),
         Difference(
-            "clone",
-            "a copy is contiguous whatever the layout of its source",
-            lambda input: not input.values.flags.c_contiguous,
+            "t",
+            "the transpose of a vector is that very tensor, and not a view",
+            lambda input: input.ndim < 2,
         ),
-        Difference(
-            "reshape",
-            "reshaping to the same shape gives the tensor itself",
-            lambda input, shape: tuple(shape) == input.shape,
-        ),
-        Difference("t", "a vector is its own transpose", lambda input: input.ndim < 2),
         Difference("histc", "the counts of a histogram are integers"),
         Difference(
             "batch_norm",
@@ -501,11 +509,6 @@ def grad(outputs, inputs, cotangents, create_graph=False):
             lambda target, reduction, label_smoothing: (
                 reduction == "none" and ("float" in target.dtype or label_smoothing)
             ),
-        ),
-        Difference(
-            "nll_loss nll_loss.2d cross_entropy",
-            "the mean is 0, and not NaN, if no target counts",
-            _weighs_nothing,
         ),
     ],
 )
