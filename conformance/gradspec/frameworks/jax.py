@@ -22,6 +22,11 @@ def _div(input: Any, other: Any, rounding_mode: str | None) -> str | None:
     return f"jnp.{'floor_divide' if rounding_mode else 'divide'}({input}, {other})"
 
 
+def _is_integer_to_negative(input: Any, exponent: Any) -> bool:
+    base, power = (np.asarray(getattr(each, "values", each)) for each in (input, exponent))
+    return base.dtype.kind in "bi" and power.dtype.kind == "i" and bool((power < 0).any())
+
+
 def _norm(input: Operand, p: Any, dim: Any, keepdim: bool) -> str:
     if p == "nuc":
         return f"jnp.linalg.norm({input}, 'nuc', {dim}, {keepdim})"
@@ -34,9 +39,9 @@ def _sort(input: Operand, dim: int, descending: bool, stable: bool) -> str:
     return f"jnp.sort({arguments}), jnp.argsort({arguments})"
 
 
-def _median(input: Operand) -> str:
+def _median(input: Operand) -> str | None:
     # `jnp.median` takes the mean of the two middle elements.
-    return f"jnp.quantile({input}, 0.5, method='lower')"
+    return f"jnp.quantile({input}, 0.5, method='lower')" if input.values.size else None
 
 
 def _histc(input: Operand, bins: int, min: float, max: float) -> str | None:
@@ -81,7 +86,7 @@ def _at(input: Operand, dim: int, index: object) -> str:
 
 
 def _has_no_axis(input: Operand) -> bool:
-    """PyTorch indexes a 0-d tensor as if it had one dimension. No subscript does that."""
+    """PyTorch indexes a 0-d tensor as if it had one dimension. JAX does not."""
     return input.ndim == 0
 
 
@@ -92,7 +97,8 @@ def _lines_up(input: Operand, dim: int, index: Operand) -> bool:
 
 
 def _scatter(input: Operand, dim: int, index: Operand, src: Any, value: Any) -> str | None:
-    if not _lines_up(input, dim, index) or getattr(src, "shape", index.shape) != index.shape:
+    is_src_cropped = getattr(src, "shape", index.shape) != index.shape
+    if _has_no_axis(input) or is_src_cropped or not _lines_up(input, dim, index):
         return None
     values = value if src is None else src
     return f"jnp.put_along_axis({input}, {index}, {values}, {dim}, inplace=False)"
@@ -131,6 +137,12 @@ def _is_beyond_dim(input: Operand, dim: int, index: object) -> bool:
     return -input.ndim <= dim < input.ndim and _is_beyond(index, input.shape[dim])
 
 
+def _has_indices_apart(index: Subscript) -> bool:
+    """Whether a number stands apart from an array. PyTorch applies the number first."""
+    places = [at for at, each in enumerate(index) if isinstance(each, int | list | Operand)]
+    return any(isinstance(each, int) for each in index) and places[-1] - places[0] >= len(places)
+
+
 def _each(sizes: Sizes, rank: int) -> Shape:
     return (sizes,) * rank if isinstance(sizes, int) else tuple(sizes)
 
@@ -164,8 +176,10 @@ def _transposed_convolution(
     padding: Sizes,
     output_padding: Sizes,
     dilation: Sizes,
-) -> str:
+) -> str | None:
     rank = int(op[-2])
+    if input.ndim != rank + 2:  # It needs a batch.
+        return None
     pads = zip(_each(padding, rank), _each(output_padding, rank), strict=True)
     layouts = tuple(each + "DHW"[-rank:] for each in ("NC", "OI", "NC"))
     return (
@@ -254,6 +268,9 @@ ADAPTER = Framework(
     setup="""\
 import jax.numpy as jnp
 jax.config.update('jax_enable_x64', True)
+def lu_factor(a):
+    factors, pivots = jax.scipy.linalg.lu_factor(a)
+    return factors, pivots + 1
 """,
     version="jax.__version__",
     dtypes={
@@ -298,7 +315,12 @@ jax.config.update('jax_enable_x64', True)
         "glu softmax log_softmax": "jax.nn.{op}({input}, {dim})",
         "layer_norm": _layer_norm,
         # Reductions and ranks.
-        "sum mean prod": "jnp.{op}({input}, {dim}, {dtype}, keepdims={keepdim})",
+        "sum prod": "jnp.{op}({input}, {dim}, {dtype}, keepdims={keepdim})",
+        "mean": lambda input, dim, keepdim, dtype: (
+            None
+            if _has_no_axis(input) and dim is not None
+            else f"jnp.mean({input}, {dim}, {dtype}, keepdims={keepdim})"
+        ),
         "amax amin": "jnp.{op}({input}, {dim}, keepdims={keepdim})",
         "max.all min.all trace": "jnp.{op}({input})",
         "max min": (
@@ -337,6 +359,8 @@ jax.config.update('jax_enable_x64', True)
             f"jnp.linalg.eigh({A}, {UPLO!r}, "
             f"symmetrize_input={np.array_equal(A.values, A.values.swapaxes(-1, -2))})"
         ),
+        "linalg.eig": "jnp.linalg.eig({A})",
+        "real imag": "jnp.{op}({input})",
         "linalg.inv": "jnp.linalg.inv({A})",
         "linalg.svd": "jnp.linalg.svd({A}, {full_matrices})",
         "linalg.qr": lambda A, mode: None if mode == "r" else f"jnp.linalg.qr({A}, {mode!r})",
@@ -353,6 +377,7 @@ jax.config.update('jax_enable_x64', True)
             else f"jax.scipy.linalg.cho_solve(({L}, {not upper}), {B})"
         ),
         # JAX counts pivots from 0.
+        "linalg.lu_factor": "lu_factor({A})",
         "linalg.lu_solve": lambda LU, pivots, B, adjoint: (
             None
             if _may_be_vectors(LU, B)
@@ -360,7 +385,9 @@ jax.config.update('jax_enable_x64', True)
         ),
         # Shapes. None of these gives a view that can be written to.
         "permute": "jnp.transpose({input}, {dims})",
-        "transpose": "jnp.swapaxes({input}, {dim0}, {dim1})",
+        "transpose": lambda input, dim0, dim1: (
+            None if _has_no_axis(input) else f"jnp.swapaxes({input}, {dim0}, {dim1})"
+        ),
         "t": "jnp.transpose({input})",
         "movedim": "jnp.moveaxis({input}, {source}, {destination})",
         "squeeze": "jnp.squeeze({input}, {dim})",
@@ -384,6 +411,7 @@ jax.config.update('jax_enable_x64', True)
         "clone": "jnp.copy({input})",
         "to": lambda input, dtype, copy: dtype and f"jnp.astype({input}, {dtype}, copy={copy})",
         "zeros_like": "jnp.zeros_like({input}, {dtype})",
+        "new_ones": "jnp.ones({size}, {input}.dtype)",
         "cat": "jnp.concatenate({tensors}, {dim})",
         "stack": "jnp.stack({tensors}, {dim})",
         "flip": "jnp.flip({input}, {dims})",
@@ -432,6 +460,22 @@ jax.config.update('jax_enable_x64', True)
         "diagonal_scatter": _diagonal_scatter,
     },
     differences=[
+        Difference(
+            "mean",
+            "the mean of no elements is 0 / 0, and its derivative is NaN too",
+            lambda input: not input.values.size,
+        ),
+        Difference(
+            "pow",
+            "an integer to a negative power has no defined value",
+            _is_integer_to_negative,
+            undefined=True,
+        ),
+        Difference(
+            "getitem.advanced",
+            "a number among index arrays counts as one of them, as in NumPy",
+            _has_indices_apart,
+        ),
         Difference(
             "getitem.basic getitem.advanced",
             "a subscript that is out of range is clamped",
