@@ -1,4 +1,4 @@
-"""MLX, with its arrays taken as immutable. The comments name what its functions mean otherwise."""
+"""MLX, op by op and without `compile`, with its arrays taken as immutable."""
 
 from __future__ import annotations
 
@@ -132,6 +132,8 @@ def _as_strided(
     input: Operand, size: Sequence[int], stride: Sequence[int], storage_offset: int | None
 ) -> str | None:
     # MLX strides over the elements in their order, whatever the memory behind them.
+    if not input.is_contiguous:
+        return None
     return f"mx.as_strided({input}, {size}, {stride}, {storage_offset or 0})"
 
 
@@ -544,8 +546,11 @@ def assigned(array, index, value):
     vjp="mx.vjp({function}, [{inputs}], {cotangents})[1]",
     order=2,
     symbols="+ - * / % ** @ == != < <= > >=",
-    # `linalg.solve` has no derivative, and its pivots are the first to say so.
-    lacks=r"(?i)not (yet )?implemented|\bNYI\b|unsupported data type|VJP with respect to indices",
+    lacks=(
+        r"(?i)not (yet )?implemented|\bNYI\b|unsupported data type|Arrays must have type"
+        # `linalg.solve` has no derivative, and its pivots are the first to say so.
+        r"|VJP with respect to indices"
+    ),
     # What `scatter` says of an empty array is about shapes that MLX itself made.
     refuses=r"^(ValueError|IndexError): (?!\[scatter\] Updates .* too large)",
     operators=_OPERATORS,
@@ -566,7 +571,6 @@ def assigned(array, index, value):
             "attention is a plain softmax, which means nothing for a query with every key masked",
             _masks_every_key,
         ),
-        Difference("as_strided", "strides count in row-major order, whatever the layout"),
         Difference("div", "floor division is the floor of the rounded quotient", _floors_otherwise),
         Difference(
             "leaky_relu",
