@@ -189,6 +189,12 @@ def _squeeze(input: Operand, dim: int | Sequence[int] | None) -> str | None:
     return f"{input}.squeeze({dims[0]})" if len(dims) == 1 else None
 
 
+def _joined(op: str, tensors: Sequence[Operand], dim: int) -> str | None:
+    # Only PyTorch skips an empty vector among tensors of another rank.
+    has_one_rank = len({each.ndim for each in tensors}) == 1
+    return f"Tensor.{op}({', '.join(map(str, tensors))}, dim={dim})" if has_one_rank else None
+
+
 def _diag(input: Operand, diagonal: int) -> str | None:
     if input.ndim == 2:
         return f"{input}.diagonal({diagonal})"
@@ -364,7 +370,7 @@ ADAPTER = Framework(
         "clone contiguous detach": "{input}.{op}()",
         "to": lambda input, dtype: dtype and f"{input}.cast({dtype})",
         "zeros_like": "{input}.zeros_like(dtype={dtype})",
-        "cat stack": "Tensor.{op}(*{tensors}, dim={dim})",
+        "cat stack": _joined,
         "repeat": "{input}.repeat({repeats})",
         "diag": _diag,
         "tril triu": "{input}.{op}({diagonal})",
