@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -510,7 +510,7 @@ _OPERATORS: dict[str, Spelling] = {
 }
 
 _UNCHECKED = "indices are not checked, and one that is out of range is undefined"
-_OUT_OF_RANGE = {
+_OUT_OF_RANGE: dict[str, Callable[..., object]] = {
     "index_select index_add index_copy index_fill gather scatter select select_scatter": (
         _is_beyond_along
     ),
