@@ -218,7 +218,7 @@ def _attention(
     scale: float | None,
     enable_gqa: bool,  # JAX groups the heads whenever their numbers differ.
 ) -> str | None:
-    if query.ndim < 3:
+    if not query.ndim == key.ndim == value.ndim > 2:  # It has heads, and does not broadcast.
         return None
     # The heads come after the positions.
     operands = ", ".join(f"{each}.swapaxes(-2, -3)" for each in (query, key, value))
