@@ -207,6 +207,13 @@ def _qr(A: Operand, mode: str) -> str | None:
     return _if_small(A, 24, f"{A}.qr()") if is_complete else None
 
 
+def _scatter(
+    input: Operand, dim: int, index: Operand, src: Operand | None, value: Any, reduce: str | None
+) -> str | None:
+    source = value if src is None else src
+    return _if_small(index, 64, f"{input}.scatter({dim}, {index}, {source}, {reduce!r})")
+
+
 def _getitem(input: Operand, index: Sequence[Any]) -> str | None:
     has_mask = any(isinstance(each, Operand) and each.dtype == "bool" for each in index)
     return None if has_mask else f"{input}[{index}]"
@@ -358,9 +365,7 @@ ADAPTER = Framework(
             _along(input, dim, index) if index.ndim == 1 else None
         ),
         "gather": "{input}.gather({dim}, {index})",
-        "scatter": lambda input, dim, index, src, value, reduce: (
-            f"{input}.scatter({dim}, {index}, {value if src is None else src}, {reduce!r})"
-        ),
+        "scatter": _scatter,
         "scatter_add": "{input}.scatter_reduce({dim}, {index}, {src}, 'sum')",
         "masked_select": lambda input, mask: _if_small(input, 64, f"{input}.masked_select({mask})"),
         "masked_fill": "{input}.masked_fill({mask}, {value})",

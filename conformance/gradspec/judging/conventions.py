@@ -45,8 +45,10 @@ def _excuse(finding: Finding, expectation: Expectation, translation: Translation
         is_fine, how = True, "differs at a NaN"
     elif fact.aspect in DERIVATIVES:
         is_fine, how = _is_spread_otherwise(mismatch, expectation), "is not spread symmetrically"
-    elif expected.dtype != actual.dtype:
-        is_fine, how = _is_promoted_otherwise(expected, actual, expectation), "has another dtype"
+    elif expected.dtype != actual.dtype and _is_promoted_otherwise(expected, actual, expectation):
+        is_fine, how = True, "has another dtype"
+    elif expected.dtype != actual.dtype and not _are_integers(expected, actual):
+        return None
     else:
         is_fine, how = _is_about_nan(mismatch, expectation), "differs at a NaN"
     return f"{fact} {how}" if is_fine else None
@@ -70,8 +72,12 @@ def _is_about_nan(mismatch: Mismatch, expectation: Expectation) -> bool:
     return bool(np.isnan(given).any() or (np.isinf(given).any() and only_nans_differ))
 
 
+def _are_integers(expected: Array, actual: Array) -> bool:
+    return expected.dtype.kind == "i" and actual.dtype.kind in "iu"
+
+
 def _is_promoted_otherwise(expected: Array, actual: Array, expectation: Expectation) -> bool:
-    if expected.dtype.kind == "i" and actual.dtype.kind in "iu":
+    if _are_integers(expected, actual):
         return bool(np.array_equal(expected, actual))
     floating = {name for name in expectation.program.dtypes if "float" in name}
     if floating != {expected.dtype.name}:

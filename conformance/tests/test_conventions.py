@@ -1,0 +1,47 @@
+"""Where another framework's answer only differs, and where the same change is a fault."""
+
+import numpy as np
+import pytest
+
+from gradreport.results import Verdict
+from gradspec.judging.expectation import Expectation
+from gradspec.judging.judge import judge_program
+from gradspec.observation import Aspect, Fact, Observation, Translation
+
+TRANSLATED = Translation([], [], [], [], [], "", None, {}, [], is_refused=False)
+RESULT, INDICES = Fact(Aspect.VALUE, "result"), Fact(Aspect.VALUE, "indices")
+GRADIENT = Fact(Aspect.GRADIENT, "x")
+SKEW = np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 0]])
+
+
+def narrowed(values):
+    return values.astype(np.float32)
+
+
+def other_indices(indices):
+    return (3 - indices).astype(np.int32)
+
+
+@pytest.mark.parametrize(
+    "case_id, fact, change, verdict",
+    [
+        ("ops/max/t2x3x4,dim=-1/plain", INDICES, np.int32, Verdict.DIFFERS),
+        ("ops/max/t2x3x4,dim=-1/plain", INDICES, other_indices, Verdict.FAIL),
+        ("ops/max/t2x3x4,dim=-1/values=nan", INDICES, other_indices, Verdict.DIFFERS),
+        ("ops/relu/t2x3/values=nan", RESULT, np.nan_to_num, Verdict.DIFFERS),
+        ("ops/relu/t2x3/values=nan", RESULT, narrowed, Verdict.FAIL),
+        ("ops/relu/t2x3/values=infinite", RESULT, lambda each: each * np.nan, Verdict.FAIL),
+        ("ops/add/t2x3,t2x3/dtype=mixed", RESULT, narrowed, Verdict.DIFFERS),
+        ("ops/add/t2x3,t2x3/plain", RESULT, narrowed, Verdict.FAIL),
+        ("ops/linalg.eigh/symmetric3x3/plain", GRADIENT, SKEW.__add__, Verdict.DIFFERS),
+        ("ops/linalg.eigh/symmetric3x3/plain", GRADIENT, abs(SKEW).__add__, Verdict.FAIL),
+    ],
+)
+def test_a_changed_fact(cases, case_id, fact, change, verdict):
+    (case,) = cases(case_id)
+    expectation = Expectation(case.subject)
+    facts = {fact: change(expectation.facts[fact])}
+    (finding,) = judge_program(expectation, Observation(facts, translation=TRANSLATED))
+    assert finding.verdict is verdict
+    (on_pytorch,) = judge_program(expectation, Observation(facts))
+    assert on_pytorch.verdict is Verdict.FAIL
