@@ -42,9 +42,11 @@ class Group:
         cause, program = self.cause, better.evidence.program
         if program and program.body and cause not in program.ops:
             cause = program.body[-1].op  # Shrinking has cleared the operator that was blamed.
-        writes = [step.op for step in program.body if step.targets] if program else []
-        if cause == "clone" and writes:
-            cause = writes[-1]  # The clone only gave it something to write to.
+        if program and cause == "clone":
+            # A clone only gives another operator something to write to, or keeps its result.
+            writes = [step.op for step in program.body if step.targets]
+            others = [step.op for step in program.body if step.op != "clone"]
+            cause = writes[-1] if writes else next(iter(others), cause)
         return replace(self, cause=cause, shown=(better.result, better.evidence))
 
 
