@@ -12,8 +12,10 @@ from gradspec.backends.process import BackendProcess
 from gradspec.judging.assess import assess
 
 PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
+# The other frameworks have environments of their own, and `framework_tests` checks their rows.
+OF_PYTORCH = PAGE.partition("\n## Other frameworks\n")[0]
 LISTED = defaultdict(list)
-for backends, case_id in re.findall(r"^\| (`.+?`) \| .* \| `(\w+/.+)` \|$", PAGE, re.MULTILINE):
+for backends, case_id in re.findall(r"^\| (`.+?`) \| .* \| `(\w+/.+)` \|$", OF_PYTORCH, re.M):
     for backend in re.findall("`(.+?)`", backends):
         LISTED[backend].append(case_id)
 
