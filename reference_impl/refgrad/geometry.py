@@ -117,11 +117,13 @@ def _dense(shape: Shape, fastest_first: Iterable[int]) -> Geometry:
     return Geometry(shape, tuple(strides))
 
 
+@lru_cache(maxsize=256)
 def positions(geometry: Geometry) -> Array:
-    """The place in memory of each element."""
+    """The place in memory of each element. Callers share the array."""
     found = np.array(geometry.offset)
     for size, stride in geometry.dims:
         found = np.add.outer(found, np.arange(size) * stride)
+    found.flags.writeable = False
     return found
 
 

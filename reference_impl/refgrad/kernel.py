@@ -170,8 +170,10 @@ class Call:
         watcher = audit.current()
         if not (watcher and watcher.noise) or self.kernel.exact or array.dtype != np.float64:
             return array
+        if rounded:
+            return watcher.noise(array)
         # Small multiples of 1/2 enter exactly everywhere. Moving them would excuse a wrong jump.
-        is_exact = (array * 2 % 1 == 0) & (np.abs(array) <= 64) & (not rounded)
+        is_exact = (np.rint(array * 2) == array * 2) & (np.abs(array) <= 64)
         return np.where(is_exact, array, watcher.noise(array))
 
     def evaluate(self) -> Array:

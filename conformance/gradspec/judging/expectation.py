@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -37,7 +37,8 @@ class Precision(NamedTuple):
     largest: float
 
     @staticmethod
-    def coarsest(dtypes: Iterable[np.dtype[Any]]) -> Precision:
+    @cache
+    def coarsest(dtypes: frozenset[np.dtype[Any]]) -> Precision:
         found = [ml_dtypes.finfo(each) for each in dtypes]
         return Precision(
             max(float(each.eps) for each in found),
@@ -61,7 +62,8 @@ class Expectation:
             raise ReferenceFailed(str(self.raised))
         tensors = observer.scope.tensors.values()
         floats = {each.dtype.numpy for each in tensors if each.is_floating_point()}
-        self.precision = Precision.coarsest(floats or {np.dtype(float)})
+        self.precision = Precision.coarsest(frozenset(floats or {np.dtype(float)}))
+        self._noisy_runs: list[Observation] = []
 
     def mismatch(self, fact: Fact, actual: Array | bool) -> Mismatch | None:
         expected = self.facts[fact.counterpart]
@@ -74,9 +76,10 @@ class Expectation:
         gap, allowance = self.largest_gap(fact, actual), 0.0
         if is_floating(expected):
             allowance = _MARGIN * (self.precision.eps * self._scale(fact) + self.precision.tiny)
-        if gap > allowance:
-            allowance += _MARGIN * self.spread(fact)
-        return Mismatch(fact, expected, actual, allowance) if gap > allowance else None
+        # A noisy run is dear, and the first one usually explains the gap.
+        if gap <= allowance or any(gap <= allowance + _MARGIN * each for each in self._moves(fact)):
+            return None
+        return Mismatch(fact, expected, actual, allowance + _MARGIN * self.spread(fact))
 
     def unjudged(self, fact: Fact) -> Array:
         """The elements of a gradient that are NaN (UNDEF-5), or infinite by overflow."""
@@ -102,22 +105,17 @@ class Expectation:
 
     def spread(self, fact: Fact) -> float:
         """Infinite if noise can even change the tensor's shape, or make the program raise."""
-        reruns = [run.facts.get(fact.counterpart) for run in self._noisy_runs]
-        shape = np.shape(self.facts[fact.counterpart])
-        return max(
-            self.largest_gap(fact, each)
-            if isinstance(each, np.ndarray) and each.shape == shape
-            else math.inf
-            for each in reruns
-        )
+        return max(self._moves(fact))
 
-    @cached_property
-    def _noisy_runs(self) -> list[Observation]:
-        runs = []
+    def _moves(self, fact: Fact) -> Iterator[float]:
+        shape = np.shape(self.facts[fact.counterpart])
         for number in range(_NOISY_RUNS):
-            with auditing(Audit(noise=_Noise(number, self.precision))):
-                runs.append(Observer(self.program, Scope(refgrad)).observe())
-        return runs
+            if number == len(self._noisy_runs):
+                with auditing(Audit(noise=_Noise(number, self.precision))):
+                    self._noisy_runs.append(Observer(self.program, Scope(refgrad)).observe())
+            moved = self._noisy_runs[number].facts.get(fact.counterpart)
+            is_alike = isinstance(moved, np.ndarray) and moved.shape == shape
+            yield self.largest_gap(fact, np.asarray(moved)) if is_alike else math.inf
 
 
 class _Noise:
