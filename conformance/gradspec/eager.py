@@ -53,6 +53,8 @@ class Scope:
 
     def tensor(self, values: Array) -> Any:
         options = {"dtype": getattr(self.torch, values.dtype.name), "device": self.device}
+        if self.torch is refgrad:  # It needs no detour through lists.
+            return refgrad.tensor(values, **options)
         if values.size == 0:
             return self.torch.zeros(values.shape, **options)
         return self.torch.tensor(values.tolist(), **options)
@@ -85,6 +87,8 @@ def _lay_out(fresh: Tensor, strides: Shape) -> None:
 
 
 def read(tensor: Any) -> Array:
+    if isinstance(tensor, Tensor):
+        return tensor.array.copy()
     dtype = str(tensor.dtype).rpartition(".")[2]
     if getattr(tensor, "_is_zerotensor", bool)():  # PyTorch's zeros that have no memory to read.
         return np.zeros(tensor.shape, dtype)

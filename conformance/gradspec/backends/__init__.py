@@ -52,6 +52,8 @@ class Registration:
     since: str = "0"
     # Whether it runs the spec's examples, which no transform could be applied to.
     runs_rules: bool = False
+    # Whether several cases share a graph, since each graph takes seconds. Only at first order.
+    takes_bundles: bool = False
     # What a reproduction imports as `torch`. Other backends say it in their preamble.
     module: str | None = "torch"
     # Where the adapter of another framework is, or a library with PyTorch's API.
@@ -98,7 +100,9 @@ REGISTRY = {
     ),
     "compile:eager": Registration(_COMPILED, "Dynamo alone", 2, "2.1"),
     "compile:aot_eager": Registration(_COMPILED, "Dynamo and AOTAutograd", 1, "2.1"),
-    "compile:inductor": Registration(_COMPILED, "torch.compile as it comes", 1, "2.1"),
+    "compile:inductor": Registration(
+        _COMPILED, "torch.compile as it comes", 1, "2.1", takes_bundles=True
+    ),
     ANY_COMPILER: Registration(_COMPILED, "any Dynamo backend, or module:function", 1, "2.1"),
     "functionalize": Registration(_TRANSFORMED, "torch.func.functionalize", 2, "2.0"),
     "export": Registration(_TRANSFORMED, "torch.export.export", 2, "2.2"),

@@ -11,6 +11,7 @@ from functools import partial
 from gradreport.results import Verdict
 from gradreport.standing import Standing
 
+from ..backends import registration
 from ..backends.process import BackendProcess
 from ..cases.case import Batch, Case
 from ..cases.narrowing import narrowed
@@ -19,6 +20,7 @@ from ..judging.examiner import Examiner
 from ..program import Program
 from ..reducing.attribution import assess_drawn
 from . import journal
+from .bundles import observed_in_bundles
 from .crashes import CrashLedger
 from .settings import BatchReport, Settings
 
@@ -39,7 +41,8 @@ def run_batch(
     cases = list(settings.selection.cases(batch))
     if abilities and "float64" not in abilities.dtypes:
         cases = [narrowed(case) for case in cases]
-    assessing = partial(_drawn if batch.is_drawn else _streamed, process, settings)
+    fixed = _bundled if registration(settings.backend).takes_bundles else _streamed
+    assessing = partial(_drawn if batch.is_drawn else fixed, process, settings)
     with (
         journal.keeping(settings.journals, report) as add,
         closing(_unless_skipped(cases, settings, ledger, assessing)) as assessments,
@@ -91,6 +94,15 @@ def _streamed(process: BackendProcess, settings: Settings, cases: list[Case]) ->
     with closing(process.observe([case.subject for case in cases])) as outcomes:
         for case, outcome in zip(cases, outcomes, strict=True):
             yield assess(case, outcome, process.backend, settings.timeout)
+
+
+def _bundled(process: BackendProcess, settings: Settings, cases: list[Case]) -> Assessments:
+    for case, part in zip(cases, observed_in_bundles(cases, process.observe_one), strict=True):
+        shared = part and assess(case, part, process.backend, settings.timeout)
+        if shared and shared.result.verdict is Verdict.PASS:
+            yield shared
+        else:
+            yield assess(case, process.observe_one(case.subject), process.backend, settings.timeout)
 
 
 def _drawn(process: BackendProcess, settings: Settings, cases: list[Case]) -> Assessments:

@@ -1,0 +1,103 @@
+"""Puts independent cases into one graph, for a compiler that needs seconds for each graph.
+
+Only a pass is taken from a bundle. Any other case is compiled again alone, so that a failure never
+depends on its neighbours.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from ..backends import Outcome
+from ..cases.case import Case
+from ..judging.expectation import Expectation, ReferenceFailed
+from ..observation import Observation
+from ..program import Program
+from ..spec import Example
+
+# More gain nothing: the compiler's time then grows with the graph.
+_MOST_MEMBERS = 10
+_SEPARATOR = "__"
+
+
+def observed_in_bundles(
+    cases: Sequence[Case], observe: Callable[[Program], Outcome]
+) -> Iterator[Observation | None]:
+    """For each case, its part of a bundle's observation. `None` if it has to run alone."""
+    kind_at = cache(lambda position: _kind(cases[position].subject))
+    parts: dict[int, Observation | None] = {}
+    for first in range(len(cases)):
+        if first not in parts and kind_at(first):
+            alike = (each for each in range(first, len(cases)) if kind_at(each) == kind_at(first))
+            members = list(itertools.islice(alike, _MOST_MEMBERS))
+            programs = [each for at in members if isinstance(each := cases[at].subject, Program)]
+            whole = observe(joined(programs)) if len(programs) > 1 else None
+            parts |= {at: _part(whole, number) for number, at in enumerate(members)}
+        yield parts.pop(first, None)
+
+
+def _kind(subject: Program | Example) -> str | None:
+    """Cases of one kind can share a graph. `None` for one that may raise, or needs its own."""
+    if not isinstance(subject, Program) or subject.after:
+        return None
+    if any(step.op == "manual_seed" for step in subject.setup):
+        return None
+    try:
+        expectation = Expectation(subject)
+    except ReferenceFailed:
+        return None
+    if expectation.raised or expectation.audit.waived or expectation.audit.has_stale_tensor:
+        return None
+    # A graph without a backward takes another path through the compiler.
+    return "training" if subject.cotangents else "inference"
+
+
+def joined(programs: Sequence[Program]) -> Program:
+    members = [_numbered(each, number) for number, each in enumerate(programs)]
+
+    def all_of(field: str) -> tuple[Any, ...]:
+        return tuple(item for each in members for item in getattr(each, field))
+
+    return Program(
+        buffers={name: values for each in members for name, values in each.buffers.items()},
+        setup=all_of("setup"),
+        inputs=all_of("inputs"),
+        tracked=all_of("tracked"),
+        body=all_of("body"),
+        outputs=all_of("outputs"),
+        after=(),
+        cotangents={name: values for each in members for name, values in each.cotangents.items()},
+        directions={},
+    )
+
+
+def _numbered(program: Program, number: int) -> Program:
+    def rename(name: str) -> str:
+        return f"{name}{_SEPARATOR}{number}"
+
+    return replace(
+        program,
+        buffers={rename(name): each for name, each in program.buffers.items()},
+        setup=tuple(step.renamed(rename) for step in program.setup),
+        inputs=tuple(map(rename, program.inputs)),
+        tracked=tuple(map(rename, program.tracked)),
+        body=tuple(step.renamed(rename) for step in program.body),
+        outputs=tuple(map(rename, program.outputs)),
+        cotangents={rename(name): each for name, each in program.cotangents.items()},
+    )
+
+
+def _part(whole: Outcome | None, number: int) -> Observation | None:
+    if not isinstance(whole, Observation) or whole.raised:
+        return None
+    suffix = f"{_SEPARATOR}{number}"
+    facts = {
+        fact._replace(subject=fact.subject.removesuffix(suffix)): value
+        for fact, value in whole.facts.items()
+        if fact.subject.endswith(suffix)
+    }
+    return replace(whole, facts=facts)
