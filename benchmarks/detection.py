@@ -30,11 +30,18 @@ def first_failure(fault: str, *flags: str) -> CaseResult | None:
     return next((case for case in cases if case.breaks_gate(strict=True)), None)
 
 
-def catch(fault: Fault) -> Catch:
-    """Runs only the cases that aim at the fault, which can make a score too low but not high."""
-    aimed = ("--ops", ",".join(fault.ops)) if fault.ops else ("--only", "rules")
-    by_smoke = first_failure(fault.name, *aimed, *_SMOKE)
-    case = by_smoke or first_failure(fault.name, *aimed, "--dtype", ",".join(DTYPES))
+def _aimed_at(fault: Fault) -> tuple[str, str]:
+    """To run only these cases can make a score too low, but not too high."""
+    return ("--ops", ",".join(fault.ops)) if fault.ops else ("--only", "rules")
+
+
+def in_the_full_suite(fault: Fault) -> CaseResult | None:
+    return first_failure(fault.name, *_aimed_at(fault), "--dtype", ",".join(DTYPES))
+
+
+def _catch(fault: Fault) -> Catch:
+    by_smoke = first_failure(fault.name, *_aimed_at(fault), *_SMOKE)
+    case = by_smoke or in_the_full_suite(fault)
     how = f"{'smoke' if by_smoke else 'full'}, {case.id}: {case.message}" if case else "MISSED"
     print(f"{fault.name}: {how}", file=sys.stderr, flush=True)
     return Catch(fault, by_smoke, case)
@@ -51,7 +58,7 @@ def main(names: Sequence[str]) -> None:
     if alarm := first_failure("", *_SMOKE):
         sys.exit(f"{alarm.id} fails with no fault planted, so nothing can be measured")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        catches = list(pool.map(catch, [FAULTS[name] for name in names or FAULTS]))
+        catches = list(pool.map(_catch, [FAULTS[name] for name in names or FAULTS]))
     areas = sorted({each.fault.area for each in catches})
     rows = [_row(area, [each for each in catches if each.fault.area == area]) for area in areas]
     print("\n".join(table(["Area", "Faults", "Full", "Smoke"], [*rows, _row("all", catches)])))

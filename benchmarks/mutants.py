@@ -71,7 +71,7 @@ def _drafts(reach: Reach) -> Iterator[tuple[Draft, bool]]:
             yield from ((each, batch.is_drawn) for each in batch.drafts() if each.id in wanted)
 
 
-def _killer(mutant: Mutant | None, reach: Reach) -> str | None:
+def killer(mutant: Mutant | None, reach: Reach) -> str | None:
     """What shows the mutant, if anything does."""
     try:
         return _apart(_first_failure, mutant, reach)
@@ -120,12 +120,12 @@ def main(count: int) -> None:
     with ThreadPoolExecutor(cores) as pool:
         parts = pool.map(lambda part: _apart(_reaching, mutants, part, cores), range(cores))
         reaches = [reduce(operator.or_, each) for each in zip(*parts, strict=True)]
-        if alarm := _killer(None, max(reaches, key=len)):
+        if alarm := killer(None, max(reaches, key=len)):
             sys.exit(f"{alarm} fails with no mutant, so nothing can be measured")
-        killers = list(pool.map(_killer, mutants, reaches))
+        killers = list(pool.map(killer, mutants, reaches))
     fates: dict[str, list[Mutant]] = {"killed": [], "survived": [], "not reached": []}
-    for mutant, reach, killer in zip(mutants, reaches, killers, strict=True):
-        fates["killed" if killer else "survived" if reach else "not reached"].append(mutant)
+    for mutant, reach, found in zip(mutants, reaches, killers, strict=True):
+        fates["killed" if found else "survived" if reach else "not reached"].append(mutant)
     print("\n".join(table(list(fates), [[str(len(each)) for each in fates.values()]], 0)))
     for fate in ("survived", "not reached"):
         for mutant in fates[fate]:

@@ -3,9 +3,13 @@
 import re
 from collections import Counter
 
+import pytest
+
 from gradspec import spec
 from gradspec.judging.known import KNOWN_FAILURES
 from refgrad.registry import OPERATORS
+
+pytestmark = pytest.mark.full
 
 EVERY_DTYPE = "float64,float32,float16,bfloat16,int64,bool"
 FOUND_BY_THE_SEARCH = {
