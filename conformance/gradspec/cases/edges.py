@@ -68,6 +68,8 @@ _KINDS: dict[str, Callable[[Array, Site], Array]] = {
     "large": _scaled(40, 8),
     "infinite": _with(np.inf, -np.inf),
     "nan": _with(np.nan),
+    # As `infinite`, but for operators that have a gradient there.
+    "masked": _with(-np.inf),
 }
 
 ZEROS = ("zeros", "one-zero", "two-zeros")

@@ -24,6 +24,9 @@ DTYPES = {
     "mixed-int": ("int64", "float64"),
 }
 
+# Added to small integers, it gives numbers that neither int32 nor float32 can hold.
+_BEYOND_32_BITS = 2**40
+
 # Each choice, and the operands that it changes.
 INDEX_CHOICES: dict[str, Callable[[Operand], bool]] = {
     "duplicates": lambda operand: operand.indices is not None,
@@ -43,7 +46,9 @@ def values_of(
         own_seed = f"{seed}/{number}"
         array = _ordinary(operand, own_seed, choices)
         dtype = operand.dtype or (others if position else first)
-        if kind and not operand.dtype and (kind in edges.MAGNITUDES or not operand.structure):
+        if kind == "huge" and dtype == "int64" and not operand.dtype:
+            array, any_changed = _cast(array, dtype, operand) + _BEYOND_32_BITS, True
+        elif kind and not operand.dtype and (kind in edges.MAGNITUDES or not operand.structure):
             require("float" in dtype or kind in (*edges.ZEROS, "ties"))
             site = edges.Site(seed, position, operand.domain, dtype, numbers)
             ordinary, array = array, edges.changed(kind, array, site)

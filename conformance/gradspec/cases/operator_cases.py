@@ -21,7 +21,7 @@ from .operators.description import Call
 from .recipe import OPERAND_NAMES, REFUSED_FORMS, Recipe, forms_of
 
 # What cases use beside their own operator, to copy and overwrite tensors.
-_HELPERS = frozenset({*layouts.OPS, "detach", "clone", "fill_"})
+_HELPERS = frozenset({*layouts.OPS, "detach", "clone", "fill_", "stack"})
 _SMOKE_CASES = 3
 
 Departure = tuple[str, str]
@@ -54,7 +54,7 @@ def _axes(operator: Declaration, call: Call) -> dict[str, Sequence[str]]:
             if floats[first].shape == floats[second].shape
         ],
         "overwrite": [*operands, "result"],
-        "cotangent": ["expanded"],
+        "cotangent": ["expanded", "transposed", "strided"],
     }
 
 

@@ -62,7 +62,7 @@ class Recipe:
         plain = "operator" if call.only_operator else forms_of(self.operator)[0]
         self.form = choices.get("form", plain)
         self._check_choices()
-        builder.expand_cotangents = "cotangent" in choices
+        builder.expand_cotangents = choices.get("cotangent") == "expanded"
         builder.takes_second_gradients = choices.get("values") not in edges.MAGNITUDES
         if call.is_random:
             builder.prepare(Step("manual_seed", Form.FUNCTION, (0,)))
@@ -78,13 +78,17 @@ class Recipe:
         require("invalid" not in choices)  # The reference has accepted the call.
         outputs = self._add_reading(builder, results, given.args[0] if is_write else None)
         if overwritten := choices.get("overwrite"):
-            require(results)
+            require(results and choices.get("cotangent", "expanded") == "expanded")
             for name in results if overwritten == "result" else [overwritten]:
                 # Zero is a valid index, and so is safe if a backend wrongly reads it later.
                 value = 0.375 if builder[name].is_floating_point() else 0
                 builder.afterwards(Step("fill_", Form.INPLACE, (Ref(name), value), no_grad=True))
-        if builder.expand_cotangents:
+        if layout := choices.get("cotangent"):
             require(any(builder[name].requires_grad for name in outputs))
+            if not builder.expand_cotangents:
+                # A reading would lay the gradient out anew, and a write's goes through its base.
+                require(outputs == results and not is_write)
+                return [_with_cotangent(builder, name, layout) for name in outputs]
         return outputs
 
     def _check_choices(self) -> None:
@@ -109,6 +113,9 @@ class Recipe:
     def _check_exact_dtype(self) -> None:
         """A number may promote an integer operand, but an option has to fit its type."""
         call, promotes = self.call, self.operator.family in ("elementwise", "compare")
+        if self.choices.get("values") == "huge":  # Products of such integers would overflow.
+            require(self.choices["dtype"] == "int64")
+            require(self.operator.family not in ("elementwise", "blas"))
         options = [*call.kwargs.values(), *([] if promotes else call.args)]
         require(not any(isinstance(each, float) for each in options))
         if self.choices["dtype"] == "bool" and self.operator.family in ("elementwise", "blas"):
@@ -217,6 +224,21 @@ class Recipe:
             builder.do(step)
         builder.seal()
         return outputs
+
+
+def _with_cotangent(builder: Builder, name: str, layout: str) -> str:
+    """An output from whose dense cotangent the tensor gets one of this layout."""
+    rank, output = builder[name].ndim, f"{layout}_{name}"
+    if not builder[name].requires_grad:
+        return name
+    if layout == "transposed":
+        require(sum(size > 1 for size in builder[name].shape) > 1)
+        step = Step("permute", Form.METHOD, (Ref(name), tuple(reversed(range(rank)))))
+    else:
+        builder.do(Step("detach", Form.METHOD, (Ref(name),), result="gaps"))
+        step = Step("stack", Form.FUNCTION, ([Ref("gaps"), Ref(name)], rank))
+    builder.do(replace(step, result=output))
+    return output
 
 
 def _names_of(results: Sequence[Any]) -> tuple[str, ...]:

@@ -20,6 +20,9 @@ from ..registry import Forms
 from ..tensors import Tensor
 from .elementwise import where
 
+# `add.at` adds one by one, which loses digits over more terms than this. `sum` adds in pairs.
+_LONG_SUM = 256
+
 
 @kernel(
     None,
@@ -37,6 +40,9 @@ def add_at_flat(input: Array, index: np.ndarray[Any, Any], shape: Shape) -> Any:
     """Zeros of `shape`, with each element added at its flat index. NOWHERE drops it."""
     total = np.zeros(math.prod(shape) + 1, input.dtype)
     np.add.at(total, index, input)
+    if index.size > _LONG_SUM:
+        for place in np.flatnonzero(np.bincount(index[index != NOWHERE]) > _LONG_SUM):
+            total[place] = np.broadcast_to(input, index.shape)[index == place].sum()
     return total[:-1].reshape(shape)
 
 

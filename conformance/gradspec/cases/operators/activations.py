@@ -9,7 +9,7 @@ from typing import Any
 from refgrad.geometry import Shape
 
 from ...program import Constant
-from ..edges import NOT_FINITE, ZEROS
+from ..edges import EVERY_KIND, NOT_FINITE, ZEROS
 from ..values import POSITIVE
 from .description import (
     DEFAULT,
@@ -44,7 +44,7 @@ describes("threshold", takes=INTEGERS)(
 )
 
 
-@describes("softmax log_softmax")
+@describes("softmax log_softmax", (*EVERY_KIND, "masked"))
 def _softmax() -> Iterator[Call]:
     shapes = [(2, 3, 4), (), (1,), (3, 3), (0, 3), (3, 0), (2, 131), (2, 3, 2, 2)]
     dims, dtypes = [-1, *dims_of(shapes[0])], [DEFAULT, Constant("float64")]

@@ -52,15 +52,23 @@ _UNARY = [
     (REAL, INTEGERS, "abs ceil floor neg trunc"),
     (REAL, (), "frac"),
     (NONZERO, INTEGERS, "reciprocal"),
-    (POSITIVE, INTEGERS, "lgamma"),
     (NOT_NEGATIVE, INTEGERS, "log rsqrt sqrt"),
     (INSIDE_UNIT, INTEGERS, "acos asin erfinv"),
     (Domain(-0.75, 3, limits=(-1, math.inf), closed=True), INTEGERS, "log1p"),
-    (Domain(-1.25, 1.25), INTEGERS, "tan"),
 ]
 for _domain, _takes, _names in _UNARY:
     describes(_names, takes=_takes)(partial(_tensors, _domain))
 
+
+def _branches(main: Domain, *between_poles: tuple[float, float]) -> Iterator[Call]:
+    """A function with poles has other branches, and kernels have other code for them."""
+    yield from _tensors(main)
+    for size, (low, high) in enumerate(between_poles, 4):
+        yield call(Operand((size,), Domain(low, high, limits=(low, high))))
+
+
+describes("lgamma", takes=INTEGERS)(partial(_branches, POSITIVE, (-0.9, -0.2), (-3.9, -3.1)))
+describes("tan", takes=INTEGERS)(partial(_branches, Domain(-1.25, 1.25), (1.9, 4.4), (-7.5, -5)))
 describes("atan2 maximum minimum", takes=EXACT)(partial(_tensors, REAL, REAL))
 
 
@@ -139,7 +147,7 @@ def _clamp() -> Iterator[Call]:
     for bound in ("min", "max"):
         yield call(Operand(MATRIX), **{bound: Operand(MATRIX)})
         yield call(Operand(MATRIX), **{bound: 0.5})
-    for low, high in [(-1, 1.5), (0, 0), (1, -1)]:
+    for low, high in [(-1, 1.5), (0, 0), (1, -1), (-100, 100)]:
         yield call(Operand(MATRIX), low, high)
 
 

@@ -11,9 +11,18 @@ from refgrad.geometry import Shape
 from ..edges import ARITHMETIC, NOT_FINITE, ZEROS
 from .description import DEFAULT, INTEGERS, Call, Operand, call, describes, mask, pairs, tensor
 
-# Libraries use plain loops for products with fewer than some hundred terms.
-_SIDES = [(2, 3, 4), (3, 3, 3), (1, 3, 1), (3, 1, 2), (2, 0, 3), (0, 2, 3), (9, 17, 11)]
-_LENGTHS = [(2, 3), (3, 3), (1, 1), (0, 3), (2, 0), (9, 17)]
+# Libraries use plain loops for products of fewer than some hundred terms, and tiles for long sums.
+_SIDES = [
+    (2, 3, 4),
+    (3, 3, 3),
+    (1, 3, 1),
+    (3, 1, 2),
+    (2, 0, 3),
+    (0, 2, 3),
+    (9, 17, 11),
+    (2, 131, 2),
+]
+_LENGTHS = [(2, 3), (3, 3), (1, 1), (0, 3), (2, 0), (9, 17), (2, 131)]
 
 # The shapes of the two factors and of their product.
 Product = tuple[Shape, Shape, Shape]

@@ -11,7 +11,7 @@ from refgrad.geometry import Shape
 
 from ...program import Constant
 from ..edges import ARITHMETIC, FINITE, NOT_FINITE, ZEROS
-from ..values import Domain
+from ..values import POSITIVE, Domain
 from .description import (
     DEFAULT,
     EXACT,
@@ -55,6 +55,9 @@ def _whole(*, takes_out: bool = True, shapes: Sequence[Shape] = _SHAPES) -> Iter
 def _totals() -> Iterator[Call]:
     yield from _along([*_DIMS, *_SEVERAL], keepdim=_KEEPDIM, dtype=_DTYPES)
     yield from _whole(takes_out=False)
+    # Terms that do not cancel outgrow an accumulator that is too narrow.
+    yield call(Operand((1031,), POSITIVE), dim=0)
+    yield Call((Operand((1031,), POSITIVE),), takes_out=False)
 
 
 describes("sum", _SUMMED, EXACT)(_totals)
@@ -148,8 +151,12 @@ def _kthvalue() -> Iterator[Call]:
 
 @describes("sort", takes=EXACT)
 def _sort() -> Iterator[Call]:
-    flags = [DEFAULT, True]
-    calls = partial(_along, [DEFAULT, *_DIMS], descending=flags, stable=flags)
+    def calls() -> Iterator[Call]:
+        flags = [DEFAULT, True]
+        for each in _along([DEFAULT, *_DIMS], descending=flags, stable=flags):
+            # Stability shows only among ties, so it leaves room for that choice.
+            yield each.but(departures=each.departures - ("stable" in each.kwargs))
+
     return _by_index(calls, keeps_dim=True)
 
 

@@ -170,6 +170,8 @@ def _diagonal() -> Iterator[Call]:
         yield call(Operand(shape), offset)
     for offset, dim1, dim2 in [(0, 0, 2), (1, 2, 1), (-1, -1, 0)]:
         yield call(Operand(CUBOID), offset, dim1, dim2)
+    for offset, dims in itertools.product((1, -1), itertools.permutations(range(3), 2)):
+        yield call(tensor(3, 3, 3), offset, *dims)
     yield call(Operand(EMPTY))
 
 
@@ -179,6 +181,8 @@ def _unfold() -> Iterator[Call]:
     for dim in (1, -2):
         for size, step in [(2, 2), (2, 1), (1, 2), (3, 2), (3, 1), (0, 1)]:
             yield call(Operand(WIDE), dim, size, step)
+    for size, step in itertools.product((2, 3, 5), (1, 2, 3)):
+        yield call(tensor(11), 0, size, step)
     yield from (call(tensor(7), 0, 2, 3), call(tensor(), 0, 1, 1), call(Operand(EMPTY), 1, 2, 1))
 
 

@@ -112,7 +112,7 @@ def _convolutions(rank: int, *, transposed: bool = False, **changes: Any) -> Ite
         return call(*operands, *bias, groups=groups if groups > 1 else DEFAULT, **options)
 
     axes: dict[str, Any] = {
-        "batch": [(2,), (), (1,), (0,)],
+        "batch": [(2,), (), (1,), (0,), (17,)],
         "spatial": [_uneven(rank, 3, 3, 4), (3,) * rank, _uneven(rank, 3, 3, 19)],
         "channels": [(2, 3), (1, 1), (1, 2), (9, 2)],
         "kernel": [(2,) * rank, (1,) * rank, _uneven(rank, 1, 2, 3), (3,) * rank],
