@@ -61,6 +61,6 @@ def test_a_composite_is_one_operator_from_outside():
 
 
 def test_a_long_sum_of_gradients_keeps_its_digits():
-    x = refgrad.ones(1, dtype=refgrad.float64, requires_grad=True)
-    x.expand(4096).backward(refgrad.full((4096,), 0.1, dtype=refgrad.float64))
+    x = torch.ones(1, dtype=torch.float64, requires_grad=True)
+    x.expand(4096).backward(torch.full((4096,), 0.1, dtype=torch.float64))
     assert x.grad.item() == pytest.approx(409.6, rel=1e-15, abs=0)
