@@ -106,6 +106,8 @@ def test_the_search_leaves_out_what_is_listed(shell):
     assert shell.gradspec(*search).returncode == 0
     used = {op for case in shell.results()["cases"] for op in case["ops"]}
     assert "mul" not in used and "add" in used
+    refused = shell.gradspec("expect", shell.out, "expected.txt")
+    assert refused.returncode == 2 and "not the suite's" in refused.stderr
 
 
 @pytest.mark.parametrize(

@@ -133,4 +133,7 @@ def _entry(line: str, comments: Iterable[str], where: str) -> Entry:
         )
     if re.search(r"[?\[]", entry.pattern):
         raise FileError(where, f"the only wildcard is *, which {entry.pattern!r} goes beyond")
+    if not has_wildcard and (entry.pattern.count("/") < 2 or entry.pattern.endswith("/")):
+        meant = entry.pattern.rstrip("/") + "/*"
+        raise FileError(where, f"no case has the id {entry.pattern!r}; did you mean {meant}?")
     return entry

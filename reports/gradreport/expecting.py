@@ -31,8 +31,20 @@ def updated(old: Expectations, results: Results) -> Expectations:
     return Expectations(listing.finished(), old.opening, old.closing)
 
 
-def _wanted(case: CaseResult) -> Standing:
+def hidden_by_flaky(listed: Expectations, results: Results) -> list[str]:
+    """The unsupported cases that no update can list, since a `flaky` entry decides them."""
+    unsupported = (each.id for each in results.cases if standing_of(each) is Standing.UNSUPPORTED)
+    return [
+        case_id
+        for case_id in unsupported
+        if (entry := listed.entry_for(case_id)) and entry.standing is Standing.FLAKY
+    ]
+
+
+def _wanted(case: CaseResult, listed: Entry | None) -> Standing:
     standing = standing_of(case)
+    if standing is Standing.ERROR and listed:
+        return listed.standing  # The run cannot tell that it is mended.
     return Standing.PASS if standing in (Standing.KNOWN, Standing.ERROR) else standing
 
 
@@ -48,7 +60,7 @@ class _Listing:
             for case in results.cases
             if not ((entry := self.before[case.id]) and entry.standing in by_hand)
         }
-        self.wanted = {case_id: _wanted(case) for case_id, case in self.cases.items()}
+        self.wanted = {each.id: _wanted(each, self.before[each.id]) for each in self.cases.values()}
         self.entries: dict[str, Entry] = {}
         self.deciding: dict[str, Entry | None] = {}
         self.batches: dict[str, list[str]] = defaultdict(list)

@@ -73,11 +73,12 @@ def _merged(shards: Sequence[Results]) -> Results:
     for case in cases:
         case.failure = None if case.failure is None else renumbered[case.failure]
         case.position = None if is_whole else case.position
+    failures = [_as_one([failures[old] for old in group]) for group in groups]
     return replace(
         first,
         complete=is_whole and all_complete,
         shard=None if is_whole else Shard(numbers, first.shard.of, all_complete),
-        failures=[_as_one([failures[old] for old in group]) for group in groups],
+        failures=[replace(each, signatures=[]) for each in failures] if is_whole else failures,
         cases=cases,
     ).in_order_of_harm()
 

@@ -33,7 +33,7 @@ _MILDER = {
     Standing.FAIL: (*_LOUD, Standing.KNOWN),
     Standing.CRASH: _LOUD,
     Standing.KNOWN: (Standing.DIFFERS,),
-    Standing.UNSUPPORTED: (Standing.DIFFERS,),
+    Standing.UNSUPPORTED: (Standing.DIFFERS, Standing.KNOWN),
     Standing.FLAKY: (*_LOUD, Standing.FAIL, Standing.CRASH),
 }
 

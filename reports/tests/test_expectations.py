@@ -7,7 +7,7 @@ from hypothesis import given, settings, strategies
 
 from gradreport.diff import compare
 from gradreport.expectations import Entry, Expectations, read_expectations
-from gradreport.expecting import updated
+from gradreport.expecting import hidden_by_flaky, updated
 from gradreport.files import FileError
 from gradreport.scores import gate_notes
 from gradreport.standing import Standing
@@ -84,6 +84,7 @@ def test_a_broken_operator_takes_a_few_lines(results_of):
         ("unsupported", "unsupported", 0),
         ("unsupported", "fail", 1),
         ("unsupported", "pass", 0),
+        ("unsupported", "known", 0),
     ],
 )
 def test_the_gate_and_diff_agree_on_what_is_worse(results_of, was, now, status):
@@ -129,6 +130,17 @@ def test_an_update_keeps_what_people_wrote(results_of, parsed):
     )
 
 
+def test_a_case_that_ends_in_an_error_keeps_its_entry(results_of, parsed):
+    old = parsed("fail ops/abs/0  # ticket 12")
+    assert updated(old, results_of("error", "error", "pass")).entries == old.entries
+
+
+def test_an_unsupported_case_under_a_flaky_entry_is_pointed_out(results_of, parsed):
+    results = results_of("unsupported", "unsupported")
+    listed = updated(parsed("flaky ops/abs/0"), results)
+    assert hidden_by_flaky(listed, results) == ["ops/abs/0"]
+
+
 def test_a_backends_words_cannot_add_an_entry(results_of, parsed):
     results = results_of("fail")
     results.cases[0].message = "no\nskip *\r\u2028skip ops/*"
@@ -149,6 +161,8 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(parsed):
         ("fail", "needs one case id"),
         ("fail ops/neg/* no time", "a reason goes after a #"),
         ("fail neg", "ids start with"),
+        ("fail ops/neg", r"did you mean ops/neg/\*"),
+        ("fail ops/neg/t2x3/", r"did you mean ops/neg/t2x3/\*"),
         ("fail ops/ne?/*", "only wildcard"),
         ("crash ops/abs/*", "line 1 has this pattern too"),
     ],

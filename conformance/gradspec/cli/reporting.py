@@ -11,7 +11,7 @@ from rich.console import Console
 from gradreport.comparison import Comparison
 from gradreport.diff import compare, print_diff
 from gradreport.expectations import Expectations, read_expectations
-from gradreport.expecting import updated
+from gradreport.expecting import hidden_by_flaky, updated
 from gradreport.files import FileError, write_text
 from gradreport.folder import write_reports, write_run
 from gradreport.merging import missing_shards, runs_of
@@ -21,7 +21,7 @@ from gradreport.terminal import plain, print_comparison
 from gradreport.text import counted
 
 from ..errors import UsageError
-from ..running.output import rule_texts
+from ..rule_texts import rule_texts
 from .exits import one_line_errors
 from .options import Out, Strict
 
@@ -82,6 +82,8 @@ def expect(
         run = read_results(results)
         if run.shard:
             raise FileError(results, "it is not a whole run; merge all shards by `gradspec report`")
+        if run.selection.keys() & {"file", "search"}:
+            raise FileError(results, "its cases are not the suite's; take those of `gradspec run`")
         if not run.complete:
             raise FileError(results, "the run was cut short, so it cannot tell what fails")
         old = read_expectations(file) if file.exists() else Expectations()
@@ -91,5 +93,8 @@ def expect(
     lines = [f"{file}: {len(new.entries):,} listed, {len(added):,} added, {len(removed):,} removed"]
     if errors := tally(run.cases)[Verdict.ERROR]:
         lines.append(f"{counted(errors, 'case')} ended in `error`, which no entry can excuse.")
+    if hidden := hidden_by_flaky(new, run):
+        cases = counted(len(hidden), "unsupported case")
+        lines.append(f"A `flaky` entry does not excuse {cases}, such as {hidden[0]}. Narrow it.")
     for line in lines:
         Console().print(plain(line), soft_wrap=True)

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from markdown_it import MarkdownIt
-
 from gradreport.comparison import Comparison
 from gradreport.folder import write_reports, write_run
-from gradreport.page import RuleText
 from gradreport.results import Backend, Failure, Results, Shard
 
-from .. import __version__, spec
+from .. import __version__
 from ..cases.suite import digest
 from ..errors import UsageError
 from ..judging.assess import Assessment
 from ..judging.grouping import Group
+from ..rule_texts import rule_texts
 from .settings import Settings
 
 
@@ -58,7 +55,7 @@ def write(
         shard=shard and Shard([shard[0]], shard[1]),
         strict=settings.strict,
         backend=backend,
-        failures=list(map(_failure, groups)),
+        failures=[_failure(each, in_shard=bool(shard)) for each in groups],
         cases=[each.result for each in assessments],
     )
     results = write_run(out, results.in_order_of_harm(), keep)
@@ -66,16 +63,7 @@ def write(
     return results
 
 
-def rule_texts() -> dict[str, RuleText]:
-    markdown, texts = MarkdownIt("js-default"), {}
-    for rule in spec.rules().values():
-        # The page stands alone, so it can link to no other file of the spec.
-        body = re.sub(r"\[([^]]+)\]\([\w./-]+\.md\S*?\)", r"\1", rule.markdown.partition("\n")[2])
-        texts[rule.id] = RuleText(rule.title.replace("`", ""), rule.chapter, markdown.render(body))
-    return texts
-
-
-def _failure(group: Group) -> Failure:
+def _failure(group: Group, *, in_shard: bool) -> Failure:
     result, evidence = group.shown
     finding = evidence.finding
     return Failure(
@@ -93,6 +81,6 @@ def _failure(group: Group) -> Failure:
         reproduces=evidence.reproduces,
         harm=result.harm,
         script=evidence.script,
-        signatures=group.signatures,
+        signatures=group.signatures if in_shard else [],
         size=list(group.members[0][1].size),
     )
