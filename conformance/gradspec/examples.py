@@ -8,7 +8,7 @@ import traceback
 from typing import Any
 
 from .eager import Classifier, describe
-from .observation import ExampleOutcome
+from .observation import ExampleOutcome, Lacking
 from .spec import Example, helpers
 
 _FILENAME = "<example>"
@@ -36,6 +36,18 @@ class _KeepBothSides(ast.NodeTransformer):
                 call = ast.Call(ast.Name("_assert_equal", ast.Load()), [actual, expected], [])
                 return ast.fix_missing_locations(ast.copy_location(ast.Expr(call), node))
         return node
+
+
+def run_on_device(
+    example: Example, torch: Any, device: str, classify: Classifier
+) -> ExampleOutcome | Lacking:
+    # Examples name no device. The context intercepts every call, so the CPU goes without.
+    if device == "cpu":
+        return run_example(example, torch, classify)
+    if not hasattr(getattr(torch, "device", None), "__enter__"):
+        return Lacking("there is no default device, which the spec's examples need")
+    with torch.device(device):
+        return run_example(example, torch, classify)
 
 
 def run_example(example: Example, torch: Any, classify: Classifier | None = None) -> ExampleOutcome:

@@ -44,8 +44,8 @@ def test_a_wrong_derivative_has_a_reproduction_in_the_engines_own_api(toy):
     script = shell.out / failure["reproduction"]
     assert "toy.exp(x)" in script.read_text()
     assert not re.search("import (torch|gradspec|refgrad)", script.read_text())
-    assert "AssertionError" in shell.python(script, PYTHONPATH=".").stderr
-    assert toy().python("-B", "-c", script.read_text()).returncode == 0
+    assert "AssertionError" in shell.python(script).stderr
+    assert toy().python("-B", script).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -98,6 +98,9 @@ def test_a_mistake_in_the_table_is_not_the_engines(toy, spelling):
         ("order=1", "ordre=1", "TypeError at toy_adapter.py:"),
         ('"{tensor}.data"', '"{tensor}.date"', "by a mistake in its adapter"),
         ("for leaf in [{inputs}]", "for leaf in []", "0 gradients for 1 inputs"),
+        ('"toy.Value({array})"', "lambda array: array.size", "tensor: AttributeError"),
+        ('"toy.Value({array})"', "lambda array: None", "not source code"),
+        ("order=1", "order=1, device=lambda device: 1 / 0", "`device` of the adapter"),
         ("adapter = Framework", "other = Framework", "has no attribute 'adapter'"),
     ],
 )
@@ -156,4 +159,4 @@ def test_a_library_with_pytorchs_api_needs_only_its_name(shell):
     assert (results["summary"]["pass"], results["summary"]["fail"]) == (2, 1)
     script = shell.out / results["failures"][0]["reproduction"]
     assert "import like_torch as torch" in script.read_text()
-    assert "AssertionError" in shell.python(script, PYTHONPATH=".").stderr
+    assert "AssertionError" in shell.python(script).stderr

@@ -8,7 +8,7 @@ from typing import Any
 from gradreport.results import Abilities, Backend
 
 from ..eager import Observer, Scope
-from ..examples import NO_SECOND_DEVICE, run_example
+from ..examples import NO_SECOND_DEVICE, run_on_device
 from ..observation import Lacking, Nature
 from ..program import DTYPES, Program
 from ..spec import Example
@@ -51,12 +51,7 @@ class Library:
             return Observer(
                 subject, Scope(self.torch, self.device), _classify, self.order
             ).observe()
-        if self.device == "cpu":
-            return run_example(subject, self.torch, _classify)
-        if not hasattr(getattr(self.torch, "device", None), "__enter__"):
-            return Lacking("there is no default device, which the spec's examples need")
-        with self.torch.device(self.device):
-            return run_example(subject, self.torch, _classify)
+        return run_on_device(subject, self.torch, self.device, _classify)
 
     def is_usable(self) -> bool:
         return True

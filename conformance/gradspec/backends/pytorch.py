@@ -15,7 +15,7 @@ from gradreport.results import Abilities, Backend
 
 from ..eager import Observer, Scope
 from ..errors import UsageError, first_line
-from ..examples import NO_SECOND_DEVICE, run_example
+from ..examples import NO_SECOND_DEVICE, run_on_device
 from ..observation import Lacking, Nature
 from ..program import DTYPES, Program
 from ..spec import Example
@@ -118,13 +118,7 @@ class PyTorch:
     def _observe_example(self, example: Example) -> Outcome:
         if not registration(self.backend.name).runs_rules:
             return Lacking("the spec's examples are for eager mode")
-        # Examples name no device. The context intercepts every call, so the CPU goes without.
-        if self.device == "cpu":
-            return run_example(example, self.torch, self.classify)
-        if not hasattr(self.torch.device, "__enter__"):
-            return Lacking("this release has no default device, which the spec's examples need")
-        with self.torch.device(self.device):
-            return run_example(example, self.torch, self.classify)
+        return run_on_device(example, self.torch, self.device, self.classify)
 
     @property
     def _tf32_switches(self) -> tuple[str, ...]:

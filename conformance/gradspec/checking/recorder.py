@@ -78,7 +78,7 @@ class Recorder:
         self._accepted_nodes |= {type(each.grad_fn) for each in tensors}
 
     def _handle(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        name, given = name_of_function(function), self._tensors_in([*args, *kwargs.values()])
+        name, given = name_of_function(function), self._operands_in([*args, *kwargs.values()])
         for tensor in given:
             self.require_ordinary(tensor)
         if name in _FACTORIES or not any(map(self._is_reached, given)):
@@ -98,7 +98,7 @@ class Recorder:
         except Exception as error:
             self.failed = (self._placed(step), error) if step else None
             raise
-        results = self._tensors_in([result])
+        results = self._operands_in([result])
         self.accept_history_of(results)
         if results and step is None:
             step = self.translator.cast(function, args[0], results[0])
@@ -140,11 +140,11 @@ class Recorder:
             return bool(torch._C._is_any_autocast_enabled())
         return bool(torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled())
 
-    def _tensors_in(self, arguments: list[Any]) -> list[Any]:
+    def _operands_in(self, arguments: list[Any]) -> list[Any]:
         return [each for each in leaves_of(arguments) if self.torch.is_tensor(each)]
 
     def _dense_in(self, arguments: list[Any]) -> list[Any]:
-        return [each for each in self._tensors_in(arguments) if each.layout == self.torch.strided]
+        return [each for each in self._operands_in(arguments) if each.layout == self.torch.strided]
 
     def _mapped(self, argument: Any, change: Callable[[Any], Any]) -> Any:
         if isinstance(argument, tuple) and not isinstance(argument, self.torch.Size):

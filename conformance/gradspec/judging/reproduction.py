@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
+from importlib.machinery import PathFinder
 
 import numpy as np
 
@@ -67,9 +69,17 @@ def reproduction(
     if module := registration(backend.name).module:
         imports.append("import torch" if module == "torch" else f"import {module} as torch")
     imports += needed_of(backend.preamble, source) if translation else backend.preamble
+    if _needs_the_current_folder("\n".join([*imports, source])):
+        imports = ["import sys", 'sys.path.insert(0, "")  # As in the run.', *imports]
     # `ascii` keeps a backend's words on their comment line.
     comments = [f"# {ascii(fact)[1:-1]}" for fact in facts]
     return "\n".join([MARK, *comments, *imports, "", source]).rstrip() + "\n"
+
+
+def _needs_the_current_folder(source: str) -> bool:
+    """The backend's process looks for modules there, and a script does not."""
+    names = re.findall(r"(?:^\s*(?:import|from) |resolve_name\(')(\w+)", source, re.MULTILINE)
+    return any(PathFinder.find_spec(name, [os.curdir]) for name in names)
 
 
 def _example(example: spec.Example, device: str) -> list[str]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from gradreport.results import Verdict
 
@@ -41,11 +43,10 @@ def _fails(evidence: Evidence, deadline: float) -> bool | None:
     seconds = deadline - time.monotonic()
     if seconds <= 0 or not evidence.script:
         return None
-    try:
-        script = evidence.script.encode()
-        run = subprocess.run(
-            [sys.executable, "-"], input=script, capture_output=True, timeout=seconds
-        )
-    except subprocess.TimeoutExpired:
-        return None
+    with tempfile.TemporaryDirectory() as folder:
+        (script := Path(folder, "reproduction.py")).write_text(evidence.script, encoding="utf-8")
+        try:
+            run = subprocess.run([sys.executable, script], capture_output=True, timeout=seconds)
+        except subprocess.TimeoutExpired:
+            return None
     return run.returncode != 0

@@ -68,7 +68,12 @@ class Translating:
 
     def _on(self, name: str, device: str) -> list[str]:
         without = "" if device == "cpu" else None
-        source = filled(self.framework.device, device=device) if self.framework.device else without
+        spelling = self.framework.device
+        try:
+            source = filled(spelling, device=device) if spelling else without
+        except Exception as error:
+            reason = f"{type(error).__name__}: {first_line(error)}"
+            raise UsageError(f"`device` of the adapter {name} raised {reason}") from None
         if source is None:
             raise UsageError(f"the adapter {name} has no device {device!r}")
         return source.splitlines()

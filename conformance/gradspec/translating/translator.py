@@ -99,7 +99,7 @@ class _Walk:
 
     def _step(self, step: Step) -> str:
         if step.op == "manual_seed":
-            return str(self.framework.seed).format(seed=step.args[0])
+            return _source("seed", str(self.framework.seed), seed=step.args[0])
         arguments = by_name(step, self.scope.tensors, self.framework.dtypes)
         self._follow(step)
         try:
@@ -171,11 +171,11 @@ class _Walk:
 
     def _tensor(self, values: Array) -> str:
         dtype = self.framework.dtypes[values.dtype.name]
-        return str(filled(self.framework.tensor, array=numpy_literal(values), dtype=dtype))
+        return _source("tensor", self.framework.tensor, array=numpy_literal(values), dtype=dtype)
 
     def _tracking(self, names: tuple[str, ...]) -> list[str]:
         track = self.framework.track
-        return [track.format(tensor=name) for name in names] if track else []
+        return [_source("track", track, tensor=name) for name in names] if track else []
 
     def _function(self, steps: list[str]) -> list[str]:
         program = self.program
@@ -205,11 +205,18 @@ class _Walk:
     def _vjp(
         self, vjp: Spelling, function: str, by: tuple[str, ...], weights: str, graph: bool = False
     ) -> str:
-        return str(
-            filled(
-                vjp, function=function, inputs=", ".join(by), cotangents=weights, create_graph=graph
-            )
-        )
+        arguments = {"function": function, "inputs": ", ".join(by), "cotangents": weights}
+        return _source("vjp", vjp, **arguments, create_graph=graph)
+
+
+def _source(field: str, spelling: Spelling, **arguments: Any) -> str:
+    try:
+        code = filled(spelling, **arguments)
+    except Exception as error:
+        raise EntryFailed(f"{field}: {type(error).__name__}: {error}") from None
+    if not isinstance(code, str):
+        raise EntryFailed(f"{field}: it gave {code!r}, which is not source code")
+    return code
 
 
 def _list(items: Any) -> str:
