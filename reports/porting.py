@@ -13,7 +13,6 @@ from gradreport.summary import table
 from gradspec.backends.process import BackendProcess
 from gradspec.cases import operator_cases
 from gradspec.cases.case import Case
-from gradspec.cases.suite import digest
 from gradspec.judging.assess import Assessment, assess
 from gradspec.judging.examiner import Examiner
 from gradspec.judging.finding import numbers
@@ -101,7 +100,7 @@ def _differences(cases: Sequence[Case], process: BackendProcess) -> list[str] | 
 
 
 def _column(framework: str, kept: Path) -> dict[str, list[str] | None]:
-    path = kept / f"porting-{framework}-{digest()}.json"
+    path = kept / f"porting-{framework}.json"
     if not path.exists():
         with closing(BackendProcess(framework, "cpu", [], _SECONDS)) as process:
             path.write_text(

@@ -1,10 +1,12 @@
 """Regenerates `published/`, and the matrix and the picture in the README: `tox -e publish`.
 
-The runs are kept in the folder that is given, and one that is already there is not repeated.
+The runs are kept in the folder that is given, and a complete one is repeated only if the source
+has changed.
 """
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import shutil
@@ -12,12 +14,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gradspec
 from gradreport.comparison import Comparison
 from gradreport.folder import write_reports
 from gradreport.reading import read_results
 from gradreport.summary import LEGEND, by_chapter, matrix
 from gradspec.cases.suite import digest
-from gradspec.running.output import rule_texts
+from gradspec.rule_texts import rule_texts
 from porting import porting_table
 
 _ROOT = Path(__file__).parents[1]
@@ -52,6 +55,12 @@ def _gradspec(flags: str, out: Path) -> None:
         sys.exit(f"gradspec run {flags} could not judge its backend")
 
 
+def _fingerprint() -> str:
+    """The suite's digest leaves out the judge and the adapters, which verdicts depend on too."""
+    sources = sorted(path.read_bytes() for path in Path(gradspec.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"\0".join([digest().encode(), *sources])).hexdigest()[:16]
+
+
 def _picture(page: Path, path: Path) -> None:
     chromium = shutil.which("chromium") or sys.exit("the picture needs chromium on the PATH")
     as_root = ["--no-sandbox"] * (os.geteuid() == 0)
@@ -65,7 +74,7 @@ def publish(kept: Path) -> None:
     runs = {}
     for name, flags in _RUNS.items():
         folder = kept / name.replace(":", "-")
-        if not (folder / "results.json").exists() or read_results(folder).suite != digest():
+        if not (folder / "results.json").exists() or not read_results(folder).complete:
             _gradspec(flags, folder)
         runs[folder] = read_results(folder)
     everything = Comparison.of(runs)
@@ -87,4 +96,4 @@ def publish(kept: Path) -> None:
 
 
 if __name__ == "__main__":
-    publish(Path(sys.argv[1]))
+    publish(Path(sys.argv[1], _fingerprint()))
