@@ -64,6 +64,7 @@ def test_a_bundle_that_crashes_says_nothing_of_its_members(cases):
     assert max(sizes) == 10 < len(chosen)
 
 
+@pytest.mark.slow
 def test_inductor_s_failure_is_found_beside_cases_that_pass(shell):
     globs = ["--case=ops/sin/t2x3/plain", "--case=ops/sin/t2x3/x=strided", "--case=ops/sin/t/plain"]
     run = shell.gradspec(

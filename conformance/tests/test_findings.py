@@ -24,7 +24,9 @@ def test_the_rows_are_found():
     assert LISTED.keys() >= {"compile:inductor", "export", "forward", "trace", "lazy"}
 
 
-@pytest.mark.parametrize("name", LISTED)
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=[pytest.mark.slow] * ("inductor" in each)) for each in LISTED]
+)
 def test_the_listed_cases_fail(cases, name):
     backend, device = ("torch", name) if name == "lazy" else (name, "cpu")
     with closing(BackendProcess(backend, device, [], timeout=600)) as process:

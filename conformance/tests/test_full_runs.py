@@ -9,7 +9,7 @@ from gradspec import spec
 from gradspec.judging.known import KNOWN_FAILURES
 from refgrad.registry import OPERATORS
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.slow
 
 EVERY_DTYPE = "float64,float32,float16,bfloat16,int64,bool"
 FOUND_BY_THE_SEARCH = {

@@ -80,6 +80,7 @@ def test_the_strategy_refuses_wrong_arguments(options, words):
         gradspec.programs(**options)
 
 
+@pytest.mark.slow
 def test_a_seed_replays_a_search_and_known_failures_pass(shell):
     options = ("fuzz", "--seconds", 0, "--seed", 5, "--ops", "as_strided_scatter")
     run = shell.gradspec(*options, "-n", 1)

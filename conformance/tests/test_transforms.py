@@ -91,6 +91,7 @@ def test_the_smoke_size_exposes_aot_eager():
     assert {op for case in failing for op in case.ops} >= {"t", "unfold"}
 
 
+@pytest.mark.slow
 def test_inductor_s_scatter_shows_a_later_write_to_its_input():
     def program(x, source):
         result = torch.slice_scatter(x, source, 0, 0, 1)
