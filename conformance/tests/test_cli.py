@@ -11,6 +11,13 @@ from gradspec.backends import REGISTRY
 SMALL = ("run", "-b", "reference", "--case", "rules/VIEW-[345]/*")
 
 
+def test_starting_loads_nothing_that_only_some_cases_need(shell):
+    code = "import sys, gradspec.cli, gradspec.backends.child; print(*sys.modules)"
+    loaded = set(shell.python("-c", code).stdout.split())
+    assert "refgrad" in loaded
+    assert not loaded & {"scipy.special", "scipy.linalg", "hypothesis", "torch"}
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from ..composite import Composite, composite
 from ..dtypes import Array, DType
@@ -124,7 +124,7 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     floating, family=None, forms=Forms(0), input=lambda grad, input: grad * (-input).sigmoid()
 )
 def log_sigmoid(input: Array) -> Any:
-    return special.log_expit(input)
+    return scipy.special.log_expit(input)
 
 
 @activation(WITH_OUT)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from ..dtypes import Array, DType, Number
 from ..errors import invalid_call, violation
@@ -323,7 +323,7 @@ def tanh(input: Array) -> Any:
 
 @elementwise(floating, input=lambda grad, result: grad * result * (1 - result))
 def sigmoid(input: Array) -> Any:
-    return special.expit(input)
+    return scipy.special.expit(input)
 
 
 # Special functions.
@@ -333,7 +333,7 @@ _ERF_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
 
 @elementwise(floating, input=lambda grad, input: grad * _ERF_SLOPE_AT_ZERO * exp(-input * input))
 def erf(input: Array) -> Any:
-    return special.erf(input)
+    return scipy.special.erf(input)
 
 
 @elementwise(
@@ -342,12 +342,12 @@ def erf(input: Array) -> Any:
     kink=_is_unit,
 )
 def erfinv(input: Array) -> Any:
-    return special.erfinv(input)
+    return scipy.special.erfinv(input)
 
 
 @elementwise(floating, input=lambda grad, input: grad * input.polygamma(0))
 def lgamma(input: Array) -> Any:
-    return special.gammaln(input)
+    return scipy.special.gammaln(input)
 
 
 @elementwise(
@@ -357,7 +357,7 @@ def lgamma(input: Array) -> Any:
     input=lambda grad, input, n: grad * input.polygamma(n + 1),
 )
 def polygamma(input: Array, n: int) -> Any:
-    return special.polygamma(n, input)
+    return scipy.special.polygamma(n, input)
 
 
 # Steps: the derivative ignores the jumps.

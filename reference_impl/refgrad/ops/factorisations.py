@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
+import scipy
 
 from ..dtypes import Array
 from ..errors import LinAlgError, require
@@ -44,7 +44,7 @@ def pstrf(input: Tensor, upper: bool = True) -> tuple[Tensor, Tensor]:
     """Pivoted Cholesky of a semidefinite matrix: `input[pivots][:, pivots]` is `u.T @ u`."""
     side_of_square(input)
     require(input.ndim == 2, "pstrf takes one matrix")
-    factor, pivots, rank, _ = dpstrf(input.array if upper else input.array.T)
+    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(input.array if upper else input.array.T)
     factor = np.triu(factor) * (np.arange(len(factor)) < rank)[:, None]
     return constant(factor if upper else factor.T), constant(np.int32(pivots) - 1)
 
