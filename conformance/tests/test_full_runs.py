@@ -1,5 +1,6 @@
 """The whole suite, as a user runs it."""
 
+import os
 import re
 from collections import Counter
 
@@ -46,10 +47,12 @@ def test_pytorch_conforms_in_every_dtype(shell):
 
 
 def test_finite_differences_confirm_the_reference(shell):
-    run = shell.gradspec("run", "--strict", "-b", "reference", "--dtype=float64", "--device=other")
+    shards = int(os.getenv("DIFFERENCES_ON_ONE_CASE_IN", "1"))
+    flags = ("--strict", "--dtype=float64", "--device=other", f"--shard=1/{shards}")
+    run = shell.gradspec("run", "-b", "reference", *flags)
     assert run.returncode == 0, run.stdout + run.stderr
     cases = shell.results()["cases"]
     assert {case["verdict"] for case in cases} == {"pass"}
     witnessed = Counter(case.get("finite_differences") for case in cases)
-    assert witnessed["confirmed"] > 60_000
+    assert witnessed["confirmed"] > 80_000 / shards
     assert witnessed["inconclusive"] < witnessed["confirmed"] / 200
