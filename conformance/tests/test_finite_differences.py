@@ -1,9 +1,15 @@
 """Finite differences reject a reference that is wrong."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
+from gradspec.cases.builder import build
 from gradspec.judging.expectation import Expectation
 from gradspec.judging.finite_differences import Witness, witness
+from gradspec.observation import DERIVATIVES
+from gradspec.program import Form, Step
 from refgrad import views
 from refgrad.formula import Formula
 from refgrad.ops import elementwise
@@ -50,3 +56,28 @@ def test_wrong_bookkeeping_of_views_is_rejected(cases, monkeypatch, owner, name,
 
 def test_a_kink_is_not_called_confirmed(cases):
     assert witnesses(cases("ops/abs/t2x3/values=zeros")) == [(Witness.AT_KINK, None)]
+
+
+def test_the_gradient_at_a_masked_score_is_the_limit_that_differences_confirm(cases):
+    for case in cases("ops/log_softmax/*/values=masked", "ops/log_softmax/*masked,overwrite=*"):
+        buffers = {name: np.maximum(each, -100) for name, each in case.subject.buffers.items()}
+        masked, near = (
+            Expectation(case.subject),
+            Expectation(replace(case.subject, buffers=buffers)),
+        )
+        assert witness(masked)[1] is None, case.id
+        assert witness(near) == (Witness.CONFIRMED, None), case.id
+        for fact, gradient in masked.facts.items():
+            if fact.aspect in DERIVATIVES:
+                judged = ~masked.unjudged(fact)
+                np.testing.assert_allclose(gradient[judged], near.facts[fact][judged], atol=1e-12)
+
+
+def test_the_slope_of_an_infinite_result_is_not_contradicted():
+    def write(builder):
+        x = builder.input("x", np.array([1.0, 2.0]), tracked=True)
+        mask = builder.input("mask", np.array([0, -np.inf]), tracked=False)
+        builder.do(Step("add", Form.FUNCTION, (x, mask), result="a"))
+        return ["a"]
+
+    assert witness(Expectation(build("mask", write))) == (Witness.INCONCLUSIVE, None)

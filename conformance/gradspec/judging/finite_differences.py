@@ -37,7 +37,7 @@ _ORDINARY = 8
 class Witness(Enum):
     CONFIRMED = "confirmed"
     CONTRADICTED = "contradicted"
-    INCONCLUSIVE = "inconclusive"  # The two step sizes disagree.
+    INCONCLUSIVE = "inconclusive"  # The differences cannot tell.
     AT_KINK = "at a kink"
     SURROGATE = "with a surrogate gradient"
     HALF_PRECISION = "in half precision"  # Too coarse for a confirmation to mean much.
@@ -94,11 +94,12 @@ class _Differences:
         self.rounding = _ROUNDING_MARGIN * float(expectation.precision.eps)
         self.spread = expectation.spread
         self.is_finite = {name: np.isfinite(each) for name, each in self.replay.outputs({}).items()}
+        self.all_finite = all(each.all() for each in self.is_finite.values())
         self._outputs: dict[bytes, dict[str, Array]] = {}
         self.magnitude = sum(float(np.abs(each).sum()) for each in self._weighted({}))
 
     def check(self, fact: Fact, gradient: Array) -> Witness | Mismatch:
-        if not all(each.all() for each in self.is_finite.values()):
+        if not self.all_finite:
             gradient = np.where(np.isnan(gradient), 0, gradient)  # UNDEF-5
         moved = self.inputs[fact.subject].array if fact.aspect in FIRST_ORDER else np.ones(1)
         unit = _power_of_two(np.abs(moved).max(initial=0))
@@ -156,6 +157,8 @@ class _Differences:
             return Witness.CONFIRMED
         if self.spread(fact) > allowance:  # Within a rounding error of a kink.
             return Witness.INCONCLUSIVE
+        if not self.all_finite:  # `x - inf` has a slope, which no difference can show.
+            return Witness.INCONCLUSIVE
         whole = self._whole_gradient(fact, gradient, partial(estimate, step=step / 2))
         return Mismatch(fact, whole, gradient, allowance / (2 * gradient.size))
 
@@ -198,7 +201,7 @@ class _Differences:
     def _run(self, shifts: Shifts) -> dict[str, Array]:
         key = b"".join(name.encode() + np.asarray(each).tobytes() for name, each in shifts.items())
         if key not in self._outputs:
-            # An infinite fill value, or the mean of nothing, is a constant.
+            # An infinite fill value, or the mean of nothing, is taken for a constant.
             self._outputs[key] = {
                 name: np.where(self.is_finite[name], values, 0)
                 for name, values in self.replay.outputs(shifts).items()
