@@ -56,6 +56,7 @@ def test_a_backend_that_cannot_start_leaves_earlier_results_alone(shell, source,
     assert shell.results() == earlier
 
 
+@pytest.mark.slow
 def test_the_reference_runs_every_operator_and_rule_on_a_device_of_any_name(shell):
     run = shell.gradspec("run", "-b", "reference", "--device", "abacus", "--size", "smoke")
     assert {case["verdict"] for case in shell.results()["cases"]} == {"pass"}, run.stdout

@@ -97,6 +97,7 @@ def test_x_stops_at_the_first_failure(shell):
     assert results["cases"][-1]["verdict"] == "fail"
 
 
+@pytest.mark.slow
 def test_on_pytorch_a_bug_a_gap_and_a_choice_are_told_apart(shell):
     globs = ["programs/*/column/*", "ops/erfinv/*/form=method", "ops/neg/*/form=method,overwrite=x"]
     options = [word for glob in globs for word in ("--case", glob)]

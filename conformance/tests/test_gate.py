@@ -18,6 +18,7 @@ def read(shell, folder):
     return json.loads((shell.folder / folder / "results.json").read_text())
 
 
+@pytest.mark.slow
 def test_shards_merge_to_the_unsharded_results(shell):
     assert shell.gradspec(*RUN, "--out=whole", **PLANTED).returncode == 1
     for number in (1, 2, 3):
@@ -57,6 +58,7 @@ def test_an_empty_shard_is_not_a_missing_one(shell):
     assert read(shell, "merged")["summary"]["pass"] == 1
 
 
+@pytest.mark.slow
 def test_a_planted_fault_shows_everywhere_and_can_be_adopted(shell):
     assert shell.gradspec(*RUN, "--out=clean").returncode == 0
     assert shell.gradspec("expect", "clean", "expected.txt").returncode == 0
@@ -100,6 +102,7 @@ def test_a_skipped_hang_is_never_run(shell):
     ]
 
 
+@pytest.mark.slow
 def test_the_search_leaves_out_what_is_listed(shell):
     (shell.folder / "expected.txt").write_text("fail ops/mul/*\n")
     search = ("fuzz", "-b", "reference", "-n1", "--seconds=0", "--seed=1", "--expect=expected.txt")

@@ -22,6 +22,7 @@ def toy(shell):
     return write
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs_conforms(toy):
     shell = toy()
     (command,) = re.findall("^gradspec (run -b toy_adapter.*)$", PAGE, re.MULTILINE)

@@ -93,6 +93,7 @@ def test_a_seed_replays_a_search_and_known_failures_pass(shell):
     assert [each.name for each in shell.folder.iterdir()] == ["gradspec-results"]
 
 
+@pytest.mark.slow
 def test_a_search_goes_on_after_a_failure_and_shrinks_each_cause(shell):
     options = ("--seconds", 0, "--seed", 0, "--ops", "add,tanh", "--import", "faulty_writes")
     run = shell.gradspec("fuzz", "-n", 1, *options)
@@ -111,6 +112,7 @@ def test_a_search_goes_on_after_a_failure_and_shrinks_each_cause(shell):
         assert shell.python(script).returncode == 0
 
 
+@pytest.mark.slow
 def test_finite_differences_confirm_drawn_programs(shell):
     run = shell.gradspec("fuzz", "-b", "reference", "--seconds", 0, "--seed", 0, "-n", 1)
     assert run.returncode == 0, run.stdout + run.stderr

@@ -66,6 +66,7 @@ def test_a_disabled_dynamo_passes_nothing(shell):
     assert "cannot run `x * 2`" in run.stderr
 
 
+@pytest.mark.slow
 def test_a_fault_of_a_registered_compiler_is_its_own(shell):
     backend = ("-b", "compile:sin_is_cos", "--import", "compilers")
     run = shell.gradspec("run", *backend, "-n1", "--case", "ops/sin/t/plain")

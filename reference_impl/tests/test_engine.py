@@ -10,6 +10,7 @@ def leaf(*values):
     return torch.tensor(values, dtype=torch.float64, requires_grad=True)
 
 
+@pytest.mark.slow
 def test_a_chain_of_100_000_operations_backpropagates_and_is_freed():
     x = y = leaf(1.0)
     for step in range(100_000):
