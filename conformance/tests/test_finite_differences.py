@@ -59,7 +59,8 @@ def test_a_kink_is_not_called_confirmed(cases):
 
 
 def test_the_gradient_at_a_masked_score_is_the_limit_that_differences_confirm(cases):
-    for case in cases("ops/log_softmax/*/values=masked", "ops/log_softmax/*masked,overwrite=*"):
+    endings = ("", ",overwrite=*", ",cotangent=*")
+    for case in cases(*(f"ops/log_softmax/*values=masked{each}" for each in endings)):
         buffers = {name: np.maximum(each, -100) for name, each in case.subject.buffers.items()}
         masked, near = (
             Expectation(case.subject),
