@@ -24,13 +24,14 @@ class Verdict(str, Enum):
     UNSUPPORTED = "unsupported"
     ERROR = "error"
     NOT_RUN = "not_run"
+    UNJUDGED = "unjudged"
 
     def breaks_conformance(self, *, strict: bool) -> bool:
         return self in (Verdict.FAIL, Verdict.CRASH) or (strict and self is Verdict.DIFFERS)
 
     @property
     def is_judged(self) -> bool:
-        return self not in (Verdict.UNSUPPORTED, Verdict.ERROR, Verdict.NOT_RUN)
+        return self not in (Verdict.UNSUPPORTED, Verdict.ERROR, Verdict.NOT_RUN, Verdict.UNJUDGED)
 
 
 class Harm(str, Enum):
@@ -99,6 +100,10 @@ class CaseResult:
     failure: int | None = None
     finite_differences: str | None = None
     harm: Harm | None = None
+    # For each kind of fact that is wrong: the largest error, relative to the expected tensor.
+    errors: dict[str, float] | None = None
+    # The facts whose tolerance is too wide to tell them from zero.
+    unjudged: list[str] | None = None
     # With an expectations file: the pattern that lists the case,
     entry: str | None = None
     # the verdict that `known` stands for,

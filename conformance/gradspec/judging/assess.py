@@ -15,6 +15,7 @@ from ..cases.case import Case
 from ..observation import Crash, ExampleOutcome, Lacking, Observation
 from ..program import Program
 from ..spec import Example
+from .error_sizes import error_sizes
 from .examiner import examine
 from .expectation import Expectation
 from .finding import Finding
@@ -132,6 +133,7 @@ def _settle(
     if finding.verdict is Verdict.ERROR:
         return Evidence(" ".join(re.findall(r"Error: .*", finding.message)), "adapter", _size(case))
     result.harm = finding.harm
+    result.errors = error_sizes(each for each, excused in matches if known or not excused) or None
     if witnessed and expectation and finding.mismatch:
         finding = replace(finding, second_opinion=second_opinion(expectation, finding.mismatch))
     translation = outcome.translation if isinstance(outcome, Crash | Observation) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -49,9 +49,13 @@ class Precision(NamedTuple):
 
 
 class Expectation:
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        observer = Observer(program, Scope(refgrad))
+    """`new_scope` can run a step otherwise, to learn what a known wrong formula would give."""
+
+    def __init__(
+        self, program: Program, new_scope: Callable[[], Scope] = lambda: Scope(refgrad)
+    ) -> None:
+        self.program, self.new_scope = program, new_scope
+        observer = Observer(program, new_scope())
         with auditing(Audit()) as self.audit:
             observer.forward()
             # Derivatives compare and round too, which says nothing about the program.
@@ -79,7 +83,8 @@ class Expectation:
         # A noisy run is dear, and the first one usually explains the gap.
         if gap <= allowance or any(gap <= allowance + _MARGIN * each for each in self._moves(fact)):
             return None
-        return Mismatch(fact, expected, actual, allowance + _MARGIN * self.spread(fact))
+        allowance += _MARGIN * self.spread(fact)
+        return Mismatch(fact, expected, actual, allowance, self.unjudged(fact))
 
     def unjudged(self, fact: Fact) -> Array:
         """The elements of a gradient that are NaN (UNDEF-5), or infinite by overflow."""
@@ -112,7 +117,7 @@ class Expectation:
         for number in range(_NOISY_RUNS):
             if number == len(self._noisy_runs):
                 with auditing(Audit(noise=_Noise(number, self.precision))):
-                    self._noisy_runs.append(Observer(self.program, Scope(refgrad)).observe())
+                    self._noisy_runs.append(Observer(self.program, self.new_scope()).observe())
             moved = self._noisy_runs[number].facts.get(fact.counterpart)
             is_alike = isinstance(moved, np.ndarray) and moved.shape == shape
             yield self.largest_gap(fact, np.asarray(moved)) if is_alike else math.inf

@@ -32,6 +32,25 @@ class Mismatch:
     actual: Array | bool
     # The largest difference that rounding explains.
     allowance: float = 0
+    # The elements that are not held to `expected`: they have no meaning, or a kink reaches them.
+    exempt: Array | bool = False
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether both sides are tensors of one shape and dtype."""
+        expected, actual = self.expected, self.actual
+        if isinstance(expected, bool) or isinstance(actual, bool):
+            return False
+        return (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
+
+    @property
+    def wrong(self) -> Array:
+        """The elements that are beyond rounding. All are, if the two sides are not comparable."""
+        if not self.is_comparable:
+            return np.ones(np.shape(self.expected), bool)
+        return np.asarray(
+            np.where(self.exempt, 0, gaps(self.expected, self.actual)) > self.allowance
+        )
 
 
 @dataclass(frozen=True)
