@@ -100,12 +100,23 @@ class Translation:
     is_refused: bool
 
 
+class ChangedState(NamedTuple):
+    """A global setting that a case did not leave as it found it."""
+
+    name: str
+    # The expression that reads it, and what that gave.
+    code: str
+    before: object
+    after: object
+
+
 @dataclass
 class Observation:
     """A program's facts, up to where it raised. What a backend cannot tell is left out."""
 
     facts: dict[Fact, Array | bool] = field(default_factory=dict)
     raised: Raised | None = None
+    left_changed: ChangedState | None = None
     # Whether it went through a transform, which need not refuse what, when or as eager mode does.
     is_transformed: bool = False
     translation: Translation | None = None
@@ -119,6 +130,7 @@ class ExampleOutcome:
     # Of a failed `assert actual == expected`.
     expected: str | None = None
     actual: str | None = None
+    left_changed: ChangedState | None = None
 
 
 @dataclass(frozen=True)

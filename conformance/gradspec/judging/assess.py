@@ -15,6 +15,7 @@ from ..cases.case import Case
 from ..observation import Crash, ExampleOutcome, Lacking, Observation
 from ..program import Program
 from ..spec import Example
+from .changed_state import changed_state
 from .error_sizes import error_sizes
 from .examiner import examine
 from .expectation import Expectation
@@ -151,7 +152,7 @@ def _of_example(example: Example, outcome: Outcome) -> list[Finding]:
         return [judge_absence(outcome)]
     assert isinstance(outcome, ExampleOutcome)
     finding = judge_example(example, outcome)
-    return [finding] if finding else []
+    return [finding] if finding else changed_state(outcome, example.rule)
 
 
 def _size(case: Case) -> tuple[int, int]:

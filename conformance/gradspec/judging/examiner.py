@@ -10,6 +10,7 @@ from gradreport.results import Backend
 from ..backends import Outcome, registration
 from ..observation import Crash, Lacking, Observation
 from ..program import Program
+from .changed_state import changed_state
 from .expectation import Expectation, ReferenceFailed
 from .finding import Finding
 from .finite_differences import Witness, witness
@@ -25,7 +26,7 @@ def examine(
         findings = [judge_absence(outcome)]
     else:
         assert isinstance(outcome, Observation)
-        findings = judge_program(expectation, outcome)
+        findings = [*changed_state(outcome), *judge_program(expectation, outcome)]
     if not registration(backend.name).is_reference:
         return findings, None
     witnessed, contradiction = witness(expectation)

@@ -21,6 +21,7 @@ class Symptom(Enum):
     OTHER_ERROR_TYPE = "other error type"
     UNEXPECTED_ERROR = "unexpected error"
     BROKEN_EXAMPLE = "broken example"
+    CHANGED_STATE = "changed state"
     CRASH = "crash"
     HANG = "hang"
 

@@ -44,6 +44,9 @@ def reproduction(
         body = _Script(expectation, finding, backend).lines()
     if finding.symptom is Symptom.HANG:
         body = [f"faulthandler.dump_traceback_later({timeout}, exit=True)", "", *body]
+    if finding.symptom is Symptom.CHANGED_STATE:
+        check = [f"assert {finding.expected}"]
+        body += _indented(check) if expectation else check
     source = "\n".join(body)
     details = {
         "Expected": finding.expected,
