@@ -6,7 +6,7 @@ from html import escape
 
 from .comparison import Column, Comparison
 from .results import Verdict
-from .scores import scope
+from .scores import is_first_order, scope
 
 _HEIGHT, _GAP, _PER_CHARACTER, _PADDING = 20, 3, 6.3, 7
 _GREEN, _AMBER, _RED, _GREY = "#1a7f37", "#9a6700", "#cf222e", "#57606a"
@@ -32,15 +32,24 @@ def badge(comparison: Comparison) -> str:
 def _message(column: Column) -> str:
     score = column.score
     failing = score.counts[Verdict.FAIL] + score.counts[Verdict.CRASH]
-    numbers = f"{score.correctness} correct, {score.coverage} judged"
-    parts = [f"{failing:,} fail"] * bool(failing) + [numbers if score.judged else "nothing judged"]
+    correct, judged = f"{score.correctness} correct", f"{score.coverage} judged"
+    shares = [correct, judged] if score.covers_nearly_all else [f"only {judged}", correct]
+    parts = [
+        *["lost an ability"] * bool(column.results.lost),
+        *[f"{failing:,} fail"] * bool(failing),
+        *(shares if score.judged else ["nothing judged"]),
+        *[f"{score.excused:,} excused"] * bool(score.excused),
+        *["first order"] * is_first_order(column.results),
+    ]
     return ", ".join(parts + [limit.split()[0] for limit in scope(column.results)])
 
 
 def _colour(column: Column) -> str:
-    if status := column.results.exit_status:
+    results, score = column.results, column.score
+    if status := results.exit_status:
         return _RED if status == 1 else _GREY
-    return _GREEN if column.score.counts[Verdict.PASS] == column.score.judged else _AMBER
+    is_whole = score.covers_nearly_all and not (scope(results) or is_first_order(results))
+    return _GREEN if is_whole and score.counts[Verdict.PASS] == score.judged else _AMBER
 
 
 def _width(text: str) -> int:

@@ -93,7 +93,7 @@ def _labels(runs: Mapping[Path, Results]) -> list[str]:
 
 def _with_failures(results: Results) -> Results:
     """A file needs no `failures`. Without them, cases are grouped by their rule and operator."""
-    quiet = (Verdict.PASS, Verdict.UNSUPPORTED)
+    quiet = (Verdict.PASS, Verdict.UNSUPPORTED, Verdict.UNJUDGED)
     if results.failures or all(case.verdict in quiet for case in results.cases):
         return results
     positions: dict[tuple[Verdict, str | None, str], int] = {}

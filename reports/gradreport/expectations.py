@@ -8,12 +8,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from . import abilities, limits
 from .files import FileError, read_text
-from .results import CaseResult, Verdict
-from .standing import Standing, standing_of
+from .limits import Limits
+from .results import Backend, CaseResult, Verdict
+from .standing import LIMITED, Standing, excess_of, standing_of
 
-_HEADER = "# Expectations for gradspec. Each line: verdict  case id or pattern  # reason"
-_VERDICTS = [each.value for each in Standing if each not in (Standing.KNOWN, Standing.ERROR)]
+_HEADER = "# Expectations for gradspec. Each line: verdict  case id or pattern  limits  # reason"
+_NEVER_LISTED = (Standing.KNOWN, Standing.ERROR, Standing.UNJUDGED)
+_VERDICTS = [each.value for each in Standing if each not in _NEVER_LISTED]
+_HAS = "has"
 _PARTS = ("rules/", "ops/", "programs/")
 
 
@@ -25,6 +29,8 @@ class Entry:
     reason: str = ""
     # The comment lines above it.
     comments: tuple[str, ...] = ()
+    # Without any, its cases may be wrong in every way that its standing allows.
+    limits: Limits = field(default_factory=dict, hash=False)
 
     @property
     def start(self) -> str:
@@ -51,8 +57,23 @@ class Entry:
         return 0 <= at <= len(case_id) - len(last) and case_id.endswith(last)
 
     def __str__(self) -> str:
-        reason = f"  # {self.reason}" if self.reason else ""
-        return "\n".join([*self.comments, f"{self.standing.value:<11} {self.pattern}{reason}"])
+        content = "  ".join(filter(None, [self.pattern, " ".join(limits.spelt(self.limits))]))
+        return _lines(self.comments, self.standing.value, content, self.reason)
+
+
+@dataclass(frozen=True)
+class Ability:
+    name: str
+    members: tuple[str, ...] = ()
+    reason: str = ""
+    comments: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return _lines(self.comments, _HAS, abilities.spelt(self.name, self.members), self.reason)
+
+
+def _lines(comments: Iterable[str], word: str, content: str, reason: str) -> str:
+    return "\n".join([*comments, f"{word:<11} {content}" + f"  # {reason}" * bool(reason)])
 
 
 @dataclass
@@ -61,6 +82,7 @@ class Expectations:
     # The comments before the first blank line, and those after the last entry.
     opening: tuple[str, ...] = (_HEADER,)
     closing: tuple[str, ...] = ()
+    has: list[Ability] = field(default_factory=list)
     _by_batch: dict[str, list[Entry]] = field(default_factory=dict, compare=False, repr=False)
 
     def entry_for(self, case_id: str) -> Entry | None:
@@ -79,6 +101,9 @@ class Expectations:
         starts = (each.start.split("/") for each in self.entries if each.standing not in harmless)
         return {parts[1] for parts in starts if parts[0] == "ops" and len(parts) > 2}
 
+    def lost_by(self, backend: Backend) -> list[str]:
+        return abilities.lost({each.name: each.members for each in self.has}, backend.abilities)
+
     def applied(self, case: CaseResult) -> CaseResult:
         """`known` if it is a failure that its entry allows."""
         entry, now = self.entry_for(case.id), standing_of(case)
@@ -87,18 +112,21 @@ class Expectations:
             case = replace(case, entry=entry.pattern)
         if now is Standing.UNSUPPORTED and listed is not now:
             return replace(case, unexpected=True)
+        if entry and (excess := excess_of(case, listed, entry.limits)):
+            return replace(case, excess=excess)
         if case.verdict.breaks_conformance(strict=True) and listed.allows(now):
             return replace(case, verdict=Verdict.KNOWN, observed=case.verdict)
         return case
 
     def __str__(self) -> str:
         entries = [str(each) for each in sorted(self.entries, key=lambda each: each.pattern)]
-        parts = (self.opening, entries, self.closing)
+        parts = (self.opening, [*map(str, self.has)], entries, self.closing)
         return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
 
 
 def read_expectations(path: Path) -> Expectations:
     entries: list[Entry] = []
+    has: list[Ability] = []
     opening: tuple[str, ...] = ()
     comments: list[str] = []
     seen: dict[str, int] = {}
@@ -106,34 +134,42 @@ def read_expectations(path: Path) -> Expectations:
         if line.startswith("#"):
             comments.append(line)
         elif line:
-            entries.append(_entry(line, comments, f"{path}:{number}"))
+            content, _, reason = line.partition("#")
+            word, *rest = content.split()
+            try:
+                if word.lower() == _HAS:
+                    has.append(Ability(*abilities.parsed(rest), reason.strip(), tuple(comments)))
+                    key, noun = has[-1].name, "ability"
+                else:
+                    entries.append(_entry(word, rest, reason.strip(), tuple(comments)))
+                    key, noun = entries[-1].pattern, "pattern"
+            except ValueError as error:
+                raise FileError(f"{path}:{number}", str(error)) from None
             comments = []
-            if (first := seen.setdefault(entries[-1].pattern, number)) != number:
-                raise FileError(f"{path}:{number}", f"line {first} has this pattern too")
-        elif not (entries or opening):
+            if (first := seen.setdefault(key, number)) != number:
+                raise FileError(f"{path}:{number}", f"line {first} has this {noun} too")
+        elif not (seen or opening):
             opening, comments = tuple(comments), []
-    return Expectations(entries, opening, tuple(comments))
+    return Expectations(entries, opening, tuple(comments), has)
 
 
-def _entry(line: str, comments: Iterable[str], where: str) -> Entry:
-    content, _, reason = line.partition("#")
-    verdict, *patterns = content.split()
+def _entry(verdict: str, words: list[str], reason: str, comments: tuple[str, ...]) -> Entry:
     if verdict.lower() not in _VERDICTS:
-        raise FileError(where, f"{verdict!r} is not one of the verdicts {', '.join(_VERDICTS)}")
-    if len(patterns) != 1:
-        raise FileError(where, "a verdict needs one case id or pattern; a reason goes after a #")
-    entry = Entry(Standing(verdict.lower()), patterns[0], reason.strip(), tuple(comments))
+        raise ValueError(f"{verdict!r} is not one of the verdicts {', '.join(_VERDICTS)}")
+    if not words or any(each.startswith(_PARTS) for each in words[1:]):
+        raise ValueError("a verdict needs one case id or pattern; a reason goes after a #")
+    entry = Entry(Standing(verdict.lower()), words[0], reason, comments, limits.parsed(words[1:]))
+    if entry.limits and entry.standing not in LIMITED:
+        raise ValueError(f"only {', '.join(each.value for each in LIMITED)} take limits")
     has_wildcard = "*" in entry.pattern
     if not any(
         entry.start.startswith(each) or (has_wildcard and each.startswith(entry.start))
         for each in _PARTS
     ):
-        raise FileError(
-            where, f"no case matches {entry.pattern!r}: ids start with {', '.join(_PARTS)}"
-        )
+        raise ValueError(f"no case matches {entry.pattern!r}: ids start with {', '.join(_PARTS)}")
     if re.search(r"[?\[]", entry.pattern):
-        raise FileError(where, f"the only wildcard is *, which {entry.pattern!r} goes beyond")
+        raise ValueError(f"the only wildcard is *, which {entry.pattern!r} goes beyond")
     if not has_wildcard and (entry.pattern.count("/") < 2 or entry.pattern.endswith("/")):
         meant = entry.pattern.rstrip("/") + "/*"
-        raise FileError(where, f"no case has the id {entry.pattern!r}; did you mean {meant}?")
+        raise ValueError(f"no case has the id {entry.pattern!r}; did you mean {meant}?")
     return entry

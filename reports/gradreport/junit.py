@@ -32,6 +32,9 @@ def _suite(column: Column) -> Element:
     if not (results.complete and any(case.verdict.is_judged for case in results.cases)):
         tests.append(Element("testcase", classname="gradspec", name="the run as a whole"))
         SubElement(tests[-1], "error", message=conclusion(results))
+    if results.lost:
+        tests.append(Element("testcase", classname="gradspec", name="the backend's abilities"))
+        SubElement(tests[-1], "failure", message=shortened(f"lost: {', '.join(results.lost)}"))
     outcomes = Counter(outcome.tag for test in tests for outcome in test)
     suite.attrib |= {name: str(outcomes[tag]) for tag, name in _COUNTED_AS.items()}
     suite.set("tests", str(len(tests)))
@@ -48,7 +51,8 @@ def _test(case: CaseResult, results: Results) -> Element:
     is_failure = case.breaks_gate(strict=results.strict)
     tag = "failure" if is_failure else "error" if case.verdict is Verdict.ERROR else "skipped"
     words = " ".join(filter(None, [case.verdict.value, case.rule]))
-    outcome = SubElement(test, tag, message=shortened(f"{words}: {case.message or ''}"))
+    message = "; ".join(filter(None, [case.excess, case.message]))
+    outcome = SubElement(test, tag, message=shortened(f"{words}: {message}"))
     if is_failure and case.failure is not None:
         shown = results.failures[case.failure]
         text = shown.script if shown.case == case.id else f"Its reproduction is with {shown.case}"

@@ -78,6 +78,7 @@ def _merged(shards: Sequence[Results]) -> Results:
         first,
         complete=is_whole and all_complete,
         shard=None if is_whole else Shard(numbers, first.shard.of, all_complete),
+        lost=list(dict.fromkeys(ability for each in shards for ability in each.lost)),
         failures=[replace(each, signatures=[]) for each in failures] if is_whole else failures,
         cases=cases,
     ).in_order_of_harm()

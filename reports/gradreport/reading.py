@@ -14,7 +14,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from .files import FileError, read_text
 from .results import SCHEMA, Results
-from .schema import JSON_TYPES, required_fields
+from .schema import JSON_TYPES, SIZES, required_fields
 
 Reader = Callable[[Any], Any]
 
@@ -68,6 +68,8 @@ def _reader(kind: Any) -> Reader:
         return lambda value: None if value is None else present(value)
     if get_origin(kind) is list:
         return _list_reader(_reader(get_args(kind)[0]))
+    if kind == SIZES:
+        return _sizes
     if is_dataclass(kind):
         return _record_reader(kind)
     if get_origin(kind) is None and issubclass(kind, Enum):
@@ -79,6 +81,12 @@ def _reader(kind: Any) -> Reader:
 def _checked(value: Any, kind: Any) -> Any:
     if type(value) is not kind:
         raise _Malformed(f"must be of type {JSON_TYPES[kind]}")
+    return value
+
+
+def _sizes(value: Any) -> Any:
+    if not all(type(each) in (int, float) and each >= 0 for each in _checked(value, dict).values()):
+        raise _Malformed("must hold numbers, from 0 up")
     return value
 
 

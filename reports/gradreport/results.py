@@ -101,6 +101,7 @@ class CaseResult:
     finite_differences: str | None = None
     harm: Harm | None = None
     # For each kind of fact that is wrong: the largest error, relative to the expected tensor.
+    # `limits.py` has the names.
     errors: dict[str, float] | None = None
     # The facts whose tolerance is too wide to tell them from zero.
     unjudged: list[str] | None = None
@@ -108,6 +109,8 @@ class CaseResult:
     entry: str | None = None
     # the verdict that `known` stands for,
     observed: Verdict | None = None
+    # how it goes beyond the limits of that entry,
+    excess: str | None = None
     # and whether the case is `unsupported` without being listed as such.
     unexpected: bool | None = None
     # In a shard: its place in the suite's order.
@@ -151,7 +154,7 @@ class Failure:
     @property
     def rank(self) -> tuple[int, int, int, str, str]:
         """Silently wrong results come first, and conventions last."""
-        later = (Verdict.ERROR, Verdict.KNOWN, Verdict.NOT_RUN, Verdict.DIFFERS)
+        later = (Verdict.ERROR, Verdict.KNOWN, Verdict.NOT_RUN, Verdict.DIFFERS, Verdict.UNJUDGED)
         tier = later.index(self.verdict) + 1 if self.verdict in later else 0
         return tier, list(Harm).index(self.harm or Harm.WRONG), -self.count, self.cause, self.case
 
@@ -174,12 +177,14 @@ class Results:
     shard: Shard | None = None
     strict: bool = False
     backend: Backend
+    # The abilities that an expectations file lists, and the backend lacks.
+    lost: list[str] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     cases: list[CaseResult]
 
     @property
     def exit_status(self) -> int:
-        if any(case.breaks_gate(strict=self.strict) for case in self.cases):
+        if self.lost or any(case.breaks_gate(strict=self.strict) for case in self.cases):
             return 1
         verdicts = {case.verdict for case in self.cases}
         judged = any(verdict.is_judged for verdict in verdicts)

@@ -14,6 +14,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from .results import SCHEMA, Results, Verdict
 
 JSON_TYPES = {str: "string", int: "integer", bool: "boolean", dict: "object", list: "array"}
+SIZES = dict[str, float]
 
 
 def required_fields(kind: Any) -> list[str]:
@@ -25,6 +26,8 @@ def _schema_of(kind: Any) -> dict[str, Any]:
         return {"anyOf": [_schema_of(get_args(kind)[0]), {"type": "null"}]}
     if get_origin(kind) is list:
         return {"type": "array", "items": _schema_of(get_args(kind)[0])}
+    if kind == SIZES:
+        return {"type": "object", "additionalProperties": {"type": "number", "minimum": 0}}
     if is_dataclass(kind):
         properties = {name: _schema_of(each) for name, each in get_type_hints(kind).items()}
         return {"type": "object", "required": required_fields(kind), "properties": properties}
@@ -36,7 +39,8 @@ def _schema_of(kind: Any) -> dict[str, Any]:
 def schema() -> dict[str, Any]:
     results, verdicts = _schema_of(Results), [each.value for each in Verdict]
     counts = {name: {"type": "integer", "minimum": 0} for name in verdicts}
-    summary = {"type": "object", "required": verdicts, "properties": counts}
+    required = [name for name in verdicts if name != Verdict.UNJUDGED]  # Not every release has it.
+    summary = {"type": "object", "required": required, "properties": counts}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "gradspec's results.json",

@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from .results import CaseResult, Results, Verdict, tally
 from .text import counted
 
 _MOST_LISTED = 20
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True)
 class Score:
     counts: dict[Verdict, int]
+    # The `known` cases that an expectations file lists.
+    excused: int
+    # The judged cases with a fact that is not.
+    judged_in_part: int
 
     @staticmethod
-    def of(cases: Iterable[CaseResult]) -> Score:
-        return Score(tally(cases))
+    def of(cases: Collection[CaseResult]) -> Score:
+        excused = sum(case.observed is not None for case in cases)
+        in_part = sum(case.verdict.is_judged for case in cases if case.unjudged)
+        return Score(tally(cases), excused, in_part)
 
     @property
     def total(self) -> int:
@@ -36,6 +43,10 @@ class Score:
     @property
     def coverage(self) -> str:
         return _percent(self.judged, self.total)
+
+    @property
+    def covers_nearly_all(self) -> bool:
+        return self.judged >= _NEARLY_ALL * self.total
 
 
 def _percent(part: int, whole: int) -> str:
@@ -63,16 +74,38 @@ def scope(results: Results) -> list[str]:
     return limits
 
 
+def is_first_order(results: Results) -> bool:
+    """Its cases count as judged, although none has a second gradient."""
+    return bool(results.backend.abilities and results.backend.abilities.order < 2)
+
+
 def conclusion(results: Results) -> str:
-    status, counts = results.exit_status, tally(results.cases)
+    return " ".join([outcome(results), *extent(results)])
+
+
+def extent(results: Results) -> Iterator[str]:
+    score = Score.of(results.cases)
+    if score.judged:
+        in_part = f", {score.judged_in_part:,} of them in part" * bool(score.judged_in_part)
+        order = ", without second gradients" * is_first_order(results)
+        share = f"{score.judged:,} of {counted(score.total, 'case')} ({score.coverage})"
+        yield f"Judged {share}{in_part}{order}."
+    if score.excused:
+        yield f"The expectations file excused {counted(score.excused, 'failure')}."
+
+
+def outcome(results: Results) -> str:
+    score = Score.of(results.cases)
+    status, counts = results.exit_status, score.counts
     if not results.complete:
         cause = "The run was cut short" + (", or shards are missing." if results.shard else ".")
         return "Does not conform. " * (status == 1) + cause
     if status == 2:
         return "Some cases could not be judged." if counts[Verdict.ERROR] else "No case was judged."
     if status == 1:
-        return "Does not conform."
+        return "Does not conform" + ": it has lost an ability" * bool(results.lost) + "."
     selected = " on the selected cases" if results.selection or results.shard else ""
+    selected = selected if score.covers_nearly_all else " only as far as it was judged"
     known = ", apart from known failures" if counts[Verdict.KNOWN] else ""
     return f"Conforms{selected}{known}."
 
@@ -85,10 +118,11 @@ def gate_notes(results: Results) -> dict[str, list[str]]:
         if case.unexpected:
             lost.append(f"{case.id}: {case.message}")
         elif case.entry and case.breaks_gate(strict=results.strict):
-            worse.append(f"{case.id}: {(case.harm or case.verdict).value}")
+            worse.append(f"{case.id}: {case.excess or (case.harm or case.verdict).value}")
         if case.entry:
-            listed[case.entry][case.verdict is Verdict.PASS] += 1
+            listed[case.entry][case.verdict in (Verdict.PASS, Verdict.UNJUDGED)] += 1
     notes = {
+        "The expectations file lists these abilities, and the backend lacks them:": results.lost,
         "Worse than the expectations file lists them:": worse,
         "Unsupported, and not listed as such:": lost,
         "These entries now pass. Remove them, or run `gradspec expect`:": [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from enum import Enum
 
+from .limits import Limits, excess
 from .results import CaseResult, Harm, Verdict
 
 
@@ -21,12 +22,16 @@ class Standing(str, Enum):
     # Only a case can be these. `KNOWN` is a fault of PyTorch that gradspec itself lists.
     KNOWN = "known"
     ERROR = "error"
+    # It is the tolerance that leaves a case unjudged, so a change to this is not the backend's.
+    UNJUDGED = "unjudged"
 
     def allows(self, later: Standing) -> bool:
         """A crash and a silently wrong result are each worse than the other, in their own way."""
-        return later in (self, Standing.PASS, *_MILDER.get(self, ()))
+        return later in (self, Standing.PASS, Standing.UNJUDGED, *_MILDER.get(self, ()))
 
 
+# Those that say what is wrong, and how far.
+LIMITED = (Standing.DIFFERS, Standing.RAISES, Standing.FAIL)
 _LOUD = (Standing.DIFFERS, Standing.RAISES)
 _MILDER = {
     Standing.RAISES: (Standing.DIFFERS,),
@@ -44,3 +49,10 @@ def standing_of(case: CaseResult) -> Standing:
     if verdict is Verdict.FAIL and case.harm is Harm.RAISES:
         return Standing.RAISES
     return Standing.SKIP if verdict is Verdict.NOT_RUN else Standing(verdict.value)
+
+
+def excess_of(case: CaseResult, listed: Standing, limits: Limits) -> str | None:
+    """How a case that its standing would allow is worse all the same."""
+    now = standing_of(case)
+    is_limited = now is listed or (listed, now) == (Standing.FAIL, Standing.RAISES)
+    return excess(case.errors or {}, limits) if is_limited and listed in LIMITED else None

@@ -15,7 +15,8 @@ _MOST_FAILURES, _MOST_SCRIPTS, _LONGEST_SCRIPT = 30, 3, 3000
 _ACTIVE = re.compile(r"[\\`*\[\]|~#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
 LEGEND = (
     "*Correct* is the share of the judged cases that pass, and *judged* the share of the run's "
-    "cases that got a verdict. `known`, `differs` and `unsupported` are never passes."
+    "cases that could be told right or wrong. `known`, `differs`, `unsupported` and `unjudged` are "
+    "never passes."
 )
 
 
@@ -46,6 +47,7 @@ def matrix(comparison: Comparison) -> list[str]:
     columns = comparison.columns
     shown = [each for each in Verdict if any(column.score.counts[each] for column in columns)]
     heads = ["Backend", "Version", "Run", "Correct", "Judged", "Operators"]
+    has_excuses = any(column.score.excused for column in columns)
     rows = (
         [
             inert(column.label),
@@ -55,10 +57,12 @@ def matrix(comparison: Comparison) -> list[str]:
             column.score.coverage,
             str(column.operators),
             *(f"{column.score.counts[each]:,}" for each in shown),
+            *[f"{column.score.excused:,}"] * has_excuses,
         ]
         for column in columns
     )
-    return table([*heads, *(each.value for each in shown)], rows, text_columns=3)
+    heads += [each.value for each in shown] + ["Excused"] * has_excuses
+    return table(heads, rows, text_columns=3)
 
 
 def by_chapter(comparison: Comparison) -> list[str]:

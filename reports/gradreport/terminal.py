@@ -14,7 +14,12 @@ from .results import CaseResult, Failure, Results, Verdict, tally
 from .scores import conclusion, gate_notes, scope
 from .text import printable, shortened
 
-_STYLES = {Verdict.PASS: "green", Verdict.DIFFERS: "yellow", Verdict.KNOWN: "cyan"}
+_STYLES = {
+    Verdict.PASS: "green",
+    Verdict.DIFFERS: "yellow",
+    Verdict.UNJUDGED: "yellow",
+    Verdict.KNOWN: "cyan",
+}
 
 
 def print_summary(results: Results, out: Path, console: Console) -> None:
@@ -49,6 +54,7 @@ def print_comparison(comparison: Comparison, out: Path, console: Console) -> Non
             f"{count:,} {each.value}" for each, count in score.counts.items() if count
         )
         shares = f"{score.correctness} correct, {score.coverage} judged"
+        shares += f", {score.excused:,} excused" * bool(score.excused)
         console.print(plain(f"{column.label} ({limits}): {shares}", "bold"), soft_wrap=True)
         console.print(plain(f"  {counts or 'no cases'}"), soft_wrap=True)
     for line in filter(None, [comparison.note, f"Report: {out / 'index.html'}"]):

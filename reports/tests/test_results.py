@@ -20,7 +20,9 @@ def summary_of(results):
     ("verdicts", "complete", "strict", "status", "conclusion"),
     [
         (["pass"], True, False, 0, "Conforms."),
-        (["pass", "known", "unsupported"], True, True, 0, "Conforms, apart from known failures."),
+        (["pass", "known"], True, True, 0, "Conforms, apart from known failures. Judged 2 of 2"),
+        (["pass", "unsupported"], True, True, 0, "Conforms only as far as it was judged. Judged 1"),
+        (["unjudged"], True, False, 2, "No case was judged."),
         (["pass", "differs"], True, False, 0, "Conforms."),
         (["pass", "differs"], True, True, 1, "Does not conform."),
         (["pass", "fail", "error"], True, False, 1, "Does not conform."),
@@ -50,7 +52,7 @@ def test_the_file_has_the_fields_of_schema_1(results_of, tmp_path):
     }
     assert document["summary"] == {
         "pass": 2, "fail": 1, "differs": 0, "crash": 0,
-        "known": 0, "unsupported": 0, "error": 0, "not_run": 0,
+        "known": 0, "unsupported": 0, "error": 0, "not_run": 0, "unjudged": 0,
     }  # fmt: skip
     assert document["cases"][2] == {
         "id": "ops/abs/2", "verdict": "fail", "ops": ["abs"], "rule": None, "chapter": "Operators",

@@ -62,7 +62,8 @@ def diff(
 ) -> None:
     """List the regressions and the fixes between two runs, on the cases that both have.
 
-    Exit status: 1 for a regression; otherwise 2 if NEW is incomplete or no case is common; else 0.
+    Exit status: 1 for a regression or a lost ability; otherwise 2 if NEW is incomplete or no case
+    was judged by both; else 0.
     """
     with one_line_errors():
         changes = compare(read_results(old), read_results(new), strict=strict)
@@ -89,8 +90,13 @@ def expect(
         old = read_expectations(file) if file.exists() else Expectations()
         new = updated(old, run)
         write_text(file, str(new))
-    added, removed = set(new.entries) - set(old.entries), set(old.entries) - set(new.entries)
-    lines = [f"{file}: {len(new.entries):,} listed, {len(added):,} added, {len(removed):,} removed"]
+    before, after = ({e.pattern: e for e in each.entries} for each in (old, new))
+    added, removed = len(after.keys() - before.keys()), len(before.keys() - after.keys())
+    changed = sum(after[pattern] != before[pattern] for pattern in after.keys() & before.keys())
+    counts = f"{len(after):,} listed, {added:,} added, {changed:,} changed, {removed:,} removed"
+    lines = [f"{file}: {counts}"]
+    if lost := old.lost_by(run.backend):
+        lines.append(f"The backend lacks these, so they are taken out: {', '.join(lost)}")
     if errors := tally(run.cases)[Verdict.ERROR]:
         lines.append(f"{counted(errors, 'case')} ended in `error`, which no entry can excuse.")
     if hidden := hidden_by_flaky(new, run):

@@ -134,7 +134,8 @@ def _settle(
     if finding.verdict is Verdict.ERROR:
         return Evidence(" ".join(re.findall(r"Error: .*", finding.message)), "adapter", _size(case))
     result.harm = finding.harm
-    result.errors = error_sizes(each for each, excused in matches if known or not excused) or None
+    counted = (each for each, excused in matches if known or not excused)
+    result.errors = error_sizes(counted, case.subject) or None
     if witnessed and expectation and finding.mismatch:
         finding = replace(finding, second_opinion=second_opinion(expectation, finding.mismatch))
     translation = outcome.translation if isinstance(outcome, Crash | Observation) else None

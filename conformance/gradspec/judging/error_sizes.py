@@ -2,28 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from .finding import Finding, Mismatch, gaps
+from gradreport.limits import NEEDLESS_ERRORS, UNBOUNDED, widest
+from gradreport.results import Verdict
 
-# Stands for an error without a finite size, which JSON could not hold.
-_UNBOUNDED = 1e300
+from ..observation import SECOND_ORDER
+from ..program import Program
+from ..spec import Example
+from .finding import Finding, Mismatch, Symptom, gaps
 
-
-def error_sizes(findings: Iterable[Finding]) -> dict[str, float]:
-    sizes: dict[str, float] = {}
-    for mismatch in filter(None, (each.mismatch for each in findings)):
-        kind = mismatch.fact.aspect.name.lower()
-        sizes[kind] = max(sizes.get(kind, 0), _relative_error(mismatch))
-    return sizes
+_OF_ERRORS = {Symptom.MISSING_ERROR: "missing_error", Symptom.OTHER_ERROR_TYPE: "error_type"}
 
 
-def _relative_error(mismatch: Mismatch) -> float:
-    if not mismatch.is_comparable:
-        return _UNBOUNDED
-    sizes = np.abs(np.asarray(mismatch.expected, float))
-    scale = float(sizes[np.isfinite(sizes)].max(initial=0)) or 1
-    gap = float(gaps(mismatch.expected, mismatch.actual)[mismatch.wrong].max(initial=0))
-    return min(gap / scale, _UNBOUNDED)
+def error_sizes(findings: Iterable[Finding], subject: Program | Example) -> dict[str, float]:
+    """What has no size, such as a wrong shape, has the size 1."""
+    if isinstance(subject, Example):
+        return {}
+    found = list(findings)
+    # A convention that differs must not stand in for a failure, nor break the gate beside one.
+    failing = [each for each in found if each.verdict is Verdict.FAIL]
+    gravest = failing or [each for each in found if each.verdict is Verdict.DIFFERS]
+    return widest({fact: size} for each in gravest for fact, size in _errors(each, subject))
+
+
+def _errors(finding: Finding, program: Program) -> Iterator[tuple[str, float]]:
+    if finding.mismatch:
+        yield from _of_mismatch(finding.mismatch)
+    elif finding.symptom in _OF_ERRORS:
+        yield _OF_ERRORS[finding.symptom], 1
+    elif finding.symptom is Symptom.UNEXPECTED_ERROR and finding.stage is not None:
+        yield NEEDLESS_ERRORS[max(finding.stage - len(program.steps) + 1, 0)], 1
+
+
+def _of_mismatch(mismatch: Mismatch) -> Iterator[tuple[str, float]]:
+    aspect, expected, actual = mismatch.fact.aspect, mismatch.expected, mismatch.actual
+    fact = "second_gradient" if aspect in SECOND_ORDER else aspect.name.lower()
+    if actual is None:
+        yield f"{fact}.missing", 1
+    elif isinstance(expected, bool) or isinstance(actual, bool):
+        yield fact, 1
+    elif expected.shape != actual.shape:
+        yield f"{fact}.shape", 1
+    else:
+        if expected.dtype != actual.dtype:
+            yield f"{fact}.dtype", 1
+        gap = float(np.where(mismatch.exempt, 0, gaps(expected, actual)).max(initial=0))
+        if gap or expected.dtype == actual.dtype:
+            sizes = np.abs(np.asarray(expected, float))
+            scale = float(sizes[np.isfinite(sizes)].max(initial=0)) or 1
+            # However large a wrong number is, one that is not finite is worse.
+            yield fact, UNBOUNDED if np.isinf(gap) else min(gap / scale, UNBOUNDED / 10)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ..comparison import Column, Comparison, chapter_of
 from ..results import CaseResult, Failure, Verdict
-from ..scores import conclusion, gate_notes, scope
+from ..scores import extent, gate_notes, outcome, scope
 from ..text import shortened
 
 _MOST_EXAMPLES = 4
@@ -39,7 +39,7 @@ class _Cell:
         self.counts[case.verdict] += 1
         if case.failure is not None:
             self.failures[case.failure].append(case.id)
-        elif case.verdict is Verdict.UNSUPPORTED:
+        elif case.verdict in (Verdict.UNSUPPORTED, Verdict.UNJUDGED):
             self.lacks[case.message or "no reason was given"] += 1
 
     def as_json(self) -> dict[str, Any]:
@@ -102,10 +102,12 @@ def _run(column: Column, rows: dict[str, str], rules: Mapping[str, RuleText]) ->
         "backend": shortened(str(backend), 160),
         "scope": scope(results),
         "status": results.exit_status,
-        "conclusion": conclusion(results),
+        "conclusion": outcome(results),
+        "extent": " ".join(extent(results)),
         "declared": declared,
         "origin": f"Suite {results.suite}, gradspec {results.gradspec}",
         "operators": column.operators,
+        "excused": column.score.excused,
         "counts": list(column.score.counts.values()),
         "chapters": [[name, list(each.counts.values())] for name, each in column.chapters.items()],
         "notes": list(gate_notes(results).items()),

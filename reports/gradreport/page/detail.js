@@ -58,7 +58,7 @@ function cellDetail(run, row) {
       const here = ids.join("\n") + (count > ids.length ? `\nand ${number(count - ids.length)} more` : "");
       return failureDetail(failure, { here, withRule: failure.rule !== ownRule });
     }),
-    cell.lacks.length && [el("h3", {}, "Commonest reasons for unsupported"),
+    cell.lacks.length && [el("h3", {}, "Commonest reasons for not judging"),
       el("ul", {}, cell.lacks.map(([reason, count]) => el("li", {}, `${reason} (${number(count)})`)))],
   ]];
 }

@@ -1,11 +1,11 @@
 // Each verdict has a sign of its own, so nothing rests on colour. The worst comes first.
-const SIGNS = { fail: "✕", crash: "↯", error: "!", known: "◆", differs: "≈", pass: "✓", not_run: "○", unsupported: "∅" };
+const SIGNS = { fail: "✕", crash: "↯", error: "!", known: "◆", differs: "≈", pass: "✓", unjudged: "?", not_run: "○", unsupported: "∅" };
 const nameOf = (verdict) => verdict.replace("_", " ");
 
 function score(list) {
   const counts = Object.fromEntries(DATA.verdicts.map((verdict, at) => [verdict, list[at]]));
   const total = list.reduce((sum, count) => sum + count, 0);
-  const judged = total - counts.unsupported - counts.error - counts.not_run;
+  const judged = total - counts.unsupported - counts.error - counts.not_run - counts.unjudged;
   const present = Object.keys(SIGNS).filter((verdict) => counts[verdict]);
   return { counts, total, judged, present, worst: present[0] };
 }
@@ -28,6 +28,7 @@ function card(run) {
   return el("article", { class: "card" },
     el("div", {},
       el("h2", {}, isAlone ? run.conclusion : run.label),
+      isAlone && el("p", { class: "quiet" }, run.extent),
       el("details", {},
         el("summary", {}, run.scope.length ? el("b", {}, `Partial run: ${run.scope.join("; ")}`) : "Full run"),
         [run.backend, ...run.declared, run.origin].map((line) => el("p", {}, line)))),
@@ -37,7 +38,8 @@ function card(run) {
       figure(number(run.operators), "operators")),
     el("div", {},
       el("div", { class: "bar", "aria-hidden": "true" }, DATA.verdicts.filter((each) => counts[each]).map(segment)),
-      tags(scored)),
+      tags(scored),
+      !isAlone && run.excused > 0 && el("p", { class: "quiet" }, `The expectations file excused ${counted(run.excused, "failure")}.`)),
     run.notes.map(([heading, lines]) =>
       el("details", { open: isAlone ? "" : null }, el("summary", {}, heading), lines.map((line) => el("p", {}, el("code", {}, line))))));
 }
@@ -50,5 +52,5 @@ function drawScores() {
   fill(byId("runs"),
     DATA.note && el("p", { class: "notice" }, DATA.note),
     el("div", { class: "cards" }, DATA.runs.map(card)),
-    el("p", { class: "quiet" }, "Correct is the share of the judged cases that pass. Known, differing and unsupported cases are never passes."));
+    el("p", { class: "quiet" }, "Correct is the share of the judged cases that pass. Known, differing, unsupported and unjudged cases are never passes."));
 }
