@@ -55,6 +55,7 @@ def write(
         shard=shard and Shard([shard[0]], shard[1]),
         strict=settings.strict,
         backend=backend,
+        lost=settings.expectations.lost_by(backend) if settings.expectations else [],
         failures=[_failure(each, in_shard=bool(shard)) for each in groups],
         cases=[each.result for each in assessments],
     )

@@ -75,6 +75,10 @@ def test_batch(
         if each.result.breaks_gate(strict=settings.strict) or each.result.verdict in stops
     ]:
         pytest.fail(_described(broken), pytrace=False)
+    listed = settings.expectations
+    lost = listed.lost_by(report.backend) if listed and report.backend else []
+    if lost and report.assessments:
+        pytest.fail(shortened(f"the backend has lost: {', '.join(lost)}"), pytrace=False)
     if not any(each.result.verdict.is_judged for each in report.assessments):
         pytest.skip("no case of this batch was judged")
 
