@@ -83,6 +83,16 @@ def test_scores_say_how_much_was_run(show):
         expect(card).to_contain_text(words)
 
 
+def test_unjudged_and_excused_cases_are_counted_apart(show):
+    results = run("toy", broken=True)
+    results.cases[1] = replace(results.cases[1], verdict=Verdict.UNJUDGED)
+    results.cases[3] = replace(results.cases[3], verdict=Verdict.KNOWN, observed=Verdict.FAIL)
+    for runs in ([results], [run("good"), results]):
+        card = show(*runs).locator(".card").last
+        for words in ("33.3%correct", "60%of 5 judged", "1 unjudged", "excused 1 failure"):
+            expect(card).to_contain_text(words)
+
+
 def test_a_cell_leads_to_the_rule_the_values_and_a_script_to_copy(show):
     page = show(permissions=["clipboard-read", "clipboard-write"])
     page.get_by_label("tanh on toy: 1 fail").click()
