@@ -54,6 +54,12 @@ def test_an_expectations_file_can_name_every_fact(program, aspect):
         assert fact in PASS_OF
 
 
+@pytest.mark.parametrize("symptom", Symptom)
+def test_no_failure_goes_unnamed(program, symptom):
+    (fact,) = error_sizes([Finding(Verdict.FAIL, "OP-1", symptom, "")], program)
+    assert fact in PASS_OF
+
+
 def test_a_needless_error_is_told_by_its_pass(program):
     raised = Finding(Verdict.FAIL, "OP-1", Symptom.UNEXPECTED_ERROR, "")
     stages = (len(program.steps) + each for each in (-1, 0, 2))

@@ -106,9 +106,9 @@ def print_diff(diff: Diff, console: Console) -> None:
                 say(f"    {case}")
     console.print()
     counts = f"{counted(len(diff.regressions), 'regression')} and {len(diff.fixes):,} fixed"
-    cases = f"{counted(diff.common, 'common case')}, {diff.judged_by_both:,} judged by both"
-    loss = diff.lost and f"Lost abilities: {len(diff.lost):,}."
-    say(" ".join(filter(None, [f"{counts}, of {cases}.", loss, diff.doubt])), "bold")
+    common = f"{counted(diff.common, 'common case')}, {diff.judged_by_both:,} judged by both"
+    loss = f"Lost abilities: {len(diff.lost):,}." * bool(diff.lost)
+    say(" ".join(filter(None, [f"{counts}, of {common}.", loss, diff.doubt])), "bold")
 
 
 def _grouped(changes: list[Change], new: Results) -> dict[str, list[str]]:

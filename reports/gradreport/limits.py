@@ -47,6 +47,8 @@ PASS_OF = {
     **{fact: at for at, fact in enumerate(NEEDLESS_ERRORS)},
     "missing_error": 0,
     "error_type": 0,
+    "changed_state": 0,
+    "other": 0,
 }
 
 

@@ -14,7 +14,11 @@ from ..program import Program
 from ..spec import Example
 from .finding import Finding, Mismatch, Symptom, gaps
 
-_OF_ERRORS = {Symptom.MISSING_ERROR: "missing_error", Symptom.OTHER_ERROR_TYPE: "error_type"}
+_NAMES = {
+    Symptom.MISSING_ERROR: "missing_error",
+    Symptom.OTHER_ERROR_TYPE: "error_type",
+    Symptom.CHANGED_STATE: "changed_state",
+}
 
 
 def error_sizes(findings: Iterable[Finding], subject: Program | Example) -> dict[str, float]:
@@ -31,10 +35,10 @@ def error_sizes(findings: Iterable[Finding], subject: Program | Example) -> dict
 def _errors(finding: Finding, program: Program) -> Iterator[tuple[str, float]]:
     if finding.mismatch:
         yield from _of_mismatch(finding.mismatch)
-    elif finding.symptom in _OF_ERRORS:
-        yield _OF_ERRORS[finding.symptom], 1
     elif finding.symptom is Symptom.UNEXPECTED_ERROR and finding.stage is not None:
         yield NEEDLESS_ERRORS[max(finding.stage - len(program.steps) + 1, 0)], 1
+    else:
+        yield _NAMES.get(finding.symptom, "other"), 1
 
 
 def _of_mismatch(mismatch: Mismatch) -> Iterator[tuple[str, float]]:
