@@ -5,15 +5,16 @@ from __future__ import annotations
 import ast
 import contextlib
 import traceback
+from dataclasses import replace
 from typing import Any
 
 from .eager import Classifier, describe
-from .observation import ExampleOutcome, Lacking
+from .observation import ExampleOutcome, Lacking, Nature
 from .spec import Example, helpers
 
 _FILENAME = "<example>"
 # How an example ends that needs values on two devices, where there is only the CPU (GRAPH-16).
-NO_SECOND_DEVICE = "Cannot copy out of meta tensor"
+_NO_SECOND_DEVICE = "Cannot copy out of meta tensor"
 
 
 class _Unequal(AssertionError):
@@ -65,6 +66,8 @@ def run_example(example: Example, torch: Any, classify: Classifier | None = None
         frames = traceback.extract_tb(error.__traceback__)
         line = [frame.lineno for frame in frames if frame.filename == _FILENAME][-1]
         raised = describe(error, line or 1, classify)
+        if "other_device(" in example.code and _NO_SECOND_DEVICE in raised.message:
+            raised = replace(raised, nature=Nature.UNSUPPORTED)
         if isinstance(error, _Unequal):
             return ExampleOutcome(raised, error.expected, error.actual)
         return ExampleOutcome(raised)

@@ -92,8 +92,9 @@ def test_tf32_is_off_for_a_case_and_its_reproduction_and_no_longer(monkeypatch, 
 )
 def test_only_an_older_release_may_lack_a_name(monkeypatch, release, nature):
     monkeypatch.setattr(torch, "__version__", release)
-    error = AttributeError("'Tensor' object has no attribute 'untyped_storage'")
-    assert pytorch.PyTorch("torch", "cpu").classify(error) is nature
+    with pytest.raises(AttributeError) as raised:
+        eval(compile("torch.ones(1).newfangled()", "<step>", "eval"))
+    assert pytorch.PyTorch("torch", "cpu").classify(raised.value) is nature
 
 
 def test_a_release_without_a_default_device_lacks_the_examples(monkeypatch, cases):

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.util
+import inspect
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
@@ -15,11 +17,13 @@ from gradreport.results import Abilities, Backend
 
 from ..eager import Observer, Scope
 from ..errors import UsageError, first_line
-from ..examples import NO_SECOND_DEVICE, run_on_device
+from ..examples import run_on_device
 from ..observation import Lacking, Nature
 from ..program import DTYPES, Program
 from ..spec import Example
 from . import Outcome, registration
+from .global_state import GlobalState
+from .lacks import frames_below_our_call, lacks_keyword, lacks_name, refuses_dtype
 
 HOW_TO_INSTALL = "PyTorch is not installed; install your own build, or: pip install torch==2.13.0"
 # How PyTorch says that a device has no kernel for an operator or a dtype. A missing derivative is
@@ -31,16 +35,16 @@ _LACKS = re.compile(
     r"|doesn't support float64"
     r"|Low precision dtypes not supported|handle types other than float and double"
     r"|is not implemented on the CPU|is (only |not )supported on CUDA"
-    r"|module 'torch[\w.]*' has no attribute"
-    f"|{NO_SECOND_DEVICE}"
 )
 # The release that the spec describes, and how an older one shows that a call is new to it.
 _DESCRIBED = (2, 13)
 _OLDER_RELEASE_LACKS = re.compile(
-    r"object has no attribute|unexpected keyword argument|invalid combination of arguments"
-    r"|must be Tensor, not|look up dimensions by name, got: name = None|argument is not supported"
+    r"invalid combination of arguments|must be Tensor, not"
+    r"|look up dimensions by name, got: name = None|argument is not supported"
     r"|indices must be long, byte or bool|the derivative for '\w+' is not implemented"
 )
+# The files of PyTorch that only hand our call on to its operators.
+_WRAPPERS = ("functional.py", "_tensor.py", "_device.py", "_jit_internal.py")
 # It refuses to be started twice, and a module of `--import` may have done it.
 _START_LAZY = (
     "try:",
@@ -50,7 +54,10 @@ _START_LAZY = (
     "    torch._lazy.ts_backend.init()",
 )
 # TF32 computes float32 with 10 bits of precision, which is not float32.
-_TF32_SWITCHES = ("torch.backends.cudnn", "torch.backends.cuda.matmul")
+_WITHOUT_TF32 = {
+    "torch.backends.cudnn.allow_tf32": False,
+    "torch.backends.cuda.matmul.allow_tf32": False,
+}
 
 
 def import_torch() -> Any:
@@ -68,7 +75,8 @@ class PyTorch:
             raise UsageError(f"{name} needs torch {registered.since} or later, not {version}")
         self.kind = device.partition(":")[0]
         preamble = self._start_device()
-        dtypes = [each for each in DTYPES if not self._error_in(each)]
+        self._state = GlobalState(self.torch, device)
+        dtypes = [each for each in DTYPES if self._has(each)]
         abilities = Abilities(dtypes, registered.order, registered.runs_rules)
         self.backend = Backend(name, version, device, [], abilities, preamble)
         self._lacked_dtypes = set(DTYPES) - set(dtypes)
@@ -83,7 +91,11 @@ class PyTorch:
                 f"torch {self.torch.__version__} cannot use device {self.device!r}: "
                 f"{'it sees no CUDA GPU: ' * no_gpu}{first_line(error)}"
             )
-        return preamble + [f"{switch}.allow_tf32 = False" for switch in self._tf32_switches]
+        return preamble + [f"{switch} = False" for switch in _WITHOUT_TF32 if self.kind == "cuda"]
+
+    def _has(self, dtype: str) -> bool:
+        error = self._error_in(dtype)
+        return not (error and refuses_dtype(error))
 
     def _error_in(self, dtype: str) -> Exception | None:
         try:
@@ -98,19 +110,29 @@ class PyTorch:
         return not self._error_in("float32")
 
     def classify(self, error: BaseException) -> Nature:
-        message = str(error)
-        if "modified by an inplace operation" in message:
+        if "modified by an inplace operation" in str(error):
             return Nature.STALE
-        is_new = self.release < _DESCRIBED and _OLDER_RELEASE_LACKS.search(message)
-        return Nature.UNSUPPORTED if is_new or _LACKS.search(message) else Nature.ORDINARY
+        lacks = (
+            (lacks_name(error) and inspect.ismodule(getattr(error, "obj", None)))
+            or (isinstance(error, RuntimeError | TypeError) and _LACKS.search(str(error)))
+            or (self.release < _DESCRIBED and self.is_new_call(error))
+        )
+        return Nature.UNSUPPORTED if lacks else Nature.ORDINARY
+
+    def is_new_call(self, error: BaseException) -> bool:
+        """Whether an older release does not know our call, as opposed to one that it makes."""
+        files = {Path(each.f_code.co_filename).name for each in frames_below_our_call(error)}
+        is_ours = files.issubset(_WRAPPERS) or not isinstance(error, TypeError)
+        is_unknown = is_ours and _OLDER_RELEASE_LACKS.search(str(error))
+        return bool(is_unknown) or lacks_name(error) or lacks_keyword(error)
 
     def observe(self, subject: Program | Example) -> Outcome:
         if lacked := self._lacked_dtypes and self._lacked_dtypes & subject.dtypes:
             return Lacking(f"device {self.device} has no {min(lacked)}")
-        with self._without_tf32():
+        with self._switched():
             if isinstance(subject, Program):
-                return self.observe_program(subject)
-            return self._observe_example(subject)
+                return self._state.watched(lambda: self.observe_program(subject))
+            return self._state.watched(lambda: self._observe_example(subject))
 
     def observe_program(self, program: Program) -> Outcome:
         return Observer(program, Scope(self.torch, self.device), self.classify).observe()
@@ -120,15 +142,17 @@ class PyTorch:
             return Lacking("the spec's examples are for eager mode")
         return run_on_device(example, self.torch, self.device, self.classify)
 
-    @property
-    def _tf32_switches(self) -> tuple[str, ...]:
-        return _TF32_SWITCHES if self.kind == "cuda" else ()
+    def switches(self) -> dict[str, object]:
+        """What is set for the length of a case, by the setting's full name."""
+        return dict(_WITHOUT_TF32) if self.kind == "cuda" else {}
 
     @contextlib.contextmanager
-    def _without_tf32(self) -> Iterator[None]:
+    def _switched(self) -> Iterator[None]:
         """Only for a case, since `gradspec.check` runs in the user's own process."""
         with contextlib.ExitStack() as restore:
-            for switch in (eval(each, {"torch": self.torch}) for each in self._tf32_switches):
-                restore.callback(setattr, switch, "allow_tf32", switch.allow_tf32)
-                switch.allow_tf32 = False
+            for path, value in self.switches().items():
+                owner, _, name = path.rpartition(".")
+                settings = eval(owner, {"torch": self.torch})
+                restore.callback(setattr, settings, name, getattr(settings, name))
+                setattr(settings, name, value)
             yield

@@ -7,27 +7,27 @@ from gradreport.results import Abilities, Backend
 
 from .. import __version__
 from ..eager import Observer, Scope
-from ..examples import NO_SECOND_DEVICE, run_example
-from ..observation import Nature
+from ..examples import run_example
 from ..program import DTYPES, Program
 from ..spec import Example
 from . import Outcome
-
-
-def _classify(error: BaseException) -> Nature:
-    return Nature.UNSUPPORTED if NO_SECOND_DEVICE in str(error) else Nature.ORDINARY
+from .global_state import GlobalState
 
 
 class Reference:
     def __init__(self, name: str, device: str) -> None:
         self.device = device  # Any name will do: the reference's devices are labels.
         self.backend = Backend(name, __version__, device, [], Abilities(list(DTYPES), 2, True))
+        self._state = GlobalState(refgrad, device)
 
     def observe(self, subject: Program | Example) -> Outcome:
+        return self._state.watched(lambda: self._observe(subject))
+
+    def _observe(self, subject: Program | Example) -> Outcome:
         if isinstance(subject, Program):
             return Observer(subject, Scope(refgrad, self.device)).observe()
         with refgrad.device(self.device):
-            return run_example(subject, refgrad, _classify)
+            return run_example(subject, refgrad)
 
     def is_usable(self) -> bool:
         return True

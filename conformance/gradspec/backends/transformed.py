@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import importlib
 import math
-import os
 import pkgutil
 import re
+import uuid
 from dataclasses import replace
 from typing import Any
 
@@ -23,8 +23,22 @@ _BEYOND = re.compile(
     "Could not guard on data-dependent|Could not extract specialized integer"
     "|DynamicOutputShapeException|DataDependentOutputException"
     "|cannot be understood by the tracer|We only support functionalizing operators"
-    "|does not yet handle|being mutated that has internal overlap|is non-compositional"
+    r"|aot_autograd\(\) does not yet handle|being mutated that has internal overlap"
+    "|is non-compositional"
 )
+# These caches know a graph, but not the lowerings and passes that compiled it. Those that are
+# keyed by the generated source, such as C++ objects and precompiled headers, are sound and stay.
+_GRAPH_CACHES = (
+    "torch._inductor.config.fx_graph_cache",
+    "torch._inductor.config.fx_graph_remote_cache",
+    "torch._functorch.config.enable_autograd_cache",
+    "torch._functorch.config.enable_remote_autograd_cache",
+    "torch._dynamo.config.caching_precompile",
+)
+# An environment variable can force a cache on, but no entry has a fresh tag.
+_CACHE_TAG = "torch.compiler.config.cache_key_tag"
+_FRESH_TAG = ("import uuid", f"{_CACHE_TAG} = uuid.uuid4().hex  # No cached graph fits.")
+_WITHOUT_CACHES = (f"{COMPILE}eager", f"{COMPILE}aot_eager")
 
 
 class _WholeBody(Observer):
@@ -49,7 +63,8 @@ class _WholeBody(Observer):
         names["__name__"] = "program"  # TorchScript asks a function for its module.
         lines = [line for step in program.body for line in step.lines()]
         lines.append(f"return {tuple_of(program.returned)}")
-        exec("\n    ".join([f"def program({', '.join(program.inputs)}):", *lines]), names)
+        source = "\n    ".join([f"def program({', '.join(program.inputs)}):", *lines])
+        exec(compile(source, "<program>", "exec"), names)
         exec(self.transform, names)
         inputs = {name: scope.tensors[name] for name in program.inputs}
         results = names["transformed"](*inputs.values())
@@ -87,13 +102,31 @@ class Transformed(PyTorch):
         return Nature.UNSUPPORTED if is_beyond else super().classify(error)
 
 
+def _exists(setting: str) -> bool:
+    """Each release has only some."""
+    try:
+        pkgutil.resolve_name(setting)
+    except AttributeError:
+        return False
+    return True
+
+
 class Compiled(Transformed):
     def __init__(self, name: str, device: str) -> None:
-        # Workers are the parallelism, and a pool of compilers would outlive a killed one.
-        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
         super().__init__(name, device)
         self.dynamo: Any = importlib.import_module("torch._dynamo")
         self._require_compiler(name.removeprefix(COMPILE))
+        self._caches = [each for each in _GRAPH_CACHES if _exists(each)]
+        self._has_tag = _exists(_CACHE_TAG)
+        if name not in _WITHOUT_CACHES:
+            off = ["import torch._inductor.config", *(f"{each} = False" for each in self._caches)]
+            self.backend.preamble.extend(_FRESH_TAG if self._has_tag else off)
+
+    def switches(self) -> dict[str, object]:
+        # Workers are the parallelism, and a pool of compilers would outlive a killed one.
+        switches = super().switches() | {"torch._inductor.config.compile_threads": 1}
+        switches |= dict.fromkeys(self._caches, False)
+        return switches | ({_CACHE_TAG: uuid.uuid4().hex} if self._has_tag else {})
 
     def _require_compiler(self, name: str) -> None:
         if ":" not in name:
@@ -114,6 +147,12 @@ class Compiled(Transformed):
         if statistics["unique_graphs"] == before and not observation.raised:
             return Lacking("Dynamo compiled nothing")
         return observation
+
+    def is_new_call(self, error: BaseException) -> bool:
+        """Dynamo makes our call itself, on fake tensors, and wraps what that raises."""
+        is_wrapped = isinstance(error, self.dynamo.exc.TorchRuntimeError)
+        is_unknown = re.search("has no attribute|unexpected keyword argument", str(error))
+        return bool(is_wrapped and is_unknown) or super().is_new_call(error)
 
     def classify(self, error: BaseException) -> Nature:
         nature = super().classify(error)
