@@ -18,7 +18,8 @@ from refgrad.errors import rule_of
 from refgrad.geometry import Geometry, Shape
 from refgrad.tensors import Tensor
 
-from .observation import Aspect, Fact, Nature, Observation, Raised
+from .memory import footprint
+from .observation import SECOND_ORDER, Aspect, Fact, Nature, Observation, Raised
 from .program import Program, Step, leaves_of
 
 Classifier = Callable[[BaseException], Nature]
@@ -103,6 +104,8 @@ class Observer:
     ) -> None:
         self.program, self.scope, self.classify, self.order = program, scope, classify, order
         self.observation = Observation()
+        if order == 1:
+            self.observation.omitted |= {Aspect.RECORDED_GRADIENT, *SECOND_ORDER}
         self.stage = 0
 
     def observe(self) -> Observation:
@@ -146,9 +149,24 @@ class Observer:
         self._read(Aspect.VALUE, program.outputs + program.inputs)
         for name in program.outputs + program.inputs:
             self.observation.facts[Fact(Aspect.REQUIRES_GRAD, name)] = tensors[name].requires_grad
+        self._note_shared_memory()
         if program.after:
             self._run(program.after, len(program.setup) + len(program.body))
             self._read(Aspect.READBACK, program.outputs + program.inputs)
+
+    def _note_shared_memory(self) -> None:
+        """Of each result, with each input and each earlier result."""
+        inputs = self.program.inputs
+        names = list(dict.fromkeys(inputs + self.program.outputs))
+        footprints = [footprint(self.scope.tensors[name]) for name in names]
+        for position in range(len(inputs), len(names)):
+            own = footprints[position]
+            for name, other in zip(names[:position], footprints, strict=False):
+                if own and other:
+                    fact = Fact(Aspect.SHARES_MEMORY, names[position], other=name)
+                    self.observation.facts[fact] = own.overlaps(other)
+                else:
+                    self.observation.omitted.add(Aspect.SHARES_MEMORY)
 
     def _run(self, steps: Sequence[Step], first_stage: int) -> None:
         for stage, step in enumerate(steps, first_stage):
@@ -161,6 +179,8 @@ class Observer:
             versions = {
                 name: each._version for name, each in before.items() if hasattr(each, "_version")
             }
+            if len(versions) < len(before):
+                self.observation.omitted.add(Aspect.VERSION_ROSE)
             returned = self.scope.run(step)
             facts = self.observation.facts
             parts = returned if isinstance(returned, tuple) else (returned,)

@@ -14,6 +14,7 @@ class Aspect(Enum):
 
     VALUE = "the value of {}"
     REQUIRES_GRAD = "{} requires grad"
+    SHARES_MEMORY = "{} shares memory with {}"
     READBACK = "the value of {} after the last write"
     UNTOUCHED = "the value of {} after a refused write"
     GRADIENT = "the gradient of {}"
@@ -29,6 +30,7 @@ class Aspect(Enum):
 
 FIRST_ORDER = (Aspect.GRADIENT, Aspect.RECORDED_GRADIENT)
 SECOND_ORDER = (Aspect.SECOND_GRADIENT, Aspect.COTANGENT_GRADIENT)
+AFTER_BACKWARD = (Aspect.KEPT, Aspect.COTANGENT_KEPT)
 DERIVATIVES = (*FIRST_ORDER, *SECOND_ORDER, Aspect.TANGENT)
 
 
@@ -37,6 +39,8 @@ class Fact(NamedTuple):
     subject: str
     # For facts about a write: its position among the program's steps.
     step: int | None = None
+    # For facts about two tensors: the second.
+    other: str | None = None
 
     @property
     def counterpart(self) -> Fact:
@@ -48,7 +52,7 @@ class Fact(NamedTuple):
         return self._replace(aspect=Aspect.COTANGENT_GRADIENT) if is_tangent else self
 
     def __str__(self) -> str:
-        return str(self.aspect.value.format(self.subject))
+        return str(self.aspect.value.format(self.subject, self.other))
 
 
 class Nature(Enum):
@@ -112,7 +116,7 @@ class ChangedState(NamedTuple):
 
 @dataclass
 class Observation:
-    """A program's facts, up to where it raised. What a backend cannot tell is left out."""
+    """A program's facts, up to where it raised."""
 
     facts: dict[Fact, Array | bool] = field(default_factory=dict)
     raised: Raised | None = None
@@ -120,6 +124,8 @@ class Observation:
     # Whether it went through a transform, which need not refuse what, when or as eager mode does.
     is_transformed: bool = False
     translation: Translation | None = None
+    # What the backend was not asked, or has no way to show. Any other missing fact is wrong.
+    omitted: set[Aspect] = field(default_factory=set)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from ..eager import Observer, Scope
-from ..observation import Aspect, Lacking, Nature
+from ..observation import AFTER_BACKWARD, FIRST_ORDER, Aspect, Lacking, Nature
 from ..program import Program
 from . import Outcome
 from .pytorch import PyTorch
@@ -19,6 +19,7 @@ class _WithTangents(Observer):
     def __init__(self, program: Program, adapter: ForwardMode) -> None:
         super().__init__(program, Scope(adapter.torch, adapter.device), adapter.classify)
         self.observation.is_transformed = True
+        self.observation.omitted |= {*FIRST_ORDER, Aspect.SECOND_GRADIENT, *AFTER_BACKWARD}
         self.forward_ad = adapter.forward_ad
 
     def make_inputs(self) -> None:

@@ -95,9 +95,9 @@ def _part(whole: Outcome | None, number: int) -> Observation | None:
     if not isinstance(whole, Observation) or whole.raised:
         return None
     suffix = f"{_SEPARATOR}{number}"
-    facts = {
-        fact._replace(subject=fact.subject.removesuffix(suffix)): value
-        for fact, value in whole.facts.items()
-        if fact.subject.endswith(suffix)
-    }
+    facts = {}
+    for fact, value in whole.facts.items():
+        if fact.subject.endswith(suffix) and (fact.other or suffix).endswith(suffix):
+            other = fact.other and fact.other.removesuffix(suffix)
+            facts[fact._replace(subject=fact.subject.removesuffix(suffix), other=other)] = value
     return replace(whole, facts=facts)
