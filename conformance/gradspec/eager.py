@@ -116,9 +116,10 @@ class Observer:
     def forward(self) -> None:
         self._attempt(self._forward)
         if self.observation.raised and self.stage >= len(self.program.setup):
-            # Reading can fail as well, and the first error is the one that matters.
-            with contextlib.suppress(Exception):
+            try:
                 self._read(Aspect.UNTOUCHED, self.program.inputs)
+            except Exception:  # A GPU refuses by an assertion, after which nothing can be read.
+                self.observation.omitted.add(Aspect.UNTOUCHED)
 
     def backward(self) -> None:
         if self.program.cotangents and not self.observation.raised:

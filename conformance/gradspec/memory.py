@@ -21,7 +21,10 @@ class Footprint(NamedTuple):
             return False
         if mine.offset >= theirs.extent or theirs.offset >= mine.extent:
             return False
-        return mine == theirs or bool(np.isin(positions(mine), positions(theirs)).any())
+        if mine.offset == theirs.offset:
+            return True
+        apart = theirs._replace(offset=theirs.offset - mine.offset)
+        return bool(np.isin(positions(mine._replace(offset=0)), positions(apart)).any())
 
 
 def footprint(tensor: Any) -> Footprint | None:

@@ -70,7 +70,7 @@ def test_the_gradient_at_a_masked_score_is_the_limit_that_differences_confirm(ca
         assert witness(near) == (Witness.CONFIRMED, None), case.id
         for fact, gradient in masked.facts.items():
             if fact.aspect in DERIVATIVES:
-                judged = ~masked.unjudged(fact)
+                judged = ~masked.undefined(fact)
                 np.testing.assert_allclose(gradient[judged], near.facts[fact][judged], atol=1e-12)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..eager import Observer, Scope
 from ..errors import UsageError, first_line, unknown
-from ..observation import Aspect, Lacking, Nature
+from ..observation import SECOND_ORDER, Aspect, Lacking, Nature
 from ..program import Program, tuple_of
 from . import Outcome, registration
 from .pytorch import PyTorch
@@ -46,6 +46,7 @@ class _WholeBody(Observer):
         order = registration(adapter.backend.name).order
         super().__init__(program, Scope(adapter.torch, adapter.device), adapter.classify, order)
         self.observation.is_transformed = True
+        self.observation.omitted |= {Aspect.RETURNS_TARGET, Aspect.VERSION_ROSE}
         self.transform = adapter.transform
         self._last_of_body = len(program.setup + program.body) - 1
 
@@ -75,10 +76,13 @@ class _WholeBody(Observer):
         """A transform may leave an output without history. That is to give it a zero gradient."""
         tensors, given = self.scope.tensors, self.program.cotangents
         kept = {name: each for name, each in given.items() if tensors[name].requires_grad}
+        if len(kept) < len(given):
+            self.observation.omitted |= {Aspect.COTANGENT_KEPT, Aspect.COTANGENT_GRADIENT}
         if kept:
             self.program = replace(self.program, cotangents=kept)
             super().differentiate()
         else:
+            self.observation.omitted |= {Aspect.KEPT, Aspect.RECORDED_GRADIENT, *SECOND_ORDER}
             tracked = {name: tensors[name] for name in self.program.tracked}
             self.note_gradients(Aspect.GRADIENT, tracked, [None] * len(tracked))
 

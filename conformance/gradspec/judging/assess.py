@@ -19,6 +19,7 @@ from .changed_state import changed_state
 from .error_sizes import error_sizes
 from .examiner import examine
 from .expectation import Expectation
+from .facts import unjudged_facts, why_nothing_is_judged
 from .finding import Finding
 from .finite_differences import second_opinion
 from .judge import judge_absence, judge_example
@@ -121,6 +122,11 @@ def _settle(
         result.finite_differences = witness.value if witness else None
     else:
         findings = _of_example(case.subject, outcome)
+    if expectation and isinstance(outcome, Observation):
+        unjudged = unjudged_facts(expectation, outcome)
+        result.unjudged = [str(each) for each in unjudged] or None
+        if not findings and (why := why_nothing_is_judged(expectation, outcome, unjudged)):
+            result.verdict, result.message = Verdict.UNJUDGED, why
     if not findings:
         return None
     # A case is `known` only if nothing else is wrong with it.

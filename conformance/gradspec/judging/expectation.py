@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -21,7 +22,7 @@ from ..program import Program
 from .finding import Mismatch, gaps
 
 # The method is stated in the spec, under OP-1.
-_MARGIN = 8
+MARGIN = 8
 _NOISY_RUNS = 4
 
 
@@ -61,9 +62,8 @@ class Expectation:
             # Derivatives compare and round too, which says nothing about the program.
             self.kinked = self.audit.kinked
             observer.backward()
-        self.facts, self.raised = observer.observation.facts, observer.observation.raised
-        if self.raised and not self.raised.rule:
-            raise ReferenceFailed(str(self.raised))
+        seen = without_own_error(observer.observation)
+        self.facts, self.raised = seen.facts, seen.raised
         tensors = observer.scope.tensors.values()
         floats = {each.dtype.numpy for each in tensors if each.is_floating_point()}
         self.precision = Precision.coarsest(frozenset(floats or {np.dtype(float)}))
@@ -75,18 +75,34 @@ class Expectation:
             return None if expected is actual else Mismatch(fact, expected, actual)
         if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
             return Mismatch(fact, expected, actual)
-        if expected.tobytes() == actual.tobytes():
+        gap = self.largest_gap(fact, actual)
+        if not gap or self._is_clearly_within(fact, gap) or gap <= self.allowance(fact):
             return None
-        gap, allowance = self.largest_gap(fact, actual), 0.0
-        if is_floating(expected):
-            allowance = _MARGIN * (self.precision.eps * self._scale(fact) + self.precision.tiny)
-        # A noisy run is dear, and the first one usually explains the gap.
-        if gap <= allowance or any(gap <= allowance + _MARGIN * each for each in self._moves(fact)):
-            return None
-        allowance += _MARGIN * self.spread(fact)
-        return Mismatch(fact, expected, actual, allowance, self.unjudged(fact))
+        return Mismatch(fact, expected, actual, self.allowance(fact), self.undefined(fact))
 
-    def unjudged(self, fact: Fact) -> Array:
+    def is_unjudged(self, fact: Fact, actual: Array | bool) -> bool:
+        """Whether only a tolerance that would also accept zero covers the difference."""
+        expected = self.facts[fact.counterpart]
+        if not Mismatch(fact, expected, actual).is_comparable:
+            return False
+        gap = self.largest_gap(fact, np.asarray(actual))
+        return bool(gap) and not self._is_clearly_within(fact, gap) and gap <= self.allowance(fact)
+
+    def _is_clearly_within(self, fact: Fact, gap: float) -> bool:
+        rounding, scale = self._rounding(fact), self.scale(fact)
+        # A noisy run is dear. Most gaps need none, and the first one explains most others.
+        moves = itertools.chain([0.0], self._moves(fact))
+        return any(gap <= rounding + MARGIN * each < scale for each in moves)
+
+    def allowance(self, fact: Fact) -> float:
+        return self._rounding(fact) + MARGIN * self.spread(fact)
+
+    def _rounding(self, fact: Fact) -> float:
+        if not is_floating(np.asarray(self.facts[fact.counterpart])):
+            return 0
+        return MARGIN * (self.precision.eps * self.scale(fact) + self.precision.tiny)
+
+    def undefined(self, fact: Fact) -> Array:
         """The elements of a gradient that are NaN (UNDEF-5), or infinite by overflow."""
         expected = np.asarray(self.facts[fact.counterpart], float)
         if fact.aspect not in DERIVATIVES:
@@ -96,20 +112,22 @@ class Expectation:
             undefined = undefined | np.isnan(self.facts[Fact(Aspect.KEPT, fact.subject)])
         return np.asarray(undefined)
 
-    def _scale(self, fact: Fact) -> float:
+    def scale(self, fact: Fact) -> float:
         sizes = np.abs(np.asarray(self.facts[fact.counterpart], float))
         largest = float(sizes[np.isfinite(sizes)].max(initial=0))
         if largest or fact.aspect is not Aspect.SECOND_GRADIENT:
             return largest
         # Zeros have no scale, and may be the difference of terms as large as the first gradient.
-        return self._scale(Fact(Aspect.GRADIENT, fact.subject))
+        return self.scale(Fact(Aspect.GRADIENT, fact.subject))
 
     def largest_gap(self, fact: Fact, other: Array) -> float:
-        apart = gaps(self.facts[fact.counterpart], other)
-        return float(np.where(self.unjudged(fact), 0, apart).max(initial=0))
+        expected = np.asarray(self.facts[fact.counterpart])
+        if expected.dtype == other.dtype and expected.tobytes() == other.tobytes():
+            return 0
+        return float(np.where(self.undefined(fact), 0, gaps(expected, other)).max(initial=0))
 
     def spread(self, fact: Fact) -> float:
-        """Infinite if noise can even change the tensor's shape, or make the program raise."""
+        """Infinite if noise can even change the tensor's shape, or make the program invalid."""
         return max(self._moves(fact))
 
     def _moves(self, fact: Fact) -> Iterator[float]:
@@ -117,10 +135,18 @@ class Expectation:
         for number in range(_NOISY_RUNS):
             if number == len(self._noisy_runs):
                 with auditing(Audit(noise=_Noise(number, self.precision))):
-                    self._noisy_runs.append(Observer(self.program, self.new_scope()).observe())
+                    seen = Observer(self.program, self.new_scope()).observe()
+                self._noisy_runs.append(without_own_error(seen))
             moved = self._noisy_runs[number].facts.get(fact.counterpart)
             is_alike = isinstance(moved, np.ndarray) and moved.shape == shape
             yield self.largest_gap(fact, np.asarray(moved)) if is_alike else math.inf
+
+
+def without_own_error(seen: Observation) -> Observation:
+    """A run of the reference that ran out of memory, say, tells nothing about the program."""
+    if seen.raised and not seen.raised.rule:
+        raise ReferenceFailed(str(seen.raised))
+    return seen
 
 
 class _Noise:

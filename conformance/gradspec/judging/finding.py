@@ -12,11 +12,12 @@ import numpy as np
 from gradreport.results import Harm, Verdict
 from refgrad.dtypes import Array, is_floating
 
-from ..observation import Fact
+from ..observation import Fact, Raised
 
 
 class Symptom(Enum):
     WRONG_FACT = "wrong fact"
+    MISSING_FACT = "missing fact"
     MISSING_ERROR = "missing error"
     OTHER_ERROR_TYPE = "other error type"
     UNEXPECTED_ERROR = "unexpected error"
@@ -104,6 +105,10 @@ def wrong_fact(verdict: Verdict, rule: str, mismatch: Mismatch, source: str = ""
     return Finding(verdict, rule, Symptom.WRONG_FACT, message, expected, actual, mismatch)
 
 
+def unsupported(reason: Raised | str) -> Finding:
+    return Finding(Verdict.UNSUPPORTED, None, Symptom.UNEXPECTED_ERROR, str(reason))
+
+
 MOST_SHOWN = 12
 
 
@@ -114,7 +119,7 @@ def _side_by_side(mismatch: Mismatch) -> tuple[str, str]:
         return str(expected), str(actual)
     if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
         return _type_of(expected), _type_of(actual)
-    apart = gaps(expected, actual)
+    apart = np.where(mismatch.exempt, 0, gaps(expected, actual))
     worst = tuple(int(each) for each in np.unravel_index(apart.argmax(), apart.shape))
     gap = float(apart[worst])
     relative = gap / max(abs(float(expected[worst])), gap, 1e-300)

@@ -22,9 +22,9 @@ from refgrad.geometry import positions
 from ..cases.builder import direction_for, symmetrised
 from ..cases.values import uneven
 from ..observation import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
+from .blame import gradient_rule
 from .expectation import Expectation
 from .finding import MOST_SHOWN, Finding, Mismatch, numbers, wrong_fact
-from .judge import gradient_rule
 from .replay import Replay
 
 Shifts = Mapping[str, Array]

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import refgrad
+from refgrad.differences import STEP
 from refgrad.dtypes import Array, is_floating
 from refgrad.tensors import Memory, Tensor
 
@@ -37,7 +38,7 @@ class Replay:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.steps = [_widened(step) for step in program.body + program.after]
+        self.steps = [widened(step) for step in program.body + program.after]
         scope = self.start()
         self.unperturbed = [_record(scope, step) for step in self.steps]
 
@@ -72,6 +73,15 @@ class Replay:
                 tensors[name].memory = Memory(cells.copy())
         return {name: tensors[name].array for name in self.program.cotangents}
 
+    def tangents(self) -> dict[str, Array]:
+        """Of the differentiable outputs along the program's directions, by central differences."""
+        along = {name: each.astype(float) for name, each in self.program.directions.items()}
+        ahead, behind = (
+            self.outputs({name: size * each for name, each in along.items()})
+            for size in (STEP[1], -STEP[1])
+        )
+        return {name: (ahead[name] - behind[name]) / (2 * STEP[1]) for name in ahead}
+
 
 def _record(scope: Scope, step: Step) -> _Unperturbed:
     tensors = scope.tensors
@@ -87,7 +97,7 @@ def _record(scope: Scope, step: Step) -> _Unperturbed:
     return _Unperturbed(hidden, change, sharers)
 
 
-def _widened(step: Step) -> Step:
+def widened(step: Step) -> Step:
     def widen(argument: Any) -> Any:
         is_float = isinstance(argument, Constant) and "float" in argument.name
         return Constant("float64") if is_float else argument

@@ -24,6 +24,7 @@ from .finding import Finding, Mismatch, Symptom
 from .translated_script import TranslatedScript, needed_of
 
 _LONGEST_COMMENT = 300
+_AFTER_THE_BODY = (Aspect.VALUE, Aspect.REQUIRES_GRAD, Aspect.SHARES_MEMORY)
 _AFTER_ONE_PASS = (Aspect.GRADIENT, Aspect.KEPT, Aspect.COTANGENT_KEPT)
 
 
@@ -64,6 +65,7 @@ def reproduction(
         "import pkgutil": r"pkgutil\.",
         "from contextlib import contextmanager": "@contextmanager",
         "from contextlib import suppress": r"with suppress\(",
+        "from itertools import product": r"in product\(",
         "from math import inf, nan": r"\b(inf|nan)\b",
     }
     imports = [line for line, use in standard.items() if re.search(use, source)]
@@ -102,6 +104,16 @@ def _function(signature: str, body: Sequence[str]) -> list[str]:
 
 def _listed(names: Sequence[str]) -> str:
     return ", ".join(names) if len(names) > 1 else tuple_of(list(names))
+
+
+def _shares_memory(fact: Fact, expected: bool) -> list[str]:
+    return [
+        "def addresses(t):",
+        "    steps = [range(0, n * step or 1, step or 1) for n, step in zip(t.shape, t.stride())]",
+        "    return {t.data_ptr() + sum(at) * t.element_size() for at in product(*steps)}",
+        f"shared = addresses({fact.subject}) & addresses({fact.other})",
+        f"assert {'' if expected else 'not '}shared",
+    ]
 
 
 class _Script:
@@ -151,7 +163,7 @@ class _Script:
         return [*lines, "", 'if __name__ == "__main__":', *_indented(self._main())]
 
     def _runs_after(self) -> bool:
-        early = self.fact and self.fact.aspect in (Aspect.VALUE, Aspect.REQUIRES_GRAD)
+        early = self.fact and self.fact.aspect in _AFTER_THE_BODY
         return bool(self.program.after) and not early
 
     def _setup(self) -> list[str]:
@@ -284,6 +296,8 @@ class _Script:
 
     def _check(self, mismatch: Mismatch) -> list[str]:
         fact, expected, program = mismatch.fact, mismatch.expected, self.program
+        if fact.aspect is Aspect.SHARES_MEMORY:
+            return _shares_memory(fact, bool(expected))
         if isinstance(expected, bool):
             return [f"assert {fact.subject}.requires_grad is {expected}"]
         lines, actual = [f"expected = {literal(expected)}"], fact.subject
@@ -303,8 +317,8 @@ class _Script:
             f"actual = {actual}.detach().cpu()",
             "assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), actual",
         ]
-        if (unjudged := self.expectation.unjudged(fact)).any():
-            lines.append(f"actual = torch.where({literal(unjudged)}, expected, actual)")
+        if (exempt := np.asarray(mismatch.exempt)).any():
+            lines.append(f"actual = torch.where({literal(exempt)}, expected, actual)")
         tolerance = f"rtol=0, atol={mismatch.allowance:.3g}, equal_nan=True"
         close = f"torch.allclose(actual, expected, {tolerance})"
         holds = close if is_floating(expected) else "torch.equal(actual, expected)"

@@ -100,7 +100,7 @@ class TranslatedScript:
             read = f"np.zeros({expected.shape}) if {tensor} is None else {read}"
         # A shortest literal stands for its number only in its own dtype.
         lines = [f"expected = {numpy_literal(expected.astype(float))}", f"actual = {read}"]
-        if (unjudged := self.expectation.unjudged(fact)).any():
+        if (unjudged := np.asarray(mismatch.exempt)).any():
             lines.append(f"actual = np.where({numpy_literal(unjudged)}, expected, actual)")
         tolerance = f"rtol=0, atol={mismatch.allowance:.3g}"
         return [*lines, f"np.testing.assert_allclose(np.float64(actual), expected, {tolerance})"]

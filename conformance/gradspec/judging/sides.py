@@ -1,0 +1,174 @@
+"""The reference's gradients with each kink taken from one of its sides.
+
+A step that sits on a kink has its operands moved by a hair, so that backward sees one side. Its
+results are then put back, so that a jump changes nothing further on. No operator needs to say what
+its sides are.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import refgrad
+from refgrad.audit import Audit, auditing
+from refgrad.dtypes import Array, is_floating
+from refgrad.saved import snapshot
+
+from ..cases.values import draw, pick
+from ..eager import Observer, Scope
+from ..observation import DERIVATIVES, Fact
+from ..program import COMPARISONS, Program, Step
+from .expectation import without_own_error
+from .replay import widened
+
+# Relative to a value: far above float64's rounding, and far below float32's.
+HAIR = 2.0**-32
+# Takes the place of an infinity or a NaN, which cannot move.
+_FAR = 1e100
+_LEVELS = np.linspace(-1, 1, 4096)
+
+# From a seed for the operand, its operator, its values, and its place among the step's elements
+# from 0 to 1, to how many hairs each element moves.
+Side = Callable[[str, str, Array, Array], Array]
+
+# What kernels do: whether they go up or down, treat the two signs alike, and favour the last tie.
+CONVENTIONS = list(itertools.product((1, -1), (False, True), (False, True)))
+
+
+def by_convention(number: int) -> Side:
+    """The first few give all operators one convention. Later ones mix them."""
+
+    def side(seed: str, op: str, values: Array, place: Array) -> Array:
+        is_mixed = number >= len(CONVENTIONS)
+        way, mirrored, last = (
+            pick(f"{number}/{op}", CONVENTIONS) if is_mixed else CONVENTIONS[number]
+        )
+        signs = np.where(values > 0, 1, -1) if mirrored else 1
+        return np.asarray(way * signs * (1 + (place if last else 1 - place)) / 2)
+
+    return side
+
+
+def at_random(number: int, favoured: list[Array]) -> Side:
+    """Where a mask in `favoured` fits an operand, its elements win their ties, or lose them."""
+
+    def side(seed: str, op: str, values: Array, place: Array) -> Array:
+        moves = draw(f"{number}/{seed}", values.shape, _LEVELS)
+        for mask in favoured:
+            if mask.size == values.size:
+                moves = moves + 2 * (-1) ** number * mask.reshape(values.shape)
+        return moves
+
+    return side
+
+
+class _Done(NamedTuple):
+    """What one step did in the program's own dtypes."""
+
+    values: dict[str, Array]
+    is_kinked: bool
+
+
+class Sides:
+    """Computes in float64, at the values that the program has in its own dtypes."""
+
+    def __init__(self, program: Program) -> None:
+        audit = Audit()
+        recorder = _Recorder(audit)
+        with auditing(audit):
+            Observer(program, recorder).forward()
+        self.done = recorder.done
+        self.meets_nan = recorder.meets_nan
+        self.program = replace(
+            program,
+            buffers=_wide(program.buffers),
+            setup=tuple(map(widened, program.setup)),
+            body=tuple(map(widened, program.body)),
+            after=tuple(map(widened, program.after)),
+            cotangents=_wide(program.cotangents),
+            directions=_wide(program.directions),
+        )
+
+    def gradients(self, side: Side | None, hair: float = HAIR) -> dict[Fact, Array] | None:
+        """`None` if that side lies outside an operator's domain."""
+        with auditing(Audit()):
+            seen = without_own_error(
+                Observer(self.program, _Mover(self.done, side, hair)).observe()
+            )
+        facts = {fact: each for fact, each in seen.facts.items() if fact.aspect in DERIVATIVES}
+        return {fact: np.asarray(each) for fact, each in facts.items()} or None
+
+
+def _wide(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: a.astype(float) if is_floating(a) else a for name, a in arrays.items()}
+
+
+class _Recorder(Scope):
+    def __init__(self, audit: Audit) -> None:
+        super().__init__(refgrad)
+        self.audit, self.meets_nan = audit, False
+        self.done: list[_Done] = []
+
+    def run(self, step: Step) -> Any:
+        has_nan = any(np.isnan(self.tensors[name].array).any() for name in step.operands)
+        self.audit.kinked = False
+        value = super().run(step)
+        # A comparison that the program itself makes has one right answer.
+        is_kinked = self.audit.kinked and step.op not in COMPARISONS
+        self.meets_nan |= is_kinked and has_nan
+        arrays = {name: self.tensors[name].array for name in step.results + step.targets}
+        floats = {name: each.copy() for name, each in arrays.items() if is_floating(each)}
+        self.done.append(_Done(floats, is_kinked))
+        return value
+
+
+class _Mover(Scope):
+    def __init__(self, done: list[_Done], side: Side | None, hair: float) -> None:
+        super().__init__(refgrad)
+        self.done, self.side, self.hair = enumerate(done), side, hair
+
+    def run(self, step: Step) -> Any:
+        position, done = next(self.done)
+        unmoved = {}
+        if done.is_kinked and self.side:
+            step = self._with_rounded_numbers(step, done)
+            tracked = [name for name in step.operands if self.tensors[name].requires_grad]
+            unmoved = {name: self.tensors[name] for name in tracked if name not in step.targets}
+            self.tensors.update({name: snapshot(each) for name, each in unmoved.items()})
+            arrays = [self.tensors[name].array for name in tracked]
+            self._move(arrays, self.side, str(position), step.op)
+        value = super().run(step)
+        self.tensors.update({name: t for name, t in unmoved.items() if name not in step.results})
+        for name, values in done.values.items():
+            self.tensors[name].array[...] = values
+        return value
+
+    def _with_rounded_numbers(self, step: Step, done: _Done) -> Step:
+        """A bound of 0.1 on a float32 tensor is the float32 next to 0.1."""
+        operands = [self.tensors[name].array for name in step.operands]
+
+        def rounded(argument: Any) -> Any:
+            for like in done.values.values() if type(argument) is float else ():
+                number = float(np.array(argument).astype(like.dtype))
+                if any((each == number).any() for each in operands):
+                    return number
+            return argument
+
+        with np.errstate(over="ignore"):
+            return step.with_arguments(rounded)
+
+    def _move(self, arrays: list[Array], side: Side, seed: str, op: str) -> None:
+        sizes = np.abs(np.concatenate([np.ones(1), *(each.ravel() for each in arrays)]))
+        for_zero, first = sizes[sizes > 0].min(), 0
+        for array in arrays:
+            place = (first + np.arange(array.size).reshape(array.shape)) / sizes.size
+            moves = side(f"{seed}/{first}", op, array, place)
+            finite = np.where(np.isnan(array), np.sign(moves), np.sign(array)) * _FAR
+            finite = np.where(np.isfinite(array), array, finite)
+            array[...] = finite + self.hair * moves * np.where(finite, np.abs(finite), for_zero)
+            first += array.size

@@ -1,0 +1,171 @@
+"""Which elements of a gradient a kink reaches, and what is valid there. The spec has it as KINK-10.
+
+Nothing here runs until a backend's gradient is unlike the reference's in a program with a kink.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from refgrad.dtypes import Array
+
+from ..observation import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
+from .expectation import MARGIN, Expectation
+from .finding import gaps
+from .sides import CONVENTIONS, HAIR, Side, Sides, at_random, by_convention
+
+# A smooth gradient moves too when its input moves by a hair, but by less than this of its size.
+_SMOOTH = 64 * HAIR
+# Sides are tried in rounds, until the gradient is explained or some rounds have not helped.
+_ROUND, _PATIENCE = 8, 3
+_MOST_SIDES, _FEWEST_SIDES, _MOST_ELEMENTS_KEPT = 400, 32, 30_000_000
+# Up to so many elements at kinks, every linear relation among them is checked.
+_MOST_RELATED = 200
+# One kink gives an element at most this many values.
+_FEW_VALUES = 4
+
+
+class Ruling(NamedTuple):
+    """Masks over one gradient."""
+
+    reached: Array
+    # Beyond rounding, and no subgradient.
+    invalid: Array
+    # A second derivative that does not exist from either side.
+    meaningless: Array
+
+
+class Subgradients:
+    def __init__(self, expectation: Expectation) -> None:
+        self.expectation, self.sides = expectation, Sides(expectation.program)
+        self.centre = self.sides.gradients(None) or {}
+        self.samples: list[dict[Fact, Array]] = []
+        self.unbounded = {fact: np.zeros(each.shape, bool) for fact, each in self.centre.items()}
+        self.tried = 0
+        size = sum(each.size for each in self.centre.values()) + 1
+        self.most = int(np.clip(_MOST_ELEMENTS_KEPT // size, _FEWEST_SIDES, _MOST_SIDES))
+        for number in range(len(CONVENTIONS)):
+            self._try(by_convention(number), tests_growth=number % 3 == 0)
+        self._try(at_random(0, []), tests_growth=True)
+
+    def rule_on(self, actual: Mapping[Fact, Array]) -> dict[Fact, Ruling]:
+        """`actual` holds the gradients of one pass, since a tie can be shared among inputs."""
+        best, idle = (0, 0), 0
+        while True:
+            judged = _Pass(self, actual)
+            rulings = judged.rulings()
+            doubted = [each.invalid for each in rulings.values()]
+            progress = (-sum(int(each.sum()) for each in doubted), judged.rank)
+            idle = 0 if progress != best else idle + 1
+            if not progress[0] or idle == _PATIENCE or self.tried >= self.most:
+                return rulings
+            best = progress
+            for number in range(self.tried, self.tried + _ROUND):
+                kind = number % _ROUND // 2
+                random = at_random(number, doubted if kind > 1 else [])
+                self._try(random if kind else by_convention(number))
+
+    def _try(self, side: Side, *, tests_growth: bool = False) -> None:
+        self.tried += 1
+        if not (near := self.sides.gradients(side)):
+            return
+        self.samples.append(near)
+        further = self.sides.gradients(side, 16 * HAIR) if tests_growth else None
+        for fact, each in (further or {}).items():
+            floor = _SMOOTH * self.expectation.scale(fact)
+            self.unbounded[fact] |= np.abs(near[fact]) > 1.05 * np.abs(each) + floor
+
+
+@lru_cache(maxsize=1)
+def subgradients_of(expectation: Expectation) -> Subgradients:
+    """All the passes of a program share the sides that were tried."""
+    return Subgradients(expectation)
+
+
+class _Pass:
+    """The gradients of one backward pass, end to end in one vector."""
+
+    def __init__(self, known: Subgradients, actual: Mapping[Fact, Array]) -> None:
+        self.expectation = expectation = known.expectation
+        self.facts, self.aspect = list(actual), next(iter(actual)).aspect
+        self.shapes = [each.shape for each in actual.values()]
+        self.actual = self._joined({fact.counterpart: each for fact, each in actual.items()})
+        self.expected, self.centre = self._joined(expectation.facts), self._joined(known.centre)
+        self.samples = np.array([self._joined(each) for each in [known.centre, *known.samples]])
+        self.allowance = self._joined({f.counterpart: expectation.allowance(f) for f in actual})
+        self.floor = _SMOOTH * self._joined({f.counterpart: expectation.scale(f) for f in actual})
+        self.undefined = self._joined({f.counterpart: expectation.undefined(f) for f in actual}) > 0
+        self.unbounded = self._joined(known.unbounded) > 0
+        self.meets_nan, self.rank = known.sides.meets_nan, 0
+
+    def _joined(self, by_fact: Mapping[Fact, Array | float]) -> Array:
+        parts = zip(self.facts, self.shapes, strict=True)
+        arrays = [np.broadcast_to(by_fact[fact.counterpart], shape) for fact, shape in parts]
+        return np.concatenate([each.ravel().astype(float) for each in arrays])
+
+    @np.errstate(all="ignore")
+    def rulings(self) -> dict[Fact, Ruling]:
+        low, high = np.fmin.reduce(self.samples), np.fmax.reduce(self.samples)
+        # At the edge of a domain the one valid gradient is the infinite limit (KINK-6).
+        reached = (high - low > self.floor) & np.isfinite(self.expected)
+        unbounded = self.unbounded & reached
+        slack = self.allowance + self.floor
+        slack += MARGIN * self.expectation.precision.eps * np.fmax(np.abs(low), np.abs(high))
+        width = np.where(self._has_many_values(reached), high - low, 0)
+        low = np.where(unbounded & (low < self.centre - self.floor), -np.inf, low - width - slack)
+        high = np.where(unbounded & (high > self.centre + self.floor), np.inf, high + width + slack)
+        is_between = (low <= self.actual) & (self.actual <= high)
+        has_no_slope = (np.isinf(low) & np.isinf(high)) | self.meets_nan
+        valid = reached & (is_between | (np.isnan(self.actual) & has_no_slope))
+        meaningless = np.zeros_like(reached)
+        if self.aspect in SECOND_ORDER:
+            meaningless = self.unbounded | ~np.isfinite(self.samples).all(0)
+            meaningless |= ~np.isfinite(self.expected)
+        differs = gaps(self.expected, self.actual) > self.allowance
+        differs &= ~self.undefined & ~meaningless
+        invalid = differs & ~valid
+        if not invalid.any() and self.aspect is not Aspect.SECOND_GRADIENT:
+            related = reached & ~unbounded & np.isfinite([*self.samples, self.actual]).all(0)
+            if differs[related].any() and not self._keeps_relations(related, slack[related]):
+                invalid = differs & related
+        masks = (self._parted(each) for each in (reached, invalid, meaningless))
+        return {fact: Ruling(*each) for fact, *each in zip(self.facts, *masks, strict=True)}
+
+    def _parted(self, joined: Array) -> list[Array]:
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes])
+        parts = zip(np.split(joined, ends[:-1]), self.shapes, strict=True)
+        return [part.reshape(shape) for part, shape in parts]
+
+    def _has_many_values(self, reached: Array) -> Array:
+        """In a model, an element sums so many kinks that no sample of sides shows its extremes."""
+        many = np.zeros_like(reached)
+        if self.expectation.program.has_arbitrary_values:
+            steps = np.diff(np.sort(self.samples[:, reached], 0), axis=0)
+            many[reached] = (steps > self.floor[reached]).sum(0) >= _FEW_VALUES
+        return many
+
+    def _keeps_relations(self, related: Array, slack: Array) -> bool:
+        """What all sides agree on, such as the sum of a tie's shares, must hold."""
+        moves = self.samples[:, related] - self.centre[related]
+        moved = self.actual[related] - self.expected[related]
+        floor = self.floor[related] + _SMOOTH * np.abs(moves).max(0)
+        if related.sum() <= _MOST_RELATED:
+            _, lengths, directions = np.linalg.svd(moves, full_matrices=False)
+            spanned = directions[lengths > np.linalg.norm(floor) * len(moves) ** 0.5]
+            self.rank = len(spanned)
+            left = moved - spanned.T @ (spanned @ moved)
+            return bool(np.linalg.norm(left) <= np.linalg.norm(slack + floor))
+        if self.aspect not in FIRST_ORDER:
+            return True
+        # Too many to span. Ties are among equal inputs, so their sums are what may be fixed.
+        facts = self.expectation.facts
+        inputs = self._joined({f: facts[Fact(Aspect.VALUE, f.subject)] for f in self.facts})
+        groups = np.unique(inputs[related], return_inverse=True)[1]
+        sums = np.abs([np.bincount(groups, each) for each in moves]).max(0)
+        is_fixed = sums <= np.bincount(groups, floor)
+        is_kept = np.abs(np.bincount(groups, moved)) <= np.bincount(groups, slack + floor)
+        return bool(is_kept[is_fixed].all())
