@@ -25,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
-def _asked(config: pytest.Config) -> tuple[Settings, Path | None]:
+def _asked(config: pytest.Config, *, withdraws: bool = False) -> tuple[Settings, Path | None]:
     """The settings, and the folder if the flags name one."""
     if _ASKED in config.stash:
         return config.stash[_ASKED]
@@ -33,12 +33,18 @@ def _asked(config: pytest.Config) -> tuple[Settings, Path | None]:
         from .running.settings import unpack
 
         return config.stash.setdefault(_ASKED, (unpack(packed), None))
+    from gradreport.files import FileError
+
     from .cli import parse_run_flags
+    from .cli.commands import withdraw_earlier_reports
     from .errors import UsageError
 
     try:
-        asked = parse_run_flags(shlex.split(config.getoption(_FLAGS) or ""))
-    except (UsageError, ValueError) as error:
+        flags = shlex.split(config.getoption(_FLAGS) or "")
+        if withdraws:
+            withdraw_earlier_reports(flags, default=None)
+        asked = parse_run_flags(flags)
+    except (FileError, UsageError, ValueError) as error:
         raise pytest.UsageError(f"{_FLAGS}: {error}") from None
     return config.stash.setdefault(_ASKED, asked)
 
@@ -50,11 +56,12 @@ def settings_of(config: pytest.Config) -> Settings:
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption(_FLAGS) is None or hasattr(config, "workerinput"):
         return
-    settings, out = _asked(config)
-    if out and not config.getoption("collectonly"):
+    writes = not config.getoption("collectonly")
+    settings, out = _asked(config, withdraws=writes)
+    if out and writes:
         from .running.reporter import Reporter
 
-        config.pluginmanager.register(Reporter(settings, out))
+        config.pluginmanager.register(Reporter(settings, out, config))
 
 
 @pytest.hookimpl(wrapper=True)

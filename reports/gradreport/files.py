@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import json
 import os
 from pathlib import Path
 
@@ -15,11 +17,12 @@ class FileError(Exception):
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        data = path.read_bytes()
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except OSError as error:
         raise FileError(path, f"cannot read it: {error.strerror}") from None
     except UnicodeDecodeError as error:
-        raise FileError(path, f"it is not UTF-8 text, at byte {error.start}") from None
+        raise FileError(path, f"it is not UTF-8 or UTF-16 text, at byte {error.start}") from None
 
 
 def write_text(path: Path, text: str) -> None:

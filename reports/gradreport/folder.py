@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,8 +12,9 @@ from pathlib import Path
 
 from .badge import badge
 from .comparison import Comparison
-from .files import write_text
+from .files import FileError, write_text
 from .junit import junit
+from .owning import SIGNATURE, is_ours, require_ours
 from .page import RuleText, page
 from .results import Failure, Results
 from .summary import summary
@@ -19,23 +22,65 @@ from .summary import summary
 # The first line of a reproduction, by which a later run recognises the files that it may replace.
 MARK = "# Written by gradspec. Exits 1 while the fault is there."
 _REPRODUCTIONS = "repro"
+_NO_RESULT = (
+    "The last run in this folder could not start, or has not finished. If a results.json is here, "
+    "it is an earlier run's, and `gradspec report` makes its reports again."
+)
+_WITHDRAWN = {
+    "badge.svg": '<svg xmlns="http://www.w3.org/2000/svg" width="124" height="20" role="img" '
+    'font-family="Verdana,DejaVu Sans,sans-serif" font-size="11"><title>gradspec: no result</title>'
+    '<rect width="124" height="20" fill="#57606a"/>'
+    '<text x="7" y="14" fill="#fff">gradspec: no result</text></svg>',
+    "summary.md": f"# gradspec: no result\n\n{_NO_RESULT}\n",
+    "junit.xml": '<testsuites name="gradspec" tests="1" failures="0" errors="1">'
+    '<testsuite name="gradspec" tests="1" failures="0" errors="1">'
+    f'<testcase classname="gradspec" name="the run as a whole"><error message="{_NO_RESULT}"/>'
+    "</testcase></testsuite></testsuites>",
+    "index.html": f"<!doctype html><title>gradspec: no result</title><p>{_NO_RESULT}</p>",
+}
+
+
+def withdraw_reports(out: Path) -> None:
+    """Keeps an earlier run's reports from passing for the next one's. Its results stay."""
+    for name, text in _WITHDRAWN.items():
+        if is_ours(path := out / name):
+            try:
+                # In place, which works even in a folder that takes no new file.
+                path.write_text(f"{text}\n{SIGNATURE}\n", encoding="utf-8")
+            except OSError:
+                _remove(path)
 
 
 def write_run(out: Path, results: Results, keep: Path | None = None) -> Results:
     """Writes `results.json`, and replaces the reproductions of earlier runs, except `keep`."""
+    require_ours(out)
     for old in (out / _REPRODUCTIONS).glob("*.py"):
-        if old.read_bytes().startswith(MARK.encode()) and not (keep and old.samefile(keep)):
-            old.unlink()
+        with contextlib.suppress(OSError):  # What cannot be read is not ours.
+            if old.read_bytes().startswith(MARK.encode()) and not (keep and old.samefile(keep)):
+                _remove(old)
     results = replace(results, failures=[_with_file(each, out) for each in results.failures])
     results.write(out / "results.json")
     return results
 
 
 def write_reports(out: Path, comparison: Comparison, rules: Mapping[str, RuleText]) -> None:
-    write_text(out / "index.html", page(comparison, rules))
-    write_text(out / "summary.md", summary(comparison))
-    write_text(out / "junit.xml", junit(comparison))
-    write_text(out / "badge.svg", badge(comparison))
+    require_ours(out)
+    reports = {
+        "index.html": page(comparison, rules),
+        "summary.md": summary(comparison),
+        "junit.xml": junit(comparison),
+        "badge.svg": badge(comparison),
+    }
+    for name, text in reports.items():
+        write_text(out / name, f"{text}{SIGNATURE}\n")
+
+
+def _remove(path: Path) -> None:
+    try:
+        path.unlink()
+    except OSError as error:
+        cause = f"it is an earlier run's, and cannot be replaced: {error.strerror}"
+        raise FileError(path, cause) from None
 
 
 def _with_file(failure: Failure, out: Path) -> Failure:
@@ -44,6 +89,6 @@ def _with_file(failure: Failure, out: Path) -> Failure:
     words = "_".join(filter(None, [failure.verdict.value, failure.rule, failure.cause]))
     stem = f"{_REPRODUCTIONS}/{re.sub('[^a-z0-9_]+', '_', words.lower())[:80]}"
     names = itertools.chain([f"{stem}.py"], (f"{stem}_{each}.py" for each in itertools.count(2)))
-    name = next(each for each in names if not (out / each).exists())
+    name = next(each for each in names if not os.path.lexists(out / each))
     write_text(out / name, failure.script)
     return replace(failure, reproduction=name)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -21,22 +22,29 @@ from ..observation import Crash, Translation
 from ..program import Program
 from ..spec import Example
 from . import LastWords, Outcome, probe
+from .guarded import guarded
+from .lost_device import with_lost_device
 from .transforms import COMPILE
 
 if TYPE_CHECKING:
     from ..checking.user_file import UserFile
 
 # Importing a framework, waking its device and a compiler's first graph can outlast any case.
-_SECONDS_TO_START = 600
+LEAST_SECONDS_TO_START = 30
+_SECONDS_FOR_A_FIRST_GRAPH = 600
+_SECONDS_TO_EXIT = 10
 _CLOSED = object()
 
 
 class _Child:
     def __init__(self, arguments: Sequence[str]) -> None:
-        self.log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 (see `stop`)
+        self._resources = resources = contextlib.ExitStack()
+        self.log = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (see `stop`)
         command = [sys.executable, "-m", "gradspec.backends.child", *arguments]
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self.log)
+        self.process = resources.enter_context(
+            guarded(command, stdin=pipe, stdout=pipe, stderr=self.log)
+        )
         self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -68,29 +76,48 @@ class _Child:
         return Crash(self._cause_of_death()) if reply is _CLOSED else reply
 
     def _cause_of_death(self) -> str:
-        status = self.process.wait()
-        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        try:
+            status = self.process.wait(_SECONDS_TO_EXIT)
+            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        except subprocess.TimeoutExpired:
+            status, how = 0, "it hung on its way out"
+        if status == -signal.SIGTERM:
+            time.sleep(1)  # If a scheduler is ending the whole job, our turn comes next.
         self.log.seek(0)
-        last_words = self.log.read().strip().rpartition("\n")[2]
+        last_words = self.log.read().decode(errors="replace").strip().rpartition("\n")[2]
         return f"the backend's process ended ({how})" + (f": {last_words}" if last_words else "")
 
     def stop(self) -> None:
         assert self.process.stdin
-        self.process.kill()
-        self.process.wait()
-        self.log.close()
+        self._resources.close()
         with contextlib.suppress(BrokenPipeError):
             self.process.stdin.close()
 
 
+def _outcome(subject: Program | Example, answer: Outcome | LastWords) -> Outcome:
+    return with_lost_device(subject, answer.outcome) if isinstance(answer, LastWords) else answer
+
+
 class BackendProcess:
-    def __init__(self, name: str, device: str, imports: Sequence[str], timeout: float) -> None:
+    def __init__(
+        self,
+        name: str,
+        device: str,
+        imports: Sequence[str],
+        timeout: float,
+        start_timeout: float | None = None,
+    ) -> None:
         """Raises `UsageError` if the backend cannot start."""
         self._arguments, self._timeout = [name, device, *imports], timeout
+        self._start_timeout = start_timeout or max(timeout, LEAST_SECONDS_TO_START)
         self._child: _Child | None = None
+        # Set once a start has hung, as each further try would take as long.
+        self._given_up: str | None = None
         self.backend = self._start()
 
     def _start(self) -> Backend:
+        if self._given_up:
+            raise UsageError(self._given_up)
         self._child = _Child(self._arguments)
         try:
             return self._greet(self._child)
@@ -99,17 +126,25 @@ class BackendProcess:
             raise
 
     def _greet(self, child: _Child) -> Backend:
-        greeting = child.receive(_SECONDS_TO_START)
+        greeting = child.receive(self._start_timeout)
+        if isinstance(greeting, Crash) and greeting.hung:
+            self._given_up = (
+                f"the backend cannot start: it was given up after {self._start_timeout:g} seconds "
+                "of importing and setting up; --start-timeout gives it longer"
+            )
+            raise UsageError(self._given_up)
         if isinstance(greeting, Crash):
             raise UsageError(f"the backend cannot start: {greeting.reason}")
         if not isinstance(greeting, Backend):
             raise greeting
         assert greeting.abilities
-        child.send([probe.doubling(greeting.abilities.dtypes)])
-        is_compiler = greeting.name.startswith(COMPILE)
-        answer = child.receive(max(self._timeout, _SECONDS_TO_START if is_compiler else 30))
-        if complaint := probe.complaint(getattr(answer, "outcome", answer)):
-            raise UsageError(f"{greeting.name} on {greeting.device} {complaint}")
+        child.send([doubling := probe.doubling(greeting.abilities.dtypes)])
+        to_compile = _SECONDS_FOR_A_FIRST_GRAPH if greeting.name.startswith(COMPILE) else 0
+        answer = child.receive(max(self._timeout, self._start_timeout, to_compile))
+        if complaint := probe.complaint(_outcome(doubling, answer)):
+            message = f"{greeting.name} on {greeting.device} {complaint}"
+            self._given_up = message if isinstance(answer, Crash) and answer.hung else None
+            raise UsageError(message)
         return greeting
 
     def observe(self, subjects: Sequence[Program | Example]) -> Generator[Outcome, None, None]:
@@ -122,11 +157,10 @@ class BackendProcess:
                 assert self._child
                 self._child.send(pending)
                 while pending and self._child:
-                    outcome = self._child.receive(self._timeout)
-                    del pending[0]
-                    if isinstance(outcome, Crash | LastWords):
+                    answer = self._child.receive(self._timeout)
+                    if isinstance(answer, Crash | LastWords):
                         self.close()
-                    yield outcome.outcome if isinstance(outcome, LastWords) else outcome
+                    yield _outcome(pending.pop(0), answer)
         finally:
             if pending:  # Abandoned: the answers still to come belong to no later batch.
                 self.close()

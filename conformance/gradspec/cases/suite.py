@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from dataclasses import dataclass, replace
 from enum import Enum
 from fnmatch import fnmatchcase
 from functools import cache
@@ -73,19 +73,62 @@ class Selection:
         if not all("float" in each for each in self.dtypes):
             raise UsageError("drawn programs take gradients, and so need floating-point dtypes")
 
+    def require_dtypes(self, backend: str, available: Collection[str]) -> None:
+        """Rule cases run whatever the dtypes are, and must not stand in for those asked for."""
+        asked = [each for each in self.dtype if "float" in each] or self.dtype
+        runs = {*available, *(["float64"] if "float32" in available else [])}
+        if asked and runs.isdisjoint(asked):
+            raise UsageError(f"{backend} has no {' or '.join(asked)}, which --dtype asks for")
+
+    def require_matches(self) -> None:
+        """Each glob and each operator must select a case, though it may be another shard's."""
+        whole = replace(self, shard=None, dtype=tuple(self.dtypes))
+        for glob in self.case:
+            replace(whole, case=(glob,))._require_a_case(f"--case {glob!r}", "case")
+        for name in self.ops:
+            replace(whole, ops=(name,))._require_a_case(f"--ops {name}", "ops")
+        if self.dtype and not self.case and self.only is not Part.RULES:
+            parts = [self.only] if self.only else [Part.OPS, Part.PROGRAMS]
+            if all(replace(whole, only=each)._is_empty() for each in parts):
+                asked = f"--dtype {','.join(self.dtype)}"
+                raise UsageError(
+                    f"no case matches {asked} among the selected operators and programs"
+                )
+
+    def _require_a_case(self, flag: str, own: str) -> None:
+        if not self._is_empty():
+            return
+        lifted = {
+            "--size smoke": replace(self, smoke=False),
+            "--only": replace(self, only=None),
+            "--dtype": replace(self, dtype=DTYPES),
+            "--ops": replace(self, ops=()),
+            "--case": replace(self, case=()),
+        }
+        del lifted[f"--{own}"]
+        for other, wider in lifted.items():
+            if wider != self and not wider._is_empty():
+                raise UsageError(f"no case matches {flag} that {other} does not leave out")
+        raise UsageError(f"no case matches {flag}; `gradspec run --list` prints every id")
+
+    def _is_empty(self) -> bool:
+        own = [f"ops/{name}/" for name in self.ops]  # The likeliest come first.
+        batches = sorted(self.batches(), key=lambda batch: batch.prefix not in own)
+        return not any(case for batch in batches for case in self.cases(batch))
+
     def batches(self) -> list[Batch]:
         """The batches that may hold a selected case. None of their cases is built yet."""
         parts = [self.only] if self.only else list(Part)
         return [batch for part in parts for batch in _BATCHES[part]() if self._may_select(batch)]
 
-    def cases(self, batch: Batch) -> Iterator[Case]:
+    def cases(self, batch: Batch, without: Container[str] = ()) -> Iterator[Case]:
         dtypes = self.dtypes
         drafts = [draft for draft in batch.drafts() if draft.dtypes <= dtypes]
         drafts = _sample(drafts, batch.smoke_cases) if self.smoke else drafts
         if self.case:
             drafts = [each for each in drafts if any(fnmatchcase(each.id, g) for g in self.case)]
         for place, draft in self._share(batch, drafts):
-            subject = draft.build()
+            subject = None if draft.id in without else draft.build()
             if subject is None:
                 continue
             ops = subject.ops if isinstance(subject, Program) else operators_in(subject.code)

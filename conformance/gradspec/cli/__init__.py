@@ -10,7 +10,9 @@ import typer
 
 from .. import __version__
 from ..errors import UsageError
+from ..running.console import escape_what_it_cannot_encode
 from ..running.settings import Settings
+from .commands import WritesReports
 from .looking_up import backends, explain
 from .reporting import diff, expect, report
 from .running import check, fuzz, run
@@ -24,7 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (run, fuzz, check, report, diff, expect, backends, explain):
-    app.command()(command)
+    app.command(cls=WritesReports if command in (run, fuzz, check, report) else None)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -42,7 +44,7 @@ def _main(
         ),
     ] = False,
 ) -> None:
-    pass
+    escape_what_it_cannot_encode()
 
 
 def parse_run_flags(flags: list[str]) -> tuple[Settings, Path | None]:

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import typer
-from rich.console import Console
 
 from gradreport.files import FileError
-from gradreport.terminal import plain
 
 from ..errors import UsageError
+from ..running.console import complain
 
 
 @contextmanager
@@ -19,5 +18,8 @@ def one_line_errors() -> Iterator[None]:
     try:
         yield
     except (FileError, UsageError) as error:
-        Console(stderr=True).print(plain(f"gradspec: {error}"), soft_wrap=True)
+        complain(str(error))
+        raise typer.Exit(2) from None
+    except KeyboardInterrupt:
+        complain("cut short")
         raise typer.Exit(2) from None

@@ -11,6 +11,7 @@ from rich.markdown import Markdown
 from ..backends.listing import print_backends
 from ..explain import explain as explanation
 from .exits import one_line_errors
+from .spellings import without_namespace
 
 
 def backends() -> None:
@@ -28,7 +29,7 @@ def explain(
 ) -> None:
     """Print a rule with its examples, or what the spec says of an operator."""
     with one_line_errors():
-        text = explanation(name)
+        text = explanation(without_namespace(name))
     console = Console()
     if console.is_terminal:
         console.print(Markdown(text))

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ..backends.process import LEAST_SECONDS_TO_START
+from ..errors import UsageError
+
 # Each worker holds its own copy of the backend, and on a GPU its own context.
 _MOST_DEFAULT_WORKERS = 8
 _MOST_DEFAULT_WORKERS_ON_A_DEVICE = 4
+
+
+def _a_number(given: float | None) -> float | None:
+    if given is not None and math.isnan(given):
+        raise typer.BadParameter("it must be a number")
+    return given
+
 
 BackendOption = Annotated[
     str,
@@ -37,19 +48,33 @@ Strict = Annotated[
     bool, typer.Option("--strict", help="Exit 1 also if a valid choice differs from PyTorch's.")
 ]
 Workers = Annotated[
-    int | None,
+    str,
     typer.Option(
         "-n",
         metavar="WORKERS",
-        min=1,
-        help=f"Work in parallel. By default one for each core, up to {_MOST_DEFAULT_WORKERS}, "
+        help=f"Work in parallel. auto is one for each core, up to {_MOST_DEFAULT_WORKERS}, "
         f"or {_MOST_DEFAULT_WORKERS_ON_A_DEVICE} on a GPU or other device.",
     ),
 ]
 Timeout = Annotated[
     float,
     typer.Option(
-        metavar="SECONDS", min=0.001, max=86400, help="Count a case as a crash after this long."
+        metavar="SECONDS",
+        min=0.001,
+        max=86400,
+        callback=_a_number,
+        help="Count a case as a crash after this long.",
+    ),
+]
+StartTimeout = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS",
+        min=0.001,
+        max=86400,
+        callback=_a_number,
+        help="Give up a backend that has not started after this long. "
+        f"By default --timeout, and at least {LEAST_SECONDS_TO_START}.",
     ),
 ]
 Out = Annotated[
@@ -63,10 +88,11 @@ Expect = Annotated[
 DEFAULT_OUT = Path("gradspec-results")
 
 
-def worker_count(given: int | None, device: str) -> int:
+def worker_count(given: str, device: str) -> int:
+    """As pytest-xdist reads it, for which 0 is no process beside this one."""
+    if given.strip().isdecimal():
+        return max(int(given), 1)
+    if given.lower() not in ("auto", "logical"):
+        raise UsageError(f"-n takes a number or auto, and not {given!r}")
     most = _MOST_DEFAULT_WORKERS if device == "cpu" else _MOST_DEFAULT_WORKERS_ON_A_DEVICE
-    return given or min(os.cpu_count() or 1, most)
-
-
-def names(lists: list[str] | None) -> tuple[str, ...]:
-    return tuple(name.strip() for each in lists or [] for name in each.split(","))
+    return min(os.cpu_count() or 1, most)

@@ -26,12 +26,13 @@ from .options import (
     Expect,
     Imports,
     Out,
+    StartTimeout,
     Strict,
     Timeout,
     Workers,
-    names,
     worker_count,
 )
+from .spellings import dtypes, operators
 
 
 def _shard(text: str | None) -> tuple[int, int] | None:
@@ -83,9 +84,13 @@ def run(
     ] = False,
     strict: Strict = False,
     exit_first: Annotated[bool, typer.Option("-x", help="Stop at the first failure.")] = False,
-    workers: Workers = None,
+    workers: Workers = "auto",
     timeout: Timeout = 120,
+    start_timeout: StartTimeout = None,
     out: Out = DEFAULT_OUT,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the incomplete run in --out.")
+    ] = False,
 ) -> None:
     """Run the conformance suite on a backend.
 
@@ -105,19 +110,31 @@ def run(
         registration(backend)
         smoke = size is Size.SMOKE
         selection = Selection(
-            only, names(ops), tuple(case or []), names(dtype), smoke, _shard(shard)
+            only, operators(ops), tuple(case or []), dtypes(dtype), smoke, _shard(shard)
         )
         listed = read_expectations(expect) if expect else None
         settings = Settings(
-            backend, device, tuple(imports or []), selection, strict, exit_first, timeout, listed
+            backend,
+            device,
+            tuple(imports or []),
+            selection,
+            strict,
+            exit_first,
+            timeout,
+            listed,
+            start_timeout,
         )
+        count = worker_count(workers, device)
+        selection.require_matches()
         if context.obj:  # pytest is the runner already, and only wants the flags read.
+            if resume:
+                raise UsageError("--resume is for `gradspec run`; pytest has --lf and --sw")
             context.obj(settings, out)
             return
         if list_only:
             running.list_cases(selection)
             return
-        status = running.run(settings, out, worker_count(workers, device))
+        status = running.run(settings, out, count, resume=resume)
     raise typer.Exit(status)
 
 
@@ -147,8 +164,9 @@ def fuzz(
         typer.Option(metavar="FILE", help="Leave out the operators that fail by this file."),
     ] = None,
     strict: Strict = False,
-    workers: Workers = None,
+    workers: Workers = "auto",
     timeout: Timeout = 120,
+    start_timeout: StartTimeout = None,
     out: Out = DEFAULT_OUT,
 ) -> None:
     """Search for new failures in random programs, and shrink what is found.
@@ -164,11 +182,19 @@ def fuzz(
         registration(backend)
         if math.isnan(seconds):
             raise UsageError("--seconds must be a number")
-        selection = Selection(ops=names(ops), dtype=names(dtype) or ("float64", "float32"))
+        selection = Selection(ops=operators(ops), dtype=dtypes(dtype) or ("float64", "float32"))
         selection.require_floating()
         listed = read_expectations(expect) if expect else None
         settings = Settings(
-            backend, device, tuple(imports or []), selection, strict, False, timeout, listed
+            backend,
+            device,
+            tuple(imports or []),
+            selection,
+            strict,
+            False,
+            timeout,
+            listed,
+            start_timeout,
         )
         seed = random.randrange(10**6) if seed is None else seed
         status = running.fuzz(settings, out, worker_count(workers, device), seed, seconds)
@@ -185,6 +211,7 @@ def check(
     imports: Imports = None,
     strict: Strict = False,
     timeout: Timeout = 120,
+    start_timeout: StartTimeout = None,
     out: Out = DEFAULT_OUT,
 ) -> None:
     """Check your own function or module, and name the first step that a backend gets wrong.
@@ -200,6 +227,8 @@ def check(
     with one_line_errors():
         registration(backend)
         imported = tuple(imports or [])
-        settings = Settings(backend, device, imported, Selection(), strict, False, timeout)
+        settings = Settings(
+            backend, device, imported, Selection(), strict, False, timeout, None, start_timeout
+        )
         status = check_file(file, settings, out)
     raise typer.Exit(status)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import closing, nullcontext
+from dataclasses import replace
 from functools import partial
 
 from gradreport.results import Verdict
@@ -26,6 +27,7 @@ from .settings import BatchReport, Settings
 
 # In which a search may finish the rounds that it has begun. A compiler would need minutes.
 _SECONDS_OF_GRACE = 30
+_ONLY_BEFORE = " (before --resume, and not again after it)"
 Assessments = Generator[Assessment, None, None]
 
 
@@ -38,28 +40,49 @@ def run_batch(
 ) -> None:
     """Fills in the report."""
     report.backend, abilities = process.backend, process.backend.abilities
-    cases = list(settings.selection.cases(batch))
+    checkpoint = settings.checkpoint
+    earlier = checkpoint.judged(batch.prefix) if checkpoint else {}
+    settled = {name for name, each in earlier.items() if not each.evidence}
+    cases = list(settings.selection.cases(batch, without=settled))
     if abilities and "float64" not in abilities.dtypes:
         cases = [narrowed(case) for case in cases]
+    # What was judged before a resume is the start of the batch, and so keeps its order.
+    work = list((earlier | {case.id: case for case in cases}).values())
     fixed = _bundled if registration(settings.backend).takes_bundles else _streamed
     assessing = partial(_drawn if batch.is_drawn else fixed, process, settings)
     with (
         journal.keeping(settings.journals, report) as add,
-        closing(_unless_skipped(cases, settings, ledger, assessing)) as assessments,
+        checkpoint.keeping(batch.prefix, process.backend) if checkpoint else nullcontext() as keep,
+        closing(_unless_skipped(work, settings, ledger, assessing)) as assessments,
     ):
-        for case, assessment in zip(cases, assessments, strict=True):
-            assessment.result.position = case.position
+        for case, assessment in zip(work, assessments, strict=True):
+            if isinstance(case, Case):
+                assessment.result.position = case.position
+                assessment = _no_better_than(earlier.get(case.id), assessment)
             add(assessment)
+            if keep and isinstance(case, Case):
+                keep(assessment)
             if settings.exit_first and assessment.result.breaks_gate(strict=settings.strict):
                 break
             if settings.search and time.time() > settings.search.deadline + _SECONDS_OF_GRACE:
-                del cases[len(report.assessments) :]
+                del work[len(report.assessments) :]
                 break
-    report.finished = len(report.assessments) == len(cases)
+    report.finished = len(report.assessments) == len(work)
+
+
+def _no_better_than(first: Assessment | None, again: Assessment) -> Assessment:
+    """A resume is no second chance for a failure that comes and goes."""
+    if first and any(
+        first.result.breaks_gate(strict=each) and not again.result.breaks_gate(strict=each)
+        for each in (False, True)
+    ):
+        message = (first.result.message or "").removesuffix(_ONLY_BEFORE) + _ONLY_BEFORE
+        return replace(first, result=replace(first.result, message=message))
+    return again
 
 
 def _unless_skipped(
-    cases: list[Case],
+    work: list[Case | Assessment],
     settings: Settings,
     ledger: CrashLedger,
     assessing: Callable[[list[Case]], Assessments],
@@ -73,11 +96,16 @@ def _unless_skipped(
         return given_up(case, culprit) if (culprit := ledger.culprit_in(case)) else None
 
     ledger.start_batch()
-    pending = deque(cases)
+    pending = deque(work)
     while pending:
-        with closing(assessing([each for each in pending if not instead(each)])) as stream:
+        cases = [each for each in pending if isinstance(each, Case) and not instead(each)]
+        with closing(assessing(cases)) as stream:
             while pending:
-                if not_run := instead(pending.popleft()):
+                if isinstance(case := pending.popleft(), Assessment):
+                    ledger.note(case.result)
+                    yield case
+                    continue
+                if not_run := instead(case):
                     yield not_run
                     continue
                 assessment = next(stream)

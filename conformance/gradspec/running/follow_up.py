@@ -10,7 +10,6 @@ from dataclasses import replace
 from rich.console import Console
 
 from gradreport.results import Backend
-from gradreport.terminal import plain
 
 from ..backends import registration
 from ..judging.assess import Assessment
@@ -20,6 +19,8 @@ from ..judging.finding import Symptom
 from ..judging.grouping import Group, merged
 from ..reducing.report import SECONDS_TO_SHRINK, shrunk
 from .confirming import confirmed
+from .console import complain
+from .interrupts import interrupts
 from .settings import Settings
 
 _SECONDS_TO_SHRINK_ALL = 120
@@ -31,16 +32,16 @@ def followed_up(
     """Whatever cuts this short, Ctrl-C included, must not cost the results of the run."""
     done = list(groups)
     try:
-        if shrinks and any(map(_can_shrink, done)):
-            _shrink(done, settings)
-            done = merged(done)
-        if has_baseline(backend) or registration(backend.name).target:
-            done = confirmed(done)
-        if has_baseline(backend) and any(group.evidence.subject for group in done):
-            _compare_with_cpu_eager(done, settings)
+        with interrupts(allowed=True):
+            if shrinks and any(map(_can_shrink, done)):
+                _shrink(done, settings)
+                done = merged(done)
+            if has_baseline(backend) or registration(backend.name).target:
+                done = confirmed(done)
+            if has_baseline(backend) and any(group.evidence.subject for group in done):
+                _compare_with_cpu_eager(done, settings)
     except (Exception, KeyboardInterrupt) as error:
-        message = plain(f"gradspec: not every failure was followed up: {error!r}")
-        Console(stderr=True).print(message, soft_wrap=True)
+        complain(f"not every failure was followed up: {error!r}")
     return done
 
 

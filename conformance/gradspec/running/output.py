@@ -10,6 +10,7 @@ from typing import Any
 
 from gradreport.comparison import Comparison
 from gradreport.folder import write_reports, write_run
+from gradreport.owning import require_ours
 from gradreport.results import Backend, Failure, Results, Shard
 
 from .. import __version__
@@ -18,14 +19,17 @@ from ..errors import UsageError
 from ..judging.assess import Assessment
 from ..judging.grouping import Group
 from ..rule_texts import rule_texts
+from .interrupts import interrupts
 from .settings import Settings
 
 
 def prepare(out: Path) -> None:
     """Finds out before the run, not after it, whether its results can be written."""
+    require_ours(out)
     try:
         (out / "repro").mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()
+        for folder in (out, out / "repro"):
+            tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UsageError(f"cannot write to {out}: {error.strerror}") from None
 
@@ -59,8 +63,9 @@ def write(
         failures=[_failure(each, in_shard=bool(shard)) for each in groups],
         cases=[each.result for each in assessments],
     )
-    results = write_run(out, results.in_order_of_harm(), keep)
-    write_reports(out, Comparison.of({out: results}), rule_texts())
+    with interrupts(allowed=False):
+        results = write_run(out, results.in_order_of_harm(), keep)
+        write_reports(out, Comparison.of({out: results}), rule_texts())
     return results
 
 

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
 from gradreport.results import Verdict
+from gradreport.text import printable
 
 from .settings import BatchReport
 
@@ -32,7 +34,7 @@ def showing_progress(
         redirect_stdout=False,
         disable=not errors.is_terminal,
     ) as progress:
-        task = progress.add_task(f"starting {backend}", total=total)
+        task = progress.add_task(escape(f"starting {printable(backend)}"), total=total)
 
         def advance(report: BatchReport) -> None:
             nonlocal last_line

@@ -13,15 +13,20 @@ from typing import Any
 
 from rich.console import Console
 
+from gradreport.results import Backend, Verdict
 from gradreport.terminal import print_summary
 
 from ..backends import registration
+from ..cases.case import Batch
 from ..cases.drawing import Repertoire
 from ..cases.suite import Selection
 from ..errors import UsageError
+from ..judging.assess import Assessment
 from ..judging.grouping import group_failures
-from . import output
+from . import checkpoint, output
+from .console import complain
 from .follow_up import followed_up
+from .interrupts import interrupts
 from .progress import showing_progress
 from .session import Harvest, run_batches
 from .settings import BatchReport, Search, Settings
@@ -41,14 +46,38 @@ def list_cases(selection: Selection) -> None:
         raise UsageError(_NOTHING_SELECTED)
 
 
-def run(settings: Settings, out: Path, workers: int) -> int:
+def run(settings: Settings, out: Path, workers: int, *, resume: bool) -> int:
     batches = settings.selection.batches()
     if not batches:
         raise UsageError(_NOTHING_SELECTED)
     output.prepare(out)
-    with showing_progress(settings.backend, len(batches)) as advance:
-        harvest = run_batches(settings, batches, min(workers, len(batches)), advance)
-    return conclude(settings, out, harvest)
+    kept, backend = checkpoint.fresh(out, settings), None
+    if resume:
+        kept, backend = checkpoint.resumed(out, settings)
+        complain(f"resuming the run in {out}" if backend else "nothing to resume; starting anew")
+    settings = replace(settings, checkpoint=kept)
+    with interrupts(allowed=False):
+        with showing_progress(settings.backend, len(batches)) as advance:
+            harvest = run_batches(settings, batches, min(workers, len(batches)), advance)
+        if backend and not harvest.complete:
+            harvest.reports = _with_earlier(harvest.reports, batches, kept, backend)
+        status = conclude(settings, out, harvest)
+        if harvest.complete:
+            kept.discard()
+    return status
+
+
+def _with_earlier(
+    reports: list[BatchReport], batches: list[Batch], kept: checkpoint.Checkpoint, backend: Backend
+) -> list[BatchReport]:
+    """A resumed run that is cut short too has not come to all that was judged before."""
+    reached = {each.prefix: each.assessments for each in reports}
+
+    def of(prefix: str) -> list[Assessment]:
+        since = {each.result.id: each for each in reached.get(prefix, [])}
+        return list((kept.judged(prefix) | since).values())
+
+    return [BatchReport(batch.prefix, backend, of(batch.prefix)) for batch in batches]
 
 
 def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float) -> int:
@@ -57,6 +86,14 @@ def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float)
         f"Searching for {seconds:g} seconds with --seed {seed}", highlight=False
     )
     repertoire = _repertoire(settings)
+    with interrupts(allowed=False):
+        harvest = _search(settings, workers, seed, seconds, repertoire)
+        return conclude(settings, out, harvest, {"search": {"seed": seed, "seconds": seconds}})
+
+
+def _search(
+    settings: Settings, workers: int, seed: int, seconds: float, repertoire: Repertoire
+) -> Harvest:
     deadline = time.time() + seconds
     reports: list[BatchReport] = []
     with (
@@ -72,8 +109,7 @@ def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float)
             if last.faults or last.was_interrupted or len(last.reports) < _ROUNDS_IN_A_SESSION:
                 break
     complete = time.time() > deadline and not last.faults and all(each.finished for each in reports)
-    origin = {"search": {"seed": seed, "seconds": seconds}}
-    return conclude(settings, out, replace(last, reports=reports, complete=complete), origin)
+    return replace(last, reports=reports, complete=complete)
 
 
 def _repertoire(settings: Settings) -> Repertoire:
@@ -95,15 +131,17 @@ def conclude(
     settings: Settings, out: Path, harvest: Harvest, origin: dict[str, Any] | None = None
 ) -> int:
     """Writes and prints the results, and gives the exit status."""
-    complete = harvest.complete
-    errors, reports = Console(stderr=True), harvest.reports
+    complete, reports = harvest.complete, harvest.reports
     for fault in dict.fromkeys(harvest.faults):
-        errors.print(f"gradspec: {fault}", markup=False, highlight=False, soft_wrap=True)
+        for line in fault.splitlines():
+            complain(line)
     assessments = [each for report in reports for each in report.assessments]
     backend = next((report.backend for report in reports if report.backend), None)
     # A shard of a few cases can be empty, and must not seem missing.
     if not (backend and (assessments or (complete and settings.selection.shard))):
         raise UsageError(_NOTHING_SELECTED if complete else "the run ended before its first case")
+    if complete:
+        _require_more_than_rules(settings, assessments)
     groups = group_failures(assessments)
     if not harvest.was_interrupted:
         groups = followed_up(groups, settings, backend)
@@ -112,3 +150,16 @@ def conclude(
     )
     print_summary(results, out, Console())
     return results.exit_status
+
+
+def _require_more_than_rules(settings: Settings, assessments: list[Assessment]) -> None:
+    """A backend can make tensors of a dtype, and yet have no kernel for it."""
+    selection, results = settings.selection, [each.result for each in assessments]
+    typed = [each for each in results if not each.id.startswith("rules/")]
+    if not selection.dtype or selection.shard or not 0 < len(typed) < len(results):
+        return
+    if any(each.breaks_gate(strict=settings.strict) for each in results):
+        return
+    if all(each.verdict is Verdict.UNSUPPORTED for each in typed):
+        asked = f"--dtype {','.join(selection.dtype)}"
+        raise UsageError(f"every case of {asked} is unsupported: {typed[0].message}")

@@ -5,17 +5,22 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import signal
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import pytest
+
+from gradreport.text import shortened
 
 from ..cases.case import Batch
 from ..errors import UsageError
 from ..plugin import PACKED_SETTINGS
 from . import journal
+from .interrupts import interrupts
 from .settings import REPORT_ATTRIBUTE, BatchReport, Settings, pack, unpack
 
 
@@ -34,10 +39,27 @@ class Collector:
         self.on_report, self.journals = on_report, journals
         self.reports: dict[str, BatchReport] = {}
         self.harvest = Harvest()
+        self._workers: dict[str, int] = {}
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_newgateway(self, gateway: Any) -> None:
+        if gateway.spec.popen and not gateway.spec.via:
+            asking = gateway.remote_exec("import os; channel.send(os.getpid())")
+            self._workers[gateway.id] = asking.receive()
+            asking.waitclose()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._workers.pop(node.gateway.id, None)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # xdist stops for `-x` with a subclass.
         self.harvest.was_interrupted = excinfo.type is KeyboardInterrupt
+        if self.harvest.was_interrupted:
+            # xdist would wait for them, longer than CI waits before it kills a cancelled job.
+            for pid in self._workers.values():
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGTERM)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         packed = vars(report).pop(REPORT_ATTRIBUTE, None)
@@ -62,7 +84,7 @@ class Collector:
             if report.cannot_start and not any(each.assessments for each in harvest.reports):
                 raise UsageError(report.cannot_start)
             if report.cannot_start:
-                harvest.faults.append(report.cannot_start)
+                harvest.faults.append(shortened(report.cannot_start))
         return harvest
 
 
@@ -74,7 +96,11 @@ def run_batches(
 ) -> Harvest:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         collector = Collector(on_report, Path(scratch))
-        _run_pytest(replace(settings, journals=collector.journals), workers, collector)
+        try:
+            with interrupts(allowed=True):
+                _run_pytest(replace(settings, journals=collector.journals), workers, collector)
+        except KeyboardInterrupt:  # It came while pytest was starting or ending.
+            collector.harvest.was_interrupted = True
         return collector.harvested(batches)
 
 

@@ -15,7 +15,9 @@ from ..backends.process import BackendProcess
 from ..cases.case import Batch
 from ..cases.drawing import Repertoire
 from ..cases.suite import Selection
+from ..errors import UsageError
 from ..judging.assess import Assessment
+from .checkpoint import Checkpoint
 
 REPORT_ATTRIBUTE = "gradspec_report"
 
@@ -39,13 +41,25 @@ class Settings:
     exit_first: bool
     timeout: float
     expectations: Expectations | None = None
+    start_timeout: float | None = None
     # Set to draw new programs instead of running the fixed suite.
     search: Search | None = None
     # Where batches keep their journals. Set for each pytest session that the command starts.
     journals: Path | None = None
+    checkpoint: Checkpoint | None = None
 
     def start_backend(self) -> BackendProcess:
-        return BackendProcess(self.backend, self.device, self.imports, self.timeout)
+        process = BackendProcess(
+            self.backend, self.device, self.imports, self.timeout, self.start_timeout
+        )
+        backend = process.backend
+        assert backend.abilities
+        try:
+            self.selection.require_dtypes(str(backend), backend.abilities.dtypes)
+        except UsageError:
+            process.close()
+            raise
+        return process
 
     def batches(self) -> list[Batch]:
         if not self.search:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -37,8 +39,19 @@ def ledger() -> CrashLedger:
     return CrashLedger()
 
 
+def _end_with(parent: int) -> None:
+    """A worker whose controller was killed would keep its backend until its case ends."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
 @pytest.fixture(scope="session")
-def process(settings: Settings) -> Iterator[BackendProcess | UsageError]:
+def process(
+    settings: Settings, pytestconfig: pytest.Config
+) -> Iterator[BackendProcess | UsageError]:
+    if hasattr(pytestconfig, "workerinput"):
+        threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     try:
         started = settings.start_backend()
     except UsageError as error:

@@ -1,0 +1,59 @@
+"""The names of operators and dtypes, as people type them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from refgrad.registry import OPERATORS
+
+from ..errors import UsageError, unknown
+from ..operator_table import FORMER_NAMES
+
+_NAMESPACES = re.compile(r"^((torch|ops|aten|Tensor|nn|functional|F|special)(\.|::))+")
+_DTYPES = {
+    **dict.fromkeys(["double", "fp64", "f64"], "float64"),
+    **dict.fromkeys(["float", "single", "fp32", "f32"], "float32"),
+    **dict.fromkeys(["half", "fp16", "f16"], "float16"),
+    **dict.fromkeys(["long", "i64"], "int64"),
+    "bf16": "bfloat16",
+}
+
+
+def operators(lists: list[str] | None) -> tuple[str, ...]:
+    return _each("--ops", lists, _operators)
+
+
+def dtypes(lists: list[str] | None) -> tuple[str, ...]:
+    return _each("--dtype", lists, _dtype)
+
+
+def without_namespace(typed: str) -> str:
+    """Also without the overload, as in `aten::mul.Tensor`."""
+    name = _NAMESPACES.sub("", typed).removesuffix("()")
+    if re.search(r"\baten\b", typed) and name not in OPERATORS:
+        return name.partition(".")[0].replace("linalg_", "linalg.")
+    return name
+
+
+def _each(flag: str, lists: list[str] | None, meant: Callable[[str], list[str]]) -> tuple[str, ...]:
+    typed = re.findall(r"[^,\s]+", ",".join(lists or []))
+    if lists and not typed:  # An empty variable must not select everything.
+        raise UsageError(f"{flag} names nothing")
+    return tuple(dict.fromkeys(name for each in typed for name in meant(each)))
+
+
+def _operators(typed: str) -> list[str]:
+    name = without_namespace(typed).lower().strip("_").removeprefix("native_")
+    if name in OPERATORS:
+        return [name]
+    found = [each.name for each in OPERATORS.values() if each.stem == name]
+    found = found or [each for each, former in FORMER_NAMES.items() if former == name]
+    if not found:
+        raise unknown("operator", name or typed, OPERATORS, "the spec's operator table lists them")
+    return found
+
+
+def _dtype(typed: str) -> list[str]:
+    name = re.sub(r"^(torch|np|numpy|jnp)\.", "", typed.lower())
+    return [_DTYPES.get(name, name)]
