@@ -41,6 +41,8 @@ def _autocast(kind: str) -> list[_Setting]:
 _GUARDS: list[Any] = []
 GRAD_MODES = ("inference mode", "grad mode")
 FUNCTION_MODES = "the function modes"
+DEFAULT_DEVICE = "the default device"
+SAVED_TENSOR_HOOKS = "the saved-tensor hooks"
 _SETTINGS = (
     # It has no setter, so its guard is entered for good. That sets grad mode, which comes next.
     _Setting(
@@ -55,7 +57,7 @@ _SETTINGS = (
         "torch.set_default_dtype(getattr(torch, value.rpartition('.')[2]))",
     ),
     _Setting(
-        "the default device",
+        DEFAULT_DEVICE,
         "str(torch.get_default_device())",
         "torch.set_default_device(None if value == 'cpu' else value)",
     ),
@@ -88,7 +90,7 @@ _SETTINGS = (
         "    torch.autograd.forward_ad.exit_dual_level()",
     ),
     _Setting(
-        "the saved-tensor hooks",
+        SAVED_TENSOR_HOOKS,
         "torch._C._autograd._top_saved_tensors_default_hooks(True) is not None",
         "while not value and torch._C._autograd._top_saved_tensors_default_hooks(True):\n"
         "    torch._C._autograd._pop_saved_tensors_default_hooks()",

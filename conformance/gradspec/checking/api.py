@@ -6,15 +6,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from gradreport.results import Verdict
-
 from ..backends import registration, start_adapter
 from ..backends.pytorch import import_torch
 from ..errors import ConformanceError, UsageError
 from ..judging.baseline import beside_cpu_eager, has_baseline
 from ..judging.examiner import Examiner
-from .parting import Inspection
-from .recording import UserCode, record
+from .coverage import Coverage
+from .parting import NO_ANSWER, Inspection
+from .recording import UserCode, own_errors_refused, record
 
 
 def check(
@@ -22,27 +21,35 @@ def check(
     *inputs: Any,
     backend: str = "torch",
     device: str | None = None,
-    order: int = 2,
+    order: int | None = None,
     strict: bool = False,
-) -> None:
+) -> Coverage:
     """Checks the values and gradients of `fn(*inputs)` on a backend against the reference.
 
     `fn` is a function or an `nn.Module`. `device` is by default that of the first tensor among
-    the inputs. `order` is 1 or 2. `strict` also rejects valid choices that are not PyTorch's.
+    the inputs. `order` is 0, 1 or 2, and by default as high as the backend goes. `strict` also
+    rejects valid choices that are not PyTorch's.
 
-    Raises `ConformanceError` at the first step that is wrong, and `UsageError` if the code cannot
-    be checked.
+    Returns what was judged. Raises `ConformanceError` at the first step that is wrong, and
+    `UsageError` if the code cannot be checked.
     """
     registered = registration(backend)
     torch = import_torch()
     device = str(device or next((each.device for each in inputs if torch.is_tensor(each)), "cpu"))
     adapter = start_adapter(backend, device)
-    program = record(UserCode(fn, inputs, order), torch, registered.torch_device(device))
+    with own_errors_refused():
+        code = UserCode(fn, inputs, order)
+        program = record(code, torch, registered.torch_device(device), adapter.backend)
     examiner = Examiner(adapter.backend, adapter.observe, excuses_known=False)
     name = getattr(fn, "__name__", type(fn).__name__)
-    with warnings.catch_warnings(), torch.inference_mode(False), torch.enable_grad():
+    with (
+        warnings.catch_warnings(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        own_errors_refused(),
+    ):
         warnings.simplefilter("ignore")
-        assessment = Inspection(program, name, examiner, timeout=0).assessment()
+        assessment, coverage = Inspection(program, name, examiner, timeout=0).conclusion()
         if has_baseline(adapter.backend):
             eager = start_adapter("torch", "cpu")
             assessment = beside_cpu_eager(assessment, eager.backend, eager.observe)
@@ -51,5 +58,6 @@ def check(
         assert evidence
         baseline = f" (CPU eager {evidence.cpu_eager})" if evidence.cpu_eager else ""
         raise ConformanceError(f"{evidence.cause} {result.message}{baseline}\n\n{evidence.script}")
-    if result.verdict in (Verdict.ERROR, Verdict.UNSUPPORTED):
-        raise UsageError(f"{result.verdict.value} {result.message}")
+    if result.verdict in NO_ANSWER:
+        raise UsageError(f"{result.verdict.value}: {result.message}")
+    return coverage

@@ -4,30 +4,54 @@ from __future__ import annotations
 
 import bisect
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from gradreport.results import Verdict
+from gradreport.results import CaseResult, Verdict
 
+from ..backends import Outcome
 from ..cases.case import Case
 from ..judging.assess import Assessment, assess
 from ..judging.baseline import has_baseline
 from ..judging.examiner import Examiner
+from ..observation import SECOND_ORDER, Observation
 from ..program import Program, Step
 from ..reducing.report import SECONDS_TO_SHRINK, shrunk
 from ..reducing.revision import revised
 from ..reducing.tape import Tape
+from .coverage import Coverage, compares, shortfall
+from .recording import Recording
 
 _WORST_FIRST = (Verdict.FAIL, Verdict.CRASH, Verdict.ERROR, Verdict.UNSUPPORTED, Verdict.DIFFERS)
+# With these there is neither a pass nor a failure.
+NO_ANSWER = (Verdict.ERROR, Verdict.UNSUPPORTED, Verdict.UNJUDGED)
+
+
+class _Part(NamedTuple):
+    outcome: Outcome
+    assessment: Assessment
+
+    @property
+    def result(self) -> CaseResult:
+        return self.assessment.result
+
+    @property
+    def shows_second_gradients(self) -> bool:
+        facts = self.outcome.facts if isinstance(self.outcome, Observation) else {}
+        return any(fact.aspect in SECOND_ORDER for fact in facts)
+
+    def compares(self, order: int) -> bool:
+        return compares(order, self.outcome, self.result)
 
 
 @dataclass(frozen=True)
 class Inspection:
-    program: Program
+    program: Recording
     name: str
     examiner: Examiner
     timeout: float
 
-    def assessment(self) -> Assessment:
-        """The worst verdict on the whole program and on each step alone, at its first step.
+    def conclusion(self) -> tuple[Assessment, Coverage]:
+        """The worst verdict on the whole program and on each step alone, and what was judged.
 
         Alone, a step's fault is not lost in the rounding of the whole, nor hidden by a kink
         elsewhere. What takes several steps, such as a write through a view, shows in the whole.
@@ -40,8 +64,22 @@ class Inspection:
             for unit in tape.units()
             if not (skips_writes and body[unit.start].targets)
         ]
-        whole = self._assess_part(self.program, as_it_is=True)
-        assert whole
+        whole = self._assess_part(self.program, as_it_is=True) or self._assess(self.program)
+        coverage = _coverage(whole, alone)
+        worst = self._worst(tape, whole.assessment, alone)
+        if worst.result.verdict not in (Verdict.PASS, Verdict.DIFFERS, Verdict.UNJUDGED):
+            return worst, coverage
+        worst.result.unjudged = list(coverage.unjudged) or None
+        if whole.result.verdict is Verdict.UNJUDGED:
+            return whole.assessment, coverage
+        if why := shortfall(self.program, whole.outcome, coverage.order):
+            result = CaseResult(worst.result.id, Verdict.UNJUDGED, self.program.ops, None, "Check")
+            return Assessment(replace(result, message=why)), coverage
+        return worst, coverage
+
+    def _worst(
+        self, tape: Tape, whole: Assessment, alone: list[tuple[Step, _Part | None]]
+    ) -> Assessment:
         for verdict in _WORST_FIRST:
             # Alone, a step may leave a transform nothing to do, which says nothing of the whole.
             is_gap = verdict is Verdict.UNSUPPORTED
@@ -49,12 +87,15 @@ class Inspection:
                 if not each or (is_gap and each.result.message != whole.result.message):
                     continue
                 if each.result.verdict is verdict:
-                    return self._blame(step, each)
+                    return self._blame(step, each.assessment)
             if whole.result.verdict is verdict:
-                return whole if is_gap else self._blame(*self._shortest_failing_start(tape, whole))
+                if verdict in NO_ANSWER:
+                    return whole
+                return self._blame(*self._shortest_failing_start(tape, whole))
         return whole
 
-    def _assess_part(self, part: Program, *, as_it_is: bool = False) -> Assessment | None:
+    def _assess_part(self, part: Program, *, as_it_is: bool = False) -> _Part | None:
+        """`None` for a part that has no meaning without the rest."""
         revision = revised(part)
         if revision and "tied" in revision.doubts:  # Any of the tied indices is right.
             revision = revised(replace(part, outputs=tuple(revision.program.cotangents)))
@@ -62,10 +103,10 @@ class Inspection:
             return self._assess(part)
         return self._assess(revision.program) if revision else None
 
-    def _assess(self, program: Program) -> Assessment:
+    def _assess(self, program: Program) -> _Part:
         case = Case(f"programs/check/{self.name}", "Check", self.program.ops, program)
         outcome, backend = self.examiner.observe(program), self.examiner.backend
-        return assess(case, outcome, backend, self.timeout, excuse=lambda finding: None)
+        return _Part(outcome, assess(case, outcome, backend, self.timeout, excuse=lambda _: None))
 
     def _shortest_failing_start(self, tape: Tape, whole: Assessment) -> tuple[Step, Assessment]:
         failing = {}
@@ -73,7 +114,7 @@ class Inspection:
         def fails(stop: int) -> bool:
             start = self._assess_part(tape.up_to(stop))
             if start and start.result.verdict is whole.result.verdict:
-                failing[stop] = start
+                failing[stop] = start.assessment
             return stop in failing
 
         body = self.program.body
@@ -88,3 +129,15 @@ class Inspection:
         failed.result.message = f"at {step.source or step.code}: {failed.result.message}"
         evidence = failed.evidence and replace(failed.evidence, cause=step.op)
         return Assessment(failed.result, evidence)
+
+
+def _coverage(whole: _Part, alone: list[tuple[Step, _Part | None]]) -> Coverage:
+    unjudged = list(whole.result.unjudged or ())
+    for step, part in alone:
+        if not (part and part.result.verdict.is_judged):
+            why = part.result.message if part else "it has no meaning without the other steps"
+            unjudged.append(f"{step.op} alone, at {step.source or step.code}: {why}")
+    # Where a kink reaches every second gradient of the whole, those of the steps still count.
+    parts = [whole, *(part for _, part in alone if part)]
+    is_twice = whole.shows_second_gradients and any(part.compares(2) for part in parts)
+    return Coverage(1 + is_twice if whole.compares(1) else 0, tuple(unjudged))

@@ -10,8 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..errors import UsageError
 from ..program import Step, leaves_of, with_leaves
+from .hidden import Lookout
 from .stand_ins import StandIns, storage_of
 from .translation import Translator, name_of_function
 
@@ -29,6 +32,18 @@ class Refusal(BaseException):
     """Not an `Exception`, so that no handler in the user's code takes it for its own."""
 
 
+class _Node:
+    """What the code gets for a `grad_fn`. Hooks on the real one would not be recorded."""
+
+    def __init__(self, node: Any, recorder: Recorder) -> None:
+        self.name, self._where = node.name, recorder.source_line
+
+    def __getattr__(self, name: str) -> Any:
+        raise Refusal(
+            f"{self._where()}: the use of grad_fn.{name}, as by a backward hook, cannot be recorded"
+        )
+
+
 class Recorder:
     def __init__(self, torch: Any, device: str) -> None:
         self.torch, self.tensors = torch, StandIns(torch, device)
@@ -38,8 +53,7 @@ class Recorder:
         self.failed: tuple[Step, Exception] | None = None
         # Results that no input reaches, by storage. Holding them keeps the keys apart.
         self._constants: dict[int, Any] = {}
-        # A backend may build its own operators from custom Functions, and inputs have any past.
-        self._accepted_nodes: set[type] = set()
+        self.lookout = Lookout(torch, device)
 
     def mode(self) -> Any:
         def handle(_: Any, function: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -66,31 +80,41 @@ class Recorder:
         found = outside or [each for each in lines if each.name == "forward"] or lines
         return f"{found[0].filename}:{found[0].lineno} `{found[0].line}`" if found else "the call"
 
-    def require_ordinary(self, tensor: Any) -> None:
-        if tensor.layout != self.torch.strided:
-            raise UsageError("sparse tensors cannot be checked")
-        node = tensor.grad_fn
-        is_custom = isinstance(node, self.torch.autograd.function.BackwardCFunction)
-        if is_custom and type(node) not in self._accepted_nodes:
-            raise UsageError(f"the reference lacks the custom Function behind {node.name()}")
-
-    def accept_history_of(self, tensors: list[Any]) -> None:
-        self._accepted_nodes |= {type(each.grad_fn) for each in tensors}
+    def admit(self, tensor: Any, *, is_argument: bool = False) -> str:
+        """The name of a tensor that the recording takes up. One that is new becomes an input."""
+        lookout = self.lookout
+        lookout.require_plain(tensor)
+        if is_argument:
+            lookout.accept_input(tensor)
+        if self.tensors.has_name(tensor):
+            lookout.require_accounted_for(tensor)
+            return self.tensors.name_of(tensor)
+        lookout.require_older(tensor)
+        lookout.require_no_hooks(tensor, self.tensors.labels.get(id(tensor), "an input"))
+        name = self.tensors.name_of(tensor)
+        lookout.accept([tensor, self.tensors.stand_in(tensor)])
+        lookout.accept_input(self.tensors.scope.tensors[self.tensors.program.inputs[-1]])
+        return name
 
     def _handle(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         name, given = name_of_function(function), self._operands_in([*args, *kwargs.values()])
         for tensor in given:
-            self.require_ordinary(tensor)
+            self.lookout.require_plain(tensor)
         if name in _FACTORIES or not any(map(self._is_reached, given)):
             result = function(*args, **kwargs)
             self._constants |= {storage_of(each): each for each in self._dense_in([result])}
             return result
         if function.__name__ in _HIDDEN_EFFECTS or name == "requires_grad_":
             raise UsageError(f"the use of {name} cannot be recorded")
+        for tensor in given:
+            self.admit(tensor)
         step = self.translator.step(function, args, kwargs)
         if step is None and (body := _python_body(function)):
             with self.mode():
                 return body(*args, **kwargs)
+        if step:
+            self.lookout.require_ordinary_context()
+            self.tensors.require_writable(step.targets)
         args = self._mapped(args, self.tensors.stand_in)
         kwargs = {key: self._mapped(each, self.tensors.stand_in) for key, each in kwargs.items()}
         try:
@@ -98,14 +122,18 @@ class Recorder:
         except Exception as error:
             self.failed = (self._placed(step), error) if step else None
             raise
+        if name == "grad_fn" and result is not None:
+            return _Node(result, self)
+        if isinstance(result, np.ndarray):
+            result.flags.writeable = False  # A write through it would not be recorded.
         results = self._operands_in([result])
-        self.accept_history_of(results)
         if results and step is None:
             step = self.translator.cast(function, args[0], results[0])
         if step is None and results and name != "_base":  # That names a tensor, and makes none.
             raise UsageError(f"the reference lacks the operator {name}")
         if step and (results or step.targets):
             self._add(step, result, results)
+            self.lookout.accept(results + self._operands_in([*args, *kwargs.values()]))
         return self.tensors.original(result)
 
     def _is_reached(self, tensor: Any) -> bool:
@@ -113,13 +141,12 @@ class Recorder:
         return self.tensors.knows(tensor) or not is_constant
 
     def _placed(self, step: Step) -> Step:
-        return replace(step, no_grad=not self.torch.is_grad_enabled(), source=self.source_line())
+        no_grad = self.torch.is_inference_mode_enabled() or not self.torch.is_grad_enabled()
+        return replace(step, no_grad=no_grad, source=self.source_line())
 
     def _add(self, step: Step, result: Any, results: list[Any]) -> None:
         if len(self.steps) >= MOST_STEPS:
             raise UsageError(f"the code takes more than {MOST_STEPS:,} steps, which is the limit")
-        if self._is_autocasting():
-            raise UsageError("autocast cannot be recorded; cast the model instead")
         if not step.targets:
             operands = {storage_of(self.tensors.scope.tensors[name]) for name in step.operands}
             are_fresh = all(storage_of(each) not in operands for each in results)
@@ -133,12 +160,6 @@ class Recorder:
                 strides=tuple(each.stride() for each in results if are_fresh),
             )
         self.steps.append(self._placed(step))
-
-    def _is_autocasting(self) -> bool:
-        torch = self.torch
-        if hasattr(torch._C, "_is_any_autocast_enabled"):
-            return bool(torch._C._is_any_autocast_enabled())
-        return bool(torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled())
 
     def _operands_in(self, arguments: list[Any]) -> list[Any]:
         return [each for each in leaves_of(arguments) if self.torch.is_tensor(each)]

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from gradreport.results import Backend
 from refgrad.audit import auditing
 from refgrad.dtypes import Array
 
 from ..cases.builder import Builder, Refused
 from ..eager import read
-from ..errors import UsageError
+from ..errors import UsageError, first_line
 from ..program import Program, Step
 from .recorder import Recorder, Refusal
 
@@ -26,35 +27,53 @@ from .recorder import Recorder, Refusal
 class UserCode:
     program: Callable[..., Any]
     inputs: Sequence[Any]
-    order: int = 2
+    # `None` for as high as the backend goes.
+    order: int | None = None
     cotangents: Sequence[Any] | None = None
     after: Callable[[Any, Any], Any] | None = None
+    # A reproduction is there to show one fault, which need not be in a gradient.
+    is_reproduction: bool = False
 
 
-def record(code: UserCode, torch: Any, device: str) -> Program:
-    if type(code.order) is not int or code.order not in (1, 2):
-        raise UsageError(f"order must be 1 or 2, not {code.order!r}")
+@dataclass(frozen=True, repr=False)
+class Recording(Program):
+    # The order up to which derivatives must be judged, for a pass.
+    least_order: int = 1
+    # What the last step raised while it was recorded.
+    error: str | None = None
+
+
+def record(code: UserCode, torch: Any, device: str, backend: Backend | None = None) -> Recording:
+    highest = backend.abilities.order if backend and backend.abilities else 2
+    if code.order is not None and (type(code.order) is not int or code.order not in (0, 1, 2)):
+        raise UsageError(f"order must be 0, 1 or 2, not {code.order!r}")
+    if backend and (code.order or 0) > highest:
+        raise UsageError(
+            f"order {code.order} cannot be judged, since {backend.name} has only order {highest}"
+        )
     recorder = Recorder(torch, device)
     tensors, steps = recorder.tensors, recorder.steps
     tensors.labels = dict(_labels(code, torch))
     outputs: list[str] = []
     length, raised = None, None
     try:
-        with torch.inference_mode(False), torch.enable_grad(), _buffers_kept(code.program, torch):
+        with (
+            recorder.lookout.state.kept(),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            _buffers_kept(code.program, torch),
+        ):
             for each in _tensors_in(code.inputs, torch):
-                recorder.accept_history_of([each])
-                recorder.require_ordinary(each)
-                tensors.name_of(each)
+                recorder.admit(each, is_argument=True)
             with recorder.mode():
                 returned = code.program(*code.inputs)
-            for each in _tensors_in(returned, torch):
-                recorder.require_ordinary(each)
-                outputs.append(tensors.name_of(each))
+            outputs = [recorder.admit(each) for each in _tensors_in(returned, torch)]
             length = len(steps)
             if code.after:
                 listed = returned if isinstance(returned, tuple) else (returned,)
                 with recorder.mode():
                     code.after(code.inputs, listed)
+            recorder.lookout.require_nothing_written()
     except Refusal as refusal:
         raise UsageError(str(refusal)) from None
     except UsageError:
@@ -75,12 +94,31 @@ def record(code: UserCode, torch: Any, device: str) -> Program:
     length = len(steps) if length is None else length
     body, after = tuple(steps[:length]), tuple(steps[length:])
     draft = replace(tensors.program, body=body, after=after, outputs=tuple(dict.fromkeys(outputs)))
+    draft = replace(draft, tracked=()) if code.order == 0 else draft
     program = replace(_completed(draft, raised), has_arbitrary_values=True)
-    if code.cotangents is not None and program.outputs:
+    if code.cotangents is not None and program.cotangents:
         program = replace(
             program, cotangents=_given_cotangents(code, program, tensors.scope.tensors)
         )
-    return program if code.order == 2 else replace(program, directions={})
+    if code.order == 1 < highest:  # Forward mode has only order 1, and needs the directions.
+        program = replace(program, directions={})
+    least_order = 0 if code.is_reproduction else 1 if code.order is None else code.order
+    fields = {each.name: getattr(program, each.name) for each in dataclasses.fields(program)}
+    return Recording(**fields, least_order=least_order, error=str(raised) if raised else None)
+
+
+@contextlib.contextmanager
+def own_errors_refused() -> Iterator[None]:
+    """The reference can run out of memory, or fail, and that says nothing of the backend."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:
+        advice = "; use a smaller model or input" * isinstance(error, MemoryError)
+        raise UsageError(
+            f"gradspec failed on this code: {type(error).__name__}: {first_line(error)}{advice}"
+        ) from error
 
 
 def _completed(draft: Program, raised: UsageError | None) -> Program:
@@ -97,6 +135,8 @@ def _completed(draft: Program, raised: UsageError | None) -> Program:
                     raise _lacks(step, refusal.__cause__) from None
                 outputs = ()
                 break
+            except MemoryError:
+                raise
             except Exception as error:
                 raise raised or _lacks(step, error) from None
             if audit.undefined:
@@ -130,6 +170,8 @@ def _given_cotangents(
                     f"a cotangent must be a tensor of shape {list(tensors[name].shape)}"
                 )
             chosen[name] = np.asarray(read(each), program.cotangents[name].dtype)
+    if not (code.is_reproduction or any(each.any() for each in chosen.values())):
+        raise UsageError("the cotangents are all zero, so every gradient would be too")
     return chosen
 
 

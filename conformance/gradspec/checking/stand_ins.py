@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import keyword
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +32,19 @@ def storage_of(tensor: Any) -> int:
     return int(_storage(tensor)._cdata)
 
 
+def _base_of(tensor: Any) -> Any:
+    return tensor if tensor._base is None else tensor._base
+
+
+def _is_view_of_leaf(tensor: Any) -> bool:
+    return bool(_base_of(tensor).is_leaf)
+
+
+def _fills_its_memory(tensor: Any) -> bool:
+    is_dense = Geometry(tuple(tensor.shape), tensor.stride()).is_dense
+    return is_dense and _storage(tensor).nbytes() == tensor.numel() * tensor.element_size()
+
+
 class StandIns:
     def __init__(self, torch: Any, device: str) -> None:
         self.torch, self.scope = torch, Scope(torch, device)
@@ -44,6 +58,8 @@ class StandIns:
         self._originals: dict[int, Any] = {}
         # For each storage of the user, the buffer that is its copy.
         self._buffers: dict[int, str] = {}
+        # For each storage of the user, the inputs that lie in it.
+        self._sharers: dict[int, list[Any]] = {}
         self._taken = {"torch", "inf", "nan", "inputs", "program", "after", "cotangents", "device"}
 
     def fresh_name(self, label: str) -> str:
@@ -55,6 +71,9 @@ class StandIns:
 
     def knows(self, tensor: Any) -> bool:
         return id(tensor) in self._names or storage_of(tensor) in self._buffers
+
+    def has_name(self, tensor: Any) -> bool:
+        return id(tensor) in self._names
 
     def name_of(self, tensor: Any) -> str:
         """Makes an input of a tensor that is new."""
@@ -72,6 +91,19 @@ class StandIns:
         self.scope.tensors[name] = tensor
         self._names.setdefault(id(tensor), (tensor, name))
 
+    def require_writable(self, targets: Iterable[str]) -> None:
+        """An input's history is cut off, and with it what a write would do to its neighbours'."""
+        for name in targets:
+            memory = storage_of(self.scope.tensors[name])
+            for sharers in self._sharers.values():
+                is_cut = any(not each.is_leaf and not _is_view_of_leaf(each) for each in sharers)
+                is_exact = not is_cut or (len(sharers) == 1 and _fills_its_memory(sharers[0]))
+                if not is_exact and memory in map(storage_of, map(self.stand_in, sharers)):
+                    raise UsageError(
+                        "it writes to an input that has a history and shares its memory, "
+                        "which cannot be recorded; take the view inside the code"
+                    )
+
     def count(self, elements: int) -> None:
         self.elements += elements
         if self.elements > MOST_ELEMENTS:
@@ -87,16 +119,20 @@ class StandIns:
         name = self.fresh_name(self.labels.get(id(tensor), "constant"))
         geometry = Geometry(tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
         steps, buffer = [], self._buffers.get(storage_of(tensor))
+        sharers = self._sharers.setdefault(storage_of(tensor), [])
+        sharers.append(tensor)
         if buffer is None:
             buffer = self._add_buffer(tensor, name, geometry)
         if self.program.buffers[buffer].dtype != np.dtype(dtype):
             raise UsageError("inputs that share memory must have one dtype")
         if buffer != name:
             steps.append(Step("as_strided", Form.METHOD, (Ref(buffer), *geometry), result=name))
-            if tensor.requires_grad or buffer in self.program.tracked:
+            is_detached = _base_of(tensor) is not _base_of(sharers[0])
+            if tensor.requires_grad or buffer in self.program.tracked or is_detached:
                 steps.append(detaching(name))
         self._add_input(name, steps, tracked=tensor.requires_grad)
-        if not tensor.is_leaf:  # It may be written to, which a leaf may not.
+        # It may be written to, which a leaf may not. A clone would lose the gaps of a view.
+        if not tensor.is_leaf and not _is_view_of_leaf(tensor) and _fills_its_memory(tensor):
             copy = Step("clone", Form.METHOD, (Ref(name),), result=self.fresh_name(name))
             with self.torch.enable_grad():
                 self.scope.run(copy)

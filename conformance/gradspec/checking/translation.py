@@ -36,6 +36,8 @@ class Translator:
 
     def step(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Step | None:
         """`None` if the reference has no such operator."""
+        if not _is_pytorchs(function):
+            return None
         name = name_of_function(function)
         name = _ALIASES.get(name, name).replace("linalg_", "linalg.")
         is_method = getattr(self.torch.Tensor, function.__name__, None) is function
@@ -125,6 +127,13 @@ def name_of_function(function: Any) -> str:
     """That of the attribute, where one is read or set."""
     is_attribute = function.__name__ in ("__get__", "__set__")
     return str(getattr(function.__self__, "__name__", "") if is_attribute else function.__name__)
+
+
+def _is_pytorchs(function: Any) -> bool:
+    """A custom operator, or a user's own function, can have the name of one of PyTorch's."""
+    module = getattr(function, "__module__", None) or "torch"
+    is_custom = module.startswith("torch._ops.") and module != "torch._ops.aten"
+    return module.partition(".")[0] == "torch" and not is_custom
 
 
 def _refuse_if_not_repeatable(step: Step) -> None:

@@ -9,21 +9,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gradreport.folder import MARK
+from gradreport.results import Backend
+
 from ..backends.pytorch import import_torch
 from ..errors import UsageError
 from ..program import Program
-from .recording import UserCode, record
+from .recording import UserCode, own_errors_refused, record
 
 
 @dataclass(frozen=True)
 class UserFile:
     path: Path
     device: str
+    backend: Backend
 
     def recorded(self) -> Program | UsageError:
         try:
             torch = import_torch()
-            return record(self._code(torch), torch, self.device)
+            # Other settings that the file makes stay for the replay, as they would for its code.
+            with torch.inference_mode(False), torch.enable_grad(), own_errors_refused():
+                return record(self._code(torch), torch, self.device, self.backend)
         except UsageError as error:
             return error
 
@@ -49,6 +55,7 @@ class UserFile:
         options = {
             name: defined[name] for name in ("order", "cotangents", "after") if name in defined
         }
+        options["is_reproduction"] = self.path.read_bytes().startswith(MARK.encode())
         return UserCode(
             defined["program"], (inputs,) if torch.is_tensor(inputs) else inputs, **options
         )

@@ -30,6 +30,8 @@ def revised(edited: Program) -> Revision | None:
             warnings.simplefilter("error")  # As when an `out=` no longer fits.
             doubts = _run(builder, edited)
             program = builder.finish(() if "refused" in doubts else edited.outputs)
+    except MemoryError:
+        raise
     except Exception:  # An edit can make any nonsense of a call.
         return None
     if audit.undefined:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from gradreport.results import Verdict
 from gradreport.terminal import plain, print_summary
 
 from ..backends import registration
-from ..checking.parting import Inspection
+from ..checking.parting import NO_ANSWER, Inspection
+from ..checking.recording import Recording, own_errors_refused
 from ..checking.user_file import UserFile
 from ..errors import UsageError
 from ..judging.examiner import Examiner
@@ -27,9 +27,12 @@ def check(path: Path, settings: Settings, out: Path) -> int:
     process = settings.start_backend()
     try:
         device = registration(settings.backend).torch_device(settings.device)
-        program = process.record(UserFile(path, device))
+        program = process.record(UserFile(path, device, process.backend))
+        assert isinstance(program, Recording)
         examiner = Examiner(process.backend, process.observe_one, excuses_known=False)
-        assessment = Inspection(program, path.stem, examiner, settings.timeout).assessment()
+        inspection = Inspection(program, path.stem, examiner, settings.timeout)
+        with own_errors_refused():
+            assessment, coverage = inspection.conclusion()
     except KeyboardInterrupt:
         raise UsageError("the check was cut short") from None
     finally:
@@ -49,7 +52,9 @@ def check(path: Path, settings: Settings, out: Path) -> int:
     console.print(
         plain(f"Steps recorded from {path}: {len(program.body + program.after)}"), soft_wrap=True
     )
+    for line in str(coverage).splitlines() if results.exit_status == 0 else ():
+        console.print(plain(line), soft_wrap=True)
     print_summary(results, out, console)
-    if assessment.result.verdict is Verdict.UNSUPPORTED:
-        raise UsageError(f"unsupported {assessment.result.message}")
+    if (result := assessment.result).verdict in NO_ANSWER:
+        raise UsageError(f"{result.verdict.value}: {result.message}")
     return results.exit_status
