@@ -42,7 +42,7 @@ def saves_an_inference_tensor(x):
         (torch.sin, torch.ones(2), "no input or parameter requires grad"),
         (lambda x: x.sin().detach(), sample(2), "no output depends"),
         (torch.no_grad()(torch.sin), sample(2), "no output depends"),
-        (torch.argmax, sample(2), "no output depends"),
+        (lambda x: x > 0, sample(2), "no output depends"),
         (lambda x: x.sum().item(), sample(2), "returns no tensor"),
         (torch.sin, sample(0), "empty"),
         (lambda x: (-x.exp()).sqrt(), sample(2), "unjudged"),
@@ -68,11 +68,11 @@ def test_an_order_is_lowered_only_if_it_was_not_asked_for():
 
 
 def test_a_second_gradient_that_does_not_exist_is_not_claimed():
-    def distances(x):
-        return torch.cdist(x, x + 5)
+    def loss(x):
+        return F.multi_margin_loss(x, torch.tensor([0, 1]), p=2)
 
-    assert gradspec.check(distances, sample(2, 2)).order == 1
-    refused("no second gradient was compared", distances, sample(2, 2), order=2)
+    assert gradspec.check(loss, sample(2, 2)).order == 1
+    refused("no second gradient was compared", loss, sample(2, 2), order=2)
 
 
 class Tagged(torch.Tensor):
@@ -124,7 +124,7 @@ def in_a_thread(x):
 
 
 def scripted(source):
-    return torch.jit.CompilationUnit(f"def f(x):\n    return {source}").f
+    return torch.jit.CompilationUnit(f"def f(x):\n    return {source}\n").f
 
 
 @torch.library.custom_op("mine::relu", mutates_args=())
@@ -151,7 +151,7 @@ OUTSIDE = sample(3)
         (after_doing(lambda y: y.grad_fn._raw_saved_self), "grad_fn._raw_saved_self"),
         (after_doing(lambda y: ReversedInPlace.apply(y[:1])), "write was not recorded"),
         (after_doing(lambda y: torch._foreach_mul_([y], 2)), "write was not recorded|_foreach"),
-        (after_doing(scripted("x.mul_(2)")), "write was not recorded"),
+        (after_doing(scripted("x.mul_(2)")), "write was not recorded|lacks the operator mul_"),
         (after_doing(lambda y: y.detach().numpy().fill(0)), "read-only"),
         (lambda x, f=scripted("x.sin()"): f(x) * x, "history .* not recorded"),  # noqa: B008
         (lambda x, f=scripted("x.sin()"): f(OUTSIDE) * x, "history .* not recorded"),  # noqa: B008
@@ -237,6 +237,15 @@ def test_a_function_mode_is_part_of_the_code_inside_and_of_the_backend_outside()
         gradspec.check(torch.sin, sample(2))
 
 
+def test_another_default_dtype_is_no_false_alarm():
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert gradspec.check(lambda x: x * (x > 0).double() * 0.1, sample(3)).order == 2
+        refused("dtype is the default", lambda x: x * ((x > 0) * 0.1), sample(3))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 class Marked(nn.Parameter):
     pass
 
@@ -290,12 +299,9 @@ def test_the_command_says_what_it_judged_or_why_it_could_not(shell):
 
 
 def test_the_reproduction_of_a_wrong_value_passes_once_that_is_mended(shell):
-    wrong = "import torch\nright = torch.argmax\ntorch.argmax = lambda x: right(x) + 1"
-    (shell.folder / "wrong.py").write_text(wrong)
-    (shell.folder / "mine.py").write_text(
-        "import torch\nprogram = torch.argmax\ninputs = torch.arange(2.0)"
-    )
-    assert shell.gradspec("check", "mine.py", "--import", "wrong").returncode == 1
+    (shell.folder / "wrong.py").write_text("import torch\ntorch.gt = torch.lt")
+    run = shell.gradspec("run", "--import", "wrong", "-n1", "--case", "ops/gt/t2x3,t2x3/plain")
+    assert run.returncode == 1
     (shell.folder / "wrong.py").write_text("")
     run = shell.gradspec("check", shell.out / shell.results()["failures"][0]["reproduction"])
     assert run.returncode == 0 and "but no gradients" in run.stdout

@@ -34,7 +34,7 @@ def compares(order: int, outcome: Outcome, result: CaseResult) -> bool:
     return any(
         fact.aspect in _BY_ORDER[order] and str(fact) not in (result.unjudged or ())
         for fact, value in facts.items()
-        if np.size(value)
+        if np.isfinite(np.asarray(value, float)).any()
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import traceback
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,10 +18,11 @@ from ..errors import UsageError
 from .stand_ins import storage_of
 
 _UNSEEN = "TorchScript, an extension, a custom Function or another thread"
+_COMPILED = "torch.compile cannot be recorded; check the plain code, with a compile: backend"
 _BEHIND_A_FUNCTION = {
     "BackwardHookFunctionBackward": "a module's backward hook cannot be recorded",
     "CheckpointFunctionBackward": "checkpoint cannot be recorded; check the code without it",
-    "CompiledFunctionBackward": "torch.compile cannot be recorded; name it as the backend instead",
+    "CompiledFunctionBackward": _COMPILED,
 }
 
 
@@ -97,6 +99,12 @@ class Lookout:
         for noted in self._versions.values():
             self._require_unwritten(*noted)
 
+    def require_uncompiled(self) -> None:
+        for frame, _ in traceback.walk_stack(None):
+            is_dynamos = frame.f_globals.get("__package__") == "torch._dynamo"
+            if is_dynamos and frame.f_code.co_name in ("compile_wrapper", "_compile"):
+                raise UsageError(_COMPILED)
+
     def require_ordinary_context(self) -> None:
         """The steps are replayed in the context of the whole check."""
         if self._is_autocasting():
@@ -123,7 +131,7 @@ class Lookout:
     def _require_unwritten(self, tensor: Any, version: int) -> None:
         if tensor._version != version:
             raise UsageError(
-                f"a write was not recorded: it is by an operator that the reference lacks, {_UNSEEN}"
+                f"a write was not recorded: it is by an operator outside the table, {_UNSEEN}"
             )
 
     def _sequence_number(self) -> int | None:

@@ -8,12 +8,12 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ..errors import UsageError
-from ..program import Step, leaves_of, with_leaves
+from ..program import Constant, Step, leaves_of, with_leaves
 from .hidden import Lookout
 from .stand_ins import StandIns, storage_of
 from .translation import Translator, name_of_function
@@ -36,12 +36,10 @@ class _Node:
     """What the code gets for a `grad_fn`. Hooks on the real one would not be recorded."""
 
     def __init__(self, node: Any, recorder: Recorder) -> None:
-        self.name, self._where = node.name, recorder.source_line
+        self.name, self._refuse = node.name, recorder.refuse
 
     def __getattr__(self, name: str) -> Any:
-        raise Refusal(
-            f"{self._where()}: the use of grad_fn.{name}, as by a backward hook, cannot be recorded"
-        )
+        self._refuse(f"the use of grad_fn.{name}, as by a backward hook, cannot be recorded")
 
 
 class Recorder:
@@ -53,6 +51,8 @@ class Recorder:
         self.failed: tuple[Step, Exception] | None = None
         # Results that no input reaches, by storage. Holding them keeps the keys apart.
         self._constants: dict[int, Any] = {}
+        # It is kept here, since compiled code on the way up may swallow the exception.
+        self.refusal: str | None = None
         self.lookout = Lookout(torch, device)
 
     def mode(self) -> Any:
@@ -60,11 +60,15 @@ class Recorder:
             try:
                 return self._handle(function, args, kwargs or {})
             except UsageError as error:
-                raise Refusal(f"{self.source_line()}: {error}") from None
+                self.refuse(str(error))
 
         base = self.torch.overrides.TorchFunctionMode
         mode: Any = type("Recording", (base,), {"__torch_function__": handle})
         return mode() if hasattr(base, "__enter__") else mode.push()  # As PyTorch 1.12 has it.
+
+    def refuse(self, reason: str) -> NoReturn:
+        self.refusal = self.refusal or f"{self.source_line()}: {reason}"
+        raise Refusal from None
 
     def source_line(self, frames: Iterator[tuple[types.FrameType, int]] | None = None) -> str:
         """The innermost line outside PyTorch and gradspec, or else the module that is running."""
@@ -97,6 +101,7 @@ class Recorder:
         return name
 
     def _handle(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        self.lookout.require_uncompiled()
         name, given = name_of_function(function), self._operands_in([*args, *kwargs.values()])
         for tensor in given:
             self.lookout.require_plain(tensor)
@@ -147,6 +152,11 @@ class Recorder:
     def _add(self, step: Step, result: Any, results: list[Any]) -> None:
         if len(self.steps) >= MOST_STEPS:
             raise UsageError(f"the code takes more than {MOST_STEPS:,} steps, which is the limit")
+        if self._follows_default_dtype(step, results):
+            raise UsageError(
+                f"the result's dtype is the default, {results[0].dtype}, which cannot be recorded; "
+                "cast an operand to it"
+            )
         if not step.targets:
             operands = {storage_of(self.tensors.scope.tensors[name]) for name in step.operands}
             are_fresh = all(storage_of(each) not in operands for each in results)
@@ -160,6 +170,16 @@ class Recorder:
                 strides=tuple(each.stride() for each in results if are_fresh),
             )
         self.steps.append(self._placed(step))
+
+    def _follows_default_dtype(self, step: Step, results: list[Any]) -> bool:
+        """As `mask * 0.5` does. The reference's default is float32."""
+        default = self.torch.get_default_dtype()
+        if default is self.torch.float32 or not results or results[0].dtype is not default:
+            return False
+        arguments = leaves_of([*step.args, *step.kwargs.values()])
+        operands = [self.tensors.scope.tensors[name] for name in step.operands]
+        is_named = any(isinstance(each, Constant) for each in arguments)
+        return not (is_named or any(each.is_floating_point() for each in operands))
 
     def _operands_in(self, arguments: list[Any]) -> list[Any]:
         return [each for each in leaves_of(arguments) if self.torch.is_tensor(each)]

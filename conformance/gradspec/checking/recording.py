@@ -74,11 +74,11 @@ def record(code: UserCode, torch: Any, device: str, backend: Backend | None = No
                 with recorder.mode():
                     code.after(code.inputs, listed)
             recorder.lookout.require_nothing_written()
-    except Refusal as refusal:
-        raise UsageError(str(refusal)) from None
     except UsageError:
         raise
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, Refusal) as error:
+        if recorder.refusal:
+            raise UsageError(recorder.refusal) from None
         frames = reversed(list(traceback.walk_tb(error.__traceback__)))
         raised = UsageError(
             f"{recorder.source_line(frames)} raised {type(error).__name__}: {error}"
@@ -89,6 +89,8 @@ def record(code: UserCode, torch: Any, device: str, backend: Backend | None = No
         # It is the backend's fault, not the user's, if the reference accepts the step.
         steps.append(recorder.failed[0])
         outputs, length = [], None
+    if recorder.refusal:
+        raise UsageError(recorder.refusal)
     if not steps:
         raise UsageError("there is nothing to check: the code does nothing with its inputs")
     length = len(steps) if length is None else length
@@ -197,16 +199,19 @@ def _labels(code: UserCode, torch: Any) -> Iterator[tuple[int, str]]:
         function = function.forward
     yield from ((id(each), "x") for each in _tensors_in(code.inputs, torch))
     if inspect.isfunction(function) or inspect.ismethod(function):
-        yield from zip(map(id, code.inputs), inspect.signature(function).parameters, strict=False)
+        with contextlib.suppress(ValueError):  # It wraps a builtin, which has no signature.
+            names = inspect.signature(function).parameters
+            yield from zip(map(id, code.inputs), names, strict=False)
 
 
 @contextlib.contextmanager
 def _buffers_kept(function: Any, torch: Any) -> Iterator[None]:
     """Writes go to stand-ins, but a module can also assign another tensor to a buffer's name."""
     modules = function.modules() if isinstance(function, torch.nn.Module) else ()
-    saved = [(module, dict(module._buffers)) for module in modules]
+    saved = [(module, list(module._buffers.items())) for module in modules]
     try:
         yield
     finally:
         for module, buffers in saved:
-            module._buffers.update(buffers)
+            for name, each in buffers:
+                module._buffers[name] = each
