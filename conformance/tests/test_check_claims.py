@@ -151,7 +151,7 @@ OUTSIDE = sample(3)
         (after_doing(lambda y: y.grad_fn._raw_saved_self), "grad_fn._raw_saved_self"),
         (after_doing(lambda y: ReversedInPlace.apply(y[:1])), "write was not recorded"),
         (after_doing(lambda y: torch._foreach_mul_([y], 2)), "write was not recorded|_foreach"),
-        (after_doing(scripted("x.mul_(2)")), "write was not recorded|lacks the operator mul_"),
+        (after_doing(scripted("x.mul_(2)")), "write was not recorded"),
         (after_doing(lambda y: y.detach().numpy().fill(0)), "read-only"),
         (lambda x, f=scripted("x.sin()"): f(x) * x, "history .* not recorded"),  # noqa: B008
         (lambda x, f=scripted("x.sin()"): f(OUTSIDE) * x, "history .* not recorded"),  # noqa: B008

@@ -18,6 +18,7 @@ from ..errors import UsageError
 from .stand_ins import storage_of
 
 _UNSEEN = "TorchScript, an extension, a custom Function or another thread"
+UNSEEN_WRITE = f"a write was not recorded: it is by an operator outside the table, {_UNSEEN}"
 _COMPILED = "torch.compile cannot be recorded; check the plain code, with a compile: backend"
 _BEHIND_A_FUNCTION = {
     "BackwardHookFunctionBackward": "a module's backward hook cannot be recorded",
@@ -130,9 +131,7 @@ class Lookout:
 
     def _require_unwritten(self, tensor: Any, version: int) -> None:
         if tensor._version != version:
-            raise UsageError(
-                f"a write was not recorded: it is by an operator outside the table, {_UNSEEN}"
-            )
+            raise UsageError(UNSEEN_WRITE)
 
     def _sequence_number(self) -> int | None:
         """Each thread numbers its nodes in order. Old releases do not show the numbers."""

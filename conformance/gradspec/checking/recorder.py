@@ -14,7 +14,7 @@ import numpy as np
 
 from ..errors import UsageError
 from ..program import Constant, Step, leaves_of, with_leaves
-from .hidden import Lookout
+from .hidden import UNSEEN_WRITE, Lookout
 from .stand_ins import StandIns, storage_of
 from .translation import Translator, name_of_function
 
@@ -109,6 +109,8 @@ class Recorder:
             result = function(*args, **kwargs)
             self._constants |= {storage_of(each): each for each in self._dense_in([result])}
             return result
+        if name == "_backward_hooks" and args[1:] == (None,):  # A write resets them, from C++.
+            raise UsageError(UNSEEN_WRITE)
         if function.__name__ in _HIDDEN_EFFECTS or name == "requires_grad_":
             raise UsageError(f"the use of {name} cannot be recorded")
         for tensor in given:

@@ -52,7 +52,7 @@ class UserFile:
                 f"{self.path} must define `inputs`: a tuple of tensors, or a function from a "
                 "device to one"
             )
-        options = {
+        options: dict[str, Any] = {
             name: defined[name] for name in ("order", "cotangents", "after") if name in defined
         }
         options["is_reproduction"] = self.path.read_bytes().startswith(MARK.encode())
