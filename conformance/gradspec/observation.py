@@ -81,6 +81,15 @@ class Raised:
         return f"{self.types[0]}: {self.message}"
 
 
+class Declared(NamedTuple):
+    """A declared difference that the step at `stage` is subject to."""
+
+    stage: int
+    reason: str
+    # What the framework computes there, as PyTorch code.
+    gives: str | None
+
+
 @dataclass(frozen=True)
 class Translation:
     """A program as source code for a framework with an API of its own."""
@@ -98,8 +107,7 @@ class Translation:
     dtype_name: str | None
     # The shape and the dtype of each cotangent.
     results: dict[str, tuple[tuple[int, ...], str]]
-    # The declared differences that a step is subject to.
-    by_design: list[str]
+    by_design: list[Declared]
     # Whether the reference refuses the last step.
     is_refused: bool
 

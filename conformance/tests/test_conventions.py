@@ -27,7 +27,7 @@ def other_indices(indices):
     [
         ("ops/max/t2x3x4,dim=-1/plain", INDICES, np.int32, Verdict.DIFFERS),
         ("ops/max/t2x3x4,dim=-1/plain", INDICES, other_indices, Verdict.FAIL),
-        ("ops/max/t2x3x4,dim=-1/values=nan", INDICES, other_indices, Verdict.DIFFERS),
+        ("ops/max/t2x3x4,dim=-1/values=nan", INDICES, other_indices, Verdict.FAIL),
         ("ops/relu/t2x3/values=nan", RESULT, np.nan_to_num, Verdict.DIFFERS),
         ("ops/relu/t2x3/values=nan", RESULT, narrowed, Verdict.FAIL),
         ("ops/relu/t2x3/values=infinite", RESULT, lambda each: each * np.nan, Verdict.FAIL),

@@ -118,10 +118,12 @@ def test_the_adapters_module_alone_gets_a_suggestion(toy):
 
 @pytest.mark.parametrize("undefined, verdict", [(False, "differs"), (True, "unsupported")])
 def test_a_declared_difference_is_no_failure(toy, undefined, verdict):
-    shell = toy("np.maximum(a.data, 0)", "np.clip(a.data, 0, 6)")
-    declared = (
-        f"Difference('relu', 'it is capped', lambda input: input.values.max() > 6, {undefined})"
+    shell = toy(
+        "np.maximum(a.data, 0), (a, lambda g: g * (a.data >= 0))",
+        "np.clip(a.data, 0, 6), (a, lambda g: g * (a.data >= 0) * (a.data <= 6))",
     )
+    when = "lambda input: input.values.max() > 6"
+    declared = f"Difference('relu', 'it is capped', {when}, {undefined}, '{{call}}.clamp(max=6)')"
     with (shell.folder / "toy_adapter.py").open("a") as file:
         file.write("import dataclasses\nfrom gradspec import Difference\n")
         file.write(f"capped = dataclasses.replace(adapter, differences=[{declared}])\n")

@@ -11,6 +11,15 @@ from refgrad.geometry import Shape
 
 from ..translating.arguments import Operand, Subscript
 from ..translating.declaration import Difference, Framework
+from .formulas import (
+    MASKED_FILL_PROMOTES,
+    dropping_writes,
+    integer_indices,
+    picked,
+    places_in,
+    plain,
+    spare_slot,
+)
 
 Sizes = int | Sequence[int]
 
@@ -127,7 +136,7 @@ def _is_beyond(index: object, size: int) -> bool:
 
 def _is_subscript_beyond(input: Operand, index: Sequence[Any]) -> bool:
     try:
-        input.values[tuple(each.values if isinstance(each, Operand) else each for each in index)]
+        input.values[plain(index)]
     except IndexError as error:
         return "out of bounds" in str(error)
     return False
@@ -141,6 +150,30 @@ def _has_indices_apart(index: Subscript) -> bool:
     """Whether a number stands apart from an array. PyTorch applies the number first."""
     places = [at for at, each in enumerate(index) if isinstance(each, int | list | Operand)]
     return any(isinstance(each, int) for each in index) and places[-1] - places[0] >= len(places)
+
+
+def _as_in_numpy(input: Operand, index: Sequence[Any]) -> str:
+    """With each index clamped to its dimension."""
+    parts = list(plain(index))
+    for position, dim in integer_indices(input, index):
+        parts[position] = np.clip(parts[position], -input.shape[dim], input.shape[dim] - 1)
+    return picked(input, places_in(input)[tuple(parts)])
+
+
+def _reading_filler(call: str, input: Operand, dim: int, index: Operand) -> str:
+    """NaN, the least integer, or true."""
+    filler = {"b": True, "i": -(2 ** (8 * input.values.itemsize - 1))}
+    return spare_slot(input, dim, index, filler.get(input.values.dtype.kind, "nan")) + call
+
+
+def _dropping_puts(call: str, input: Operand, indices: Sequence[Operand]) -> str:
+    slots = (spare_slot(input, dim, indices[at]) for at, dim in integer_indices(input, indices))
+    return f"{''.join(slots)}{call}[{Subscript(map(slice, input.shape))}]"
+
+
+def _moved_back_in(input: Operand, dim: int, start: int, length: int) -> str:
+    first = 0 if start < 0 else input.shape[dim] - length
+    return f"{input}.narrow({dim}, {first}, {length})"
 
 
 def _each(sizes: Sizes, rank: int) -> Shape:
@@ -460,11 +493,7 @@ def lu_factor(a):
         "diagonal_scatter": _diagonal_scatter,
     },
     differences=[
-        Difference(
-            "mean",
-            "the mean of no elements is 0 / 0, and its derivative is NaN too",
-            lambda input: not input.values.size,
-        ),
+        MASKED_FILL_PROMOTES,
         Difference(
             "pow",
             "an integer to a negative power has no defined value",
@@ -475,36 +504,49 @@ def lu_factor(a):
             "getitem.advanced",
             "a number among index arrays counts as one of them, as in NumPy",
             _has_indices_apart,
+            gives=_as_in_numpy,
         ),
         Difference(
             "getitem.basic getitem.advanced",
             "a subscript that is out of range is clamped",
             _is_subscript_beyond,
+            gives=_as_in_numpy,
         ),
         Difference(
             "index_select gather",
             f"reading at {_OUT_OF_RANGE} gives a filler, such as NaN",
             _is_beyond_dim,
+            gives=_reading_filler,
         ),
         Difference(
             "embedding",
             f"reading at {_OUT_OF_RANGE} gives a filler, such as NaN",
             lambda input, weight: _is_beyond_dim(weight, 0, input),
+            gives=lambda call, input, weight: _reading_filler(call, weight, 0, input),
         ),
         Difference(
-            "scatter scatter_add index_add index_copy index_fill select_scatter",
+            "scatter scatter_add index_add index_copy index_fill",
             f"a write to {_OUT_OF_RANGE} is dropped",
             _is_beyond_dim,
+            gives=dropping_writes,
+        ),
+        Difference(
+            "select_scatter",
+            f"a write to {_OUT_OF_RANGE} is dropped",
+            _is_beyond_dim,
+            gives="{input}.clone()",
         ),
         Difference(
             "index_put",
             f"a write to {_OUT_OF_RANGE} is dropped",
             lambda input, indices: _is_subscript_beyond(input, indices),
+            gives=_dropping_puts,
         ),
         Difference(
             "narrow",
             "a slice that would reach outside is moved back in",
             lambda input, dim, start: abs(start) > input.shape[dim],
+            gives=_moved_back_in,
         ),
     ],
 )

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..translating.arguments import Operand, Subscript
 from ..translating.declaration import Difference, Framework, Spelling
+from .formulas import MASKED_FILL_PROMOTES, plain
 
 _ALL = slice(None)
 Sizes = int | Sequence[int]
@@ -80,14 +81,9 @@ def _is_beyond_along(input: Operand, dim: int, index: Any) -> bool:
     return -input.ndim <= dim < input.ndim and _is_beyond(index, input.shape[dim])
 
 
-def _repeats_along(input: Operand, dim: int, index: Operand) -> bool:
-    return np.unique(index.values % max(input.shape[dim], 1)).size < index.values.size
-
-
 def _subscript_is_beyond(input: Operand, index: Sequence[Any]) -> bool:
-    plain = tuple(each.values if isinstance(each, Operand) else each for each in index)
     try:
-        input.values[plain]
+        input.values[plain(index)]
     except IndexError as error:
         return "out of bounds" in str(error)
     return False
@@ -313,6 +309,18 @@ def _masks_every_key(attn_mask: Operand | None) -> bool:
     if attn_mask is None or attn_mask.dtype != "bool":
         return False
     return not np.atleast_1d(attn_mask.values).any(-1).all()
+
+
+def _attending_evenly(
+    call: str, query: Operand, key: Operand, value: Operand, attn_mask: Operand, enable_gqa: bool
+) -> str:
+    even = f"scaled_dot_product_attention({query} * 0, {key}, {value}, {enable_gqa=})"
+    return f"torch.where({attn_mask}.sum(-1, True) > 0, {call}, torch.nn.functional.{even})"
+
+
+def _prelu_as_a_sum(input: Operand, weight: Operand) -> str:
+    slopes = f"{weight}.reshape({(-1,) + (1,) * (input.ndim - 2) if input.ndim else ()})"
+    return f"{input}.clamp(min=0) + {slopes} * {input}.clamp(max=0)"
 
 
 # Losses.
@@ -556,39 +564,45 @@ def assigned(array, index, value):
     operators=_OPERATORS,
     differences=[
         *(Difference(ops, _UNCHECKED, when, undefined=True) for ops, when in _OUT_OF_RANGE.items()),
-        Difference(
-            "index_fill",
-            "it is undefined which of several writes to one element counts",
-            _repeats_along,
-        ),
+        MASKED_FILL_PROMOTES,
         Difference(
             "linalg.eig",
             "there is no complex dtype wider than complex64",
             lambda A: A.dtype == "float64",
+            gives="single = {A}.float(); torch.linalg.eig(single.double())",
         ),
         Difference(
             "scaled_dot_product_attention",
-            "attention is a plain softmax, which means nothing for a query with every key masked",
+            "a query with every key masked attends to all keys alike",
             _masks_every_key,
+            gives=_attending_evenly,
         ),
-        Difference("div", "floor division is the floor of the rounded quotient", _floors_otherwise),
+        Difference(
+            "div",
+            "floor division is the floor of the rounded quotient",
+            _floors_otherwise,
+            gives="torch.floor({input} / {other})",
+        ),
         Difference(
             "leaky_relu",
             "leaky_relu is the larger of x and slope * x",
             lambda input, negative_slope: (
                 negative_slope > 1 or (negative_slope == 0 and np.isinf(input.values).any())
             ),
+            gives="scaled = {input} * {negative_slope}; {input}.where({input} >= scaled, scaled)",
         ),
         Difference(
             "prelu",
-            "prelu adds weight * min(0, x), which is NaN for a positive x and an infinite weight",
-            lambda weight: np.isinf(weight.values).any(),
+            "prelu adds weight * min(0, x), so a weight that is not finite spoils a positive x",
+            lambda weight: not np.isfinite(weight.values).all(),
+            gives=_prelu_as_a_sum,
         ),
         Difference(
             "softplus",
             "softplus has no threshold above which it is x",
             # Further up, no dtype can tell the two apart.
             lambda input: ((input.values > 20) & (input.values < 40)).any(),
+            gives="torch.nn.functional.softplus({input}, threshold=40)",
         ),
     ],
 )

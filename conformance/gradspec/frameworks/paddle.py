@@ -150,6 +150,17 @@ def _batch_norm(
     return f"F.batch_norm({operands}, {training}, {1.0 - momentum}, {eps})"
 
 
+def _with_biased_variance(call: str, input: Operand, running_var: Operand, momentum: float) -> str:
+    """PyTorch's update, less the part that Bessel's correction adds."""
+    dims, count = [0, *range(2, input.ndim)], input.values.size // max(input.shape[1], 1)
+    return (
+        f"normalised = {call}; data = {input}.detach().double()\n"
+        f"variance = ((data - data.mean({dims}, True)) ** 2).mean({dims})\n"
+        f"{running_var}.data.sub_(variance * {momentum / max(count - 1, 1)})\n"
+        "normalised"
+    )
+
+
 def _attention(
     query: Operand,
     key: Operand,
@@ -481,26 +492,36 @@ def grad(outputs, inputs, cotangents, create_graph=False):
     differences=[
         Difference(
             "avg_pool2d avg_pool3d max_pool2d max_pool3d",
-            "`ceil_mode` rounds the size up even if the last window starts beyond the input",
+            "`ceil_mode` adds a last window even beyond the input, where it has nothing to pool",
             _has_window_in_padding,
+            undefined=True,
         ),
-        Difference("cholesky_inverse", "the result is a function of both triangles of the factor"),
+        Difference(
+            "cholesky_inverse",
+            "the result is a function of both triangles of the factor",
+            gives="torch.linalg.inv({L}.mT @ {L} if {upper} else {L} @ {L}.mT)",
+        ),
         Difference(
             "t",
             "the transpose of a vector is that very tensor, and not a view",
             lambda input: input.ndim < 2,
+            gives="{input}",
         ),
-        Difference("histc", "the counts of a histogram are integers"),
+        Difference("histc", "the counts of a histogram are integers", gives="{call}.long()"),
         Difference(
             "batch_norm",
             "the running variance follows the biased variance of the batch",
-            lambda training, momentum: training and momentum,
+            lambda input, training, momentum: training and momentum and input.values.size,
+            gives=_with_biased_variance,
         ),
         Difference(
             "embedding",
             "the padding index gives zeros, whatever its row holds",
             lambda input, weight, padding_idx: (
                 padding_idx is not None and (input.values == padding_idx % weight.shape[0]).any()
+            ),
+            gives=lambda call, input, weight, padding_idx: (
+                f"{call}.masked_fill(({input} == {padding_idx % weight.shape[0]})[..., None], 0)"
             ),
         ),
         Difference(
@@ -509,6 +530,7 @@ def grad(outputs, inputs, cotangents, create_graph=False):
             lambda target, reduction, label_smoothing: (
                 reduction == "none" and ("float" in target.dtype or label_smoothing)
             ),
+            gives=lambda call, input: f"{call}.unsqueeze({min(input.ndim - 1, 1)})",
         ),
     ],
 )

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..translating.arguments import Operand
 from ..translating.declaration import Difference, Framework
+from .formulas import (
+    MASKED_FILL_PROMOTES,
+    integer_indices,
+    lengthened,
+    picked,
+    places_in,
+    plain,
+    shortened,
+    spare_slot,
+)
 
 _SETUP = """\
 from importlib import metadata
@@ -234,18 +246,67 @@ def _is_subscript_beyond(input: Operand, index: Sequence[Any]) -> bool:
     return False
 
 
-def _is_class_beyond(input: Operand, target: Operand) -> bool:
-    return "int" in target.dtype and _is_beyond(target, input.shape[:2][-1])
+def _subscript_reading_zero(input: Operand, index: Sequence[Any]) -> str:
+    parts, places = list(plain(index)), places_in(input)
+    for position, dim in integer_indices(input, index):
+        size, part = input.shape[dim], np.asarray(parts[position])
+        parts[position] = np.where((-size <= part) & (part < size), part % max(size, 1), size)
+        places = np.insert(places, size, input.values.size, dim)
+    return picked(input, places[tuple(parts)])
+
+
+def _is_class_beyond(input: Operand, target: Operand, ignore_index: int) -> bool:
+    counted = replace(target, values=target.values[target.values != ignore_index])
+    return "int" in target.dtype and _is_beyond(counted, input.shape[:2][-1])
+
+
+def _nll_loss_reading_zero(
+    call: str, input: Operand, target: Operand, weight: Operand | None, ignore_index: int
+) -> str:
+    lines = f"ignored = {target} == {ignore_index}\n{spare_slot(input, 1, target, wraps=False)}"
+    lines += f"{target} = {target}.masked_fill(ignored, {ignore_index})\n"
+    return lines + (lengthened(weight, 0) if weight else "") + call
+
+
+def _cross_entropy_reading_zero(
+    input: Operand, target: Operand, ignore_index: int, reduction: str, label_smoothing: float
+) -> str | None:
+    """A class that there is not has a row of zeros for its probabilities."""
+    if ignore_index != -100:
+        return None
+    dim = min(input.ndim - 1, 1)
+    classes = f"torch.arange({input.shape[dim]}).reshape({(-1,) + (1,) * (input.ndim - dim - 1)})"
+    probabilities = f"({target}.unsqueeze({dim}) == {classes}).to({input}.dtype)"
+    options = f"{reduction=}, {label_smoothing=}"
+    return f"torch.nn.functional.cross_entropy({input}, {probabilities}, {options})"
+
+
+def _unpooled_sides(
+    input: Operand, kernel_size: Any, stride: Any, padding: Any, output_size: Any
+) -> list[int]:
+    pooled = np.array(input.shape[2:])
+    natural = (pooled - 1) * (stride or kernel_size) + kernel_size - 2 * np.array(padding)
+    return [int(each) for each in (output_size or natural)[-len(pooled) :]]
 
 
 def _is_place_beyond(
     input: Operand, indices: Operand, kernel_size: Any, stride: Any, padding: Any, output_size: Any
 ) -> bool:
-    pooled = np.array(input.shape[2:])
-    sides = output_size or (pooled - 1) * (stride or kernel_size) + kernel_size - 2 * np.array(
-        padding
-    )
-    return _is_beyond(indices, int(np.prod(sides[-len(pooled) :])))
+    sides = _unpooled_sides(input, kernel_size, stride, padding, output_size)
+    return _is_beyond(indices, math.prod(sides))
+
+
+def _unpooling_in_range(
+    input: Operand, indices: Operand, kernel_size: Any, stride: Any, padding: Any, output_size: Any
+) -> str:
+    sides = _unpooled_sides(input, kernel_size, stride, padding, output_size)
+    hits = f"{indices}.flatten(2).unsqueeze(-1) == torch.arange({math.prod(sides)})"
+    sums = f"torch.where({hits}, {input}.flatten(2).unsqueeze(-1), 0).sum(2)"
+    return f"{sums}.reshape({(*input.shape[:2], *sides)})"
+
+
+def _is_beyond_dim(input: Operand, dim: int, index: Operand) -> bool:
+    return -input.ndim <= dim < input.ndim and _is_beyond(index, input.shape[dim])
 
 
 ADAPTER = Framework(
@@ -403,16 +464,50 @@ ADAPTER = Framework(
         "chunk": "tuple({input}.chunk({chunks}, {dim}))",
     },
     differences=[
-        Difference("getitem.advanced", _OUT_OF_RANGE, _is_subscript_beyond),
+        MASKED_FILL_PROMOTES,
         Difference(
-            "index_select gather scatter scatter_add",
+            "getitem.advanced", _OUT_OF_RANGE, _is_subscript_beyond, gives=_subscript_reading_zero
+        ),
+        Difference(
+            "index_select",
             _OUT_OF_RANGE,
-            lambda input, dim, index: _is_beyond(index, (input.shape or (1,))[dim]),
+            _is_beyond_dim,
+            gives=lambda call, input, dim, index: spare_slot(input, dim, index) + call,
         ),
         Difference(
-            "embedding", _OUT_OF_RANGE, lambda input, weight: _is_beyond(input, weight.shape[0])
+            "gather",
+            _OUT_OF_RANGE,
+            _is_beyond_dim,
+            gives=lambda call, input, dim, index: spare_slot(input, dim, index, wraps=False) + call,
         ),
-        Difference("nll_loss nll_loss.2d cross_entropy", _OUT_OF_RANGE, _is_class_beyond),
-        Difference("max_unpool2d max_unpool3d", _OUT_OF_RANGE, _is_place_beyond),
+        Difference(
+            "scatter scatter_add",
+            _OUT_OF_RANGE,
+            _is_beyond_dim,
+            gives=lambda call, input, dim, index: (
+                spare_slot(input, dim, index, wraps=False) + shortened(call, input, dim)
+            ),
+        ),
+        Difference(
+            "embedding",
+            _OUT_OF_RANGE,
+            lambda input, weight: _is_beyond_dim(weight, 0, input),
+            gives=lambda call, input, weight: spare_slot(weight, 0, input, wraps=False) + call,
+        ),
+        Difference(
+            "nll_loss nll_loss.2d", _OUT_OF_RANGE, _is_class_beyond, gives=_nll_loss_reading_zero
+        ),
+        Difference(
+            "cross_entropy",
+            _OUT_OF_RANGE,
+            # It ignores no class unless it is told to, so PyTorch's default is out of range.
+            lambda input, target, ignore_index: _is_class_beyond(
+                input, target, 0 if ignore_index == -100 else ignore_index
+            ),
+            gives=_cross_entropy_reading_zero,
+        ),
+        Difference(
+            "max_unpool2d max_unpool3d", _OUT_OF_RANGE, _is_place_beyond, gives=_unpooling_in_range
+        ),
     ],
 )

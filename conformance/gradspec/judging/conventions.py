@@ -11,89 +11,109 @@ import numpy as np
 from gradreport.results import Verdict
 from refgrad.dtypes import Array, is_floating
 
-from ..observation import DERIVATIVES, Aspect, Fact, Translation
+from ..observation import DERIVATIVES, Aspect, Translation
+from .differences import Facts, held_to_declarations
 from .expectation import Expectation
-from .finding import Finding, Mismatch, Symptom, gaps
+from .finding import Finding, Mismatch, Symptom, wrong_fact
+from .non_finite import sensible_elements
 
 # Reading beyond a tensor has no meaning in any API, unless its docs give it one.
-_INDEX_OUT_OF_RANGE = re.compile(r"\bindex\b.* out of range")
+_INDEX_OUT_OF_RANGE = re.compile(r"\bindex\b.* out of (range|bounds)")
 
 
 def reconsidered(
-    findings: list[Finding], expectation: Expectation, translation: Translation
+    findings: list[Finding],
+    expectation: Expectation,
+    translation: Translation,
+    facts: Facts | None = None,
 ) -> list[Finding]:
-    kept = [each for each in findings if each.symptom is not Symptom.OTHER_ERROR_TYPE]
-    for position, finding in enumerate(kept):
-        if finding.verdict is Verdict.FAIL and (why := _excuse(finding, expectation, translation)):
-            kept[position] = replace(finding, verdict=Verdict.DIFFERS, message=why)
-    return kept
+    """`facts` are all that were observed. Without them, only those of the findings are known."""
+    from .judge import judge_program  # The judge imports this module.
+
+    if facts is None:
+        facts = {each.mismatch.fact: each.mismatch.actual for each in findings if each.mismatch}
+    findings = [each for each in findings if not _is_a_refusal_in_other_words(each)]
+    if translation.by_design and any(each.verdict is Verdict.FAIL for each in findings):
+        findings = held_to_declarations(findings, expectation, translation, facts, judge_program)
+        if any(each.gives for each in translation.by_design):
+            # Its facts were judged in full, by the formulas.
+            return [each if each.mismatch else _ruling(each, expectation) for each in findings]
+    return [_ruling(each, expectation) for each in findings]
 
 
-def _excuse(finding: Finding, expectation: Expectation, translation: Translation) -> str | None:
-    if translation.by_design:
-        return f"by design, {translation.by_design[0]}"
+def _is_a_refusal_in_other_words(finding: Finding) -> bool:
+    is_a_slip = str(finding.actual).startswith("AttributeError")
+    return finding.symptom is Symptom.OTHER_ERROR_TYPE and not is_a_slip
+
+
+def _ruling(finding: Finding, expectation: Expectation) -> Finding:
+    if finding.verdict is not Verdict.FAIL:
+        return finding
     if finding.symptom is Symptom.MISSING_ERROR:
         is_beyond = _INDEX_OUT_OF_RANGE.search(str(finding.expected))
-        return None if is_beyond else "it accepts a call that PyTorch refuses"
+        return finding if is_beyond else _differs(finding, "it accepts a call that PyTorch refuses")
     mismatch = finding.mismatch
-    if not mismatch or np.shape(mismatch.expected) != np.shape(mismatch.actual):
+    if mismatch is None:
+        return finding
+    fact, how = mismatch.fact, "differs at a NaN"
+    if not mismatch.is_comparable:
+        if (converted := _in_expected_dtype(mismatch, expectation)) is None:
+            return finding
+        if (mismatch := expectation.mismatch(fact, converted)) is None:
+            return _differs(finding, f"{fact} has another dtype")
+        how = "has another dtype"
+    elif _is_spread_otherwise(mismatch, expectation):
+        return _differs(finding, f"{fact} is not spread symmetrically")
+    if (sensible := mismatch.wrong & sensible_elements(expectation, mismatch)).any():
+        mismatch, how = replace(mismatch, exempt=mismatch.exempt | sensible), "differs at a NaN"
+    elif finding.mismatch is mismatch:
+        return finding
+    if not mismatch.wrong.any() or _is_in_last_digits(mismatch, expectation):
+        return _differs(finding, f"{fact} {how}")
+    return wrong_fact(Verdict.FAIL, str(finding.rule), mismatch)
+
+
+def _differs(finding: Finding, message: str) -> Finding:
+    return replace(finding, verdict=Verdict.DIFFERS, message=message)
+
+
+def _is_in_last_digits(mismatch: Mismatch, expectation: Expectation) -> bool:
+    from .judge import _loses_digits
+
+    rest = np.where(mismatch.wrong, mismatch.actual, mismatch.expected)
+    return _loses_digits(expectation, replace(mismatch, actual=rest), is_foreign=True)
+
+
+def _in_expected_dtype(mismatch: Mismatch, expectation: Expectation) -> Array | None:
+    """The backend's values, if its dtype is one that other rules of promotion could give."""
+    expected, actual, program = mismatch.expected, mismatch.actual, expectation.program
+    if not (isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray)):
         return None
-    fact, expected, actual = mismatch.fact, *map(np.asarray, (mismatch.expected, mismatch.actual))
-    if expected.dtype != actual.dtype and fact.aspect in DERIVATIVES:
+    if expected.shape != actual.shape or mismatch.fact.aspect in DERIVATIVES:
         return None
-    if fact.aspect is Aspect.COTANGENT_GRADIENT and _is_of_a_nan(mismatch, expectation):
-        is_fine, how = True, "differs at a NaN"
-    elif fact.aspect in DERIVATIVES:
-        is_fine, how = _is_spread_otherwise(mismatch, expectation), "is not spread symmetrically"
-    elif expected.dtype != actual.dtype and _is_promoted_otherwise(expected, actual, expectation):
-        is_fine, how = True, "has another dtype"
-    elif expected.dtype != actual.dtype and not _are_integers(expected, actual):
+    if mismatch.fact.subject in program.inputs or actual.dtype.kind == "c":
         return None
-    else:
-        is_fine, how = _is_about_nan(mismatch, expectation), "differs at a NaN"
-    return f"{fact} {how}" if is_fine else None
-
-
-def _is_of_a_nan(mismatch: Mismatch, expectation: Expectation) -> bool:
-    """A NaN, such as the mean of nothing, has no derivative."""
-    result = np.asarray(expectation.facts[Fact(Aspect.KEPT, mismatch.fact.subject)], float)
-    return bool(
-        np.isnan(result)[gaps(mismatch.expected, mismatch.actual) > mismatch.allowance].all()
-    )
-
-
-def _is_about_nan(mismatch: Mismatch, expectation: Expectation) -> bool:
-    """A NaN went in, or an infinity did and only PyTorch makes a NaN of it."""
-    given = np.concatenate(
-        [each.ravel().astype(float) for each in expectation.program.buffers.values()]
-    )
-    apart = gaps(mismatch.expected, mismatch.actual) > mismatch.allowance
-    only_nans_differ = np.isnan(np.asarray(mismatch.expected, float))[apart].all()
-    return bool(np.isnan(given).any() or (np.isinf(given).any() and only_nans_differ))
-
-
-def _are_integers(expected: Array, actual: Array) -> bool:
-    return expected.dtype.kind == "i" and actual.dtype.kind in "iu"
-
-
-def _is_promoted_otherwise(expected: Array, actual: Array, expectation: Expectation) -> bool:
-    if _are_integers(expected, actual):
-        return bool(np.array_equal(expected, actual))
-    floating = {name for name in expectation.program.dtypes if "float" in name}
-    if floating != {expected.dtype.name}:
-        return True
-    # With one floating dtype there is nothing to promote to, and a narrower result loses digits.
-    eps = ml_dtypes.finfo(expected.dtype).eps
-    return is_floating(actual) and bool(ml_dtypes.finfo(actual.dtype).eps < eps)
+    with np.errstate(all="ignore"):
+        converted = actual.astype(expected.dtype)
+    if is_floating(expected) and is_floating(actual):
+        # A result that is coarser than all that went into it loses digits.
+        is_coarser = float(ml_dtypes.finfo(actual.dtype).eps) > expectation.precision.eps
+        return None if is_coarser else converted
+    if is_floating(expected):
+        # An integer has no gradient, and with one floating dtype there is nothing to promote to.
+        floating = {name for name in program.dtypes if "float" in name}
+        may_be_whole = floating != {expected.dtype.name} and np.array_equal(expected, actual)
+        has_gradient = mismatch.fact.subject in program.cotangents
+        return converted if may_be_whole and not has_gradient else None
+    return converted if np.array_equal(converted, actual) else None
 
 
 def _is_spread_otherwise(mismatch: Mismatch, expectation: Expectation) -> bool:
     """Only the sum of the two triangles is a derivative, as the two can only move together."""
-    fact, actual = mismatch.fact, np.asarray(mismatch.actual)
-    if (
-        fact.aspect is Aspect.COTANGENT_GRADIENT
-        or fact.subject not in expectation.program.symmetric
-    ):
+    fact, expected = mismatch.fact, np.asarray(mismatch.expected, float)
+    is_by_an_input = fact.aspect in DERIVATIVES and fact.aspect is not Aspect.COTANGENT_GRADIENT
+    if not (is_by_an_input and fact.subject in expectation.program.symmetric):
         return False
-    apart = actual.astype(float) - np.asarray(mismatch.expected, float)
-    return bool(np.abs(apart + apart.swapaxes(-1, -2)).max() <= 2 * mismatch.allowance)
+    with np.errstate(invalid="ignore", over="ignore"):
+        apart = np.where(mismatch.wrong | np.isfinite(expected), mismatch.actual - expected, 0)
+        return bool((np.abs(apart + apart.swapaxes(-1, -2)) <= 2 * mismatch.allowance).all())

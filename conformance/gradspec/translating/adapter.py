@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gradreport.results import Abilities, Backend
-from refgrad.dtypes import Array
+from refgrad.dtypes import Array, is_floating
 
 from ..backends import Outcome
 from ..eager import describe
@@ -105,7 +105,7 @@ class _Run:
     def observe(self) -> Observation:
         try:
             self._forward()
-            if self.translation.first and self._cotangents_fit():
+            if self.translation.first and self._fit_cotangents():
                 self._backward()
         except Exception as error:
             raised = describe(error, self.stage, self._classify)
@@ -117,21 +117,30 @@ class _Run:
         self._make_inputs()
         self._steps(len(program.setup), len(program.body))
         self.is_located = False  # A lazy framework raises only when a result is read.
-        for unread in () if program.outputs else leaves_of(map(self.names.get, program.returned)):
-            self._read(unread)
+        for name in () if program.outputs else program.returned:
+            parts = [self._read(each) for each in leaves_of([self.names.get(name)])]
+            if len(parts) == 1:  # A declared difference may say what an invalid call gives.
+                self.observation.facts[Fact(Aspect.VALUE, name)] = parts[0]
         self._note(Aspect.VALUE, program.outputs + program.inputs)
         if program.after:
             self.is_located = True
             self._steps(len(program.setup) + len(program.body), len(program.after))
             self._note(Aspect.READBACK, program.outputs + program.inputs)
 
-    def _cotangents_fit(self) -> bool:
-        """If they do not, the wrong shape or dtype is all that there is to report."""
+    def _fit_cotangents(self) -> bool:
+        """Gives them the results' dtypes and declared shapes. Any other result is simply wrong."""
         aspect = Aspect.READBACK if self.program.after else Aspect.VALUE
-        for name, expected in self.translation.results.items():
+        may_reshape = any(each.gives for each in self.translation.by_design)
+        results = {}
+        for name, (shape, dtype) in self.translation.results.items():
             found = np.asarray(self.observation.facts[Fact(aspect, name)])
-            if (found.shape, found.dtype.name) != expected:
+            if not is_floating(found) or (found.shape != shape and not may_reshape):
                 return False
+            has_dtype = found.dtype.name in self.adapter.framework.dtypes
+            results[name] = found.shape, found.dtype.name if has_dtype else dtype
+        if results != self.translation.results:
+            self.translation = self.adapter.translator.translate(self.program, results)
+            self.observation.translation = self.translation
         return True
 
     def _backward(self) -> None:
@@ -155,6 +164,14 @@ class _Run:
             if fact.aspect is not Aspect.COTANGENT_GRADIENT or like is None:
                 like = noted[Fact(Aspect.VALUE, fact.subject)]
             noted[fact] = np.zeros_like(like) if grad is None else self._read(grad)
+            if fact.aspect is Aspect.COTANGENT_GRADIENT:
+                noted[fact] = self._in_programs_dtype(fact.subject, np.asarray(noted[fact]))
+
+    def _in_programs_dtype(self, name: str, grad: Array) -> Array:
+        """Undoes our own conversion of the cotangent."""
+        is_as_given = grad.dtype.name == self.translation.results[name][1]
+        with np.errstate(over="ignore"):
+            return grad.astype(self.program.cotangents[name].dtype) if is_as_given else grad
 
     def _make_inputs(self) -> None:
         self.names = dict(self.adapter.names)
@@ -188,6 +205,8 @@ class _Run:
         framework, text = self.adapter.framework, f"{type(error).__name__}: {error}"
         if _is_mistake(error):
             return Nature.UNSUPPORTED if self.translation.is_refused else Nature.MISTAKE
+        if isinstance(error, AttributeError | NameError):
+            return Nature.ORDINARY  # A slip in the framework's own code, whatever its words.
         if framework.version_check and re.search(framework.version_check, text):
             return Nature.STALE
         is_forward = self.stage < len(self.program.steps) and not self.translation.is_refused
@@ -204,7 +223,10 @@ def _is_mistake(error: BaseException) -> bool:
     if isinstance(error, _NotATensor) or frames[-1].co_filename == __file__:
         return True
     is_ours = frames[-1].co_filename == _SOURCE
-    is_misnamed = isinstance(error, AttributeError | NameError)
+    # Compiled code and `__getattr__` leave no frame here, and can miss names of their own.
+    is_misnamed = (
+        isinstance(error, AttributeError | NameError) and error.name in frames[-1].co_names
+    )
     is_miscalled = isinstance(error, TypeError | ValueError) and _WRONG_CALL.search(str(error))
     # A decorator's frame can stand between a call and the signature that it does not fit.
     return bool((is_ours and is_misnamed) or (is_miscalled and (is_ours or _is_wrapper(frames))))

@@ -14,7 +14,7 @@ Spelling = str | Callable[..., str | None]
 
 @dataclass(frozen=True)
 class Difference:
-    """Something that a framework documents as unlike PyTorch. Where it shows, a case `differs`."""
+    """Something that a framework documents as unlike PyTorch, and what it gives there."""
 
     # Names of operators, with spaces between them. In-place forms are included.
     operators: str
@@ -23,6 +23,9 @@ class Difference:
     when: Callable[..., object] = lambda: True
     # Whether the framework leaves such a call undefined, so that it must not even be run.
     undefined: bool = False
+    # What the framework computes, as PyTorch code. Without it, all that is excused is accepting a
+    # call that PyTorch refuses.
+    gives: Spelling | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

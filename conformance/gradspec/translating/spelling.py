@@ -6,10 +6,11 @@ import inspect
 import re
 import string
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from ..program import Step
+from ..program import GETITEM, Form, Step, spell
 from .declaration import Spelling
 
 
@@ -28,6 +29,17 @@ def called(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
 
 def filled(spelling: Spelling, **arguments: Any) -> str | None:
     return called(spelling, arguments) if callable(spelling) else spelling.format(**arguments)
+
+
+def call_of(step: Step) -> str:
+    """The step as one PyTorch expression, with all its results."""
+    if step.op.startswith("setitem"):
+        target, index, value = step.args
+        subscript = replace(step, op=GETITEM, form=Form.METHOD, args=(target, index)).code
+        key = subscript.removeprefix(target.name)
+        return f"({target.name}.__setitem__(np.s_{key}, {spell(value)}) or {target.name})"
+    form = Form.INPLACE if step.form is Form.AUGMENTED else step.form
+    return f"({replace(step, form=form, item=None).code})"
 
 
 def key_of(step: Step) -> str:

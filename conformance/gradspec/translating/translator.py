@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import textwrap
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,18 +13,22 @@ import refgrad
 from refgrad.audit import Audit, auditing
 from refgrad.dtypes import Array
 from refgrad.errors import rule_of
+from refgrad.geometry import Shape
 from refgrad.registry import OPERATORS
 from refgrad.tensors import Memory, Tensor
 
 from ..eager import Scope
-from ..observation import Translation
-from ..program import SYMBOLS, Form, Program, Step, nested, tuple_of
+from ..observation import Declared, Translation
+from ..program import DTYPES, SYMBOLS, Form, Program, Step, nested, tuple_of
 from .arguments import by_name, parameters_of
-from .declaration import Framework, Spelling
-from .spelling import called, filled, key_of, names_in
+from .declaration import Difference, Framework, Spelling
+from .spelling import call_of, called, filled, key_of, names_in
 
 # Whether these give a view depends on the strides of their input.
 _MAY_COPY = ("reshape", "flatten", "contiguous", "view", "view_as", "to")
+_IN_PYTORCH = {name: f"torch.{name}" for name in (*DTYPES, "int32")}
+# The shape and the dtype of each differentiable output.
+Results = Mapping[str, tuple[Shape, str]]
 
 
 class NoEquivalent(Exception):
@@ -45,13 +51,14 @@ class Translator:
         self.framework, self.table = framework, framework.table
         self.writes = any(key.endswith("_") or key.startswith("setitem") for key in self.table)
 
-    def translate(self, program: Program) -> Translation:
+    def translate(self, program: Program, results: Results | None = None) -> Translation:
+        """The cotangents fit `results`, where the framework's are not those of the reference."""
         if lacked := program.dtypes - self.framework.dtypes.keys():
             raise NoEquivalent(f"there is no {min(lacked)}")
         for step in program.steps:
             self._require_entry(step)
         with auditing(Audit()):
-            return _Walk(self, program).translation()
+            return _Walk(self, program).translation(results)
 
     def _require_entry(self, step: Step) -> None:
         if step.targets and not self.writes:
@@ -67,20 +74,20 @@ class _Walk:
         self.framework, self.table, self.program = translator.framework, translator.table, program
         self.scope, self.has_writes = Scope(refgrad), any(step.targets for step in program.steps)
         self.scope.tensors = {name: Tensor.holding(each) for name, each in program.buffers.items()}
-        self.by_design: list[str] = []
+        self.by_design: list[Declared] = []
         self.laid_out_freely: list[Memory] = []
         self.is_refused = False
 
-    def translation(self) -> Translation:
-        program, framework = self.program, self.framework
-        steps = [self._step(step) for step in program.setup]
+    def translation(self, results: Results | None) -> Translation:
+        program, framework, tensors = self.program, self.framework, self.scope.tensors
+        steps = [self._step(*each) for each in enumerate(program.setup)]
         for name in program.tracked:
-            self.scope.tensors[name].requires_grad_()
-        steps += [self._step(step) for step in program.body + program.after]
-        cotangents = {
-            name: np.broadcast_to(each, self.scope.tensors[name].shape)
-            for name, each in program.cotangents.items()
-        }
+            tensors[name].requires_grad_()
+        steps += [self._step(*each) for each in enumerate(program.body + program.after, len(steps))]
+        cotangents = {}
+        for name, each in program.cotangents.items():
+            shape, dtype = results[name] if results else (tensors[name].shape, each.dtype.name)
+            cotangents[name] = np.resize(each, shape).astype(dtype)
         is_once = framework.order < 2 or set(framework.once_differentiable.split()) & {*program.ops}
         function = self._function(steps[len(program.setup) :])
         takes_second = cotangents and program.directions and not is_once
@@ -93,18 +100,24 @@ class _Walk:
             to_numpy=framework.to_numpy,
             dtype_name=framework.dtype_name,
             results={name: (each.shape, each.dtype.name) for name, each in cotangents.items()},
-            by_design=list(dict.fromkeys(self.by_design)),
+            by_design=self.by_design,
             is_refused=self.is_refused,
         )
 
-    def _step(self, step: Step) -> str:
+    def _step(self, stage: int, step: Step) -> str:
         if step.op == "manual_seed":
             return _source("seed", str(self.framework.seed), seed=step.args[0])
         arguments = by_name(step, self.scope.tensors, self.framework.dtypes)
+        differences = [
+            each for each in self.framework.differences if step.op in each.operators.split()
+        ]
+        in_pytorch = by_name(step, self.scope.tensors, _IN_PYTORCH) if differences else {}
         self._follow(step)
         try:
             code = self._call(step, arguments)
-            self._note_differences(step, arguments)
+            for each in differences:
+                if called(each.when, arguments):
+                    self.by_design.append(_declared(each, stage, step, in_pytorch))
         except NoEquivalent:
             raise
         except Exception as error:
@@ -147,13 +160,8 @@ class _Walk:
         for name in sorted(arguments.keys() - names_in(spelling)):
             if name not in defaults or arguments[name] != defaults[name]:
                 raise NoEquivalent(f"the equivalent of {key} has no {name}")
-        if isinstance(spelling, str):
-            arguments = {
-                name: repr(each) if isinstance(each, str) else each
-                for name, each in arguments.items()
-            }
         stem = OPERATORS[step.op].stem if step.op in OPERATORS else step.op
-        code = filled(spelling, op=stem + "_" * key.endswith("_"), **arguments)
+        code = filled(spelling, op=stem + "_" * key.endswith("_"), **_quoted(spelling, arguments))
         if code is None:
             raise NoEquivalent(f"this call of {key} has no equivalent")
         compile(code, "its source code", "exec")
@@ -161,13 +169,6 @@ class _Walk:
             step.form is Form.OPERATOR and SYMBOLS[step.op] in self.framework.symbols.split()
         )
         return step.code if has_symbol else code
-
-    def _note_differences(self, step: Step, arguments: dict[str, Any]) -> None:
-        for each in self.framework.differences:
-            if step.op in each.operators.split() and called(each.when, arguments):
-                if each.undefined:
-                    raise NoEquivalent(f"by design, {each.reason}")
-                self.by_design.append(each.reason)
 
     def _tensor(self, values: Array) -> str:
         dtype = self.framework.dtypes[values.dtype.name]
@@ -207,6 +208,25 @@ class _Walk:
     ) -> str:
         arguments = {"function": function, "inputs": ", ".join(by), "cotangents": weights}
         return _source("vjp", vjp, **arguments, create_graph=graph)
+
+
+def _quoted(spelling: Spelling, arguments: dict[str, Any]) -> dict[str, Any]:
+    """A format string would print a string without its quotes."""
+    if not isinstance(spelling, str):
+        return arguments
+    return {name: repr(each) if isinstance(each, str) else each for name, each in arguments.items()}
+
+
+def _declared(
+    difference: Difference, stage: int, step: Step, arguments: dict[str, Any]
+) -> Declared:
+    if difference.undefined:
+        raise NoEquivalent(f"by design, {difference.reason}")
+    spelling = difference.gives
+    gives = spelling and filled(spelling, call=call_of(step), **_quoted(spelling, arguments))
+    if gives and not isinstance(ast.parse(gives).body[-1], ast.Expr):
+        raise SyntaxError("`gives` must end with an expression")
+    return Declared(stage, difference.reason, gives)
 
 
 def _source(field: str, spelling: Spelling, **arguments: Any) -> str:

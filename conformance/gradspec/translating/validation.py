@@ -51,6 +51,9 @@ def mistakes(framework: Framework) -> Iterator[str]:
         yield from _unknown("differences", each.operators.split(), OPERATORS)
         for op in OPERATORS.keys() & each.operators.split():
             yield from _in_spelling(f"when, for {op}", each.when, parameters_of(op))
+            if each.gives is not None:
+                offered = [*parameters_of(op), "call"]
+                yield from _in_spelling(f"gives, for {op}", each.gives, offered)
 
 
 def _in_table(framework: Framework) -> Iterator[str]:

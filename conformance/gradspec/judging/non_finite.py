@@ -1,0 +1,115 @@
+"""What a sound framework may make of a NaN or an infinity, where PyTorch makes something else."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from refgrad.dtypes import Array, is_floating
+
+from ..cases.values import uneven
+from ..observation import DERIVATIVES, Aspect, Fact
+from ..program import Program
+from ..translating.spelling import call_of
+from .expectation import Expectation
+from .finding import Mismatch, gaps
+from .formulas import expectation_by
+
+# A NaN has no place in an order, so these may take it for the least or the greatest number.
+_ORDERING = (
+    "maximum minimum clamp amax amin max min max.all min.all sort topk kthvalue median median.all "
+    "mode max_pool2d max_pool3d adaptive_max_pool2d multi_margin_loss multilabel_margin_loss "
+    "relu hardtanh threshold sign"
+)
+# These choose a branch by comparisons, all of which a NaN fails. So it may count as zero.
+_BRANCHING = "hardshrink softshrink leaky_relu prelu rrelu elu"
+_ROUNDINGS = 8
+
+
+def sensible_elements(expectation: Expectation, mismatch: Mismatch) -> Array:
+    """Where the backend's answer is one of those that a NaN or an infinity leaves open."""
+    fact, actual = mismatch.fact, np.asarray(mismatch.actual, float)
+    if fact.aspect is Aspect.COTANGENT_GRADIENT:
+        # A NaN, such as the mean of nothing, has no derivative.
+        result = np.asarray(expectation.facts[Fact(Aspect.KEPT, fact.subject)], float)
+        return np.asarray(np.isnan(result) & (np.isnan(actual) | (actual == 0)))
+    sensible = np.zeros(actual.shape, bool)
+    if fact.aspect not in DERIVATIVES:
+        for answer in _with_nans_replaced(expectation, fact):
+            sensible |= _agree(expectation, mismatch, answer, actual)
+        sensible |= _is_limit(expectation, mismatch)
+    return sensible
+
+
+def _with_nans_replaced(expectation: Expectation, fact: Fact) -> Iterator[Array]:
+    program, largest = _forward_only(expectation.program), expectation.precision.largest
+    if not any(np.isnan(each.astype(float)).any() for each in program.buffers.values()):
+        return
+    for ops, stand_ins in (_ORDERING, (-math.inf, -largest, largest, math.inf)), (_BRANCHING, [0]):
+        stages = [at for at, step in enumerate(program.steps) if step.op in ops.split()]
+        for stand_in in stand_ins if stages else ():
+            formulas = {at: _replacing(program, at, stand_in) for at in stages}
+            answer = _answer(expectation_by(program, formulas), fact)
+            # A finite stand-in marks where the NaN itself ends up, as in a sort.
+            yield np.where(np.abs(answer) == largest, np.nan, answer)
+    # PyTorch's sign of a NaN is 0, and NumPy's is NaN.
+    if signs := {at: step for at, step in enumerate(program.steps) if step.op == "sign"}:
+        source = "{0}.sign().where({0} == {0}, {0})"
+        formulas = {at: source.format(step.operands[0]) for at, step in signs.items()}
+        yield _answer(expectation_by(program, formulas), fact)
+
+
+def _replacing(program: Program, stage: int, stand_in: float) -> str:
+    step = program.steps[stage]
+    lines = [
+        f"if {name}.is_floating_point(): {name} = {name}.masked_fill({name} != {name}, {stand_in})"
+        for name in step.operands
+    ]
+    return "\n".join([*lines, call_of(step)])
+
+
+def _is_limit(expectation: Expectation, mismatch: Mismatch) -> Array:
+    """Where PyTorch makes a NaN of an infinity, but the result has a limit, as `silu` has."""
+    program, huge = _forward_only(expectation.program), math.sqrt(expectation.precision.largest) / 4
+    actual = np.asarray(mismatch.actual, float)
+    is_limit = np.asarray(np.isnan(np.asarray(mismatch.expected, float)))
+    if not any(np.isinf(each.astype(float)).any() for each in program.buffers.values()):
+        return np.zeros_like(is_limit)
+    # Two approaches at uneven speeds, as `inf - inf` and `sin(inf)` have no limit.
+    for side in (1, -1):
+        buffers = {
+            name: _finite(each, huge * (1 + side * uneven(f"limit/{name}", each.shape) / 8))
+            for name, each in program.buffers.items()
+        }
+        near = _answer(Expectation(replace(program, buffers=buffers)), mismatch.fact)
+        limit = np.where(np.abs(near) > math.sqrt(huge), np.copysign(np.inf, near), near)
+        is_limit = is_limit & _agree(expectation, mismatch, limit, actual)
+    return is_limit
+
+
+def _finite(values: Array, sizes: Array) -> Array:
+    if not is_floating(values):
+        return values
+    wide = values.astype(float)
+    return np.where(np.isinf(wide), np.copysign(sizes, wide), wide).astype(values.dtype)
+
+
+def _forward_only(program: Program) -> Program:
+    return replace(program, cotangents={}, directions={})
+
+
+def _answer(other: Expectation, fact: Fact) -> Array:
+    """Empty if that run was refused before it got so far."""
+    return np.asarray(other.facts.get(fact, ()), float)
+
+
+def _agree(expectation: Expectation, mismatch: Mismatch, answer: Array, actual: Array) -> Array:
+    """The tolerance is the case's own, so that a huge stand-in cannot widen it."""
+    if answer.shape != actual.shape:
+        return np.zeros(actual.shape, bool)
+    eps = expectation.precision.eps * is_floating(np.asarray(mismatch.expected))
+    rounding = _ROUNDINGS * eps * np.abs(np.nan_to_num(answer, posinf=0, neginf=0))
+    return np.asarray(gaps(answer, actual) <= mismatch.allowance + rounding)
