@@ -40,7 +40,7 @@ def other_indices(indices):
 def test_a_changed_fact(cases, case_id, fact, change, verdict):
     (case,) = cases(case_id)
     expectation = Expectation(case.subject)
-    facts = {fact: change(expectation.facts[fact])}
+    facts = expectation.facts | {fact: change(expectation.facts[fact])}
     (finding,) = judge_program(expectation, Observation(facts, translation=TRANSLATED))
     assert finding.verdict is verdict
     (on_pytorch,) = judge_program(expectation, Observation(facts))
