@@ -2,7 +2,8 @@
 
 A known failure's condition describes one call. So a longer program counts as known only if some of
 its steps show known failures when run alone, or are all that shrinking leaves of its failure, and
-it passes once those steps are cut out.
+it passes once those steps are cut out. Where their entries predict the whole program's facts, it is
+held to those as well.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from ..cases.layouts import lay_out
 from ..judging.assess import Assessment, assess
 from ..judging.examiner import Examiner
 from ..judging.finding import Finding
-from ..judging.known import KnownFailure, known_failure, suspects
+from ..judging.known import KnownFailure, known_failure, predicts, suspects
 from ..observation import Crash
 from ..program import Program
 from .editing import with_input
@@ -59,6 +60,9 @@ def assess_drawn(
         if rest := culprits and revised(tape.cut(list(culprits))):
             current = assessed(rest.program, examiner.observe(rest.program), None)
             if current.result.verdict is Verdict.PASS:
+                whole = _against_predictions(case, outcome, culprits, examiner, timeout)
+                if whole.evidence and whole.evidence.program:
+                    return whole
                 program, known = next(iter(culprits.values()))
                 return assessed(program, examiner.observe(program), known)
     evidence = current.evidence
@@ -66,6 +70,21 @@ def assess_drawn(
         return current
     small = Shrinker(evidence.program, evidence.finding, examiner, _SECONDS_TO_DROP_STEPS).steps()
     return replace(current, evidence=replace(evidence, subject=small, size=small.size))
+
+
+def _against_predictions(
+    case: Case, outcome: Outcome, culprits: Culprits, examiner: Examiner, timeout: float
+) -> Assessment:
+    program, entries = case.subject, [known for _, known in culprits.values()]
+    assert isinstance(program, Program)
+    is_predicted = all(predicts(examiner.backend, program, known) for known in entries)
+
+    def excuse(finding: Finding) -> KnownFailure | None:
+        return (
+            examiner.excuse(program, finding) if is_predicted and finding.mismatch else entries[0]
+        )
+
+    return assess(case, outcome, examiner.backend, timeout, excuse=excuse)
 
 
 def _units_with(tape: Tape, ops: Collection[str]) -> list[range]:

@@ -13,9 +13,9 @@ from ..dtypes import Array, DType, Number
 from ..errors import invalid_call, require
 from ..geometry import broadcast_shapes, places, require_expandable, wrap_dim
 from ..promotion import Operand
-from ..refusals import behind_checkpoint, refusing, without_derivative
+from ..refusals import behind_checkpoint, without_derivative
 from ..registry import Forms, also_named, as_written
-from ..tensors import Tensor, is_recorded
+from ..tensors import Tensor
 from .elementwise import where
 from .flat import constant, put_flat
 
@@ -93,8 +93,6 @@ def _single(value: Operand) -> Operand:
 @composite("index", NO_OUT, "index", dtype=_filled_dtype, checks_overlap=False)
 def index_fill(input: Tensor, dim: int, index: Indices, value: Operand) -> Tensor:
     flat = _slices(input, dim, index, wraps=True)
-    if isinstance(value, Tensor) and is_recorded(value) and (index.array < 0).any():
-        audit.note_waived("ERR-6")
     return put_flat(input, flat, _single(value))
 
 
@@ -118,8 +116,6 @@ def _elements(input: Tensor, dim: int, index: Indices) -> Array:
 def _corner(src: Tensor, index: Indices) -> Tensor:
     """The part of the source that has an index."""
     flat, wanted = places(src.shape or (1,)), index.shape or (1,)
-    if flat.shape != wanted:
-        src = refusing(src, "ERR-6", "a source larger than its index returned an invalid gradient")
     if not index.numel():
         return src.take_flat(np.zeros(index.shape, int))
     corner = flat[tuple(map(slice, wanted[: flat.ndim]))]

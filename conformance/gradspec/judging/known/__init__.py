@@ -1,26 +1,33 @@
 """Faults of a backend itself, which the reference does not copy.
 
-An entry excuses one symptom of its operators, under the conditions that cause it. It holds for
-every release before `fixed_in`, and so for all new ones until one is seen to be right.
+An entry says which calls have a fault and what they give instead, and excuses only that. It holds
+for every release before `fixed_in`, and so for all new ones until one is seen to be right.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections import deque
 
-import refgrad
 from gradreport.results import Backend
-from refgrad.audit import Audit, auditing
+from refgrad.dtypes import Array
 
-from ...eager import Scope
-from ...program import Program, Ref
+from ...observation import Fact
+from ...program import Program
 from ...spec import Example
 from ..finding import Finding
 from . import missing_refusals, needless_errors, wrong_gradients, wrong_values
-from .entry import ANY_WRITE, KnownFailure, Occurrence
+from .entry import ANY_WRITE, KnownFailure
+from .excusing import Excuses
 
-__all__ = ["BY_KIND", "KNOWN_FAILURES", "KnownFailure", "known_failure", "suspects"]
+__all__ = [
+    "BY_KIND",
+    "KNOWN_FAILURES",
+    "KnownFailure",
+    "indeterminate",
+    "known_failure",
+    "predicts",
+    "suspects",
+]
 
 # The most harmful first.
 BY_KIND = {
@@ -43,31 +50,31 @@ def known_failure(
     """`of_engine` leaves out the faults of single operators."""
     if isinstance(subject, Example):
         return None
-    for known in KNOWN_FAILURES:
-        if known.ops == ANY_WRITE:
-            ops = {step.op for step in subject.steps if step.targets}
-        else:
-            ops = set() if of_engine else set(known.ops.split()).intersection(subject.ops)
-        if ops and known.holds_for(backend):
-            with auditing(Audit()):
-                if any(map(known.excuses, _occurrences(ops, subject, finding))):
-                    return known
-    return None
+    return _excuses(backend, subject, of_engine=of_engine).of(finding)
 
 
-def _occurrences(ops: set[str], program: Program, finding: Finding) -> Iterator[Occurrence]:
-    scope = Scope(refgrad)
-    scope.tensors.update({name: scope.tensor(each) for name, each in program.buffers.items()})
+def indeterminate(backend: Backend, program: Program, fact: Fact) -> Array:
+    """The elements of a fact that a known failure leaves to chance. It broadcasts to the fact."""
+    return _excuses(backend, program).indeterminate(fact)
 
-    def resolve(argument: Any) -> Any:
-        return scope.tensors[argument.name] if isinstance(argument, Ref) else argument
 
-    last = max(position for position, step in enumerate(program.steps) if step.op in ops)
-    for position, step in enumerate(program.steps[: last + 1]):
-        for name in program.tracked if position == len(program.setup) else ():
-            scope.tensors[name].requires_grad_()
-        if step.op in ops:
-            resolved = step.with_arguments(resolve)
-            yield Occurrence(finding, step, position, resolved.args, dict(resolved.kwargs))
-        if position < last:
-            scope.run(step)
+def predicts(backend: Backend, program: Program, known: KnownFailure) -> bool:
+    """Whether an entry tells what becomes of every fact, whatever steps follow the faulty one."""
+    return _excuses(backend, program).predicts(known)
+
+
+# The findings of a program are asked about one after another.
+_latest: deque[Excuses] = deque(maxlen=1)
+
+
+def _excuses(backend: Backend, program: Program, *, of_engine: bool = False) -> Excuses:
+    entries = [
+        known
+        for known in KNOWN_FAILURES
+        if (known.ops == ANY_WRITE or not of_engine)
+        and any(map(known.is_about, program.steps))
+        and known.holds_for(backend)
+    ]
+    if not (_latest and _latest[0].program is program and _latest[0].entries == entries):
+        _latest.append(Excuses(program, entries))
+    return _latest[0]

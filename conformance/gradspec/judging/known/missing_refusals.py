@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from .entry import KnownFailure
+from .instead import Accepts
 
 ENTRIES = [
     KnownFailure(
         "write-to-an-expanded-target",
         "addmv baddbmm threshold tril triu",
         "these in-place forms accept a target whose elements share memory",
-        lambda seen: seen.args[0].geometry.is_expanded and seen.accepted("INPL-10"),
+        lambda call: call.is_in_place and call.input.geometry.is_expanded,
+        [Accepts("INPL-10")],
         """
 row = torch.ones(2)
 try:
@@ -23,7 +25,8 @@ assert row.tolist() == [1, 1], row
         "addbmm-resizes-its-target",
         "addbmm",
         "addbmm_ gives its target another shape, where every other write refuses",
-        lambda seen: seen.accepted("INPL-11"),
+        lambda call: call.is_in_place and call.input.dtype is call.batch1.dtype,
+        [Accepts("INPL-11")],
         """
 target = torch.zeros(2)
 try:
@@ -37,7 +40,8 @@ assert target.shape == (2,), target.shape
         "solve-triangular-of-mixed-dtypes",
         "linalg.solve_triangular",
         "the right-hand side is silently cast to the matrix's dtype, where other solvers refuse",
-        lambda seen: seen.args[0].dtype is not seen.args[1].dtype and seen.accepted("OP-6"),
+        lambda call: call.A.dtype is not call.B.dtype,
+        [Accepts("OP-6")],
         """
 b = torch.tensor([[0.1]], dtype=torch.float64)
 try:
@@ -51,11 +55,11 @@ assert x.item() == 0.1, x.item()
         "out-accepts-tracked-arguments",
         "diag slice_scatter scatter norm",
         "out= takes an argument that requires grad, and gives the output a history",
-        lambda seen: (
-            seen.accepted("INPL-8")
-            and (seen.step.op != "scatter" or "reduce" in seen.kwargs)
-            and (seen.step.op != "norm" or seen.kwargs.get("p") == "nuc")
+        lambda call: (
+            (call.step.op != "scatter" or call.reduce)
+            and (call.step.op != "norm" or call.p == "nuc")
         ),
+        [Accepts("INPL-8")],
         """
 out = torch.zeros(2)
 try:

@@ -1,0 +1,105 @@
+"""Whether a finding is just what some known failures say that PyTorch gives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from refgrad.dtypes import Array
+
+from ...observation import Aspect, Fact
+from ...program import Program
+from ..finding import Finding, Mismatch, Symptom, gaps
+from .entry import KnownFailure
+from .faulty import FaultyProgram
+from .instead import (
+    Accepts,
+    Computes,
+    Crashes,
+    Differentiates,
+    Raises,
+    ReadsGarbage,
+    TracksItsTarget,
+    Within,
+)
+from .occurrences import Occurrence, occurrences
+
+
+class Excuses:
+    """What some entries excuse in one program."""
+
+    def __init__(self, program: Program, entries: Sequence[KnownFailure]) -> None:
+        self.program, self.entries = program, entries
+        self.found = occurrences(entries, program) if entries else []
+        self._faulty_programs: dict[tuple[Occurrence, ...], FaultyProgram] = {}
+
+    def of(self, finding: Finding) -> KnownFailure | None:
+        mismatch = finding.mismatch
+        if not mismatch or isinstance(mismatch.expected, bool):
+            return next((each.known for each in self.found if self._says(each, finding)), None)
+        found = [each for each in self.found if _may_change(each, mismatch.fact.aspect)]
+        suspects = [known for known in self.entries if any(each.known is known for each in found)]
+        for known in suspects:
+            if self._explain([each for each in found if each.known is known], mismatch):
+                return known
+        # Two faults can meet in one fact.
+        return suspects[0] if suspects[1:] and self._explain(found, mismatch) else None
+
+    def indeterminate(self, fact: Fact) -> Array:
+        found = [each for each in self.found if _may_change(each, fact.aspect)]
+        return self._faulty(found).indeterminate(fact)
+
+    def predicts(self, known: KnownFailure) -> bool:
+        is_met = any(each.known is known for each in self.found)
+        is_open = any(isinstance(each, Within | ReadsGarbage) for each in known.instead)
+        return is_met and not is_open and self._faulty(self.found).is_finite
+
+    def _says(self, occurrence: Occurrence, finding: Finding) -> bool:
+        call, mismatch = occurrence.call, finding.mismatch
+        match occurrence.instead:
+            case Raises(stage) as raises if finding.stage is not None:
+                steps = len(self.program.steps)
+                due = occurrence.position if stage.value is None else steps + stage.value
+                # A compiler traces backward along with forward.
+                is_due = finding.stage == due or not finding.is_located
+                return is_due and raises.is_said_in(str(finding.actual))
+            case Accepts(rule):
+                return finding.symptom is Symptom.MISSING_ERROR and finding.rule == rule
+            case Crashes():
+                return finding.symptom is Symptom.CRASH
+            case TracksItsTarget() if mismatch and mismatch.fact.aspect is Aspect.REQUIRES_GRAD:
+                memory = call.scope.tensors[mismatch.fact.subject].memory
+                return mismatch.actual is True and memory is call.targets[0].memory
+        return False
+
+    def _faulty(self, faults: Sequence[Occurrence]) -> FaultyProgram:
+        formulas = tuple(each for each in faults if isinstance(each.instead, Computes))
+        if formulas not in self._faulty_programs:
+            self._faulty_programs[formulas] = FaultyProgram(self.program, formulas)
+        return self._faulty_programs[formulas]
+
+    def _explain(self, faults: Sequence[Occurrence], mismatch: Mismatch) -> bool:
+        explained = self._faulty(faults).explained(mismatch)
+        if not mismatch.is_comparable:
+            return bool(explained)
+        for each in faults:
+            if isinstance(each.instead, Within):
+                explained = explained | _is_within(each.instead, each, mismatch)
+        wrong = mismatch.wrong
+        return bool(wrong.any() and np.all(explained | ~wrong))
+
+
+def _may_change(occurrence: Occurrence, aspect: Aspect) -> bool:
+    match occurrence.instead:
+        case Within(aspects):
+            return aspect in aspects
+        case Differentiates():
+            return aspect is not Aspect.TANGENT
+    return isinstance(occurrence.instead, Computes)
+
+
+def _is_within(within: Within, occurrence: Occurrence, mismatch: Mismatch) -> Array:
+    sizes = np.abs(np.nan_to_num(np.asarray(mismatch.expected, float), posinf=0, neginf=0))
+    apart = gaps(mismatch.expected, np.asarray(mismatch.actual))
+    return np.asarray(apart <= mismatch.allowance + within.bound(occurrence.call, sizes))
