@@ -17,7 +17,7 @@ TORCH = Backend("torch", "2.13.0+cpu", "cpu", [])
 @pytest.mark.parametrize("known", KNOWN_FAILURES, ids=lambda known: known.name)
 def test_the_evidence_holds_on_the_reference_and_not_on_pytorch(known):
     exec(known.evidence, {"torch": refgrad})
-    with pytest.raises((AssertionError, RuntimeError)):
+    with pytest.raises((AssertionError, IndexError, RuntimeError)):
         exec(known.evidence, {"torch": torch})
 
 

@@ -54,6 +54,11 @@ class Call:
     def targets(self) -> list[Tensor]:
         return [self.scope.tensors[name] for name in self.step.targets]
 
+    def has_made(self, name: str) -> bool:
+        """Once it has run: whether a tensor lies in the memory of its results or its targets."""
+        tensors, made = self.scope.tensors, (*self.step.results, *self.step.targets)
+        return any(tensors[name].memory is tensors[each].memory for each in made)
+
     @property
     def is_in_place(self) -> bool:
         return bool(self.step.targets) and "out" not in self.step.kwargs

@@ -8,7 +8,7 @@ import numpy as np
 
 from refgrad.dtypes import Array
 
-from ...observation import Aspect, Fact
+from ...observation import DERIVATIVES, Aspect, Fact
 from ...program import Program
 from ..finding import Finding, Mismatch, Symptom, gaps
 from .entry import KnownFailure
@@ -38,7 +38,7 @@ class Excuses:
         mismatch = finding.mismatch
         if not mismatch or isinstance(mismatch.expected, bool):
             return next((each.known for each in self.found if self._says(each, finding)), None)
-        found = [each for each in self.found if _may_change(each, mismatch.fact.aspect)]
+        found = [each for each in self.found if _may_change(each, mismatch.fact)]
         suspects = [known for known in self.entries if any(each.known is known for each in found)]
         for known in suspects:
             if self._explain([each for each in found if each.known is known], mismatch):
@@ -47,7 +47,7 @@ class Excuses:
         return suspects[0] if suspects[1:] and self._explain(found, mismatch) else None
 
     def indeterminate(self, fact: Fact) -> Array:
-        found = [each for each in self.found if _may_change(each, fact.aspect)]
+        found = [each for each in self.found if _may_change(each, fact)]
         return self._faulty(found).indeterminate(fact)
 
     def predicts(self, known: KnownFailure) -> bool:
@@ -69,8 +69,7 @@ class Excuses:
             case Crashes():
                 return finding.symptom is Symptom.CRASH
             case TracksItsTarget() if mismatch and mismatch.fact.aspect is Aspect.REQUIRES_GRAD:
-                memory = call.scope.tensors[mismatch.fact.subject].memory
-                return mismatch.actual is True and memory is call.targets[0].memory
+                return mismatch.actual is True and call.has_made(mismatch.fact.subject)
         return False
 
     def _faulty(self, faults: Sequence[Occurrence]) -> FaultyProgram:
@@ -90,12 +89,14 @@ class Excuses:
         return bool(wrong.any() and np.all(explained | ~wrong))
 
 
-def _may_change(occurrence: Occurrence, aspect: Aspect) -> bool:
+def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
     match occurrence.instead:
         case Within(aspects):
-            return aspect in aspects
+            return fact.aspect in aspects and (
+                fact.aspect in DERIVATIVES or occurrence.call.has_made(fact.subject)
+            )
         case Differentiates():
-            return aspect is not Aspect.TANGENT
+            return fact.aspect is not Aspect.TANGENT
     return isinstance(occurrence.instead, Computes)
 
 

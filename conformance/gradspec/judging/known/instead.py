@@ -67,7 +67,10 @@ class ReadsGarbage(Computes):
 
 @dataclass(frozen=True)
 class Within:
-    """Its facts of these aspects are off by at most `bound(call, sizes of the right elements)`."""
+    """Its facts of these aspects are off by at most `bound(call, sizes of the right elements)`.
+
+    Among values, that holds only for those of the step's own result.
+    """
 
     aspects: tuple[Aspect, ...]
     bound: Callable[[Call, Array], Array | float]

@@ -42,11 +42,11 @@ def _by_the_whole_factor(call: Call) -> Tensor:
     factor = call.L.clone()
 
     def solve(right: Tensor) -> Tensor:
-        def backward(grad: Tensor) -> Tensor:
+        def backward(grad: Tensor) -> Any:
             outer = solve(grad) @ solution.mT
             return -(factor @ (outer + outer.mT) if call.upper else (outer + outer.mT) @ factor)
 
-        values = refgrad.cholesky_solve(right.detach(), factor.detach(), call.upper)
+        values = right.detach().cholesky_solve(factor.detach(), call.upper)
         solution = with_gradients(values, (right, solve), (factor, backward))
         return solution
 
@@ -105,7 +105,7 @@ def _with_packed_parameters(call: Call) -> Tensor:
         if name in names
     }
 
-    def gradient(by: str, arguments: dict[str, Tensor], grad: Tensor) -> Tensor:
+    def gradient(by: str, arguments: dict[str, Tensor], grad: Tensor) -> Any:
         copies = {name: each.clone().requires_grad_(name == by) for name, each in arguments.items()}
         with refgrad.enable_grad():
             return refgrad.autograd.grad(call.run(**copies), copies[by], grad.detach())[0]

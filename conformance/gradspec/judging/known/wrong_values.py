@@ -42,10 +42,18 @@ def _ignoring_the_strides_of_out(call: Call) -> Any:
     return call.out
 
 
-def _with_a_scaled_mask(call: Call) -> Any:
-    attends = np.tri(call.query.shape[-2], call.key.shape[-2], dtype=bool)
-    mask = constant(np.where(attends, 0, math.nan)).to(call.query.dtype)
-    return call.run(is_causal=False, attn_mask=mask)
+def _with_a_scaled_mask(call: Call) -> Tensor:
+    """A query with a masked key gives NaN, which backward hands on to the values it attends to."""
+    query, key, value = call.query, call.key, call.value
+    attends = np.tri(query.shape[-2], key.shape[-2], dtype=bool)
+    is_reached = constant(attends[~attends.all(1)].any(0)[:, None])
+    if not call.scale:  # BLAS skips a product whose factor is 0.
+        query, key = query.detach(), key.detach()
+    mask = constant(np.where(attends, 0, math.nan)).to(query.dtype)
+    reached, others = value.where(is_reached, value.detach()), value.where(~is_reached, 0)
+    result = call.run(query=query, key=key, value=reached, is_causal=False, attn_mask=mask)
+    by_others = call.run(query=query.detach(), key=key.detach(), value=others)
+    return with_gradients(result, (by_others, lambda grad: grad))
 
 
 def _into_a_copy_that_overlaps(call: Call) -> Tensor:
@@ -64,7 +72,7 @@ def _into_a_copy_that_overlaps(call: Call) -> Tensor:
 
 def _has_pivots_with_an_unusual_stride(call: Call) -> bool:
     pivots = call.pivots
-    return pivots.ndim > 2 and pivots.size(-2) == 1 and pivots.stride(-2) != pivots.size(-1)
+    return bool(pivots.ndim > 2 and pivots.size(-2) == 1 and pivots.stride(-2) != pivots.size(-1))
 
 
 def _with_only_the_first_pivots_right(call: Call) -> Tensor:
@@ -231,7 +239,8 @@ assert loss.item() == 100, loss  # log(1 + exp(100))
         lambda call: call.input.dtype is bfloat16,
         [
             Within(
-                (Aspect.VALUE, Aspect.READBACK, Aspect.KEPT), lambda _, sizes: sizes.clip(max=1e-6)
+                (Aspect.VALUE, Aspect.READBACK, Aspect.KEPT),
+                lambda _, sizes: (sizes * 1.1).clip(max=3e-7),
             )
         ],
         """

@@ -1,0 +1,226 @@
+"""For each known failure, a few cases that show it on PyTorch and are safe to run in-process."""
+
+from functools import cache
+
+import numpy as np
+
+from gradspec.cases.builder import build
+from gradspec.cases.case import Case
+from gradspec.cases.reading import parse
+from gradspec.cases.suite import Selection
+from gradspec.cases.values import ordinary
+from gradspec.program import Form, Ref, Step
+
+CASE_IDS = {
+    "median-along-an-expanded-dimension": ["ops/median/t2x3x4,dim=0/x=expanded"],
+    "vector-product-into-a-strided-out": [
+        "ops/linear/t3,t4x3,t4/form=out-strided",
+        "ops/matmul/t3,t3x2/form=out-strided",
+    ],
+    "avg-pool3d-into-a-strided-out": [
+        "ops/avg_pool3d/t2x2x3x4x3,kernel_size=2/form=out-strided",
+        "ops/avg_pool3d/t2x2x3x4x3,kernel_size=2,divisor_override=-2/form=out-strided",
+    ],
+    "gelu-into-a-strided-out": ["ops/gelu/t2x3/form=out-strided,dtype=float32"],
+    "causal-attention-without-a-positive-scale": [
+        "ops/scaled_dot_product_attention/t1x2x2x4,t1x2x3x4,t1x2x3x4,is_causal=True,scale=0/plain"
+    ],
+    "margin-loss-of-an-empty-batch": [
+        "ops/multi_margin_loss/t0x3,i0,weight=t3/plain",
+        "ops/multilabel_margin_loss/t0x3,labels0x3,reduction=sum/plain",
+    ],
+    "addmv-with-an-empty-matrix": ["ops/addmv/t1,t0x3,t3/plain", "ops/addmv/t,t2x0,t0/plain"],
+    "soft-margin-loss-overflows": [
+        "ops/soft_margin_loss/t2x3,t2x3/values=huge",
+        "ops/soft_margin_loss/t2x3,t2x3,reduction=none/values=huge",
+    ],
+    "erf-of-tiny-bfloat16": ["ops/erf/t2x3/values=tiny,dtype=bfloat16"],
+    "integer-tensor-requires-grad": [
+        "ops/eq/t2x3,t2x3/form=inplace,dtype=mixed-int",
+        "ops/setitem.basic/t3x4,(1:,1:3),t/dtype=mixed-int",
+    ],
+    "as-strided-scatter-gradient": [
+        "ops/as_strided_scatter/t3x4,t2,(2),(2)/plain",
+        "ops/as_strided_scatter/t3x4,t0x2,(0,2),(1,1)/cotangent=strided",
+    ],
+    "as-strided-scatter-source-gradient": [
+        "ops/as_strided_scatter/t3x4,t2,(2),(2)/x=transposed,tracked=y"
+    ],
+    "cholesky-unread-triangle": [
+        "ops/cholesky_inverse/lower3x3/plain",
+        "ops/cholesky_solve/t3x3,upper3x3,upper=True/plain",
+    ],
+    "shrink-by-zero": [
+        "ops/hardshrink/t2x3,lambd=0/values=zeros",
+        "ops/softshrink/t2x3,lambd=0/values=bounds",
+    ],
+    "clamp-below-equal-bounds": [
+        "ops/clamp/t2x3,t2x3,t2x3/values=two-zeros",
+        "ops/clamp/t2x1,t1x3,t1x3/same=yz",
+    ],
+    "cross-entropy-target-gradient": [
+        "ops/binary_cross_entropy/t2x3,t2x3/values=one-zero,tracked=y"
+    ],
+    "batch-norm-strided-parameters": [
+        "ops/batch_norm/t4x3,t3,t3,t3,t3,training=True/u=strided",
+        "ops/batch_norm/t4x3,t3,t3,t3,t3,training=True/u=expanded",
+    ],
+    "batch-norm-bias-alone-second-gradient": [
+        "ops/batch_norm/t2x3x2x2,t3,t3,None,t3,training=True/plain",
+        "ops/batch_norm/t2x3x2x2,t3,t3,None,t3,training=True,eps=0.5/plain",
+    ],
+    "layer-norm-bias-alone-second-gradient": [
+        "ops/layer_norm/t2x3,(3),None,t3/plain",
+        "ops/layer_norm/t2x3,(3),None,t3,eps=0.5/plain",
+    ],
+    "embedding-frequency-second-gradient": [
+        "ops/embedding/i2x2,t4x3,scale_grad_by_freq=True/x=expanded",
+        "ops/embedding/i2x2,t1x1,scale_grad_by_freq=True/plain",
+    ],
+    "pow-mixed-derivative-at-zero-exponent": [
+        "ops/pow/t2x3,t2x3/values=halves",
+        "ops/pow/t2x3x1x2,t2x3x1x2/values=halves",
+    ],
+    "pow-second-derivative-at-zero": ["ops/pow/t2x3,t2x3/values=zeros,tracked=x"],
+    "lgamma-second-derivative-precision": [
+        "ops/lgamma/t2x3/plain",
+        "ops/lgamma/t5/cotangent=strided",
+    ],
+    "cross-entropy-second-derivative-precision": [
+        "ops/binary_cross_entropy/t2x3,t2x3/plain",
+        "ops/binary_cross_entropy/t2x3,t2x3,t3/cotangent=strided",
+    ],
+    "write-to-an-expanded-target": [
+        "ops/threshold/t2x3,threshold=1,value=-2/form=inplace,x=expanded",
+        "ops/triu/t3x3/form=inplace,x=expanded",
+    ],
+    "addbmm-resizes-its-target": [
+        "ops/addbmm/t4,t2x2x3,t2x3x4/form=inplace",
+        "ops/addbmm/t,t2x2x3,t2x3x4/form=inplace",
+    ],
+    "solve-triangular-of-mixed-dtypes": [
+        "ops/linalg.solve_triangular/dominant3x3,t3x4,upper=False/dtype=mixed"
+    ],
+    "out-accepts-tracked-arguments": [
+        "ops/scatter/t3x4,1,i3x2,2,reduce=add/form=out-tracked",
+        "ops/slice_scatter/t3x4,t3x2,1,1,None,2/form=out-tracked",
+    ],
+    "nll-loss-of-permuted-scores": [
+        "ops/nll_loss.2d/t2x3x2x2,i2x2x2,weight=t3/x=transposed",
+        "ops/nll_loss.2d/t2x3x2x2,i2x2x2,weight=t3,ignore_index=-1/x=channels-last",
+    ],
+    "unpool-with-strided-indices": [
+        "ops/max_unpool2d/t2x2x2x3,i2x2x2x3,2,2,0/y=transposed",
+        "ops/max_unpool3d/t2x2x2x2x3,i2x2x2x2x3,2,2,0,output_size=(3,3,5)/y=strided",
+    ],
+    "max-pool3d-of-a-permuted-volume": [
+        "ops/max_pool3d/t2x3x3x4,kernel_size=2/x=channels-last",
+        "ops/max_pool3d/t2x3x1x3,kernel_size=2,padding=1/x=channels-last",
+    ],
+    "avg-pool3d-of-a-thin-volume": [
+        "ops/avg_pool3d/t2x3x1x3,kernel_size=2,padding=1/plain",
+        "ops/avg_pool3d/t2x3x1x3,kernel_size=2,padding=1/cotangent=strided",
+    ],
+    "old-view-taken-for-a-leaf": ["programs/in-place/pow/augmented,constant/1"],
+    "same-elements-taken-for-an-overlap": ["programs/deep-chain/view_as/10"],
+    "as-strided-scatter-assertion": [
+        "ops/as_strided_scatter/t3x4,t2,(2),(2)/x=transposed",
+        "ops/as_strided_scatter/t3x4,t0x2,(0,2),(1,1)/x=strided",
+    ],
+    "tracked-value-into-integers": [
+        "ops/index_fill/t3x4,-1,i3,t/dtype=mixed-int",
+        "ops/slice_scatter/t3x4,t3x2,1,1,None,2/dtype=mixed-int",
+    ],
+    "batched-product-into-a-strided-out": ["ops/matmul/t2x3x4,t4/form=out-strided"],
+    "layer-norm-of-half-with-a-float-bias": ["ops/layer_norm/t2x3,(3),None,t3/dtype=mixed-half"],
+    "addr-of-mixed-dtypes": [
+        "ops/addr/t2x3,t2,t3/form=inplace,dtype=mixed",
+        "ops/addr/t2x3,t2,t3/form=inplace,dtype=mixed-half",
+    ],
+    "clamp-broadcast-bounds": [
+        "ops/clamp/t3,t2x1,t/plain",
+        "ops/clamp/t3,t2x1,t/cotangent=strided",
+    ],
+    "remainder-of-a-number": [
+        "ops/remainder/1.5,t2x3/plain",
+        "ops/remainder/1.5,t2x3/cotangent=strided",
+    ],
+    "dist-of-order-zero": ["ops/dist/t2x3,t2x3,p=0/plain", "ops/dist/t1,t1,p=0/plain"],
+    "embedding-of-nothing-second-backward": [
+        "ops/embedding/i0,t4x3/plain",
+        "ops/embedding/i0,t4x3,scale_grad_by_freq=True/plain",
+    ],
+    "scatter-of-a-larger-source": [
+        "ops/scatter/t3x4,-1,i3x3,t4x4/plain",
+        "ops/scatter_add/t3x4,-1,i2x3,t3x4/plain",
+    ],
+    "index-fill-at-a-negative-index": [
+        "ops/index_fill/t3x4,-1,i3,t/indices=negative",
+        "ops/index_fill/t3x4,-1,i6,t/indices=negative",
+    ],
+}
+
+# For those that no case of the suite shows: the steps, the tracked inputs and the constant ones.
+PROGRAMS = {
+    "scatter-into-overlapping-windows": (
+        parse("result = torch.select_scatter(row.unfold(0, 2, 1), x, 0, 0)").steps,
+        {"x": ordinary("x", (2,))},
+        {"row": ordinary("row", (4,))},
+    ),
+    "lu-solve-misreads-its-pivots": (
+        [
+            *parse("pivots = columns.transpose(1, 2)").steps,
+            Step(
+                "linalg.lu_solve",
+                Form.FUNCTION,
+                (Ref("LU"), Ref("pivots"), Ref("x")),
+                result="result",
+            ),
+        ],
+        {"x": ordinary("x", (3, 1))},
+        {
+            "LU": np.tile(np.eye(3), (2, 1, 1, 1)),
+            "columns": np.array([[[1], [2], [3]]] * 2, np.int32),
+        },
+    ),
+    "logsigmoid-second-derivative-precision": (
+        [Step("logsigmoid", Form.FUNCTION, (Ref("x"),), result="result")],
+        {"x": np.array([20.0, 21.0, 22.0])},
+        {},
+    ),
+    "no-grad-result-is-a-hidden-view": (
+        [
+            Step("conv2d", Form.FUNCTION, (Ref("image"), Ref("w")), result="result", no_grad=True),
+            Step("mul", Form.INPLACE, (Ref("result"), Ref("x"))),
+        ],
+        {"x": ordinary("x", (1,))},
+        {"image": ordinary("image", (1, 2, 2)), "w": ordinary("w", (1, 1, 1, 1))},
+    ),
+    "as-strided-scatter-out-of-bounds": (
+        parse("result = torch.as_strided_scatter(row[::2], x, (2,), (2,))").steps,
+        {"x": ordinary("x", (2,))},
+        {"row": ordinary("row", (3,))},
+    ),
+}
+
+
+def case_of(name, steps, tracked, constant):
+    def write(builder):
+        for input, values in (tracked | constant).items():
+            builder.input(input, values, tracked=input in tracked)
+        for step in steps:
+            builder.do(step)
+        return ["result"]
+
+    program = build(name, write)
+    return Case(f"programs/known/{name}", "Programs", program.ops, program)
+
+
+@cache
+def cases_showing(name):
+    if name in PROGRAMS:
+        return [case_of(name, *PROGRAMS[name])]
+    selection = Selection(case=tuple(CASE_IDS[name]))
+    found = [case for batch in selection.batches() for case in selection.cases(batch)]
+    assert len(found) == len(CASE_IDS[name])
+    return found

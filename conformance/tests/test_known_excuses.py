@@ -1,0 +1,157 @@
+"""An entry excuses what PyTorch gives, and nothing worse."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from known_cases import case_of, cases_showing
+
+from gradreport.results import Backend, Verdict
+from gradspec.backends.pytorch import PyTorch
+from gradspec.cases.reading import parse
+from gradspec.cases.values import ordinary
+from gradspec.judging.assess import assess
+from gradspec.judging.examiner import Examiner, examine
+from gradspec.judging.expectation import Expectation
+from gradspec.judging.finding import gaps
+from gradspec.judging.known import KNOWN_FAILURES, indeterminate, known_failure
+from gradspec.judging.known.instead import ReadsGarbage
+from gradspec.judging.known.occurrences import occurrences
+from gradspec.observation import Aspect, Crash, Fact, Raised
+from gradspec.reducing.attribution import assess_drawn
+
+TORCH = Backend("torch", "2.13.0+cpu", "cpu", [])
+CORRUPTIONS = (lambda x: x * np.nan, np.zeros_like, np.negative, lambda x: x * 7)
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+each_entry = pytest.mark.parametrize("known", KNOWN_FAILURES, ids=lambda known: known.name)
+
+
+def observe(program):
+    return PyTorch("torch", "cpu").observe(program)
+
+
+def observe_with_garbage(program):
+    """What memory holds by chance may be the right answer, so this puts in a wrong one."""
+    seen = observe(program)
+    for fact, value in seen.facts.items():
+        if (by_chance := indeterminate(TORCH, program, fact)).any():
+            seen.facts[fact] = np.where(by_chance, 123, value).astype(value.dtype)
+    return seen
+
+
+def excuses(expectation, outcome):
+    findings, _ = examine(expectation, outcome, TORCH)
+    return [known_failure(TORCH, expectation.program, each) for each in findings]
+
+
+def with_fact(observation, fact, value):
+    return replace(observation, facts=observation.facts | {fact: value})
+
+
+def worse_values(expectation, fact, seen):
+    """Each corruption of all elements and of single ones, if it is clearly worse than `seen`."""
+    right = expectation.facts[fact]
+    is_fixed = ~np.broadcast_to(indeterminate(TORCH, expectation.program, fact), seen.shape)
+    places = np.arange(seen.size).reshape(seen.shape)
+    chosen = [places == each for each in (gaps(right, seen).argmax(), gaps(right, seen).argmin())]
+    for where in (is_fixed, *(each & is_fixed for each in chosen)):
+        for corrupt in CORRUPTIONS:
+            value = np.where(where, corrupt(seen), seen).astype(seen.dtype)
+            mismatch = expectation.mismatch(fact, value)
+            if mismatch and mismatch.is_comparable:
+                moved = gaps(seen, value) > 4 * mismatch.allowance
+                if (moved & mismatch.wrong).any():
+                    yield value
+            elif mismatch and gaps(seen, value).any():
+                yield value
+
+
+def worse_outcomes(expectation, seen):
+    for fact, value in seen.facts.items():
+        right = expectation.facts.get(fact)
+        if fact.aspect is Aspect.REQUIRES_GRAD and value is right:
+            yield with_fact(seen, fact, not value)
+        is_judged = fact.aspect is not Aspect.UNTOUCHED and right is not None
+        if is_judged and np.size(value) and np.asarray(value).dtype.kind not in "bi":
+            if np.shape(right) != value.shape:
+                yield with_fact(seen, fact, value * 7)
+            else:
+                yield from (
+                    with_fact(seen, fact, v) for v in worse_values(expectation, fact, value)
+                )
+    yield Crash("no answer", hung=True)
+    if expectation.audit.waived:
+        return  # The spec lets any backend refuse it.
+    if not expectation.raised:
+        stage = seen.raised.stage if seen.raised else len(expectation.program.steps)
+        yield replace(seen, raised=Raised(stage, ("RuntimeError",), "other words"))
+    if seen.raised:
+        yield replace(seen, raised=replace(seen.raised, stage=seen.raised.stage - 1))
+
+
+@each_entry
+def test_its_cases_are_known_and_nothing_worse_is(known):
+    for case in cases_showing(known.name):
+        expectation, seen = Expectation(case.subject), observe_with_garbage(case.subject)
+        found = excuses(expectation, seen)
+        assert known in found, case.id
+        assert all(found), case.id
+        for outcome in worse_outcomes(expectation, seen):
+            verdicts = excuses(expectation, outcome)
+            # At a kink the judge leaves some facts alone, and so finds nothing more to excuse.
+            is_unseen = expectation.kinked and _findings(expectation, outcome) == _findings(
+                expectation, seen
+            )
+            assert is_unseen or not all(verdicts), (case.id, outcome)
+
+
+def _findings(expectation, outcome):
+    return [(each.message, each.actual) for each in examine(expectation, outcome, TORCH)[0]]
+
+
+@each_entry
+def test_only_garbage_leaves_elements_to_chance(known):
+    program = cases_showing(known.name)[-1].subject
+    facts = Expectation(program).facts
+    masks = [indeterminate(TORCH, program, fact) for fact in facts]
+    if not any(isinstance(each, ReadsGarbage) for each in known.instead):
+        assert not any(each.any() for each in masks)
+    assert not masks or not all(each.all() for each in masks)
+
+
+def test_a_median_is_left_to_chance_only_where_it_reads_beyond_the_memory():
+    (case,) = cases_showing("median-along-an-expanded-dimension")
+    by_chance = indeterminate(TORCH, case.subject, Fact(Aspect.VALUE, "found"))
+    assert np.argwhere(by_chance).tolist() == [[2, 3]]
+
+
+def test_an_overflow_is_excused_only_where_the_formula_overflows(cases):
+    (case,) = cases("ops/soft_margin_loss/t2x3,t2x3/plain")
+    seen, fact = observe(case.subject), Fact(Aspect.VALUE, "result")
+    for value in (np.nan, np.inf):
+        outcome = with_fact(seen, fact, np.full_like(seen.facts[fact], value))
+        assert assess(case, outcome, TORCH, 1).result.verdict is Verdict.FAIL
+
+
+def test_an_error_in_a_condition_is_not_swallowed():
+    known = KNOWN_FAILURES[0]
+    broken = replace(known, when=lambda call: call.no_such_parameter)
+    with pytest.raises(KeyError, match="no_such_parameter"):
+        occurrences([broken], cases_showing(known.name)[0].subject)
+
+
+@pytest.mark.parametrize("name", ["scatter-of-a-larger-source", "index-fill-at-a-negative-index"])
+def test_a_backward_that_raises_fails_any_other_backend(name):
+    case = cases_showing(name)[0]
+    other = replace(TORCH, name="reference")
+    assert assess(case, observe(case.subject), other, 1).result.verdict is Verdict.FAIL
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, Verdict.KNOWN), (7, Verdict.FAIL)])
+def test_a_long_program_is_held_to_the_wrong_formula(factor, verdict):
+    source = "result = torch.as_strided_scatter(x.sin(), x[0].cos(), (3,), (1,)) * x"
+    case = case_of("long", parse(source).steps, {"x": ordinary("x", (2, 3))}, {})
+    seen, fact = observe(case.subject), Fact(Aspect.GRADIENT, "x")
+    outcome = with_fact(seen, fact, seen.facts[fact] * factor)
+    assert assess_drawn(case, outcome, Examiner(TORCH, observe), 1).result.verdict is verdict
