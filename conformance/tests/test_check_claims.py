@@ -246,6 +246,27 @@ def test_another_default_dtype_is_no_false_alarm():
         torch.set_default_dtype(torch.float32)
 
 
+def dropping_zeros(graph, inputs):
+    for node in graph.graph.nodes:
+        if node.target == "add" and getattr(node.args[1], "target", 0) is torch.zeros_like:
+            node.replace_all_uses_with(node.args[0])
+    graph.recompile()
+    return graph.forward
+
+
+def test_a_compiler_sees_a_constant_and_may_not_fold_it_into_an_alias(monkeypatch):
+    def written(x):
+        room = torch.full((3,), 2.0)
+        room[1] = x[0]
+        return room * x
+
+    monkeypatch.setattr(gradspec, "folding", dropping_zeros, raising=False)
+    backend = "compile:gradspec:folding"
+    assert gradspec.check(written, sample(3), backend=backend).order == 1
+    with pytest.raises(gradspec.ConformanceError, match="memory"):
+        gradspec.check(lambda x: x + torch.zeros(3), sample(3), backend=backend)
+
+
 class Marked(nn.Parameter):
     pass
 

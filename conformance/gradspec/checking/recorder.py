@@ -43,14 +43,15 @@ class _Node:
 
 
 class Recorder:
-    def __init__(self, torch: Any, device: str) -> None:
+    def __init__(self, torch: Any, device: str, *, is_for_transform: bool = False) -> None:
+        self._is_for_transform = is_for_transform
         self.torch, self.tensors = torch, StandIns(torch, device)
         self.translator = Translator(torch, self.tensors.name_of)
         self.steps = self.tensors.body
         # The last step that raised, with its error.
         self.failed: tuple[Step, Exception] | None = None
-        # Results that no input reaches, by storage. Holding them keeps the keys apart.
-        self._constants: dict[int, Any] = {}
+        # Results that no input reaches, by storage and `id`. Holding them keeps the keys apart.
+        self._constants: dict[int, dict[int, Any]] = {}
         # It is kept here, since compiled code on the way up may swallow the exception.
         self.refusal: str | None = None
         self.lookout = Lookout(torch, device)
@@ -95,6 +96,9 @@ class Recorder:
             return self.tensors.name_of(tensor)
         lookout.require_older(tensor)
         lookout.require_no_hooks(tensor, self.tensors.labels.get(id(tensor), "an input"))
+        is_whole_constant = list(self._constants.get(storage_of(tensor), ())) == [id(tensor)]
+        if self._is_for_transform and is_whole_constant and not self._is_reached(tensor):
+            self.tensors.remake_if_uniform(tensor)
         name = self.tensors.name_of(tensor)
         lookout.accept([tensor, self.tensors.stand_in(tensor)])
         lookout.accept_input(self.tensors.scope.tensors[self.tensors.program.inputs[-1]])
@@ -107,7 +111,8 @@ class Recorder:
             self.lookout.require_plain(tensor)
         if name in _FACTORIES or not any(map(self._is_reached, given)):
             result = function(*args, **kwargs)
-            self._constants |= {storage_of(each): each for each in self._dense_in([result])}
+            for each in self._dense_in([result]):
+                self._constants.setdefault(storage_of(each), {})[id(each)] = each
             return result
         if name == "_backward_hooks" and args[1:] == (None,):  # A write resets them, from C++.
             raise UsageError(UNSEEN_WRITE)

@@ -16,6 +16,7 @@ from gradreport.results import Backend
 from refgrad.audit import auditing
 from refgrad.dtypes import Array
 
+from ..backends.transforms import source_of
 from ..cases.builder import Builder, Refused
 from ..eager import read
 from ..errors import UsageError, first_line
@@ -51,7 +52,7 @@ def record(code: UserCode, torch: Any, device: str, backend: Backend | None = No
         raise UsageError(
             f"order {code.order} cannot be judged, since {backend.name} has only order {highest}"
         )
-    recorder = Recorder(torch, device)
+    recorder = Recorder(torch, device, is_for_transform=bool(backend and source_of(backend.name)))
     tensors, steps = recorder.tensors, recorder.steps
     tensors.labels = dict(_labels(code, torch))
     outputs: list[str] = []

@@ -133,11 +133,33 @@ class StandIns:
         self._add_input(name, steps, tracked=tensor.requires_grad)
         # It may be written to, which a leaf may not. A clone would lose the gaps of a view.
         if not tensor.is_leaf and not _is_view_of_leaf(tensor) and _fills_its_memory(tensor):
-            copy = Step("clone", Form.METHOD, (Ref(name),), result=self.fresh_name(name))
-            with self.torch.enable_grad():
-                self.scope.run(copy)
-            self.body.append(copy)
-            name = copy.results[0]
+            name = self._derived(name, "clone", Form.METHOD)
+        self._stand_in_for(tensor, name)
+
+    def remake_if_uniform(self, constant: Any) -> None:
+        """A compiler folds `x + zeros` away, but only if the program makes the zeros."""
+        name = self.name_of(constant)
+        if not (constant.is_floating_point() and _fills_its_memory(constant)):
+            return
+        values = read(constant).astype(float).ravel()
+        if (
+            values.size
+            and (values == values[0]).all()
+            and not np.signbit(values[values == 0]).any()
+        ):
+            value = float(values[0])
+            name = self._derived(name, "zeros_like", Form.FUNCTION)
+            name = self._derived(name, "add", Form.OPERATOR, value) if value else name
+            self._stand_in_for(constant, name)
+
+    def _derived(self, name: str, op: str, form: Form, *args: Any) -> str:
+        step = Step(op, form, (Ref(name), *args), result=self.fresh_name(name))
+        with self.torch.enable_grad():
+            self.scope.run(step)
+        self.body.append(step)
+        return step.results[0]
+
+    def _stand_in_for(self, tensor: Any, name: str) -> None:
         stand_in = self.scope.tensors[name]
         self._names |= {id(tensor): (tensor, name), id(stand_in): (stand_in, name)}
         self._originals[id(stand_in)] = tensor
