@@ -94,6 +94,11 @@ KINDS = {
     "NaN that fails a comparison": Kind(
         "ops/relu/t2x3/values=nan", "at a NaN", {"relu": "{input}.where({input} > 0, 0)"}
     ),
+    "NaN passed over in a norm": Kind(
+        "ops/norm/t2x3x4,p=inf/values=nan",
+        "at a NaN",
+        {"norm": "{input}.masked_fill({input} != {input}, 0).norm({p})"},
+    ),
     "limit at an infinity": Kind(
         "ops/leaky_relu/t2x3,negative_slope=0/values=infinite",
         "at a NaN",

@@ -12,7 +12,7 @@ from refgrad.dtypes import Array, is_floating
 
 from ..cases.values import uneven
 from ..observation import DERIVATIVES, Aspect, Fact
-from ..program import Program
+from ..program import Program, Step
 from ..translating.spelling import call_of
 from .expectation import Expectation
 from .finding import Mismatch, gaps
@@ -48,27 +48,37 @@ def _with_nans_replaced(expectation: Expectation, fact: Fact) -> Iterator[Array]
     program, largest = _forward_only(expectation.program), expectation.precision.largest
     if not any(np.isnan(each.astype(float)).any() for each in program.buffers.values()):
         return
-    for ops, stand_ins in (_ORDERING, (-math.inf, -largest, largest, math.inf)), (_BRANCHING, [0]):
-        stages = [at for at, step in enumerate(program.steps) if step.op in ops.split()]
-        for stand_in in stand_ins if stages else ():
-            formulas = {at: _replacing(program, at, stand_in) for at in stages}
+    for stand_in in (-math.inf, -largest, 0, largest, math.inf):
+        formulas = {
+            stage: formula
+            for stage, step in enumerate(program.steps)
+            if (formula := _taking_nan_for(stand_in, step))
+        }
+        if formulas:
             answer = _answer(expectation_by(program, formulas), fact)
             # A finite stand-in marks where the NaN itself ends up, as in a sort.
             yield np.where(np.abs(answer) == largest, np.nan, answer)
-    # PyTorch's sign of a NaN is 0, and NumPy's is NaN.
-    if signs := {at: step for at, step in enumerate(program.steps) if step.op == "sign"}:
-        source = "{0}.sign().where({0} == {0}, {0})"
-        formulas = {at: source.format(step.operands[0]) for at, step in signs.items()}
-        yield _answer(expectation_by(program, formulas), fact)
 
 
-def _replacing(program: Program, stage: int, stand_in: float) -> str:
-    step = program.steps[stage]
-    lines = [
-        f"if {name}.is_floating_point(): {name} = {name}.masked_fill({name} != {name}, {stand_in})"
-        for name in step.operands
-    ]
-    return "\n".join([*lines, call_of(step)])
+def _taking_nan_for(stand_in: float, step: Step) -> str | None:
+    def replaced(name: str) -> str:
+        filled = f"{name}.masked_fill({name} != {name}, {stand_in})"
+        return f"{name} = {filled} if {name}.is_floating_point() else {name}\n"
+
+    if step.op in (_ORDERING if stand_in else _BRANCHING).split():
+        return "".join(map(replaced, step.operands)) + call_of(step)
+    if step.op == "sign":  # PyTorch's sign of a NaN is 0, and NumPy's is NaN.
+        return "{0}.sign().where({0} == {0}, {0})".format(step.operands[0])
+    # These norms are the greatest and the least size, so a NaN may be passed over.
+    order = {0: math.inf, math.inf: -math.inf}.get(stand_in)
+    if step.op not in ("norm", "dist") or order is None:
+        return None
+    if order not in (*step.args, *step.kwargs.values()):
+        return None
+    if step.op == "norm":
+        return replaced(step.operands[0]) + call_of(step)
+    apart = f"apart = {step.operands[0]} - {step.operands[-1]}\n"
+    return f"{apart}{replaced('apart')}apart.norm({order})"
 
 
 def _is_limit(expectation: Expectation, mismatch: Mismatch) -> Array:
