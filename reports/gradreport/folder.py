@@ -24,7 +24,7 @@ MARK = "# Written by gradspec. Exits 1 while the fault is there."
 _REPRODUCTIONS = "repro"
 _NO_RESULT = (
     "The last run in this folder could not start, or has not finished. If a results.json is here, "
-    "it is an earlier run's, and `gradspec report` makes its reports again."
+    "it may be an earlier run's, and `gradspec report` makes its reports again."
 )
 _WITHDRAWN = {
     "badge.svg": '<svg xmlns="http://www.w3.org/2000/svg" width="124" height="20" role="img" '

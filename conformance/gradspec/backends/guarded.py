@@ -45,9 +45,10 @@ def guarded(command: Sequence[str | Path], **streams: Any) -> Iterator[subproces
             threading.Thread(target=end_what_it_leaves, daemon=True).start()
             yield process
         finally:
-            process.kill()
             lifeline.close()
-            # A process that is stuck in a driver cannot even be killed.
             with suppress(subprocess.TimeoutExpired):
                 guard.wait(_SECONDS_TO_END)
+            process.kill()
+            # A process that is stuck in a driver cannot even be killed.
+            with suppress(subprocess.TimeoutExpired):
                 process.wait(_SECONDS_TO_END)
