@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import CodeType
@@ -33,9 +34,10 @@ _PREFACE = re.compile(
 
 def describe(error: BaseException, stage: int, classify: Classifier | None) -> Raised:
     nature = classify(error) if classify else Nature.ORDINARY
-    error = getattr(error, "inner_exception", error)  # Dynamo wraps what a compiler raises.
-    types = tuple(each.__name__ for each in type(error).__mro__)
-    return Raised(stage, types, _PREFACE.sub("", str(error)).strip(), nature, rule_of(error))
+    inner = getattr(error, "inner_exception", error)  # Dynamo wraps what a compiler raises.
+    types = tuple(each.__name__ for each in type(inner).__mro__)
+    message = _PREFACE.sub("", str(inner)).strip()
+    return Raised(stage, types, message, nature, rule_of(inner), is_in_compiler=inner is not error)
 
 
 @lru_cache(maxsize=4096)
@@ -103,7 +105,7 @@ class Observer:
         self, program: Program, scope: Scope, classify: Classifier | None = None, order: int = 2
     ) -> None:
         self.program, self.scope, self.classify, self.order = program, scope, classify, order
-        self.observation = Observation()
+        self.observation = Observation(is_pytorch=scope.torch is sys.modules.get("torch"))
         if order == 1:
             self.observation.omitted |= {Aspect.RECORDED_GRADIENT, *SECOND_ORDER}
         self.stage = 0

@@ -76,6 +76,8 @@ class Raised:
     rule: str | None = None
     # False if the body ran as one function, and the error is only put at its last step.
     is_located: bool = True
+    # Whether a compiler raised it, after the program had been traced.
+    is_in_compiler: bool = False
 
     def __str__(self) -> str:
         return f"{self.types[0]}: {self.message}"
@@ -131,6 +133,8 @@ class Observation:
     left_changed: ChangedState | None = None
     # Whether it went through a transform, which need not refuse what, when or as eager mode does.
     is_transformed: bool = False
+    # Whether PyTorch's own autograd ran, whose words for each refusal are known.
+    is_pytorch: bool = False
     translation: Translation | None = None
     # What the backend was not asked, or has no way to show. Any other missing fact is wrong.
     omitted: set[Aspect] = field(default_factory=set)

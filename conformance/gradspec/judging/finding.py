@@ -76,7 +76,7 @@ class Finding:
         if self.verdict is not Verdict.FAIL:
             return Harm.CRASH if self.verdict is Verdict.CRASH else Harm.CONVENTION
         # An example that raises where it should not is as loud as a program that does.
-        if self.expected == "no error":
+        if self.expected == "no error" or self.symptom is Symptom.OTHER_ERROR_TYPE:
             return Harm.RAISES
         return Harm.UNGUARDED if self.symptom is Symptom.MISSING_ERROR else Harm.WRONG
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from gradreport.results import Verdict
 
-from ..observation import Nature, Observation
+from ..observation import Nature, Observation, Raised
 from ..program import Program
 from .blame import rule_of_stage
 from .expectation import Expectation
@@ -14,62 +16,106 @@ from .finding import Finding, Symptom, unsupported
 _INVALID = ("OP-6", "INPL-11")
 _PASSES = ("backward", "backward with create_graph", "the second backward")
 
+# Errors by which code breaks down, and nobody refuses anything.
+_ACCIDENTS = frozenset(
+    ["AttributeError", "KeyError", "MemoryError", "NameError", "RecursionError", "SystemError"]
+)
+_INTERNAL = re.compile(r"internal (assert|error)|InternalTorchDynamoError", re.IGNORECASE)
+
+# PyTorch's words for each refusal that a valid program may meet. Other libraries have their own.
+_NO_DERIVATIVE = "derivative (for|of) |not differentiable"
+_WORDS = {
+    "SAVE-1": "modified by an inplace operation",
+    "VIEW-7": "(is a view|A view was created).* modified inplace",
+    "ERR-1": _NO_DERIVATIVE,
+    "ERR-2": _NO_DERIVATIVE,
+    "ERR-3": _NO_DERIVATIVE,
+    "ERR-6": "triggered with a negative slope",
+}
+# And for the guards of writes, of which a transform may meet another first.
+_GUARDS = (
+    "leaf Variable that requires grad|modified inplace|written-to tensor|with out=|"
+    "resize variables that require grad|detach views in-place"
+)
+
 
 def judge_errors(expectation: Expectation, seen: Observation) -> Finding | None:
-    actual, is_transformed = seen.raised, seen.is_transformed
-    program, expected = expectation.program, expectation.raised
+    expected, actual = expectation.raised, seen.raised
     if actual is None:
-        if expected is None:
-            return None
-        message = f"{stage_name(program, expected.stage)} must raise"
-        # The other refusals guard eager mode's machinery, which a transform may do without.
-        verdict = (
-            Verdict.DIFFERS if is_transformed and expected.rule not in _INVALID else Verdict.FAIL
-        )
-        symptom = Symptom.MISSING_ERROR
-        return Finding(verdict, expected.rule, symptom, message, str(expected), "no error")
+        return _not_refused(expectation.program, expected, seen) if expected else None
+    is_due = expected is not None and (seen.is_transformed or expected.stage == actual.stage)
     is_invalid = expected and expected.rule == "OP-6" and expected.stage == actual.stage
-    if is_invalid and "AttributeError" not in actual.types:
+    if is_invalid and not _is_breakdown(actual):
         return None  # PyTorch itself refuses alike calls with different types on each device.
     if actual.nature is Nature.UNSUPPORTED:
         return unsupported(actual)
-    if is_transformed and (expected or expectation.audit.waived):
-        return None  # A compiler refuses at a time of its own, and with a type of its own.
-    whole = "the transformed program" if is_transformed else "reading the results"
-    where = stage_name(program, actual.stage) if actual.is_located else whole
-    if expected and expected.stage == actual.stage:
-        if expected.types[0] in actual.types:
-            return None
-        message, symptom = f"{where} raises another type", Symptom.OTHER_ERROR_TYPE
-        return Finding(Verdict.DIFFERS, expected.rule, symptom, message, str(expected), str(actual))
-    has_written = any(step.targets for step in program.steps[: actual.stage + 1])
-    passes_done = actual.stage - len(program.steps)
-    may_refuse = {
-        "SAVE-1": has_written,  # The central rule: refusing is as good as the true gradient.
+    if _is_allowed(expectation, seen, actual):
+        return None
+    whole = "the transformed program" if seen.is_transformed else "reading the results"
+    where = stage_name(expectation.program, actual.stage) if actual.is_located else whole
+    if expected and is_due:
+        return _refused(expected, actual, where, seen)
+    if _has_written(expectation.program, actual) and actual.nature is Nature.STALE:
+        verdict, rule = Verdict.DIFFERS, "SAVE-2"
+    else:
+        verdict, rule = Verdict.FAIL, rule_of_stage(expectation, actual.stage)
+    what = verdict, rule, Symptom.UNEXPECTED_ERROR, f"{where} raises", "no error", str(actual)
+    return Finding(*what, stage=actual.stage, is_located=actual.is_located)
+
+
+def _not_refused(program: Program, expected: Raised, seen: Observation) -> Finding:
+    # The other refusals guard eager mode's machinery, which a transform may do without.
+    is_optional = seen.is_transformed and expected.rule not in _INVALID
+    verdict = Verdict.DIFFERS if is_optional else Verdict.FAIL
+    message = f"{stage_name(program, expected.stage)} must raise"
+    return Finding(
+        verdict, expected.rule, Symptom.MISSING_ERROR, message, str(expected), "no error"
+    )
+
+
+def _refused(expected: Raised, actual: Raised, where: str, seen: Observation) -> Finding | None:
+    """A compiler refuses at a time of its own and with a type of its own, but for the reason."""
+    is_about_it = (
+        not seen.is_transformed or expected.rule in _INVALID or re.search(_GUARDS, actual.message)
+    )
+    if _is_breakdown(actual) or not is_about_it:
+        verdict, message = Verdict.FAIL, f"{where} breaks down where it must refuse"
+    elif seen.is_transformed or expected.types[0] in actual.types:
+        return None
+    else:
+        verdict, message = Verdict.DIFFERS, f"{where} raises another type"
+    what = verdict, expected.rule, Symptom.OTHER_ERROR_TYPE, message, str(expected), str(actual)
+    return Finding(*what, stage=actual.stage, is_located=actual.is_located)
+
+
+def _is_allowed(expectation: Expectation, seen: Observation, actual: Raised) -> bool:
+    """Whether it is one of the refusals that are as good as the true gradient."""
+    passes_done = actual.stage - len(expectation.program.steps)
+    has_written = _has_written(expectation.program, actual)
+    is_timely = {
+        "SAVE-1": has_written,
         "VIEW-7": has_written,
         "ERR-1": passes_done >= 0,
         "ERR-2": passes_done < 0,
         "ERR-3": passes_done > 0,
         "ERR-6": passes_done >= 0,
     }
-    if any(may_refuse[rule] for rule in expectation.audit.waived):
-        return None
-    if has_written and actual.nature is Nature.STALE:
-        verdict, rule = Verdict.DIFFERS, "SAVE-2"
-    else:
-        verdict, rule = Verdict.FAIL, rule_of_stage(expectation, actual.stage)
-    symptom, message = Symptom.UNEXPECTED_ERROR, f"{where} raises"
-    return Finding(
-        verdict,
-        rule,
-        symptom,
-        message,
-        "no error",
-        str(actual),
-        None,
-        actual.stage,
-        actual.is_located,
+    return not _is_breakdown(actual) and any(
+        (is_timely[rule] or seen.is_transformed)
+        and (not seen.is_pytorch or re.search(_WORDS[rule], actual.message, re.DOTALL))
+        for rule in expectation.audit.waived
     )
+
+
+def _is_breakdown(raised: Raised) -> bool:
+    """Python code may check its arguments with an `assert` that says what is wrong."""
+    if "AssertionError" in raised.types and (raised.is_in_compiler or not raised.message):
+        return True
+    return not _ACCIDENTS.isdisjoint(raised.types) or bool(_INTERNAL.search(str(raised)))
+
+
+def _has_written(program: Program, raised: Raised) -> bool:
+    return any(step.targets for step in program.steps[: raised.stage + 1])
 
 
 def stage_name(program: Program, stage: int) -> str:

@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder
 import numpy as np
 
 from gradreport.folder import MARK
-from gradreport.results import Backend
+from gradreport.results import Backend, Verdict
 from refgrad.dtypes import is_floating
 
 from .. import __version__, spec
@@ -24,6 +24,7 @@ from .finding import Finding, Mismatch, Symptom
 from .translated_script import TranslatedScript, needed_of
 
 _LONGEST_COMMENT = 300
+_TELLING_WORDS = 40
 _AFTER_THE_BODY = (Aspect.VALUE, Aspect.REQUIRES_GRAD, Aspect.SHARES_MEMORY)
 _AFTER_ONE_PASS = (Aspect.GRADIENT, Aspect.KEPT, Aspect.COTANGENT_KEPT)
 
@@ -249,10 +250,23 @@ class _Script:
                 "else:",
                 f"    {complaint}",
             ]
+        may_raise = refusal or self.expectation.audit.waived
+        if may_raise and self.finding.stage is not None and self.finding.verdict is Verdict.FAIL:
+            kind, _, message = str(self.finding.actual).partition(": ")
+            words = message.partition("\n")[0][:_TELLING_WORDS]
+            differs = (
+                f"{words!r} not in str(error)" if words else f"type(error).__name__ != {kind!r}"
+            )
+            return [
+                "try:",
+                *_indented(run),
+                "except Exception as error:  # A refusal is right, but this error is none.",
+                f"    assert {differs}, error",
+            ]
         check = self._check(mismatch) if mismatch and mismatch.fact.step is None else []
         if refusal:
             return [f"with suppress({refusal.types[0]}):", *_indented(run), *check]
-        if self.expectation.audit.waived and self.finding.symptom is not Symptom.UNEXPECTED_ERROR:
+        if may_raise and self.finding.symptom is not Symptom.UNEXPECTED_ERROR:
             allowed = (
                 "with suppress(IndexError, RuntimeError):  # Refusing this program is right too."
             )
