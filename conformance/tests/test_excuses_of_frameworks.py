@@ -8,7 +8,6 @@ import pytest
 from gradreport.results import Verdict
 from gradspec import Difference, UsageError
 from gradspec.judging.assess import assess
-from gradspec.judging.conventions import reconsidered
 from gradspec.judging.expectation import Expectation
 from gradspec.judging.finding import gaps
 from gradspec.judging.judge import judge_program
@@ -30,11 +29,7 @@ def result_of(case, observation, backend):
 
 
 def is_failure(expectation, observation):
-    """With all the facts at hand, and not only those that are unlike PyTorch's."""
-    plain = judge_program(expectation, replace(observation, translation=None))
-    findings = reconsidered(plain, expectation, observation.translation, observation.facts)
-    if not observation.translation.by_design:
-        findings = judge_program(expectation, observation)
+    findings = judge_program(expectation, observation)
     return any(each.verdict is Verdict.FAIL for each in findings)
 
 

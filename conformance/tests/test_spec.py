@@ -20,7 +20,7 @@ def outcome_of(code):
 
 def test_each_chapter_numbers_its_rules_without_gaps():
     counts = {"FLAG": 9, "GRAPH": 17, "FUNC": 7, "INPL": 14, "VIEW": 16, "SAVE": 7, "OP": 6}
-    counts |= {"ERR": 6, "KINK": 9, "UNDEF": 7}
+    counts |= {"ERR": 6, "KINK": 10, "UNDEF": 7}
     expected = [f"{prefix}-{n + 1}" for prefix, count in counts.items() for n in range(count)]
     assert list(spec.rules()) == expected
 
@@ -84,6 +84,9 @@ def test_every_operator_has_cases():
         "with raises(RuntimeError, 'other words'):\n    torch.ones(2).view(3)",
         "with may_refuse():\n    assert 1 == 2",
         "with may_refuse():\n    torch.no_such_function()",
+        "with raises():\n    raise RuntimeError('0 INTERNAL ASSERT FAILED at Copy.cpp')",
+        "with may_refuse():\n    raise RuntimeError('0 INTERNAL ASSERT FAILED at Copy.cpp')",
+        "with may_refuse():\n    {}['missing']",
     ],
 )
 def test_the_helpers_can_fail(code):

@@ -11,10 +11,11 @@ import numpy as np
 from gradreport.results import Verdict
 from refgrad.dtypes import Array, is_floating
 
-from ..observation import DERIVATIVES, Aspect, Translation
-from .differences import Facts, held_to_declarations
+from ..observation import DERIVATIVES, Aspect, Observation
+from .differences import Judge, held_to_declarations
 from .expectation import Expectation
 from .finding import Finding, Mismatch, Symptom, wrong_fact
+from .last_digits import loses_last_digits
 from .non_finite import sensible_elements
 
 # Reading beyond a tensor has no meaning in any API, unless its docs give it one.
@@ -22,19 +23,13 @@ _INDEX_OUT_OF_RANGE = re.compile(r"\bindex\b.* out of (range|bounds)")
 
 
 def reconsidered(
-    findings: list[Finding],
-    expectation: Expectation,
-    translation: Translation,
-    facts: Facts | None = None,
+    findings: list[Finding], expectation: Expectation, actual: Observation, judge: Judge
 ) -> list[Finding]:
-    """`facts` are all that were observed. Without them, only those of the findings are known."""
-    from .judge import judge_program  # The judge imports this module.
-
-    if facts is None:
-        facts = {each.mismatch.fact: each.mismatch.actual for each in findings if each.mismatch}
+    translation = actual.translation
+    assert translation
     findings = [each for each in findings if not _is_a_refusal_in_other_words(each)]
     if translation.by_design and any(each.verdict is Verdict.FAIL for each in findings):
-        findings = held_to_declarations(findings, expectation, translation, facts, judge_program)
+        findings = held_to_declarations(findings, expectation, translation, actual.facts, judge)
         if any(each.gives for each in translation.by_design):
             # Its facts were judged in full, by the formulas.
             return [each if each.mismatch else _ruling(each, expectation) for each in findings]
@@ -42,8 +37,7 @@ def reconsidered(
 
 
 def _is_a_refusal_in_other_words(finding: Finding) -> bool:
-    is_a_slip = str(finding.actual).startswith("AttributeError")
-    return finding.symptom is Symptom.OTHER_ERROR_TYPE and not is_a_slip
+    return finding.symptom is Symptom.OTHER_ERROR_TYPE and finding.verdict is Verdict.DIFFERS
 
 
 def _ruling(finding: Finding, expectation: Expectation) -> Finding:
@@ -68,20 +62,13 @@ def _ruling(finding: Finding, expectation: Expectation) -> Finding:
         mismatch, how = replace(mismatch, exempt=mismatch.exempt | sensible), "differs at a NaN"
     elif finding.mismatch is mismatch:
         return finding
-    if not mismatch.wrong.any() or _is_in_last_digits(mismatch, expectation):
+    if not mismatch.wrong.any() or loses_last_digits(expectation, mismatch, is_foreign=True):
         return _differs(finding, f"{fact} {how}")
     return wrong_fact(Verdict.FAIL, str(finding.rule), mismatch)
 
 
 def _differs(finding: Finding, message: str) -> Finding:
     return replace(finding, verdict=Verdict.DIFFERS, message=message)
-
-
-def _is_in_last_digits(mismatch: Mismatch, expectation: Expectation) -> bool:
-    from .judge import _loses_digits
-
-    rest = np.where(mismatch.wrong, mismatch.actual, mismatch.expected)
-    return _loses_digits(expectation, replace(mismatch, actual=rest), is_foreign=True)
 
 
 def _in_expected_dtype(mismatch: Mismatch, expectation: Expectation) -> Array | None:

@@ -31,13 +31,10 @@ from .conventions import reconsidered
 from .expectation import Expectation
 from .facts import comparable_facts, missing_facts
 from .finding import Finding, Mismatch, Symptom, gaps, unsupported, wrong_fact
+from .last_digits import loses_last_digits
 from .refusals import judge_errors, stage_name
 from .replay import Replay
 from .subgradients import subgradients_of
-
-# As a multiple of the tolerance. The spec states it, under OP-1.
-_LAST_DIGITS = 64
-_LEADING_DIGITS = 0.1
 
 
 def judge_absence(outcome: Crash | Lacking) -> Finding:
@@ -73,7 +70,7 @@ def judge_program(expectation: Expectation, actual: Observation) -> list[Finding
     if about_errors := judge_errors(expectation, actual):
         findings.append(about_errors)
     if actual.translation:
-        findings = reconsidered(findings, expectation, actual.translation)
+        findings = reconsidered(findings, expectation, actual, judge_program)
     for fact in missing_facts(expectation, actual):
         message, rule = f"nothing shows {fact}", rule_of_fact(expectation, fact)
         findings.append(Finding(Verdict.FAIL, rule, Symptom.MISSING_FACT, message))
@@ -129,7 +126,7 @@ def _at_kinks(
 
 def _wrong(expectation: Expectation, actual: Observation, mismatch: Mismatch) -> Finding:
     aspect, rule = mismatch.fact.aspect, rule_of_fact(expectation, mismatch.fact)
-    if _loses_digits(expectation, mismatch, is_foreign=bool(actual.translation)):
+    if loses_last_digits(expectation, mismatch, is_foreign=bool(actual.translation)):
         return wrong_fact(Verdict.DIFFERS, rule, mismatch, " in its last digits")
     if aspect is Aspect.VERSION_ROSE and mismatch.actual is True:  # It can only cost an error.
         return wrong_fact(Verdict.DIFFERS, "VIEW-2", mismatch)
@@ -147,20 +144,3 @@ def _is_true_tangent(expectation: Expectation, mismatch: Mismatch) -> bool:
     tangent = Replay(expectation.program).tangents()[mismatch.fact.subject]
     allowance = mismatch.allowance + ACCURACY[1] * np.abs(tangent).max(initial=0)
     return bool((gaps(tangent, mismatch.actual)[mismatch.wrong] <= allowance).all())
-
-
-def _loses_digits(expectation: Expectation, mismatch: Mismatch, *, is_foreign: bool) -> bool:
-    """The tolerance follows the reference's formulas. At some values, other sound ones do worse."""
-    is_gradient = mismatch.fact.aspect in DERIVATIVES
-    may_lose = is_foreign or (expectation.program.has_arbitrary_values and is_gradient)
-    if not (may_lose and mismatch.allowance):
-        return False
-    gap = gaps(mismatch.expected, mismatch.actual)[mismatch.wrong].max(initial=0)
-    has_digits = expectation.precision.eps <= float(np.finfo(np.float32).eps)
-    # Subnormal numbers have few digits to begin with, and a kernel may stop at the smallest normal.
-    floor = expectation.precision.smallest if is_foreign else 0
-    # An error that reaches the leading digits is not in the last ones, however wide the bound.
-    bound = min(
-        _LAST_DIGITS * mismatch.allowance, _LEADING_DIGITS * expectation.scale(mismatch.fact)
-    )
-    return bool(has_digits and gap <= max(bound, _LAST_DIGITS * floor))
