@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from excused import CAPPED, CLAMPED, CLAMPING, KINDS, OUT_OF_RANGE, SETUP, excused, observed
 
 from gradreport.results import Verdict
 from gradspec import Difference, UsageError
@@ -12,8 +13,6 @@ from gradspec.judging.expectation import Expectation
 from gradspec.judging.finding import gaps
 from gradspec.judging.judge import judge_program
 from gradspec.observation import Aspect, Fact, Nature
-
-from .excused import CAPPED, CLAMPED, CLAMPING, KINDS, OUT_OF_RANGE, SETUP, excused, observed
 
 CORRUPTIONS = {
     "nan": lambda each: each * np.nan,

@@ -1,13 +1,18 @@
-"""A tensor that noise moves far is in effect not judged. That must not befall ordinary values."""
+"""A tensor that noise moves far is not judged. That must not befall ordinary values."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from corruptions import observed
+from known_cases import case_of
 
 import gradspec
 from gradreport.results import Verdict
+from gradspec.cases.reading import parse
+from gradspec.judging import expectation as expectations
+from gradspec.judging.assess import assess
 from gradspec.judging.expectation import Expectation
 from gradspec.judging.judge import judge_program
 from gradspec.observation import Aspect, Fact, Observation
@@ -34,9 +39,8 @@ def test_lost_digits_differ_only_where_values_are_arbitrary(cases, arbitrary, er
     (case,) = cases("ops/exp/t2x3/plain")
     expectation = Expectation(replace(case.subject, has_arbitrary_values=arbitrary))
     fact = Fact(Aspect.GRADIENT, "x")
-    (finding,) = judge_program(
-        expectation, Observation({fact: expectation.facts[fact] * (1 + error)})
-    )
+    facts = expectation.facts | {fact: expectation.facts[fact] * (1 + error)}
+    (finding,) = judge_program(expectation, Observation(facts))
     assert finding.verdict is verdict
 
 
@@ -48,4 +52,44 @@ def test_the_rounding_of_a_saved_mean_is_no_fault(shape):
         return layer, torch.nn.functional.batch_norm(rows, None, None, training=True)
 
     row = torch.linspace(-1.9, 2.3, shape[1], dtype=torch.float64, requires_grad=True)
-    gradspec.check(normalise, row, strict=True)
+    # The gradient is all but zero, and rounding is all that there is to see.
+    with pytest.raises(gradspec.UsageError, match="rounding alone can move every gradient"):
+        gradspec.check(normalise, row, strict=True)
+
+
+def result_with(case, fact, change):
+    right = observed(case)
+    facts = right.observation.facts | {fact: change(right.observation.facts[fact])}
+    return assess(case, replace(right.observation, facts=facts), right.backend, 1).result
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [
+        (np.copy, Verdict.PASS),
+        (np.zeros_like, Verdict.UNJUDGED),
+        (np.negative, Verdict.UNJUDGED),
+        (lambda values: values + 1e6, Verdict.FAIL),
+    ],
+)
+def test_a_bound_that_would_accept_zero_earns_no_pass(change, verdict):
+    steps = parse("result = (x + 1e15) - 1e15").steps
+    case = case_of("cancelled", steps, {"x": np.array([0.7, 1.3])}, {})
+    result = result_with(case, Fact(Aspect.VALUE, "result"), change)
+    assert result.verdict is verdict
+    assert bool(result.unjudged) == (verdict is Verdict.UNJUDGED)
+
+
+def test_a_noisy_run_out_of_memory_widens_no_bound(cases, monkeypatch):
+    def out_of_memory(self, values):
+        raise MemoryError
+
+    monkeypatch.setattr(expectations._Noise, "__call__", out_of_memory)
+    result = result_with(*cases("ops/exp/t2x3/plain"), Fact(Aspect.GRADIENT, "x"), np.negative)
+    assert result.verdict is Verdict.ERROR and "MemoryError" in result.message
+
+
+@pytest.mark.parametrize("case_id", ["ops/exp/t2x3/plain", "ops/exp/t2x3/form=inplace"])
+def test_an_observation_without_facts_fails(cases, case_id):
+    right = observed(*cases(case_id))
+    assert assess(right.case, Observation(), right.backend, 1).result.verdict is Verdict.FAIL

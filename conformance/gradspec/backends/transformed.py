@@ -6,8 +6,10 @@ import importlib
 import math
 import pkgutil
 import re
+import sys
 import uuid
 from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 from ..eager import Observer, Scope
@@ -40,13 +42,14 @@ _CACHE_TAG = "torch.compiler.config.cache_key_tag"
 _FRESH_TAG = ("import uuid", f"{_CACHE_TAG} = uuid.uuid4().hex  # No cached graph fits.")
 _WITHOUT_CACHES = (f"{COMPILE}eager", f"{COMPILE}aot_eager")
 
+_MODULE = "_gradspec_program"
+
 
 class _WholeBody(Observer):
     def __init__(self, program: Program, adapter: Transformed) -> None:
         order = registration(adapter.backend.name).order
         super().__init__(program, Scope(adapter.torch, adapter.device), adapter.classify, order)
         self.observation.is_transformed = True
-        self.observation.omitted |= {Aspect.RETURNS_TARGET, Aspect.VERSION_ROSE}
         self.transform = adapter.transform
         self._last_of_body = len(program.setup + program.body) - 1
 
@@ -59,9 +62,10 @@ class _WholeBody(Observer):
     def run_body(self) -> None:
         program, scope = self.program, self.scope
         self.stage = self._last_of_body
-        names: dict[str, Any] = {"torch": scope.torch, "inf": math.inf, "nan": math.nan}
+        # TorchScript asks a function for its module, and Dynamo imports that.
+        names = vars(sys.modules.setdefault(_MODULE, ModuleType(_MODULE)))
+        names |= {"torch": scope.torch, "inf": math.inf, "nan": math.nan}
         names |= {"pkgutil": pkgutil, "device": scope.device, "inputs": self._fresh_inputs}
-        names["__name__"] = "program"  # TorchScript asks a function for its module.
         lines = [line for step in program.body for line in step.lines()]
         lines.append(f"return {tuple_of(program.returned)}")
         source = "\n    ".join([f"def program({', '.join(program.inputs)}):", *lines])

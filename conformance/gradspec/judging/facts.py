@@ -11,6 +11,7 @@ from .expectation import Expectation
 
 # What each of the three backward passes shows.
 _BY_PASS = ((Aspect.GRADIENT, *AFTER_BACKWARD), (Aspect.RECORDED_GRADIENT,), SECOND_ORDER)
+_OF_WRITES = {Aspect.RETURNS_TARGET, Aspect.VERSION_ROSE}
 
 
 def comparable_facts(expectation: Expectation, actual: Observation) -> dict[Fact, Array | bool]:
@@ -29,12 +30,16 @@ def missing_facts(expectation: Expectation, actual: Observation) -> list[Fact]:
     owed = set(Aspect) - actual.omitted - {Aspect.UNTOUCHED}
     if actual.raised:
         passes_done = actual.raised.stage - len(expectation.program.steps)
-        owed = owed.difference(*_BY_PASS[passes_done:]) if passes_done >= 0 else set()
+        owed = owed.difference(*_BY_PASS[passes_done:]) if passes_done >= 0 else owed & _OF_WRITES
     if _is_refused_alike(expectation, actual):
         owed |= {Aspect.UNTOUCHED} - actual.omitted
     if actual.translation:
         owed &= _asked_of_a_framework(actual.translation, actual)
-    return [fact for fact in absent if fact.aspect in owed]
+    # A transform runs the body as one function, in which no write can be watched.
+    program = expectation.program
+    first = len(program.setup + program.body) if actual.is_transformed else 0
+    watched = (None, *range(first, actual.raised.stage if actual.raised else len(program.steps)))
+    return [fact for fact in absent if fact.aspect in owed and fact.step in watched]
 
 
 def unjudged_facts(expectation: Expectation, actual: Observation) -> list[Fact]:

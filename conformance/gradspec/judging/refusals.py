@@ -55,7 +55,8 @@ def judge_errors(expectation: Expectation, seen: Observation) -> Finding | None:
     where = stage_name(expectation.program, actual.stage) if actual.is_located else whole
     if expected and is_due:
         return _refused(expected, actual, where, seen)
-    if _has_written(expectation.program, actual) and actual.nature is Nature.STALE:
+    is_stale = actual.nature is Nature.STALE and not _is_breakdown(actual)
+    if is_stale and _has_written(expectation.program, actual):
         verdict, rule = Verdict.DIFFERS, "SAVE-2"
     else:
         verdict, rule = Verdict.FAIL, rule_of_stage(expectation, actual.stage)

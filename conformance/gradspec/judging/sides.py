@@ -134,18 +134,27 @@ class _Mover(Scope):
 
     def run(self, step: Step) -> Any:
         position, done = next(self.done)
-        unmoved = {}
+        values = done.values
         if done.is_kinked and self.side:
             step = self._with_rounded_numbers(step, done)
-            tracked = [name for name in step.operands if self.tensors[name].requires_grad]
-            unmoved = {name: self.tensors[name] for name in tracked if name not in step.targets}
-            self.tensors.update({name: snapshot(each) for name, each in unmoved.items()})
-            arrays = [self.tensors[name].array for name in tracked]
-            self._move(arrays, self.side, str(position), step.op)
+            if not step.targets and len(values) < len(step.results):
+                # An index among ties need not be the one that the gradient follows (KINK-4).
+                self._run_moved(step, self.side, str(position), -self.hair)
+                values = {name: self.tensors[name].array.copy() for name in step.results} | values
+            value = self._run_moved(step, self.side, str(position), self.hair)
+        else:
+            value = super().run(step)
+        for name, each in values.items():
+            self.tensors[name].array[...] = each
+        return value
+
+    def _run_moved(self, step: Step, side: Side, seed: str, hair: float) -> Any:
+        tracked = [name for name in step.operands if self.tensors[name].requires_grad]
+        unmoved = {name: self.tensors[name] for name in tracked if name not in step.targets}
+        self.tensors.update({name: snapshot(each) for name, each in unmoved.items()})
+        _move([self.tensors[name].array for name in tracked], side, seed, step.op, hair)
         value = super().run(step)
         self.tensors.update({name: t for name, t in unmoved.items() if name not in step.results})
-        for name, values in done.values.items():
-            self.tensors[name].array[...] = values
         return value
 
     def _with_rounded_numbers(self, step: Step, done: _Done) -> Step:
@@ -162,13 +171,14 @@ class _Mover(Scope):
         with np.errstate(over="ignore"):
             return step.with_arguments(rounded)
 
-    def _move(self, arrays: list[Array], side: Side, seed: str, op: str) -> None:
-        sizes = np.abs(np.concatenate([np.ones(1), *(each.ravel() for each in arrays)]))
-        for_zero, first = sizes[sizes > 0].min(), 0
-        for array in arrays:
-            place = (first + np.arange(array.size).reshape(array.shape)) / sizes.size
-            moves = side(f"{seed}/{first}", op, array, place)
-            finite = np.where(np.isnan(array), np.sign(moves), np.sign(array)) * _FAR
-            finite = np.where(np.isfinite(array), array, finite)
-            array[...] = finite + self.hair * moves * np.where(finite, np.abs(finite), for_zero)
-            first += array.size
+
+def _move(arrays: list[Array], side: Side, seed: str, op: str, hair: float) -> None:
+    sizes = np.abs(np.concatenate([np.ones(1), *(each.ravel() for each in arrays)]))
+    for_zero, first = sizes[sizes > 0].min(), 0
+    for array in arrays:
+        place = (first + np.arange(array.size).reshape(array.shape)) / sizes.size
+        moves = side(f"{seed}/{first}", op, array, place)
+        finite = np.where(np.isnan(array), np.sign(moves), np.sign(array)) * _FAR
+        finite = np.where(np.isfinite(array), array, finite)
+        array[...] = finite + hair * moves * np.where(finite, np.abs(finite), for_zero)
+        first += array.size

@@ -125,6 +125,10 @@ class _Pass:
         if self.aspect in SECOND_ORDER:
             meaningless = self.unbounded | ~np.isfinite(self.samples).all(0)
             meaningless |= ~np.isfinite(self.expected)
+        if self.aspect is Aspect.COTANGENT_GRADIENT:  # The tangent of a NaN may be NaN.
+            facts = self.expectation.facts
+            results = self._joined({f: facts[Fact(Aspect.KEPT, f.subject)] for f in self.facts})
+            meaningless |= np.isnan(results) & np.isnan(self.actual)
         differs = gaps(self.expected, self.actual) > self.allowance
         differs &= ~self.undefined & ~meaningless
         invalid = differs & ~valid

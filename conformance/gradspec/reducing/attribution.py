@@ -3,7 +3,7 @@
 A known failure's condition describes one call. So a longer program counts as known only if some of
 its steps show known failures when run alone, or are all that shrinking leaves of its failure, and
 it passes once those steps are cut out. Where their entries predict the whole program's facts, it is
-held to those as well.
+held to those as well. Where they do not, a wrong fact of a kind that they can cause is not judged.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from ..cases.layouts import lay_out
 from ..judging.assess import Assessment, assess
 from ..judging.examiner import Examiner
 from ..judging.finding import Finding
-from ..judging.known import KnownFailure, known_failure, predicts, suspects
+from ..judging.known import KnownFailure, known_failure, may_cause, predicts, suspects
 from ..observation import Crash
 from ..program import Program
 from .editing import with_input
@@ -64,7 +64,8 @@ def assess_drawn(
                 if whole.evidence and whole.evidence.program:
                     return whole
                 program, known = next(iter(culprits.values()))
-                return assessed(program, examiner.observe(program), known)
+                shown = assessed(program, examiner.observe(program), known)
+                return replace(shown, result=replace(shown.result, unjudged=whole.result.unjudged))
     evidence = current.evidence
     if not (may_shrink and evidence and evidence.program and evidence.finding):
         return current
@@ -79,12 +80,20 @@ def _against_predictions(
     assert isinstance(program, Program)
     is_predicted = all(predicts(examiner.backend, program, known) for known in entries)
 
-    def excuse(finding: Finding) -> KnownFailure | None:
-        return (
-            examiner.excuse(program, finding) if is_predicted and finding.mismatch else entries[0]
-        )
+    unjudged = []
 
-    return assess(case, outcome, examiner.backend, timeout, excuse=excuse)
+    def excuse(finding: Finding) -> KnownFailure | None:
+        exact = examiner.excuse(program, finding)
+        if exact or (is_predicted and finding.mismatch):
+            return exact
+        known = next((each for each in entries if may_cause(each, finding)), None)
+        if known and finding.mismatch:
+            unjudged.append(str(finding.mismatch.fact))
+        return known
+
+    whole = assess(case, outcome, examiner.backend, timeout, excuse=excuse)
+    whole.result.unjudged = [*(whole.result.unjudged or ()), *unjudged] or None
+    return whole
 
 
 def _units_with(tape: Tape, ops: Collection[str]) -> list[range]:

@@ -17,7 +17,7 @@ from ...spec import Example
 from ..finding import Finding
 from . import missing_refusals, needless_errors, wrong_gradients, wrong_values
 from .entry import ANY_WRITE, KnownFailure
-from .excusing import Excuses
+from .excusing import Excuses, may_cause
 
 __all__ = [
     "BY_KIND",
@@ -25,6 +25,7 @@ __all__ = [
     "KnownFailure",
     "indeterminate",
     "known_failure",
+    "may_cause",
     "predicts",
     "suspects",
 ]

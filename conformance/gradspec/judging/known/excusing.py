@@ -18,12 +18,16 @@ from .instead import (
     Computes,
     Crashes,
     Differentiates,
+    Instead,
     Raises,
     ReadsGarbage,
     TracksItsTarget,
     Within,
 )
 from .occurrences import Occurrence, occurrences
+
+# Later steps may magnify a loss of digits, but to no more than this of the tensor's size, or of 1.
+_MAGNIFIED = 1e-4
 
 
 class Excuses:
@@ -87,6 +91,28 @@ class Excuses:
                 explained = explained | _is_within(each.instead, each, mismatch)
         wrong = mismatch.wrong
         return bool(wrong.any() and np.all(explained | ~wrong))
+
+
+def may_cause(known: KnownFailure, finding: Finding) -> bool:
+    """Whether the finding is of a kind that the fault can lead to, through any later steps."""
+    if finding.symptom in (Symptom.MISSING_FACT, Symptom.CHANGED_STATE):
+        return False
+    mismatch = finding.mismatch
+    return not mismatch or any(_may_lead_to(each, mismatch) for each in known.instead)
+
+
+def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
+    aspect = mismatch.fact.aspect
+    if isinstance(mismatch.expected, bool):
+        return aspect is Aspect.REQUIRES_GRAD and isinstance(instead, TracksItsTarget)
+    if isinstance(instead, Within) and mismatch.is_comparable:
+        sizes = np.abs(np.nan_to_num(mismatch.expected.astype(float), posinf=0, neginf=0))
+        apart = gaps(mismatch.expected, mismatch.actual)[mismatch.wrong]
+        is_reached = aspect in instead.aspects or Aspect.VALUE in instead.aspects
+        return is_reached and bool((apart <= _MAGNIFIED * sizes.max(initial=1)).all())
+    if isinstance(instead, Differentiates):
+        return aspect in DERIVATIVES and aspect is not Aspect.TANGENT
+    return isinstance(instead, Computes)
 
 
 def _may_change(occurrence: Occurrence, fact: Fact) -> bool:

@@ -1,0 +1,29 @@
+"""The tolerance follows the reference's formulas. At some values, other sound ones do worse."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..observation import DERIVATIVES
+from .expectation import Expectation
+from .finding import Mismatch, gaps
+
+# The spec states both, under OP-1: a multiple of the tolerance, and a share of the tensor's size.
+_LAST_DIGITS = 64
+_LEADING_DIGITS = 0.1
+
+
+def loses_last_digits(expectation: Expectation, mismatch: Mismatch, *, is_foreign: bool) -> bool:
+    is_gradient = mismatch.fact.aspect in DERIVATIVES
+    may_lose = is_foreign or (expectation.program.has_arbitrary_values and is_gradient)
+    if not (may_lose and mismatch.allowance):
+        return False
+    gap = gaps(mismatch.expected, mismatch.actual)[mismatch.wrong].max(initial=0)
+    has_digits = expectation.precision.eps <= float(np.finfo(np.float32).eps)
+    # Subnormal numbers have few digits to begin with, and a kernel may stop at the smallest normal.
+    floor = expectation.precision.smallest if is_foreign else 0
+    # An error that reaches the leading digits is not in the last ones, however wide the bound.
+    bound = min(
+        _LAST_DIGITS * mismatch.allowance, _LEADING_DIGITS * expectation.scale(mismatch.fact)
+    )
+    return bool(has_digits and gap <= max(bound, _LAST_DIGITS * floor))

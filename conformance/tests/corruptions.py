@@ -1,0 +1,276 @@
+"""Corrupts one fact of a right observation, and says what the judge makes of that.
+
+`test_corruptions.py` runs a sample. For a long run: `tox -e corruptions -- 1000000`.
+"""
+
+import itertools
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+from excused import KINDS, excused
+from gradient_sampling import is_subgradient, sampled_gradients
+from known_cases import cases_showing
+
+from gradreport.results import Verdict
+from gradspec.backends.process import BackendProcess
+from gradspec.cases.case import Case
+from gradspec.cases.search import round_of
+from gradspec.cases.suite import Part, Selection
+from gradspec.judging.assess import assess
+from gradspec.judging.examiner import Examiner, examine
+from gradspec.judging.expectation import Expectation
+from gradspec.judging.facts import comparable_facts
+from gradspec.judging.finding import gaps
+from gradspec.judging.known import KNOWN_FAILURES, indeterminate, known_failure, suspects
+from gradspec.observation import DERIVATIVES, SECOND_ORDER, Aspect, Fact, Observation
+from gradspec.program import DTYPES
+from gradspec.reducing.attribution import assess_drawn
+from refgrad.dtypes import is_floating
+
+CHANGES = {
+    "NaN": lambda values: values * np.nan,
+    "zero": np.zeros_like,
+    "sign": np.negative,
+    "times 7": lambda values: values * 7,
+}
+FAILS, SURVIVES = "fails", "SURVIVES"
+
+
+class Corruption(NamedTuple):
+    fact: Fact
+    # A key of `CHANGES`, "missing", or for a claim "denied".
+    change: str
+    # Its flat index, or `None` for all.
+    element: int | None = None
+
+
+class Subject:
+    """A case, and what a backend really gave for it."""
+
+    def __init__(self, case, observation, backend, *, is_drawn=False):
+        self.case, self.observation, self.backend = case, observation, backend
+        self.expectation = Expectation(case.subject)
+        # A known failure is then traced to its step, which takes more runs of the backend.
+        self.is_traced = is_drawn and not suspects(backend).isdisjoint(case.ops)
+
+    def __repr__(self):
+        return f"{self.case.id} on {self.backend.name}"
+
+    @cached_property
+    def corruptions(self):
+        """All that change something. There are none if the observation is wrong as it is."""
+        if not isinstance(self.observation, Observation) or self._fails(self.observation):
+            return []
+        found = []
+        for fact, values in comparable_facts(self.expectation, self.observation).items():
+            found.append(Corruption(fact, "missing"))
+            if isinstance(values, bool):
+                found.append(Corruption(fact, "denied"))
+                continue
+            for change in CHANGES:
+                places = np.flatnonzero(gaps(values, _changed(values, change))).tolist()
+                elements = [None, *places] if len(places) > 1 else places
+                found += [Corruption(fact, change, each) for each in elements]
+        return found
+
+    def fate_of(self, corruption):
+        """`FAILS`, `SURVIVES`, or why the corruption is not that of a judged fact."""
+        fact, change, element = corruption
+        facts = dict(self.observation.facts)
+        before = facts.pop(fact)
+        if change == "denied":
+            facts[fact] = not before
+        elif change != "missing":
+            places = np.arange(before.size).reshape(before.shape)
+            is_chosen = element is None or places == element
+            facts[fact] = np.where(is_chosen, _changed(before, change), before)
+        corrupted = replace(self.observation, facts=facts)
+        if self._fails(corrupted):
+            return FAILS
+        result = self._result_of(corrupted)
+        if change == "missing" or result.verdict is Verdict.ERROR:
+            return SURVIVES
+        if change == "denied":
+            return self._fate_of_claim(corrupted, fact)
+        return self._fate_of_tensor(corrupted, fact, result)
+
+    def _result_of(self, observation):
+        if not self.is_traced:
+            return assess(self.case, observation, self.backend, 1).result
+        examiner = Examiner(self.backend, _process(self.backend.name).observe_one)
+        return assess_drawn(self.case, observation, examiner, 1).result
+
+    def _fails(self, observation):
+        """Where it can, this spares the reproduction that goes with a result."""
+        if self.is_traced:
+            return self._result_of(observation).verdict is Verdict.FAIL
+        findings, _ = examine(self.expectation, observation, self.backend)
+        excuse = partial(known_failure, self.backend, self.case.subject)
+        return any(each.verdict is Verdict.FAIL and not excuse(each) for each in findings)
+
+    def _fate_of_claim(self, corrupted, fact):
+        if corrupted.facts[fact] is self.expectation.facts[fact]:
+            return "is the right answer"
+        is_should = fact.aspect is Aspect.VERSION_ROSE and corrupted.facts[fact]
+        is_should |= fact.aspect is Aspect.REQUIRES_GRAD and corrupted.is_transformed
+        findings, _ = examine(self.expectation, corrupted, self.backend)
+        is_told = any(each.mismatch and each.mismatch.fact == fact for each in findings)
+        return "differs, in a flag that is a should" if is_should and is_told else SURVIVES
+
+    def _fate_of_tensor(self, corrupted, fact, result):
+        expectation = self.expectation
+        right, before = expectation.facts[fact.counterpart], self.observation.facts[fact]
+        after, bound = corrupted.facts[fact], expectation.allowance(fact)
+        if str(fact) in (result.unjudged or ()):
+            return "is reported as not judged"
+        if right.shape != after.shape:
+            return SURVIVES
+        left = gaps(before, after) > 0
+        if not (left := left & (gaps(right, after) > 0)).any():
+            return "is the right answer"
+        by_chance = indeterminate(self.backend, self.case.subject, fact)
+        if not (left := left & ~expectation.undefined(fact) & ~by_chance).any():
+            return "is in elements without a meaning"
+        # A bound as large as the tensor hides nothing: that fact would have to be reported.
+        bound = min(bound, np.nextafter(expectation.scale(fact), 0))
+        if not (left := left & (gaps(right, after) > bound) & (gaps(before, after) > bound)).any():
+            return "is within rounding"
+        if fact.aspect in DERIVATIVES and not (left := left & ~self._is_unbounded(fact)).any():
+            return "is in elements without a meaning"
+        if fact.aspect is Aspect.COTANGENT_GRADIENT and np.isnan(after[left]).all():
+            results = expectation.facts[Fact(Aspect.KEPT, fact.subject)]
+            if np.isnan(results.astype(float)).all():
+                return "is in elements without a meaning"
+        is_told = result.verdict is not Verdict.PASS or fact.aspect in SECOND_ORDER
+        if fact.aspect in DERIVATIVES and is_told and self._is_subgradient(corrupted, fact, left):
+            return "is a valid subgradient"
+        return SURVIVES
+
+    @cached_property
+    def _samples(self):
+        return sampled_gradients(self.case.subject, 1e-10)
+
+    def _is_unbounded(self, fact):
+        """As KINK-10 has it: a second gradient on either side, or a first one both ways."""
+        fact = fact.counterpart
+        sides = np.array([each[fact] for each in self._samples if fact in each])
+        right = np.asarray(self.expectation.facts[fact], float)
+        huge = 1e4 * max(1, self.expectation.scale(fact))
+        if fact.aspect in SECOND_ORDER:
+            return ~(np.abs(sides) < huge).all(0) | ~np.isfinite(right)
+        return (sides > huge).any(0) & (sides < -huge).any(0)
+
+    def _is_subgradient(self, corrupted, fact, left):
+        alike = [each for each in corrupted.facts if each.aspect is fact.aspect]
+        gradients = {each.counterpart: corrupted.facts[each] for each in alike}
+        doubted = {each: np.zeros(values.shape, bool) for each, values in gradients.items()}
+        doubted[fact.counterpart] = left
+        slack = max(map(self.expectation.allowance, alike))
+        return is_subgradient(self._samples, gradients, doubted, slack)
+
+
+@np.errstate(all="ignore")
+def _changed(values, change):
+    if change == "NaN" and not is_floating(values):
+        return values
+    return np.asarray(CHANGES[change](values.astype(float))).astype(values.dtype)
+
+
+@cache
+def _process(backend):
+    return BackendProcess(backend, "cpu", [], 120)
+
+
+def observed(case, backend="torch", *, is_drawn=False):
+    process = _process(backend)
+    return Subject(case, process.observe_one(case.subject), process.backend, is_drawn=is_drawn)
+
+
+@cache
+def _batches(part):
+    if part == "search":
+        return [round_of(0, number, (), ("float64", "float32")) for number in range(40)]
+    return Selection(only=Part(part), dtype=DTYPES).batches()
+
+
+@cache
+def _drafts(part, place):
+    return list(_batches(part)[place].drafts())
+
+
+def _drawn_from(part, random, *, words="", backend="torch"):
+    while True:
+        place = random.randrange(len(_batches(part)))
+        drafts = [each for each in _drafts(part, place) if words in each.id]
+        if drafts and (program := (draft := random.choice(drafts)).build()):
+            case = Case(draft.id, "", program.ops, program)
+            return observed(case, backend, is_drawn=_batches(part)[place].is_drawn)
+
+
+def _at_a_kink(random):
+    subjects = (_drawn_from("ops", random, words="values=") for _ in itertools.count())
+    return next(each for each in subjects if each.expectation.kinked)
+
+
+@cache
+def showing_known_failure(name):
+    return [observed(case) for case in cases_showing(name)]
+
+
+@cache
+def with_excuse_of_a_framework(kind):
+    return Subject(*excused(kind))
+
+
+# Each draws a subject.
+SOURCES = {
+    "operator": partial(_drawn_from, "ops"),
+    "special values": partial(_drawn_from, "ops", words="values="),
+    "kink": _at_a_kink,
+    "program": partial(_drawn_from, "programs"),
+    "search": partial(_drawn_from, "search"),
+    "transform": lambda random: _drawn_from(
+        random.choice(["ops", "programs"]), random, backend="functionalize"
+    ),
+    "forward mode": partial(_drawn_from, "ops", backend="forward"),
+}
+
+
+def _excused_subjects():
+    for known in KNOWN_FAILURES:
+        yield from showing_known_failure(known.name)
+    yield from map(with_excuse_of_a_framework, KINDS)
+
+
+def _tally(count, worker):
+    """The first worker starts with each known failure and each excuse of a framework."""
+    random, fates, seen = Random(worker), Counter(), set()
+    drawn = (draw(random) for draw in itertools.cycle(SOURCES.values()))
+    for subject in itertools.chain(() if worker else _excused_subjects(), drawn):
+        # These take more runs of the backend or of the reference for each corruption.
+        share = 5 if subject.is_traced else 60 if subject.expectation.kinked else 600
+        most = min(len(subject.corruptions), share, count - fates.total())
+        for corruption in random.sample(subject.corruptions, most * (repr(subject) not in seen)):
+            fates[fate := subject.fate_of(corruption)] += 1
+            if fate == SURVIVES:
+                print(subject, str(corruption.fact), *corruption[1:], sep="; ", flush=True)
+        seen.add(repr(subject))
+        if fates.total() == count:
+            return fates, seen
+    raise AssertionError("the sources never end")
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor(2) as pool:
+        tallies = list(pool.map(partial(_tally, int(sys.argv[1]) // 2), range(2)))
+    fates = sum((each for each, _ in tallies), Counter())
+    print(len(set().union(*(seen for _, seen in tallies))), "cases")
+    for fate, times in fates.most_common():
+        print(f"{times:9,} {fate}")
+    sys.exit(SURVIVES in fates)

@@ -1,0 +1,95 @@
+"""A second opinion on what a subgradient is, which shares nothing with the judge's.
+
+It knows of no kinks. It shakes the operands of every step, and collects the gradients.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+import refgrad
+from gradspec.eager import Observer, Scope
+from gradspec.judging.replay import widened
+from gradspec.observation import SECOND_ORDER
+from refgrad.audit import Audit, auditing
+from refgrad.dtypes import is_floating
+
+SAMPLES, FAR = 150, 1e90
+
+
+class Shaken(Scope):
+    def __init__(self, seed, size):
+        super().__init__(refgrad)
+        self.random, self.size = np.random.default_rng(seed), size
+        # Some runs lean one way, as many elements would never all fall to one side by chance.
+        self.lean = (0, 0, 0, 1, -1)[seed % 5]
+
+    def shake(self, values):
+        noise = self.random.uniform(-1, 1, values.shape) + self.lean
+        far = np.nan_to_num(values, nan=self.random.choice([-FAR, FAR]), posinf=FAR, neginf=-FAR)
+        return far + self.size * noise * np.where(far, np.abs(far), 1)
+
+    def run(self, step):
+        if step.targets:
+            return self.run_shaken(step)
+        memories = {id(self.tensors[name].memory) for name in step.operands}
+        value = super().run(step)
+        if any(id(self.tensors[name].memory) in memories for name in step.results):
+            return value
+        # The gradient need not follow the indices, so those come from a shake of their own.
+        self.run_shaken(step)
+        results = {name: self.tensors[name] for name in step.results}
+        value = self.run_shaken(step)
+        self.tensors |= {name: t for name, t in results.items() if not t.is_floating_point()}
+        return value
+
+    def run_shaken(self, step):
+        before = {name: self.tensors[name] for name in step.operands}
+        for name, tensor in before.items():
+            if tensor.requires_grad:
+                self.tensors[name] = tensor if name in step.targets else tensor.clone()
+                self.tensors[name].array[...] = self.shake(tensor.array)
+        value = super().run(step)
+        self.tensors |= {name: each for name, each in before.items() if name not in step.results}
+        return value
+
+
+def sampled_gradients(program, size):
+    """The facts of many shaken runs. `size` is relative to each value."""
+
+    def wide(arrays):
+        return {name: a.astype(float) if is_floating(a) else a for name, a in arrays.items()}
+
+    steps = {
+        part: tuple(map(widened, getattr(program, part))) for part in ("setup", "body", "after")
+    }
+    arrays = {
+        part: wide(getattr(program, part)) for part in ("buffers", "cotangents", "directions")
+    }
+    program, samples = replace(program, **steps, **arrays), []
+    for seed in range(SAMPLES):
+        with auditing(Audit()):
+            samples.append(Observer(program, Shaken(seed, size)).observe().facts)
+    return samples
+
+
+@np.errstate(all="ignore")
+def is_subgradient(samples, gradients, doubted, slack):
+    """`gradients` are those of one pass. Each doubted element is in the range of the samples, and
+    together they lie in the plane that the samples span."""
+
+    def joined(facts):
+        return np.concatenate([np.ravel(facts[fact]).astype(float) for fact in gradients])
+
+    actual, doubted = joined(gradients), joined(doubted) > 0
+    sides = np.array([joined(each) for each in samples if gradients.keys() <= each.keys()])
+    low, high = np.fmin.reduce(sides), np.fmax.reduce(sides)
+    slack = slack + 1e-6 * np.fmax(np.abs(low), np.abs(high))
+    if not ((low - slack <= actual) & (actual <= high + slack))[doubted].all():
+        return False
+    if next(iter(gradients)).aspect in SECOND_ORDER:
+        return True
+    finite = np.isfinite([*sides, actual]).all(0)
+    moves, moved = (sides - sides[0])[:, finite], (actual - sides[0])[finite]
+    left = moved - moves.T @ np.linalg.lstsq(moves.T, moved, rcond=1e-5)[0]
+    return np.linalg.norm(left) <= np.linalg.norm(slack[finite])

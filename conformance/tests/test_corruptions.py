@@ -1,0 +1,84 @@
+"""No corruption of a judged fact goes unpunished, whatever excuse its case has."""
+
+from collections import Counter
+from random import Random
+
+import numpy as np
+import pytest
+from corruptions import (
+    FAILS,
+    SOURCES,
+    SURVIVES,
+    Subject,
+    observed,
+    showing_known_failure,
+    with_excuse_of_a_framework,
+)
+from excused import KINDS
+from hypothesis import HealthCheck, given, note, settings
+from hypothesis import strategies as st
+
+from gradspec.judging import expectation, judge, subgradients
+from gradspec.judging.known import KNOWN_FAILURES
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+seeded = settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+randoms = st.integers(0, 2**32).map(Random)
+
+
+def fates_of(subject, random, most):
+    chosen = random.sample(subject.corruptions, min(most, len(subject.corruptions)))
+    return {each: subject.fate_of(each) for each in chosen}
+
+
+def assert_none_survives(subject, random, most):
+    fates = fates_of(subject, random, 4 if subject.is_traced else most)
+    assert not [each for each, fate in fates.items() if fate == SURVIVES], subject
+    return Counter(fates.values())
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_in_every_kind_of_case(source):
+    fates = Counter()
+
+    @settings(seeded, max_examples=12)
+    @given(randoms)
+    def corrupt(random):
+        note(subject := SOURCES[source](random))
+        fates.update(assert_none_survives(subject, random, 30))
+
+    corrupt()
+    assert fates[FAILS] > fates.total() / 2
+
+
+@pytest.mark.parametrize("known", KNOWN_FAILURES, ids=lambda known: known.name)
+def test_under_each_known_failure(known):
+    for subject in showing_known_failure(known.name):
+        assert_none_survives(subject, Random(0), 40)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_under_each_excuse_of_a_framework(kind):
+    assert_none_survives(with_excuse_of_a_framework(kind), Random(0), 40)
+
+
+def anything_goes_at_a_kink(self, actual):
+    everywhere = {fact: np.ones(each.shape, bool) for fact, each in actual.items()}
+    return {fact: subgradients.Ruling(each, ~each, ~each) for fact, each in everywhere.items()}
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "lenient"),
+    [
+        (subgradients.Subgradients, "rule_on", anything_goes_at_a_kink),
+        (judge, "missing_facts", lambda *_: []),
+        (expectation.Expectation, "_is_clearly_within", lambda *_: True),
+    ],
+)
+def test_a_lenient_judge_is_found_out(cases, monkeypatch, owner, name, lenient):
+    right = observed(*cases("ops/abs/t2x3/values=one-zero"))
+    monkeypatch.setattr(owner, name, lenient)
+    subject = Subject(right.case, right.observation, right.backend)
+    assert SURVIVES in fates_of(subject, Random(0), 100).values()
