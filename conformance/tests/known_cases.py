@@ -82,6 +82,11 @@ CASE_IDS = {
         "ops/pow/t2x3x1x2,t2x3x1x2/values=halves",
     ],
     "pow-second-derivative-at-zero": ["ops/pow/t2x3,t2x3/values=zeros,tracked=x"],
+    "pow-second-derivative-at-zero-base": ["ops/pow/t2x3,t2x3/values=two-zeros,tracked=y"],
+    "norm-second-derivative-at-zero": [
+        "ops/dist/t2x3,t2x3/same=xy",
+        "ops/norm/t2x3x4,p=-1/values=one-zero",
+    ],
     "lgamma-second-derivative-precision": [
         "ops/lgamma/t2x3/plain",
         "ops/lgamma/t5/cotangent=strided",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -152,6 +153,35 @@ def _masked_power(base: Tensor, exponent: Tensor) -> Tensor:
 
 def _with_masked_gradients(call: Call) -> Tensor:
     return _masked_power(call.input.clone(), call.exponent.clone()).clone()
+
+
+def _has_a_zero_base(call: Call) -> bool:
+    is_by_tensors = isinstance(call.input, Tensor) and is_tracked(call.exponent)
+    return is_by_tensors and bool((call.input.eq(0) & call.exponent.gt(0)).any())
+
+
+def _with_nan_curvature(call: Call) -> Tensor:
+    """The first gradient is right. Its derivatives are NaN in each slice whose norm is zero."""
+    result = call.run()
+    is_dist = call.step.op == "dist"
+    operand = call.input - call.other if is_dist else call.input.clone()
+    vanishes = (result if is_dist else call.run(keepdim=True)).array == 0
+    spoils_cotangent = (result.array == 0) & (call.p not in (None, "fro") and call.p > 2)
+
+    def spoil(where: Array, like: Tensor) -> tuple[Tensor, Backward]:
+        nans = np.where(where, np.nan, np.zeros(like.shape)).astype(like.dtype.numpy)
+        return like, lambda _: constant(nans)
+
+    def backward(grad: Tensor) -> Tensor:
+        zeros = constant(np.zeros(operand.shape, operand.dtype.numpy))
+        return with_gradients(zeros, spoil(vanishes, operand), spoil(spoils_cotangent, grad))
+
+    return with_gradients(result, (operand, backward))
+
+
+def _has_a_vanishing_norm(call: Call) -> bool:
+    is_a_root = call.p not in ("nuc", 0, 1, math.inf, -math.inf)
+    return is_a_root and not call.run().array.all()
 
 
 def _lost_by_subtracting_one(call: Call, sizes: Array) -> Array:
@@ -330,6 +360,32 @@ x = torch.tensor(0.0, requires_grad=True)
 (first,) = torch.autograd.grad(x ** torch.tensor(0.0), x, create_graph=True)
 (second,) = torch.autograd.grad(first, x)
 assert second.item() == 0, second
+""",
+    ),
+    KnownFailure(
+        "pow-second-derivative-at-zero-base",
+        "pow",
+        "0 ** y is 0 for every positive y, but its second derivative by y is NaN",
+        _has_a_zero_base,
+        [Differentiates(_with_masked_gradients)],
+        """
+y = torch.tensor(2.0, requires_grad=True)
+(first,) = torch.autograd.grad(torch.tensor(0.0) ** y, y, create_graph=True)
+(second,) = torch.autograd.grad(first, y)
+assert second.item() == 0, second
+""",
+    ),
+    KnownFailure(
+        "norm-second-derivative-at-zero",
+        "norm dist",
+        "where a norm is zero its second gradient is NaN, even if the norm is constant",
+        _has_a_vanishing_norm,
+        [Differentiates(_with_nan_curvature)],
+        """
+x = torch.ones(2, requires_grad=True)
+(first,) = torch.autograd.grad(torch.dist(x, x), x, create_graph=True)  # It is 0 for every x.
+(second,) = torch.autograd.grad(first.sum(), x)
+assert second.tolist() == [0, 0], second
 """,
     ),
     KnownFailure(

@@ -46,11 +46,11 @@ def _with_a_scaled_mask(call: Call) -> Tensor:
     """A query with a masked key gives NaN, which backward hands on to the values it attends to."""
     query, key, value = call.query, call.key, call.value
     attends = np.tri(query.shape[-2], key.shape[-2], dtype=bool)
-    is_reached = constant(attends[~attends.all(1)].any(0)[:, None])
+    is_reached = constant(np.reshape(attends[~attends.all(1)].any(0), (-1, 1)))
     if not call.scale:  # BLAS skips a product whose factor is 0.
         query, key = query.detach(), key.detach()
     mask = constant(np.where(attends, 0, math.nan)).to(query.dtype)
-    reached, others = value.where(is_reached, value.detach()), value.where(~is_reached, 0)
+    reached, others = value.where(is_reached, value.detach()), value.masked_fill(is_reached, 0)
     result = call.run(query=query, key=key, value=reached, is_causal=False, attn_mask=mask)
     by_others = call.run(query=query.detach(), key=key.detach(), value=others)
     return with_gradients(result, (by_others, lambda grad: grad))
