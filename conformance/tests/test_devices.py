@@ -5,7 +5,11 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from gradreport.results import Verdict
 from gradspec.backends import pytorch
+from gradspec.backends.pytorch import PyTorch
+from gradspec.eager import Observer, Scope
+from gradspec.judging.assess import assess
 from gradspec.observation import Nature
 
 LAZY = ("run", "--device", "lazy", "-n1")
@@ -101,3 +105,37 @@ def test_a_release_without_a_default_device_lacks_the_examples(monkeypatch, case
     adapter = pytorch.PyTorch("torch", "cpu:0")
     adapter.torch = SimpleNamespace(device=object)
     assert "no default device" in adapter.observe(cases("rules/OP-3/*")[0].subject).reason
+
+
+@pytest.mark.parametrize(
+    ("device", "weight", "nature"),
+    [
+        ("cuda", torch.float32, Nature.UNSUPPORTED),
+        ("cuda", torch.float16, Nature.ORDINARY),
+        ("cpu", torch.float32, Nature.ORDINARY),
+    ],
+)
+def test_only_the_cpu_owes_a_layer_norm_of_mixed_dtypes(cases, monkeypatch, device, weight, nature):
+    def refuse(*_):
+        raise RuntimeError("expected scalar type Half but found Float")
+
+    dtype = "mixed-half" if weight is torch.float32 else "float16"
+    (case,) = cases(f"ops/layer_norm/t2x3,(3),t3,t3/dtype={dtype}")
+    adapter = PyTorch("torch", "cpu")
+    adapter.device = device
+    monkeypatch.setattr(torch, "layer_norm", refuse)
+    assert Observer(case.subject, Scope(torch), adapter.classify).observe().raised.nature is nature
+
+
+@pytest.mark.parametrize(("order", "verdict"), [(-1, Verdict.PASS), (None, Verdict.FAIL)])
+def test_any_of_the_most_frequent_values_is_a_mode(cases, monkeypatch, order, verdict):
+    def other_mode(x, dim=-1, mode=torch.mode):
+        indices = mode(order * x, dim).indices if order else x.argmax(dim)
+        return x.gather(dim, indices.unsqueeze(dim)).squeeze(dim), indices
+
+    (case,) = cases("ops/mode/t2x131/plain")
+    x = torch.tensor(case.subject.buffers["x"])
+    assert not torch.equal(other_mode(x)[0], torch.mode(x).values)
+    monkeypatch.setattr(torch, "mode", other_mode)
+    adapter = PyTorch("torch", "cpu")
+    assert assess(case, adapter.observe(case.subject), adapter.backend, 1).result.verdict is verdict

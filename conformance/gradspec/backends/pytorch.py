@@ -32,7 +32,7 @@ _LACKS = re.compile(
     r"Could not run 'aten::"
     r"|not (currently )?implemented for (the \w+ device|')"
     r"|has no implementation for the backend|DispatchStub: (unsupported device|missing kernel)"
-    r"|doesn't support float64"
+    r"|doesn't support float64|^HalfTensor is not supported"
     r"|Low precision dtypes not supported|handle types other than float and double"
     r"|is not implemented on the CPU|is (only |not )supported on CUDA"
 )
@@ -64,6 +64,14 @@ def import_torch() -> Any:
     if importlib.util.find_spec("torch") is None:
         raise UsageError(HOW_TO_INSTALL)
     return importlib.import_module("torch")
+
+
+def _is_mixed_layer_norm(error: BaseException) -> bool:
+    """Only the CPU's kernel takes float32 parameters for a half-precision input."""
+    calls = [f.f_locals for f in frames_below_our_call(error) if f.f_code.co_name == "layer_norm"]
+    operands = [call.get(name) for call in calls for name in ("input", "weight", "bias")]
+    dtypes = {each.dtype for each in operands if each is not None}
+    return len(dtypes) > 1 and "expected scalar type" in str(error)
 
 
 class PyTorch:
@@ -115,6 +123,7 @@ class PyTorch:
         lacks = (
             (lacks_name(error) and inspect.ismodule(getattr(error, "obj", None)))
             or (isinstance(error, RuntimeError | TypeError) and _LACKS.search(str(error)))
+            or (self.device != "cpu" and _is_mixed_layer_norm(error))
             or (self.release < _DESCRIBED and self.is_new_call(error))
         )
         return Nature.UNSUPPORTED if lacks else Nature.ORDINARY

@@ -301,6 +301,7 @@ ADAPTER = Framework(
     setup="""\
 import jax.numpy as jnp
 jax.config.update('jax_enable_x64', True)
+jax.config.update('jax_default_matmul_precision', 'highest')  # A GPU would use TF32.
 def lu_factor(a):
     factors, pivots = jax.scipy.linalg.lu_factor(a)
     return factors, pivots + 1

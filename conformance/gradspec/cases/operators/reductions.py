@@ -113,7 +113,9 @@ def _histc() -> Iterator[Call]:
     yield from pairs(make, shape=_SHAPES, bins=[4, 1, 8, 128], ends=ends)
 
 
-def _by_index(calls: Callable[[], Iterator[Call]], *, keeps_dim: bool = False) -> Iterator[Call]:
+def _by_index(
+    calls: Callable[[], Iterator[Call]], *, keeps_dim: bool = False, by_count: bool = False
+) -> Iterator[Call]:
     """Among equal elements any index is right, if the value and the gradient agree with it."""
     for each in calls():
         dim = each.kwargs.get("dim", -1)
@@ -122,10 +124,12 @@ def _by_index(calls: Callable[[], Iterator[Call]], *, keeps_dim: bool = False) -
         # The order of `topk(sorted=False)` is undefined.
         unsorted = each.kwargs.get("sorted") is False
         in_order = f"sort({dim}).values" if unsorted else "clone()"
+        # Any of the values that are most frequent is a mode.
+        found = f"x.eq(values.{widen}).sum({dim})" if by_count else f"values.detach().{in_order}"
         # Multiplying by 1 turns booleans into numbers.
         reading = f"""
             _indices = indices.{widen}
-            found = values.detach().{in_order}
+            found = {found}
             residual = 1 * values.{widen} - 1 * x.gather({dim}, _indices)
             distinct = torch.zeros_like(x).scatter({dim}, _indices, 1).sum({dim})
         """
@@ -135,7 +139,7 @@ def _by_index(calls: Callable[[], Iterator[Call]], *, keeps_dim: bool = False) -
 describes("max min", takes=EXACT)(partial(_by_index, partial(_along, keepdim=_KEEPDIM)))
 describes("median", takes=INTEGERS)(partial(_by_index, partial(_along, keepdim=_KEEPDIM)))
 describes("mode", (*FINITE, "infinite"), INTEGERS)(
-    partial(_by_index, partial(_along, [DEFAULT, *_DIMS], keepdim=_KEEPDIM))
+    partial(_by_index, partial(_along, [DEFAULT, *_DIMS], keepdim=_KEEPDIM), by_count=True)
 )
 
 
