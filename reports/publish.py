@@ -20,6 +20,7 @@ from gradreport.folder import write_reports
 from gradreport.reading import read_results
 from gradreport.summary import LEGEND, by_chapter, matrix
 from gradspec.cases.suite import digest
+from gradspec.program import DTYPES
 from gradspec.rule_texts import rule_texts
 from porting import porting_table
 
@@ -36,7 +37,7 @@ _TRANSFORMS = (
     "forward",
 )
 _RUNS = {
-    "torch": "",
+    "torch": f"--dtype {','.join(DTYPES)}",
     **{name: f"-b {name} --size smoke" for name in (*_FRAMEWORKS, *_TRANSFORMS)},
     "lazy": "--device lazy --size smoke",
 }
@@ -44,8 +45,8 @@ _OPENING = """\
 # Published results
 
 `tox -e publish` writes this folder, from one `gradspec run` for each backend on the CPU of an x86-64 Linux machine.
-[Findings](../../docs/findings.md) explains the failures, and [the porting table](porting.md) what differs. CUDA has not
-been run.
+[Findings](../../docs/findings.md) explains the failures, and [the porting table](porting.md) what differs.
+[The runs on CUDA](cuda.md) are made apart.
 """
 
 

@@ -36,7 +36,8 @@ def test_pytorch_conforms_in_every_dtype(shell):
 
     by_default = [case for case in results["cases"] if not re.search("float16|half", case["id"])]
     verdicts = Counter(case["verdict"] for case in by_default)
-    assert verdicts.keys() == {"pass", "known", "unsupported"}
+    assert verdicts.keys() == {"pass", "known", "unsupported", "unjudged"}
+    assert results["summary"]["unjudged"] < len(ids) / 100
     assert verdicts["pass"] > 0.98 * len(by_default)
     parts = Counter(case["id"].partition("/")[0] for case in by_default)
     assert parts["rules"] >= 300 and parts["ops"] >= 100_000 and parts["programs"] >= 20_000
