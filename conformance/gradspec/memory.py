@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from refgrad.geometry import Geometry, positions
-from refgrad.tensors import Tensor
 
 
 class Footprint(NamedTuple):
@@ -29,9 +28,6 @@ class Footprint(NamedTuple):
 
 def footprint(tensor: Any) -> Footprint | None:
     """`None` for a tensor that shows no address, as on a lazy device."""
-    if isinstance(tensor, Tensor):
-        array = tensor.array
-        return Footprint("", Geometry(array.shape, array.strides, array.ctypes.data))
     try:
         address, width, strides = tensor.data_ptr(), tensor.element_size(), tensor.stride()
     except (AttributeError, RuntimeError):

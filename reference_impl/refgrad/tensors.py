@@ -268,6 +268,9 @@ class Tensor:
         strides = self.geometry.strides
         return strides if dim is None else strides[wrap_dim(dim, self.ndim)]
 
+    def element_size(self) -> int:
+        return self.dtype.numpy.itemsize
+
     def storage_offset(self) -> int:
         return self.geometry.offset
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from .results import CaseResult, Results, Verdict, tally
 from .text import counted
 
 _MOST_LISTED = 20
 _NEARLY_ALL = 0.95
+_DEFAULT_DTYPES = ("float64", "float32", "int64", "bool")
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,18 @@ def _percent(part: int, whole: int) -> str:
     return f"{1000 * part // whole / 10:g}%" if whole else "none"
 
 
+def _narrowing(results: Results) -> dict[str, Any]:
+    """The selection, without a `--dtype` that only adds to the default dtypes."""
+    selection = dict(results.selection)
+    dtypes = selection.get("dtype")
+    if isinstance(dtypes, list | tuple) and all(each in dtypes for each in _DEFAULT_DTYPES):
+        del selection["dtype"]
+    return selection
+
+
 def scope(results: Results) -> list[str]:
     """Every way in which this is less than a full run. The first word of each can stand alone."""
-    selection, shard = dict(results.selection), results.shard
+    selection, shard = _narrowing(results), results.shard
     limits = [] if results.complete else ["incomplete"]
     if shard:
         limits.append(f"shard {', '.join(map(str, shard.numbers))} of {shard.of}")
@@ -104,7 +115,7 @@ def outcome(results: Results) -> str:
         return "Some cases could not be judged." if counts[Verdict.ERROR] else "No case was judged."
     if status == 1:
         return "Does not conform" + ": it has lost an ability" * bool(results.lost) + "."
-    selected = " on the selected cases" if results.selection or results.shard else ""
+    selected = " on the selected cases" if _narrowing(results) or results.shard else ""
     selected = selected if score.covers_nearly_all else " only as far as it was judged"
     known = ", apart from known failures" if counts[Verdict.KNOWN] else ""
     return f"Conforms{selected}{known}."

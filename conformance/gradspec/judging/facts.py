@@ -7,6 +7,7 @@ import numpy as np
 from refgrad.dtypes import Array
 
 from ..observation import AFTER_BACKWARD, SECOND_ORDER, Aspect, Fact, Observation, Translation
+from ..program import Program
 from .expectation import Expectation
 
 # What each of the three backward passes shows.
@@ -35,11 +36,22 @@ def missing_facts(expectation: Expectation, actual: Observation) -> list[Fact]:
         owed |= {Aspect.UNTOUCHED} - actual.omitted
     if actual.translation:
         owed &= _asked_of_a_framework(actual.translation, actual)
-    # A transform runs the body as one function, in which no write can be watched.
     program = expectation.program
-    first = len(program.setup + program.body) if actual.is_transformed else 0
-    watched = (None, *range(first, actual.raised.stage if actual.raised else len(program.steps)))
-    return [fact for fact in absent if fact.aspect in owed and fact.step in watched]
+    return [
+        f
+        for f in absent
+        if f.aspect in owed and (f.step is None or _was_watched(program, actual, f))
+    ]
+
+
+def _was_watched(program: Program, actual: Observation, of_a_write: Fact) -> bool:
+    assert of_a_write.step is not None
+    if actual.raised and of_a_write.step >= actual.raised.stage:
+        return False
+    # A transform runs the body as one function, and only its inputs and results outlive that.
+    is_after = of_a_write.step >= len(program.setup + program.body)
+    is_in_sight = is_after and of_a_write.subject in (*program.inputs, *program.returned)
+    return is_in_sight or not actual.is_transformed
 
 
 def unjudged_facts(expectation: Expectation, actual: Observation) -> list[Fact]:

@@ -161,12 +161,14 @@ def _has_a_zero_base(call: Call) -> bool:
 
 
 def _with_nan_curvature(call: Call) -> Tensor:
-    """The first gradient is right. Its derivatives are NaN in each slice whose norm is zero."""
+    """The first gradient is right. Where a norm is zero, one of its two derivatives is NaN."""
     result = call.run()
     is_dist = call.step.op == "dist"
     operand = call.input - call.other if is_dist else call.input.clone()
     vanishes = (result if is_dist else call.run(keepdim=True)).array == 0
-    spoils_cotangent = (result.array == 0) & (call.p not in (None, "fro") and call.p > 2)
+    is_high = call.p not in (None, "fro") and call.p > 2
+    of_operand = vanishes & (operand.array == 0) & (not is_high)
+    of_cotangent = (result.array == 0) & is_high
 
     def spoil(where: Array, like: Tensor) -> tuple[Tensor, Backward]:
         nans = np.where(where, np.nan, np.zeros(like.shape)).astype(like.dtype.numpy)
@@ -174,7 +176,7 @@ def _with_nan_curvature(call: Call) -> Tensor:
 
     def backward(grad: Tensor) -> Tensor:
         zeros = constant(np.zeros(operand.shape, operand.dtype.numpy))
-        return with_gradients(zeros, spoil(vanishes, operand), spoil(spoils_cotangent, grad))
+        return with_gradients(zeros, spoil(of_operand, operand), spoil(of_cotangent, grad))
 
     return with_gradients(result, (operand, backward))
 
