@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import gradspec
 from gradreport.results import Verdict
+from gradspec.backends.pytorch import PyTorch
 from gradspec.cases.reading import parse
 from gradspec.judging.assess import assess
 from gradspec.observation import FIRST_ORDER, Aspect, Fact
@@ -117,3 +118,33 @@ def test_a_tie_may_be_shared_whichever_index_is_returned(gradient, verdict):
     case = case_of("shared", steps, {"x": np.array([3.0, 3.0])}, {})
     cotangent = case.subject.cotangents["result"]
     assert verdict_of(case, {"x": cotangent * np.array(gradient)}) == verdict
+
+
+@pytest.mark.parametrize(
+    "case_id",
+    [
+        "ops/min/t131x2,dim=0/values=ties",
+        "ops/min/t131x2,dim=0/values=zeros",
+        "ops/max_pool3d/t2x2x3x4x3,kernel_size=2,stride=1/values=ties",
+    ],
+)
+def test_equal_shares_of_long_and_overlapping_ties_are_valid(cases, monkeypatch, case_id):
+    def sharing_min(x, dim):
+        return x.amin(dim), x.argmin(dim)
+
+    def sharing_pool(x, kernel_size, stride):
+        for dim in (2, 3, 4):
+            x = x.unfold(dim, kernel_size, stride)
+        return x.amax((-3, -2, -1))
+
+    monkeypatch.setattr(torch, "min", sharing_min)
+    monkeypatch.setattr(torch.nn.functional, "max_pool3d", sharing_pool)
+    adapter, (case,) = PyTorch("torch", "cpu"), cases(case_id)
+    result = assess(case, adapter.observe(case.subject), adapter.backend, 1).result
+    assert (result.verdict, result.rule) == DIFFERS
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(1, Verdict.DIFFERS), (1.01, Verdict.FAIL)])
+def test_the_shares_of_a_tie_too_long_to_sample_add_up(share, verdict):
+    case = summed("x.amax()", x=np.zeros(1000))
+    assert verdict_of(case, {"x": share * np.linspace(0, 0.002, 1000)})[0] is verdict

@@ -31,6 +31,8 @@ HAIR = 2.0**-32
 # Takes the place of an infinity or a NaN, which cannot move.
 _FAR = 1e100
 _LEVELS = np.linspace(-1, 1, 4096)
+# With these leads an element wins all its ties, loses all, or wins some, as where windows overlap.
+_LEADS = (2, -2, 1, 0.5)
 
 # From a seed for the operand, its operator, its values, and its place among the step's elements
 # from 0 to 1, to how many hairs each element moves.
@@ -55,13 +57,13 @@ def by_convention(number: int) -> Side:
 
 
 def at_random(number: int, favoured: list[Array]) -> Side:
-    """Where a mask in `favoured` fits an operand, its elements win their ties, or lose them."""
+    """Where a mask in `favoured` fits an operand, its elements get a lead in their ties."""
 
     def side(seed: str, op: str, values: Array, place: Array) -> Array:
         moves = draw(f"{number}/{seed}", values.shape, _LEVELS)
         for mask in favoured:
             if mask.size == values.size:
-                moves = moves + 2 * (-1) ** number * mask.reshape(values.shape)
+                moves = moves + _LEADS[number % len(_LEADS)] * mask.reshape(values.shape)
         return moves
 
     return side

@@ -21,7 +21,7 @@ from .sides import CONVENTIONS, HAIR, Side, Sides, at_random, by_convention
 # A smooth gradient moves too when its input moves by a hair, but by less than this of its size.
 _SMOOTH = 64 * HAIR
 # Sides are tried in rounds, until the gradient is explained or some rounds have not helped.
-_ROUND, _PATIENCE = 8, 3
+_ROUND, _PATIENCE, _PATIENCE_WHEN_NEAR = 8, 2, 12
 _MOST_SIDES, _FEWEST_SIDES, _MOST_ELEMENTS_KEPT = 400, 32, 30_000_000
 # Up to so many elements at kinks, every linear relation among them is checked.
 _MOST_RELATED = 200
@@ -61,8 +61,11 @@ class Subgradients:
             doubted = [each.invalid for each in rulings.values()]
             progress = (-sum(int(each.sum()) for each in doubted), judged.rank)
             idle = 0 if progress != best else idle + 1
-            if not progress[0] or idle == _PATIENCE or self.tried >= self.most:
+            patience = _PATIENCE_WHEN_NEAR if judged.is_near else _PATIENCE
+            if not progress[0] or idle >= patience:
                 return rulings
+            if self.tried >= self.most:
+                return judged.rulings(pools_ties=judged.aspect in FIRST_ORDER)
             best = progress
             for number in range(self.tried, self.tried + _ROUND):
                 kind = number % _ROUND // 2
@@ -101,6 +104,8 @@ class _Pass:
         self.undefined = self._joined({f.counterpart: expectation.undefined(f) for f in actual}) > 0
         self.unbounded = self._joined(known.unbounded) > 0
         self.meets_nan, self.rank = known.sides.meets_nan, 0
+        # Whether a side that has not been tried might well explain what is invalid.
+        self.is_near = False
 
     def _joined(self, by_fact: Mapping[Fact, Array | float]) -> Array:
         parts = zip(self.facts, self.shapes, strict=True)
@@ -108,8 +113,14 @@ class _Pass:
         return np.concatenate([each.ravel().astype(float) for each in arrays])
 
     @np.errstate(all="ignore")
-    def rulings(self) -> dict[Fact, Ruling]:
+    def rulings(self, *, pools_ties: bool = False) -> dict[Fact, Ruling]:
+        """`pools_ties` is for ties so long that not every element has had its turn to win."""
         low, high = np.fmin.reduce(self.samples), np.fmax.reduce(self.samples)
+        if pools_ties:
+            groups, falls, rises = self._equal_inputs(), np.zeros_like(low), np.zeros_like(low)
+            np.fmin.at(falls, groups, low - self.centre)
+            np.fmax.at(rises, groups, high - self.centre)
+            low, high = self.centre + falls[groups], self.centre + rises[groups]
         # At the edge of a domain the one valid gradient is the infinite limit (KINK-6).
         reached = (high - low > self.floor) & np.isfinite(self.expected)
         unbounded = self.unbounded & reached
@@ -134,8 +145,12 @@ class _Pass:
         invalid = differs & ~valid
         if not invalid.any() and self.aspect is not Aspect.SECOND_GRADIENT:
             related = reached & ~unbounded & np.isfinite([*self.samples, self.actual]).all(0)
-            if differs[related].any() and not self._keeps_relations(related, slack[related]):
-                invalid = differs & related
+            if differs[related].any():
+                invalid[related] = self._breaking_relations(
+                    related, slack[related], differs[related]
+                )
+        is_near = np.abs(self.actual - self.expected) <= 2 * (high - low)
+        self.is_near = bool((reached & is_near)[invalid].all())
         masks = (self._parted(each) for each in (reached, invalid, meaningless))
         return {fact: Ruling(*each) for fact, *each in zip(self.facts, *masks, strict=True)}
 
@@ -143,6 +158,12 @@ class _Pass:
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes])
         parts = zip(np.split(joined, ends[:-1]), self.shapes, strict=True)
         return [part.reshape(shape) for part, shape in parts]
+
+    def _equal_inputs(self) -> Array:
+        """For each element of a first gradient, a number that those with an equal input share."""
+        facts = self.expectation.facts
+        inputs = self._joined({f: facts[Fact(Aspect.VALUE, f.subject)] for f in self.facts})
+        return np.unique(inputs, return_inverse=True)[1]
 
     def _has_many_values(self, reached: Array) -> Array:
         """In a model, an element sums so many kinks that no sample of sides shows its extremes."""
@@ -152,7 +173,7 @@ class _Pass:
             many[reached] = (steps > self.floor[reached]).sum(0) >= _FEW_VALUES
         return many
 
-    def _keeps_relations(self, related: Array, slack: Array) -> bool:
+    def _breaking_relations(self, related: Array, slack: Array, differs: Array) -> Array:
         """What all sides agree on, such as the sum of a tie's shares, must hold."""
         moves = self.samples[:, related] - self.centre[related]
         moved = self.actual[related] - self.expected[related]
@@ -162,14 +183,14 @@ class _Pass:
             spanned = directions[lengths > np.linalg.norm(floor) * len(moves) ** 0.5]
             self.rank = len(spanned)
             left = moved - spanned.T @ (spanned @ moved)
-            return bool(np.linalg.norm(left) <= np.linalg.norm(slack + floor))
+            if np.linalg.norm(left) <= np.linalg.norm(slack + floor):
+                return np.zeros_like(differs)
+            return np.asarray(differs & (np.abs(left) >= np.abs(left[differs]).max() / 2))
         if self.aspect not in FIRST_ORDER:
-            return True
+            return np.zeros_like(differs)
         # Too many to span. Ties are among equal inputs, so their sums are what may be fixed.
-        facts = self.expectation.facts
-        inputs = self._joined({f: facts[Fact(Aspect.VALUE, f.subject)] for f in self.facts})
-        groups = np.unique(inputs[related], return_inverse=True)[1]
+        groups = self._equal_inputs()[related]
         sums = np.abs([np.bincount(groups, each) for each in moves]).max(0)
         is_fixed = sums <= np.bincount(groups, floor)
         is_kept = np.abs(np.bincount(groups, moved)) <= np.bincount(groups, slack + floor)
-        return bool(is_kept[is_fixed].all())
+        return np.asarray(differs & (is_fixed & ~is_kept)[groups])
