@@ -154,17 +154,16 @@ class Subject:
 
     @cached_property
     def _samples(self):
-        return sampled_gradients(self.case.subject, 1e-10)
+        return sampled_gradients(self.case.subject)
 
     def _is_unbounded(self, fact):
         """As KINK-10 has it: a second gradient on either side, or a first one both ways."""
         fact = fact.counterpart
         sides = np.array([each[fact] for each in self._samples if fact in each])
         right = np.asarray(self.expectation.facts[fact], float)
-        huge = 1e4 * max(1, self.expectation.scale(fact))
         if fact.aspect in SECOND_ORDER:
-            return ~(np.abs(sides) < huge).all(0) | ~np.isfinite(right)
-        return (sides > huge).any(0) & (sides < -huge).any(0)
+            return ~np.isfinite([*sides, right]).all(0)
+        return np.isposinf(sides).any(0) & np.isneginf(sides).any(0)
 
     def _is_subgradient(self, corrupted, fact, left):
         alike = [each for each in corrupted.facts if each.aspect is fact.aspect]
@@ -261,6 +260,7 @@ def _tally(count, worker):
             if fate == SURVIVES:
                 print(subject, str(corruption.fact), *corruption[1:], sep="; ", flush=True)
         seen.add(repr(subject))
+        print(f"worker {worker}: {fates.total():,}", end="\r", file=sys.stderr)
         if fates.total() == count:
             return fates, seen
     raise AssertionError("the sources never end")

@@ -10,22 +10,23 @@ import numpy as np
 import refgrad
 from gradspec.eager import Observer, Scope
 from gradspec.judging.replay import widened
-from gradspec.observation import SECOND_ORDER
+from gradspec.observation import DERIVATIVES, SECOND_ORDER
 from refgrad.audit import Audit, auditing
 from refgrad.dtypes import is_floating
 
-SAMPLES, FAR = 150, 1e90
+SAMPLES, FAR, SHAKE = 150, 1e90, 1e-10
 
 
 class Shaken(Scope):
     def __init__(self, seed, size):
         super().__init__(refgrad)
         self.random, self.size = np.random.default_rng(seed), size
-        # Some runs lean one way, as many elements would never all fall to one side by chance.
-        self.lean = (0, 0, 0, 1, -1)[seed % 5]
+        self.lean = seed % 6
 
     def shake(self, values):
-        noise = self.random.uniform(-1, 1, values.shape) + self.lean
+        # Some runs lean up, down or into [0, 1], as many elements never all do that by chance.
+        lean = (0, 0, 0, 1, -1, np.where(values < 0.5, 1, -1))[self.lean]
+        noise = self.random.uniform(-1, 1, values.shape) + lean
         far = np.nan_to_num(values, nan=self.random.choice([-FAR, FAR]), posinf=FAR, neginf=-FAR)
         return far + self.size * noise * np.where(far, np.abs(far), 1)
 
@@ -54,8 +55,8 @@ class Shaken(Scope):
         return value
 
 
-def sampled_gradients(program, size):
-    """The facts of many shaken runs. `size` is relative to each value."""
+def sampled_gradients(program):
+    """The derivatives of many shaken runs. One that grows as the shake shrinks is infinite."""
 
     def wide(arrays):
         return {name: a.astype(float) if is_floating(a) else a for name, a in arrays.items()}
@@ -66,10 +67,18 @@ def sampled_gradients(program, size):
     arrays = {
         part: wide(getattr(program, part)) for part in ("buffers", "cotangents", "directions")
     }
-    program, samples = replace(program, **steps, **arrays), []
-    for seed in range(SAMPLES):
+    program = replace(program, **steps, **arrays)
+
+    def shaken(seed, size):
         with auditing(Audit()):
-            samples.append(Observer(program, Shaken(seed, size)).observe().facts)
+            facts = Observer(program, Shaken(seed, size)).observe().facts
+        return {fact: each for fact, each in facts.items() if fact.aspect in DERIVATIVES}
+
+    samples = [shaken(seed, SHAKE) for seed in range(SAMPLES)]
+    for seed, sample in enumerate(samples[:20]):
+        for fact, nearer in shaken(seed, SHAKE / 1000).items():
+            grows = np.abs(nearer) > 1.1 * np.abs(sample[fact]) + 1e-6
+            sample[fact] = np.where(grows, np.copysign(np.inf, nearer), sample[fact])
     return samples
 
 
@@ -84,7 +93,7 @@ def is_subgradient(samples, gradients, doubted, slack):
     actual, doubted = joined(gradients), joined(doubted) > 0
     sides = np.array([joined(each) for each in samples if gradients.keys() <= each.keys()])
     low, high = np.fmin.reduce(sides), np.fmax.reduce(sides)
-    slack = slack + 1e-6 * np.fmax(np.abs(low), np.abs(high))
+    slack = slack + 1e-6 * np.abs(np.nan_to_num(sides, posinf=0, neginf=0)).max(0)
     if not ((low - slack <= actual) & (actual <= high + slack))[doubted].all():
         return False
     if next(iter(gradients)).aspect in SECOND_ORDER:

@@ -93,6 +93,7 @@ CASE_IDS = {
     ],
     "cross-entropy-second-derivative-precision": [
         "ops/binary_cross_entropy/t2x3,t2x3/plain",
+        "ops/binary_cross_entropy/t2x3,t2x3/y=strided,values=bounds",
         "ops/binary_cross_entropy/t2x3,t2x3,t3/cotangent=strided",
     ],
     "write-to-an-expanded-target": [

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from corruptions import observed
+from corruptions import FAILS, Corruption, observed
 from known_cases import case_of
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -148,3 +148,14 @@ def test_equal_shares_of_long_and_overlapping_ties_are_valid(cases, monkeypatch,
 def test_the_shares_of_a_tie_too_long_to_sample_add_up(share, verdict):
     case = summed("x.amax()", x=np.zeros(1000))
     assert verdict_of(case, {"x": share * np.linspace(0, 0.002, 1000)})[0] is verdict
+
+
+def test_a_slope_that_is_unbounded_one_way_keeps_its_sign(cases):
+    (case,) = cases("ops/binary_cross_entropy/t2x3,t2x3/values=one-zero,tracked=x")
+    right = observed(case).observation.facts[Fact(Aspect.GRADIENT, "x")]
+    assert verdict_of(case, {"x": np.where(np.abs(right) > 1e6, -right, right)}) == FAIL
+
+
+def test_a_lost_share_shows_in_half_precision(cases):
+    right = observed(*cases("ops/min.all/t2x3x4/values=zeros,dtype=float16"))
+    assert right.fate_of(Corruption(Fact(Aspect.GRADIENT, "x"), "zero", 2)) == FAILS

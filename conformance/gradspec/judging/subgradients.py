@@ -25,6 +25,8 @@ _ROUND, _PATIENCE, _PATIENCE_WHEN_NEAR = 8, 2, 12
 _MOST_SIDES, _FEWEST_SIDES, _MOST_ELEMENTS_KEPT = 400, 32, 30_000_000
 # Up to so many elements at kinks, every linear relation among them is checked.
 _MOST_RELATED = 200
+# Once so many equal inputs are reached, and the sides have run out, the others count as reached.
+_LONG_TIE = 16
 # One kink gives an element at most this many values.
 _FEW_VALUES = 4
 
@@ -120,15 +122,17 @@ class _Pass:
             groups, falls, rises = self._equal_inputs(), np.zeros_like(low), np.zeros_like(low)
             np.fmin.at(falls, groups, low - self.centre)
             np.fmax.at(rises, groups, high - self.centre)
-            low, high = self.centre + falls[groups], self.centre + rises[groups]
+            is_long = (np.bincount(groups, high - low > self.floor) >= _LONG_TIE)[groups]
+            low = np.where(is_long, self.centre + falls[groups], low)
+            high = np.where(is_long, self.centre + rises[groups], high)
         # At the edge of a domain the one valid gradient is the infinite limit (KINK-6).
         reached = (high - low > self.floor) & np.isfinite(self.expected)
         unbounded = self.unbounded & reached
-        slack = self.allowance + self.floor
-        slack += MARGIN * self.expectation.precision.eps * np.fmax(np.abs(low), np.abs(high))
+        rounding = MARGIN * self.expectation.precision.eps * np.abs(np.clip(self.actual, low, high))
+        slack = np.fmax(self.allowance, rounding) + self.floor
         width = np.where(self._has_many_values(reached), high - low, 0)
-        low = np.where(unbounded & (low < self.centre - self.floor), -np.inf, low - width - slack)
-        high = np.where(unbounded & (high > self.centre + self.floor), np.inf, high + width + slack)
+        low = np.where(unbounded & (low < 0), -np.inf, low - width - slack)
+        high = np.where(unbounded & (high > 0), np.inf, high + width + slack)
         is_between = (low <= self.actual) & (self.actual <= high)
         has_no_slope = (np.isinf(low) & np.isinf(high)) | self.meets_nan
         valid = reached & (is_between | (np.isnan(self.actual) & has_no_slope))

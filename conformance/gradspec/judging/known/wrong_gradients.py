@@ -192,12 +192,14 @@ def _lost_by_subtracting_one(call: Call, sizes: Array) -> Array:
     return sizes.clip(max=lost * sizes.max(initial=1))
 
 
-def _cost_of_the_epsilon(call: Call, sizes: Array) -> float:
+def _cost_of_the_epsilon(call: Call, sizes: Array) -> Array:
     """1e-12 is added to x and to 1 - x in a denominator, which costs about 2e-12 / x ** 3."""
     x = call.input.array.astype(float)
     nearest = np.clip(np.minimum(x, 1 - x), 0.05, 1).min(initial=1)
     largest_weights = 10  # Of the cotangent, the direction and the loss's own, multiplied.
-    return float(max(1e-10 * sizes.max(initial=0), largest_weights * 2e-12 / nearest**3))
+    # At 0 and 1 an element is of the order of 1e12, which is no scale for the others.
+    scale = np.maximum(sizes, sizes.max(initial=0, where=sizes < 1e6))
+    return np.asarray(np.maximum(1e-10 * scale, largest_weights * 2e-12 / nearest**3))
 
 
 _LEAVES_THE_BIAS_OUT = Differentiates(_with_a_constant_gradient_of_the_bias)
