@@ -133,6 +133,8 @@ class Observation:
     left_changed: ChangedState | None = None
     # Whether it went through a transform, which need not refuse what, when or as eager mode does.
     is_transformed: bool = False
+    # Whether the body ran as one function, which only its inputs and results outlive.
+    is_one_function: bool = False
     # Whether PyTorch's own autograd ran, whose words for each refusal are known.
     is_pytorch: bool = False
     translation: Translation | None = None

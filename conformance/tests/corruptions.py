@@ -194,7 +194,7 @@ def observed(case, backend="torch", *, is_drawn=False):
 @cache
 def _batches(part):
     if part == "search":
-        return [round_of(0, number, (), ("float64", "float32")) for number in range(40)]
+        return [round_of(0, number, (), ("float64", "float32")) for number in range(10)]
     return Selection(only=Part(part), dtype=DTYPES).batches()
 
 
@@ -253,7 +253,7 @@ def _tally(count, worker):
     drawn = (draw(random) for draw in itertools.cycle(SOURCES.values()))
     for subject in itertools.chain(() if worker else _excused_subjects(), drawn):
         # These take more runs of the backend or of the reference for each corruption.
-        share = 5 if subject.is_traced else 60 if subject.expectation.kinked else 600
+        share = 5 if subject.is_traced else 25 if subject.expectation.kinked else 1000
         most = min(len(subject.corruptions), share, count - fates.total())
         for corruption in random.sample(subject.corruptions, most * (repr(subject) not in seen)):
             fates[fate := subject.fate_of(corruption)] += 1

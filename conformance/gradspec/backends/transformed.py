@@ -49,7 +49,7 @@ class _WholeBody(Observer):
     def __init__(self, program: Program, adapter: Transformed) -> None:
         order = registration(adapter.backend.name).order
         super().__init__(program, Scope(adapter.torch, adapter.device), adapter.classify, order)
-        self.observation.is_transformed = True
+        self.observation.is_transformed = self.observation.is_one_function = True
         self.transform = adapter.transform
         self._last_of_body = len(program.setup + program.body) - 1
 

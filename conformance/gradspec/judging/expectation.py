@@ -68,6 +68,7 @@ class Expectation:
         floats = {each.dtype.numpy for each in tensors if each.is_floating_point()}
         self.precision = Precision.coarsest(frozenset(floats or {np.dtype(float)}))
         self._noisy_runs: list[Observation] = []
+        self._scales: dict[Fact, float] = {}
 
     def mismatch(self, fact: Fact, actual: Array | bool) -> Mismatch | None:
         expected = self.facts[fact.counterpart]
@@ -113,6 +114,11 @@ class Expectation:
         return np.asarray(undefined)
 
     def scale(self, fact: Fact) -> float:
+        if fact not in self._scales:
+            self._scales[fact] = self._largest(fact)
+        return self._scales[fact]
+
+    def _largest(self, fact: Fact) -> float:
         sizes = np.abs(np.asarray(self.facts[fact.counterpart], float))
         largest = float(sizes[np.isfinite(sizes)].max(initial=0))
         if largest or fact.aspect is not Aspect.SECOND_GRADIENT:

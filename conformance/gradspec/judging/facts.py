@@ -48,10 +48,9 @@ def _was_watched(program: Program, actual: Observation, of_a_write: Fact) -> boo
     assert of_a_write.step is not None
     if actual.raised and of_a_write.step >= actual.raised.stage:
         return False
-    # A transform runs the body as one function, and only its inputs and results outlive that.
     is_after = of_a_write.step >= len(program.setup + program.body)
     is_in_sight = is_after and of_a_write.subject in (*program.inputs, *program.returned)
-    return is_in_sight or not actual.is_transformed
+    return is_in_sight or not actual.is_one_function
 
 
 def unjudged_facts(expectation: Expectation, actual: Observation) -> list[Fact]:

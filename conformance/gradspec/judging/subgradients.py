@@ -48,6 +48,8 @@ class Subgradients:
         self.samples: list[dict[Fact, Array]] = []
         self.unbounded = {fact: np.zeros(each.shape, bool) for fact, each in self.centre.items()}
         self.tried = 0
+        # Whether the sides ran out while they were still explaining elements.
+        self.is_cut_short = False
         size = sum(each.size for each in self.centre.values()) + 1
         self.most = int(np.clip(_MOST_ELEMENTS_KEPT // size, _FEWEST_SIDES, _MOST_SIDES))
         for number in range(len(CONVENTIONS)):
@@ -56,7 +58,7 @@ class Subgradients:
 
     def rule_on(self, actual: Mapping[Fact, Array]) -> dict[Fact, Ruling]:
         """`actual` holds the gradients of one pass, since a tie can be shared among inputs."""
-        best, idle = (0, 0), 0
+        best, idle, start = (0, 0), 0, self.tried
         while True:
             judged = _Pass(self, actual)
             rulings = judged.rulings()
@@ -67,7 +69,8 @@ class Subgradients:
             if not progress[0] or idle >= patience:
                 return rulings
             if self.tried >= self.most:
-                return judged.rulings(pools_ties=judged.aspect in FIRST_ORDER)
+                self.is_cut_short |= idle < _PATIENCE and self.tried > start + idle * _ROUND
+                return judged.rulings(pools_ties=self.is_cut_short and judged.aspect in FIRST_ORDER)
             best = progress
             for number in range(self.tried, self.tried + _ROUND):
                 kind = number % _ROUND // 2

@@ -59,10 +59,12 @@ def assess_drawn(
         culprits = explain(tape, evidence.finding, examiner)
         if rest := culprits and revised(tape.cut(list(culprits))):
             current = assessed(rest.program, examiner.observe(rest.program), None)
+            if current.result.verdict in (Verdict.FAIL, Verdict.CRASH):
+                continue
+            whole = _against_predictions(case, outcome, culprits, examiner, timeout)
+            if whole.evidence and whole.evidence.program:
+                return whole
             if current.result.verdict is Verdict.PASS:
-                whole = _against_predictions(case, outcome, culprits, examiner, timeout)
-                if whole.evidence and whole.evidence.program:
-                    return whole
                 program, known = next(iter(culprits.values()))
                 shown = assessed(program, examiner.observe(program), known)
                 return replace(shown, result=replace(shown.result, unjudged=whole.result.unjudged))
