@@ -93,3 +93,12 @@ def test_a_noisy_run_out_of_memory_widens_no_bound(cases, monkeypatch):
 def test_an_observation_without_facts_fails(cases, case_id):
     right = observed(*cases(case_id))
     assert assess(right.case, Observation(), right.backend, 1).result.verdict is Verdict.FAIL
+
+
+@pytest.mark.parametrize(("factor", "is_listed"), [(1.5, False), (-1, True)])
+def test_last_digits_that_hide_a_whole_element_leave_it_unjudged(factor, is_listed):
+    constant = {"w": np.array([1, 4e-14])}
+    case = case_of("small", parse("result = x * w").steps, {"x": np.ones(2)}, constant)
+    case = replace(case, subject=replace(case.subject, has_arbitrary_values=True))
+    result = result_with(case, Fact(Aspect.GRADIENT, "x"), lambda values: values * [1, factor])
+    assert (result.verdict, bool(result.unjudged)) == (Verdict.DIFFERS, is_listed)

@@ -123,7 +123,7 @@ def _settle(
     else:
         findings = _of_example(case.subject, outcome)
     if expectation and isinstance(outcome, Observation):
-        unjudged = unjudged_facts(expectation, outcome)
+        unjudged = unjudged_facts(expectation, outcome, findings)
         result.unjudged = [str(each) for each in unjudged] or None
         if not findings and (why := why_nothing_is_judged(expectation, outcome, unjudged)):
             result.verdict, result.message = Verdict.UNJUDGED, why

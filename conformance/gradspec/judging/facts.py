@@ -9,6 +9,8 @@ from refgrad.dtypes import Array
 from ..observation import AFTER_BACKWARD, SECOND_ORDER, Aspect, Fact, Observation, Translation
 from ..program import Program
 from .expectation import Expectation
+from .finding import Finding
+from .last_digits import is_lost_in_last_digits
 
 # What each of the three backward passes shows.
 _BY_PASS = ((Aspect.GRADIENT, *AFTER_BACKWARD), (Aspect.RECORDED_GRADIENT,), SECOND_ORDER)
@@ -53,9 +55,15 @@ def _was_watched(program: Program, actual: Observation, of_a_write: Fact) -> boo
     return is_in_sight or not actual.is_one_function
 
 
-def unjudged_facts(expectation: Expectation, actual: Observation) -> list[Fact]:
-    facts = comparable_facts(expectation, actual).items()
-    return [fact for fact, value in facts if expectation.is_unjudged(fact, value)]
+def unjudged_facts(
+    expectation: Expectation, actual: Observation, findings: list[Finding]
+) -> list[Fact]:
+    facts, is_foreign = comparable_facts(expectation, actual).items(), bool(actual.translation)
+    return [fact for fact, value in facts if expectation.is_unjudged(fact, value)] + [
+        each.mismatch.fact
+        for each in findings
+        if each.mismatch and is_lost_in_last_digits(expectation, each, is_foreign=is_foreign)
+    ]
 
 
 def why_nothing_is_judged(

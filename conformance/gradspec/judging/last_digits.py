@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from gradreport.results import Verdict
+
 from ..observation import DERIVATIVES
 from .expectation import Expectation
-from .finding import Mismatch, gaps
+from .finding import Finding, Mismatch, gaps
 
 # The spec states both, under OP-1: a multiple of the tolerance, and a share of the tensor's size.
 _LAST_DIGITS = 64
@@ -27,3 +29,13 @@ def loses_last_digits(expectation: Expectation, mismatch: Mismatch, *, is_foreig
         _LAST_DIGITS * mismatch.allowance, _LEADING_DIGITS * expectation.scale(mismatch.fact)
     )
     return bool(has_digits and gap <= max(bound, _LAST_DIGITS * floor))
+
+
+def is_lost_in_last_digits(expectation: Expectation, finding: Finding, *, is_foreign: bool) -> bool:
+    """Whether the last digits of a tensor are all that one of its small elements has."""
+    mismatch = finding.mismatch
+    if not (mismatch and mismatch.is_comparable and finding.verdict is Verdict.DIFFERS):
+        return False
+    is_lost = gaps(mismatch.expected, mismatch.actual) >= gaps(mismatch.expected, np.zeros(()))
+    is_excused = loses_last_digits(expectation, mismatch, is_foreign=is_foreign)
+    return is_excused and bool((is_lost & mismatch.wrong).any())
