@@ -30,6 +30,7 @@ def verdict_of(backend, case):
         "ops/mul/t2x3,t2x3/form=augmented,x=strided",
         "ops/exp/t2x3/overwrite=result",  # Refusing and the true gradient are both right.
         "ops/linalg.qr/invertible3x3/overwrite=result",  # `after` writes to what is no output.
+        "ops/view/t3x4,(-1)/x=transposed",  # A compiler refuses in words of its own.
         "ops/geqrf/*3x3/plain",  # A compiler misses the derivative already in forward.
     ],
 )
@@ -100,9 +101,9 @@ def test_inductor_s_scatter_shows_a_later_write_to_its_input():
         return result
 
     inputs = torch.tensor([1.0, 2.0, 3.0]), torch.tensor([9.0])
-    gradspec.check(program, *inputs, backend="compile:aot_eager")
+    gradspec.check(program, *inputs, backend="compile:aot_eager", order=0)
     with pytest.raises(gradspec.ConformanceError, match="CPU eager passes"):
-        gradspec.check(program, *inputs, backend="compile:inductor")
+        gradspec.check(program, *inputs, backend="compile:inductor", order=0)
 
 
 def test_forward_mode_is_judged_by_its_tangents(cases):

@@ -14,6 +14,8 @@ from .finding import Finding, Symptom, unsupported
 
 # The rules that refuse a call because it has no result.
 _INVALID = ("OP-6", "INPL-11")
+# And those that are no guard on a write.
+_IN_ANY_WORDS = (*_INVALID, "VIEW-13")
 _PASSES = ("backward", "backward with create_graph", "the second backward")
 
 # Errors by which code breaks down, and nobody refuses anything.
@@ -77,7 +79,9 @@ def _not_refused(program: Program, expected: Raised, seen: Observation) -> Findi
 def _refused(expected: Raised, actual: Raised, where: str, seen: Observation) -> Finding | None:
     """A compiler refuses at a time of its own and with a type of its own, but for the reason."""
     is_about_it = (
-        not seen.is_transformed or expected.rule in _INVALID or re.search(_GUARDS, actual.message)
+        not seen.is_transformed
+        or expected.rule in _IN_ANY_WORDS
+        or re.search(_GUARDS, actual.message)
     )
     if _is_breakdown(actual) or not is_about_it:
         verdict, message = Verdict.FAIL, f"{where} breaks down where it must refuse"
