@@ -61,7 +61,9 @@ def test_under_each_known_failure(known):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_under_each_excuse_of_a_framework(kind):
-    assert_none_survives(with_excuse_of_a_framework(kind), Random(0), 40)
+    fates = assert_none_survives(with_excuse_of_a_framework(kind), Random(0), 40)
+    # The reference refuses that call, and so has no fact to hold against a corruption.
+    assert bool(fates[FAILS]) == (kind != "declared acceptance")
 
 
 def anything_goes_at_a_kink(self, actual):

@@ -269,7 +269,7 @@ class Tensor:
         return strides if dim is None else strides[wrap_dim(dim, self.ndim)]
 
     def element_size(self) -> int:
-        return self.dtype.numpy.itemsize
+        return self.dtype.itemsize
 
     def storage_offset(self) -> int:
         return self.geometry.offset

@@ -12,7 +12,8 @@ from .text import counted
 
 _MOST_LISTED = 20
 _NEARLY_ALL = 0.95
-_DEFAULT_DTYPES = ("float64", "float32", "int64", "bool")
+# Those of a run without `--dtype`.
+DEFAULT_DTYPES = ("float64", "float32", "int64", "bool")
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def _narrowing(results: Results) -> dict[str, Any]:
     """The selection, without a `--dtype` that only adds to the default dtypes."""
     selection = dict(results.selection)
     dtypes = selection.get("dtype")
-    if isinstance(dtypes, list | tuple) and all(each in dtypes for each in _DEFAULT_DTYPES):
+    if isinstance(dtypes, list | tuple) and all(each in dtypes for each in DEFAULT_DTYPES):
         del selection["dtype"]
     return selection
 

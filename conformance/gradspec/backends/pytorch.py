@@ -68,10 +68,12 @@ def import_torch() -> Any:
 
 def _is_mixed_layer_norm(error: BaseException) -> bool:
     """Only the CPU's kernel takes float32 parameters for a half-precision input."""
+    if "expected scalar type" not in str(error):
+        return False
     calls = [f.f_locals for f in frames_below_our_call(error) if f.f_code.co_name == "layer_norm"]
     operands = [call.get(name) for call in calls for name in ("input", "weight", "bias")]
     dtypes = {each.dtype for each in operands if each is not None}
-    return len(dtypes) > 1 and "expected scalar type" in str(error)
+    return len(dtypes) > 1
 
 
 class PyTorch:

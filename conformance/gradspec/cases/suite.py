@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 import refgrad
+from gradreport.scores import DEFAULT_DTYPES
 from refgrad.registry import OPERATORS
 
 from .. import spec
@@ -33,8 +34,6 @@ class Size(str, Enum):
     SMOKE = "smoke"
     FULL = "full"
 
-
-_DEFAULT_DTYPES = [name for name in DTYPES if "float16" not in name]
 
 _BATCHES: dict[Part, Callable[[], Iterable[Batch]]] = {
     Part.RULES: rule_cases.batches,
@@ -67,7 +66,7 @@ class Selection:
     def dtypes(self) -> set[str]:
         """A glob that names a dtype asks for it, so that any id can be given as it is."""
         is_named = any("float16" in glob or "mixed-half" in glob for glob in self.case)
-        return set(self.dtype or (DTYPES if is_named else _DEFAULT_DTYPES))
+        return set(self.dtype or (DTYPES if is_named else DEFAULT_DTYPES))
 
     def require_floating(self) -> None:
         if not all("float" in each for each in self.dtypes):

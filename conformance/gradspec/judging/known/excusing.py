@@ -106,10 +106,9 @@ def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
     if isinstance(mismatch.expected, bool):
         return aspect is Aspect.REQUIRES_GRAD and isinstance(instead, TracksItsTarget)
     if isinstance(instead, Within) and mismatch.is_comparable:
-        sizes = np.abs(np.nan_to_num(mismatch.expected.astype(float), posinf=0, neginf=0))
         apart = gaps(mismatch.expected, mismatch.actual)[mismatch.wrong]
         is_reached = aspect in instead.aspects or Aspect.VALUE in instead.aspects
-        return is_reached and bool((apart <= _MAGNIFIED * sizes.max(initial=1)).all())
+        return is_reached and bool((apart <= _MAGNIFIED * _sizes(mismatch).max(initial=1)).all())
     if isinstance(instead, Differentiates):
         return aspect in DERIVATIVES and aspect is not Aspect.TANGENT
     return isinstance(instead, Computes)
@@ -127,6 +126,11 @@ def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
 
 
 def _is_within(within: Within, occurrence: Occurrence, mismatch: Mismatch) -> Array:
-    sizes = np.abs(np.nan_to_num(np.asarray(mismatch.expected, float), posinf=0, neginf=0))
     apart = gaps(mismatch.expected, np.asarray(mismatch.actual))
-    return np.asarray(apart <= mismatch.allowance + within.bound(occurrence.call, sizes))
+    return np.asarray(apart <= mismatch.allowance + within.bound(occurrence.call, _sizes(mismatch)))
+
+
+def _sizes(mismatch: Mismatch) -> Array:
+    """Of the expected elements, with 0 for those that are not finite."""
+    finite = np.nan_to_num(np.asarray(mismatch.expected, float), posinf=0, neginf=0)
+    return np.asarray(np.abs(finite))
