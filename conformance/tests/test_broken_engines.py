@@ -7,6 +7,7 @@ import pytest
 
 import refgrad
 from gradspec import spec
+from gradspec.backends.global_state import GlobalState
 from gradspec.examples import run_example
 from refgrad import audit, engine, flags, functions, graph, inplace, saved, tensors, views
 from refgrad.formula import Formula
@@ -15,14 +16,16 @@ from refgrad.ops import elementwise, reduce
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
+def is_broken(example):
+    # Threads that share their modes race, and may leave grad mode off for the next example.
+    with GlobalState(refgrad, "cpu").kept():
+        return run_example(example, refgrad).raised
+
+
 def broken_rules():
     examples = [each for rule in spec.rules().values() for each in rule.examples]
     with refgrad.device("accelerator"):
-        return {
-            example.rule
-            for example in examples
-            if example.level is not spec.Level.UNDEFINED and run_example(example, refgrad).raised
-        }
+        return {e.rule for e in examples if e.level is not spec.Level.UNDEFINED and is_broken(e)}
 
 
 def test_the_whole_engine_breaks_no_rule():
