@@ -1,4 +1,4 @@
-"""Operators that are written with other operators, and so need no derivative of their own.
+"""The second way to declare an operator: a function on tensors, which needs no derivative.
 
 The function sees private float64 copies of its operands, and its results are copied out and
 rounded once. From outside it is therefore one operator: it aliases nothing, and only a write to
@@ -8,7 +8,8 @@ what it declares as saved spoils its backward. Annotations say what each tensor 
     Fixed     an operand that must not require grad (ERR-2)
     Indices   integers or booleans, which take no part in promotion
 
-`Tensor | Indices` is either, as its dtype says.
+`Tensor | Indices` is either, as its dtype says. An `inlined` function gets the tensors themselves,
+and so may return a view of them or write to them.
 """
 
 from __future__ import annotations
@@ -18,20 +19,21 @@ from typing import Any
 
 import numpy as np
 
-from . import audit, dtypes, inplace
+from . import dtypes
+from .arguments import Arguments
 from .devices import common_device
 from .dtypes import Array, DType
-from .formula import Formula, Parameters
 from .graph import Edge, Node, named
+from .operator import Call, Events, Operator, Result
 from .promotion import identical
 from .refusals import with_first_order_only, without_derivative
 from .registry import Declaration, Forms, declare
 from .saved import SavingNode
 from .tensors import Tensor, is_recorded
+from .watching import refuse_unless_watched
 
 Fixed = Tensor
 Indices = Tensor
-Arguments = dict[str, Any]
 
 
 class Boundary(SavingNode):
@@ -49,114 +51,119 @@ class Boundary(SavingNode):
         return tuple(edge or (None, 0) for edge in self.outer_edges)
 
 
-class Composite:
+class Composite(Operator[Any]):
     """
-    `dtype` is the formula for the type of the results, from `promotion`.
-    `order` is how often it can be differentiated (ERR-1, ERR-3).
+    `dtype` gives the type of the results. `promotion` has the usual ones.
     `checks_overlap` says whether the in-place form refuses as INPL-10 says.
     """
+
+    is_opaque = True
 
     def __init__(
         self,
         function: Callable[..., Any],
+        events: Events,
         saves: tuple[str, ...],
+        order: int,
         *,
-        dtype: Callable[..., DType] = identical,
-        order: int = 2,
+        dtype: Callable[[Arguments], DType] = identical,
         checks_overlap: bool = True,
     ) -> None:
-        self.function, self.saves, self.order = function, saves, order
-        self.dtype, self.checks_overlap = Formula(dtype), checks_overlap
-        self.parameters = Parameters(function)
+        super().__init__(function, events)
+        self.saves, self.order, self.dtype = saves, order, dtype
+        self.checks_overlap = lambda args: checks_overlap
         self.fixed = self.parameters.annotated("Fixed")
         self.operands = self.parameters.annotated("Tensor", "Operand", "Fixed")
         self.indices = self.parameters.annotated("Indices")
         self.node_type = named(Boundary, function.__name__)
 
+    def bind(self, given: dict[str, Any]) -> Call:
+        return _CompositeCall(self, given)
+
+
+class Inlined(Operator[Any]):
+    """`in_place` is the function of the in-place form, if that is another."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        events: Events,
+        *,
+        in_place: Callable[..., Any] | None = None,
+        is_opaque: bool = False,
+    ) -> None:
+        super().__init__(function, events)
+        self.write, self.is_opaque = in_place or self, is_opaque
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        given = self.parameters.bind(args, kwargs)
-        if given.get("inplace"):
-            return self.in_place(*args, **kwargs)
-        inner, values = self._evaluate(given)
-        device = common_device(_tensors(given, self.operands))
-        results = [Tensor.holding(each, device=device) for each in values]
-        if node := self._record(given, _listed(inner)):
-            for result, source in zip(results, _listed(inner), strict=True):
-                history = node.add_result(result)
-                result.history = history if source.requires_grad else None
-            numbered = {f"result{nr}": each for nr, each in enumerate(results)}
-            self._save(node, given | numbered | {"result": results[0]})
-        return _packed_like(inner, results)
+        if not self.events:
+            return self.function(*args, **kwargs)
+        return self.evaluate(Arguments(self.parameters.bind(args, kwargs), []))
 
-    def with_out(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-        if out is None:
-            return self(*args, **kwargs)
-        given = self.parameters.bind(args, kwargs)
-        inner, values = self._evaluate(given)
-        if any(each.requires_grad for each in _listed(inner)):
-            inplace.refuse_recorded_out()
-        for target, each in zip(_listed(out), values, strict=True):
-            inplace.write_out(target, each, _tensors(given, self.operands))
-        return _packed_like(inner, _listed(out))
+    def with_out(self, *args: Any, **kwargs: Any) -> Any:
+        return self(*args, **kwargs)
 
-    def in_place(self, *args: Any, **kwargs: Any) -> Tensor:
-        given = self.parameters.bind(args, kwargs)
-        if "inplace" in given:
-            given["inplace"] = True
-        target: Tensor = given["input"]
-        if is_recorded(*_tensors(given, self.operands)):
-            inplace.check_recordable(target)
-            audit.note_exercised("INPL-3")
-        if self.checks_overlap:
-            inplace.check_overlap(target, _tensors(given, self.operands + self.indices))
-        inner, (values,) = self._evaluate(given)
-        inplace.check_fits(target, values)
-        common_device(_tensors(given, self.operands))
-        node = self._record(given, [inner])
-        inplace.write(target, values, node.add_result(target) if node else None)
-        if node:  # The old value is gone, so the new one is saved in its place (INPL-12).
-            self._save(node, given | {"result": target})
-        return target
+    def in_place(self, *args: Any, **kwargs: Any) -> Any:
+        return self.write(*args, **kwargs)
 
-    def _evaluate(self, given: Arguments) -> tuple[Any, list[Array]]:
-        """What the function returns for private copies, and its values in the results' dtype."""
-        dtype: DType = self.dtype(given | {"operands": _tensors(given, self.operands)})
-        for name in self.fixed:
+
+class _CompositeCall(Call):
+    def __init__(self, operator: Composite, given: dict[str, Any]) -> None:
+        self.operator, self.args = operator, Arguments(given, _tensors(given, operator.operands))
+        self.sources = self.args.operands + _tensors(given, operator.indices)
+        self.dtype, self.device = operator.dtype(self.args), common_device(self.args.operands)
+
+    @np.errstate(all="ignore")
+    def compute(self) -> list[Array]:
+        operator, given = self.operator, vars(self.args)
+        for name in operator.fixed:
             if is_recorded(*_tensors(given, [name])):
-                message = f"{self.function.__name__} is not differentiable with respect to argument"
-                audit.refuse_unless_audited("ERR-2", f"{message} {name!r}")
-        wide = dtypes.float64 if dtype.is_floating_point else dtype
-        private = {name: self._private(given[name], wide) for name in self.operands}
-        for name in self.indices:
-            if name not in self.operands or not _is_real(given[name]):
+                message = f"{operator.function.__name__} is not differentiable with respect to"
+                refuse_unless_watched("ERR-2", f"{message} argument {name!r}")
+        private = given | {name: self._private(given[name]) for name in operator.operands}
+        for name in operator.indices:
+            if name not in operator.operands or not _is_real(given[name]):
                 private[name] = _anywhere(given[name])
-        with audit.hiding_exercised(), np.errstate(all="ignore"):
-            inner = self.function(**given | private)
-            return inner, [_rounded(each, dtype) for each in _listed(inner)]
+        self.inner = operator.evaluate(Arguments(private, self.args.operands))
+        return [_rounded(each, self.dtype) for each in _listed(self.inner)]
 
-    def _private(self, operand: Any, dtype: DType) -> Any:
+    def _private(self, operand: Any) -> Any:
         if isinstance(operand, list | tuple):
-            return [self._private(each, dtype) for each in operand]
+            return [self._private(each) for each in operand]
         if not isinstance(operand, Tensor):
             return operand
-        values = operand.array.astype(dtype.numpy, copy=False)
+        wide = dtypes.float64 if self.dtype.is_floating_point else self.dtype
+        values = operand.array.astype(wide.numpy, copy=False)
         copy = Tensor.holding(values, device=operand.memory.device)
-        if dtype.is_floating_point and is_recorded(operand):
+        if wide.is_floating_point and is_recorded(operand):
             copy.history = Boundary([operand.gradient_edge()]).add_result(copy)
-        return with_first_order_only(copy, self.function.__name__) if self.order == 1 else copy
+        is_once = self.operator.order == 1
+        return with_first_order_only(copy, self.operator.function.__name__) if is_once else copy
 
-    def _record(self, given: Arguments, inner: Sequence[Tensor]) -> Boundary | None:
-        if not is_recorded(*inner):
-            return None
-        if self.order == 0:
-            inner = [without_derivative(each, self.function.__name__) for each in inner]
-        node = self.node_type([each.gradient_edge() for each in inner])
-        node.outer_edges = [each.gradient_edge() for each in _tensors(given, self.operands)]
-        return node
+    def is_recorded(self) -> bool:
+        return is_recorded(*_listed(self.inner))
 
-    def _save(self, node: Boundary, known: Arguments) -> None:
-        for position, tensor in enumerate(_tensors(known, self.saves)):
-            node.save(str(position), tensor, None)
+    def record(self, results: Sequence[Tensor], *, in_place: bool) -> list[Edge | None]:
+        operator, inner = self.operator, _listed(self.inner)
+        if operator.order == 0:
+            inner = [without_derivative(each, operator.function.__name__) for each in inner]
+        self.node = operator.node_type([each.gradient_edge() for each in inner])
+        self.node.outer_edges = [each.gradient_edge() for each in self.args.operands]
+        edges = [self.node.add_result(each) for each in results]
+        return [e if each.requires_grad else None for e, each in zip(edges, inner, strict=True)]
+
+    def save(self, results: Sequence[Tensor]) -> None:
+        """After a write the old value is gone, so the new one is saved in its place (INPL-12)."""
+        numbered = {f"result{nr}": each for nr, each in enumerate(results)}
+        known = vars(self.args) | numbered | {"result": results[0]}
+        for position, tensor in enumerate(_tensors(known, self.operator.saves)):
+            self.node.save(str(position), tensor, None)
+
+    def returned(self, results: Sequence[Tensor]) -> Any:
+        """One tensor, a tuple or a named tuple, as the function returned."""
+        if isinstance(self.inner, Tensor):
+            return results[0]
+        return getattr(self.inner, "_make", tuple)(results)
 
 
 def _anywhere(indices: Any) -> Any:
@@ -174,9 +181,8 @@ def _listed(tensors: Any) -> Sequence[Any]:
     return tensors if isinstance(tensors, list | tuple) else [tensors]
 
 
-def _tensors(arguments: Arguments, names: Iterable[str]) -> list[Tensor]:
-    given = [each for name in names for each in _listed(arguments.get(name))]
-    return [each for each in given if isinstance(each, Tensor)]
+def _tensors(arguments: dict[str, Any], names: Iterable[str]) -> list[Tensor]:
+    return [e for name in names for e in _listed(arguments.get(name)) if isinstance(e, Tensor)]
 
 
 def _rounded(result: Tensor, dtype: DType) -> Array:
@@ -185,38 +191,42 @@ def _rounded(result: Tensor, dtype: DType) -> Array:
     return result.array.astype(dtype.numpy) if result.is_floating_point() else result.array
 
 
-def _packed_like(inner: Any, results: Sequence[Tensor]) -> Any:
-    """One tensor, a tuple or a named tuple, as the function returned."""
-    if isinstance(inner, Tensor):
-        return results[0]
-    return getattr(inner, "_make", tuple)(results)
-
-
 def composite(
-    family: str | None,
-    forms: Forms = Forms.CALLS | Forms.OUT,
+    family: str | None = None,
+    forms: Forms | None = None,
     saves: str = "",
     *,
+    order: int = 2,
     module: str = "torch",
+    aliases: bool = False,
     spreads_sizes: bool = False,
+    events: Events | None = None,
+    inlined: bool = False,
     **traits: Any,
-) -> Callable[[Callable[..., Any]], Composite]:
-    """Declares an operator by a function on tensors. `Composite` describes the traits."""
+) -> Callable[[Callable[..., Result]], Operator[Result]]:
+    """`Declaration` describes the named arguments, and `Composite` or `Inlined` the traits."""
+    usual = Forms.NONE if not family else Forms.CALLS if inlined else Forms.CALLS | Forms.OUT
+    offered, saved = usual if forms is None else forms, tuple(saves.split())
 
-    def decorate(function: Callable[..., Any]) -> Composite:
-        made = Composite(function, tuple(saves.split()), **traits)
-        declaration = Declaration(
+    def decorate(function: Callable[..., Any]) -> Operator[Any]:
+        made = (
+            Inlined(function, events or {}, **traits)
+            if inlined
+            else Composite(function, events or {}, saved, order, **traits)
+        )
+        row = Declaration(
             function.__name__,
             family,
-            forms,
-            made.saves,
-            spreads_sizes=spreads_sizes,
+            offered,
+            saved,
+            order,
+            function,
             module=module,
-            order=made.order,
-            fixed=made.fixed,
-            definition=function,
+            aliases=aliases,
+            spreads_sizes=spreads_sizes,
+            fixed=made.parameters.annotated("Fixed"),
         )
-        declare(declaration, made.with_out if Forms.OUT in forms else made, made.in_place)
+        declare(row, made.with_out if Forms.OUT in offered else made, made.in_place)
         return made
 
     return decorate

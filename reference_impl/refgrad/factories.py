@@ -13,7 +13,7 @@ from .devices import CPU, Device, get_default_device
 from .dtypes import Array, DType, Number, get_default_dtype
 from .errors import invalid_call, require, violation
 from .geometry import Geometry, MemoryFormat, Shape, contiguous, gather_sizes, laid_out
-from .promotion import promoted
+from .promotion import promote
 from .randomness import numbers
 from .registry import method
 from .tensors import Memory, Tensor, VersionCounter
@@ -111,7 +111,7 @@ def arange(
     if step == 0 or (end - start) * step < 0:
         raise invalid_call(f"steps of {step} do not lead from {start} to {end}")
     values = start + step * np.arange(math.ceil((end - start) / step))
-    return _leaf(values, promoted([start, end, step]), **options)
+    return _leaf(values, promote([start, end, step]), **options)
 
 
 def linspace(start: Number, end: Number, steps: int, **options: Any) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from . import audit, dtypes
+from . import dtypes
 from .devices import common_device
 from .dtypes import Array
 from .errors import violation
@@ -16,6 +16,7 @@ from .geometry import Geometry, MemoryFormat, Shape, contiguous, laid_out
 from .graph import Edge
 from .tensors import Tensor, is_recorded
 from .views import record_on_base
+from .watching import WATCHER, report
 
 
 def check_recordable(target: Tensor, tense: str = "is being used") -> None:
@@ -52,7 +53,7 @@ def check_overlap(target: Tensor, operands: Iterable[Tensor]) -> None:
                 "INPL-10",
                 "some elements of the input tensor and the written-to tensor share a location",
             )
-        audit.note_undefined("UNDEF-2")
+        report("UNDEF-2")
 
 
 def check_fits(target: Tensor, values: Array) -> None:
@@ -80,8 +81,8 @@ def _check_writable(target: Tensor) -> None:
 
 def write(target: Tensor, values: Array, history: Edge | None) -> None:
     _check_writable(target)
-    if audit.current() and target.geometry.overlaps_itself:
-        audit.note_undefined("UNDEF-1")
+    if WATCHER.get() and target.geometry.overlaps_itself:
+        report("UNDEF-1")
     with np.errstate(over="ignore"):
         target.array[...] = values
     note_write(target, history)
@@ -92,7 +93,7 @@ def note_write(target: Tensor, history: Edge | None) -> None:
     target.counter.writes += 1
     if history is None:
         if target.requires_grad:
-            audit.note_exercised("INPL-4")
+            report("INPL-4")
     elif target.origin:
         record_on_base(target, target.origin.base, history)
     else:
@@ -102,7 +103,7 @@ def note_write(target: Tensor, history: Edge | None) -> None:
 def rearrange(target: Tensor, geometry: Geometry) -> None:
     """Changes only the target's geometry, which counts as a write (INPL-9)."""
     _check_writable(target)
-    audit.note_exercised("INPL-9")
+    report("INPL-9")
     target.geometry = geometry
     target.counter.writes += 1
 

@@ -1,232 +1,180 @@
-"""Operators that compute new values. Every form is derived here from one declaration.
+"""The first way to declare an operator: a function on NumPy arrays, and its derivatives.
 
-A declaration is a forward function on NumPy arrays, and one derivative for each operand: a formula
-on tensors, so that it can be differentiated in turn. A formula's parameters say what it needs:
-
-    grad           the gradient of the result
-    any parameter  of the forward function; a tensor is thereby saved for backward
-    result         the result, thereby saved
-    NAME_shape     the shape of operand NAME, which saves nothing
-    position       which tensor is meant, where the operand is a list of them
+A derivative is `formula(grad, ctx)` on tensors, so that it can be differentiated in turn. `ctx` has
+the arguments that are no tensors, the tensors that are saved, and the operands' `shapes` by name.
+Where an operand is a list, `ctx.position` says which of its tensors is meant.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from . import audit, dtypes, inplace
+from . import dtypes
+from .arguments import Arguments
 from .devices import Device, common_device
 from .dtypes import Array, DType
 from .errors import invalid_call, require
-from .formula import Formula, Parameters
 from .geometry import broadcast_shapes, laid_out
 from .graph import Edge, named
+from .operator import Call, Operator
 from .promotion import promoted
 from .registry import Declaration, Forms, declare
 from .saved import SavingNode, snapshot
 from .tensors import Tensor, is_recorded
+from .watching import KINK, WATCHER
+
+Derivative = Callable[[Tensor, Arguments], Tensor]
 
 
-class Slot(NamedTuple):
-    """An operand: one of the tensors for which an operator has a derivative."""
-
-    name: str
-    position: int
-    tensor: Tensor
-
-
-class Kernel:
+class Kernel(Operator[Tensor]):
     """
-    `dtype` is the formula for the type that operands are cast to, from `promotion`.
-    `device` is the formula for the result's device, and `sparse` for whether it is sparse.
-    `kink` is a formula on arrays: where is there no derivative by the `tracked` operands?
+    `derivatives` has a formula for each operand.
+    `saves` names the tensors that the formulas use, "result" among them: for all, or by operand.
+    `dtype` gives the type that operands are cast to. `promotion` has the usual ones.
+    `device` gives the result's device, and `sparse` whether it is sparse.
+    `kink` gets the arrays, and tells where there is no derivative.
     `exact` says that it only picks or moves values, so that no backend rounds in it.
     `broadcasts` says that all tensor arguments are broadcast together.
-    `skips_overlap_check` is a formula on tensors: does the write escape INPL-10?
-    `write_rule` is the rule that describes the history which the in-place form leaves.
+    `checks_overlap` tells whether the in-place form refuses as INPL-10 says.
     """
 
     def __init__(
         self,
-        forward: Callable[..., Any],
-        derivatives: Mapping[str, Callable[..., Tensor]],
+        function: Callable[..., Any],
+        derivatives: Mapping[str, Derivative],
         *,
-        dtype: Callable[..., DType] = promoted,
-        device: Callable[..., Device | None] = common_device,
-        sparse: Callable[..., bool] = lambda: False,
-        kink: Callable[..., Any] | None = None,
+        saves: str | Mapping[str, str] = "",
+        dtype: Callable[[Arguments], DType] = promoted,
+        device: Callable[[Arguments], Device | None] | None = None,
+        sparse: Callable[[Arguments], bool] | None = None,
+        kink: Callable[[Arguments], Any] | None = None,
         exact: bool = False,
         broadcasts: bool = False,
-        skips_overlap_check: Callable[..., bool] = lambda: False,
+        checks_overlap: Callable[[Arguments], bool] = lambda args: True,
         write_rule: str = "INPL-3",
     ) -> None:
-        self.forward = forward
-        self.parameters = Parameters(forward)
-        self.derivatives = {name: Formula(each) for name, each in derivatives.items()}
-        self.lists = {name for name, each in self.derivatives.items() if "position" in each.names}
-        self.dtype, self.device, self.sparse = Formula(dtype), Formula(device), Formula(sparse)
-        self.kink = Formula(kink) if kink else None
-        self.skips_overlap_check = Formula(skips_overlap_check)
-        self.exact, self.broadcasts, self.write_rule = exact, broadcasts, write_rule
-        self.node_type = named(KernelNode, forward.__name__)
-        self.needs = {name for formula in self.derivatives.values() for name in formula.names}
+        super().__init__(function, {KINK: kink} if kink else {})
+        self.derivatives, self.dtype, self.device, self.sparse = derivatives, dtype, device, sparse
+        self.rounds, self.broadcasts = not exact, broadcasts
+        self.checks_overlap, self.write_rule = checks_overlap, write_rule
+        by_operand = dict.fromkeys(derivatives, saves) if isinstance(saves, str) else saves
+        self.saves_for = {name: by_operand.get(name, "").split() for name in derivatives}
+        arrays, saved = self.parameters.annotated("Array"), " ".join(by_operand.values()).split()
+        self.saves = tuple(name for name in [*arrays, "result"] if name in saved)
+        self.lists = self.parameters.annotated("list[Array]")
+        # Tensors without a derivative, such as the condition of `where`.
+        self.constants = [name for name in arrays if name not in derivatives]
+        self.node_type = named(KernelNode, function.__name__)
 
-    @property
-    def saves(self) -> tuple[str, ...]:
-        arrays = self.parameters.annotated("Array")
-        return tuple(name for name in [*arrays, "result"] if name in self.needs)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
-        call = Call(self, args, kwargs)
-        values, layout = call.evaluate(), None
-        if memory_format := call.arguments.get("memory_format"):
-            layout = laid_out(call.arguments["input"].geometry, memory_format)
-        result = Tensor.holding(values, layout, call.device)
-        result.memory.is_sparse = self.sparse(call.arguments)
-        if result.dtype.can_require_grad and is_recorded(*call.operands):  # FLAG-1, FLAG-3
-            require(
-                result.is_floating_point(),
-                "complex gradients are out of scope",
-                NotImplementedError,
-            )
-            node = call.record(call.arguments)
-            result.history = node.add_result(result)
-            node.save_result(result)
-        return result
-
-    def with_out(self, *args: Any, out: Tensor | None = None, **kwargs: Any) -> Tensor:
-        if out is None:
-            return self(*args, **kwargs)
-        call = Call(self, args, kwargs)
-        values = call.evaluate()
-        if dtypes.is_floating(values) and is_recorded(*call.operands):
-            inplace.refuse_recorded_out()
-        inplace.write_out(out, values, call.operands)
-        return out
-
-    def in_place(self, target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        call = Call(self, (target, *args), kwargs)
-        recorded = target.dtype.is_floating_point and is_recorded(*call.operands)
-        if recorded:
-            inplace.check_recordable(target)
-        if not self.skips_overlap_check(call.arguments):
-            inplace.check_overlap(target, call.operands)
-        values = call.evaluate()
-        inplace.check_fits(target, values)
-        require(call.arguments.get("dtype") in (None, target.dtype), "dtype must be the target's")
-        if not recorded:
-            inplace.write(target, values, None)
-            return target
-        audit.note_exercised(self.write_rule)
-        # Only the target is protected from the write: `y.mul_(y)` goes stale (INPL-12).
-        node = call.record(call.arguments | {"input": snapshot(target)})
-        inplace.write(target, values, node.add_result(target))
-        node.save_result(target)
-        return target
+    def bind(self, given: dict[str, Any]) -> Call:
+        return _KernelCall(self, given)
 
 
-class Call:
-    """A kernel with its arguments. Numbers given as operands have become 0-d tensors."""
-
-    def __init__(self, kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.kernel, self.arguments = kernel, kernel.parameters.bind(args, kwargs)
-        given = [
-            (name, position, operand)
-            for name in kernel.derivatives
-            if (each := self.arguments[name]) is not None or name not in kernel.parameters.defaults
-            for position, operand in enumerate(each if name in kernel.lists else [each])
-        ]
-        self.dtype: DType = kernel.dtype(self.arguments | {"operands": [o for _, _, o in given]})
-        self.slots = []
-        for name, position, operand in given:
+class _KernelCall(Call):
+    def __init__(self, kernel: Kernel, given: dict[str, Any]) -> None:
+        # For each operand, its parameter and its position in that parameter's list.
+        self.slots: list[tuple[str, int]] = []
+        operands = []
+        for name in kernel.derivatives:
+            if name in kernel.lists:
+                self.slots += [(name, position) for position in range(len(given[name]))]
+                operands += given[name]
+            elif given[name] is not None or name not in kernel.parameters.defaults:
+                self.slots.append((name, 0))
+                operands.append(given[name])
+        self.kernel, self.args, self.sources = kernel, Arguments(given, operands), operands
+        self.dtype = kernel.dtype(self.args)
+        for at, operand in enumerate(operands):
             if not isinstance(operand, Tensor):
-                operand = self.arguments[name] = _number_as_tensor(operand, self.dtype)
-            self.slots.append(Slot(name, position, operand))
-        self.operands = [slot.tensor for slot in self.slots]
-        self.tensors = {name: a for name, a in self.arguments.items() if isinstance(a, Tensor)}
-        everything = [*self.operands, *self.tensors.values()]
-        self.device: Device | None = kernel.device(self.arguments | {"tensors": everything})
+                operands[at] = given[self.slots[at][0]] = _number_as_tensor(operand, self.dtype)
+        self.constants = [name for name in kernel.constants if isinstance(given[name], Tensor)]
+        self.tensors = operands + [given[name] for name in self.constants]
+        self.device = kernel.device(self.args) if kernel.device else common_device(self.tensors)
 
-    def _per_operand(self, describe: Callable[[Tensor], Any]) -> dict[str, Any]:
-        described: dict[str, Any] = {}
-        for name, _, tensor in self.slots:
-            if name in self.kernel.lists:
-                described.setdefault(name, []).append(describe(tensor))
-            else:
-                described[name] = describe(tensor)
-        return described
+    def _by_parameter(self, per_operand: Sequence[Any]) -> dict[str, Any]:
+        found: dict[str, Any] = {name: [] for name in self.kernel.lists}
+        for (name, _), each in zip(self.slots, per_operand, strict=True):
+            found[name] = [*found[name], each] if name in self.kernel.lists else each
+        return found
 
-    def _cast(self, operand: Tensor) -> Array:
+    @np.errstate(all="ignore")
+    def compute(self) -> list[Array]:
         """Floats are computed in float64 and rounded once, so the reference adds little error."""
-        array = operand.array.astype(self.dtype.numpy, copy=False)
-        if not self.dtype.is_floating_point:
-            return array
-        return self._disturbed(array.astype(np.float64, copy=False))
+        given, operands, dtype = vars(self.args), self.args.operands, self.dtype
+        if self.kernel.broadcasts and len(self.tensors) > 1:
+            shapes = {tensor.geometry.shape for tensor in self.tensors} - {()}
+            if len(shapes) > 1:
+                broadcast_shapes(*shapes)
+        cast = [each.array.astype(dtype.numpy, copy=False) for each in operands]
+        if dtype.is_floating_point and dtype is not dtypes.float64:
+            cast = [each.astype(np.float64) for each in cast]
+        arrays = given | self._by_parameter(cast)
+        for name in self.constants:
+            arrays[name] = given[name].array
+        values = np.asarray(self.kernel.evaluate(Arguments(arrays, operands)))
+        self.is_boolean = values.dtype.kind == "b"
+        return [values if self.is_boolean else values.astype(dtype.numpy, copy=False)]
 
-    def _disturbed(self, array: Array, *, rounded: bool = False) -> Array:
-        watcher = audit.current()
-        if not (watcher and watcher.noise) or self.kernel.exact or array.dtype != np.float64:
-            return array
-        if rounded:
-            return watcher.noise(array)
-        # Small multiples of 1/2 enter exactly everywhere. Moving them would excuse a wrong jump.
-        is_exact = (np.rint(array * 2) == array * 2) & (np.abs(array) <= 64)
-        return np.where(is_exact, array, watcher.noise(array))
+    def is_recorded(self) -> bool:
+        if self.is_boolean or not (self.dtype.can_require_grad and is_recorded(*self.sources)):
+            return False
+        is_real = self.dtype.is_floating_point
+        require(is_real, "complex gradients are out of scope", NotImplementedError)
+        return True
 
-    def evaluate(self) -> Array:
-        tensors = self.tensors
-        shapes = {tensor.geometry.shape for tensor in tensors.values()} - {()}
-        if self.kernel.broadcasts and len(shapes) > 1:
-            broadcast_shapes(*shapes)
-        with np.errstate(all="ignore"):
-            arrays = self.arguments | self._per_operand(self._cast)
-            arrays |= {
-                name: tensors[name].array for name in tensors.keys() - self.kernel.derivatives
-            }
-            values = self._disturbed(np.asarray(self.kernel.forward(**arrays)), rounded=True)
-            if self.kernel.kink and audit.current() and is_recorded(*self.operands):
-                tracked = {slot.name for slot in self.slots if slot.tensor.requires_grad}
-                audit.note_kink(self.kernel.kink(arrays | {"tracked": tracked}))
-            return values if values.dtype == bool else values.astype(self.dtype.numpy, copy=False)
+    def new_results(self, values: list[Array]) -> list[Tensor]:
+        memory_format = vars(self.args).get("memory_format")
+        layout = memory_format and laid_out(self.args.input.geometry, memory_format)
+        result = Tensor.holding(values[0], layout, self.device)
+        if self.kernel.sparse:
+            result.memory.is_sparse = self.kernel.sparse(self.args)
+        return [result]
 
-    def record(self, arguments: dict[str, Any]) -> KernelNode:
-        edges = [slot.tensor.gradient_edge() for slot in self.slots]
-        needs = {
-            name
-            for slot in self.slots
-            if slot.tensor.requires_grad  # SAVE-3
-            for name in self.kernel.derivatives[slot.name].names
-        }
-        if audit.current():
-            needs = self.kernel.needs  # A backend may save all that the table lists.
-        shapes = self._per_operand(lambda tensor: tensor.geometry.shape)
-        known = arguments | {f"{name}_shape": shape for name, shape in shapes.items()}
-        formulas = [(self.kernel.derivatives[name], position) for name, position, _ in self.slots]
-        kept = {name: known.get(name) for name in needs - {"grad", "position"}}
-        return self.kernel.node_type(edges, formulas, kept)
+    def record(self, results: Sequence[Tensor], *, in_place: bool) -> list[Edge | None]:
+        kernel, given, operands = self.kernel, vars(self.args), self.args.operands
+        edges = [each.gradient_edge() for each in operands]
+        self.saved: Any = kernel.saves
+        if self.saved and not WATCHER.get():  # SAVE-3
+            tracked = (
+                s for s, each in zip(self.slots, operands, strict=True) if each.requires_grad
+            )
+            self.saved = {saved for name, _ in tracked for saved in kernel.saves_for[name]}
+        options = {name: each for name, each in given.items() if not isinstance(each, Tensor)}
+        options["shapes"] = self._by_parameter([each.geometry.shape for each in operands])
+        self.node = kernel.node_type(edges, kernel, self.slots, options)
+        for name in self.saved:
+            if isinstance(tensor := given.get(name), Tensor):
+                # Only the target is protected from the write: `y.mul_(y)` goes stale (INPL-12).
+                tensor = snapshot(tensor) if in_place and name == "input" else tensor
+                self.node.save(name, tensor, tensor.gradient_edge())
+        return [self.node.add_result(results[0])]
+
+    def save(self, results: Sequence[Tensor]) -> None:
+        if "result" in self.saved:
+            self.node.save("result", results[0], Edge(self.node, 0))
 
 
 class KernelNode(SavingNode):
     def __init__(
-        self, edges: list[Edge | None], formulas: list[tuple[Formula, int]], kept: dict[str, Any]
+        self,
+        edges: list[Edge | None],
+        kernel: Kernel,
+        slots: list[tuple[str, int]],
+        options: dict[str, Any],
     ) -> None:
         super().__init__(edges)
-        self.formulas = formulas
-        self.options = {name: each for name, each in kept.items() if not isinstance(each, Tensor)}
-        for name in kept.keys() - self.options:
-            self.save(name, kept[name], kept[name].gradient_edge())
-
-    def save_result(self, result: Tensor) -> None:
-        if "result" in self.options:
-            self.save("result", result, Edge(self, 0))
+        self.kernel, self.slots, self.options = kernel, slots, options
 
     def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
-        known = self.options | self.unpack() | {"grad": grads[0]}
-        chosen = [self.formulas[edge] for edge in wanted]
-        return [formula(known | {"position": position}) for formula, position in chosen]
+        known = self.options | self.unpack()
+        ctx, gradients = Arguments(known, []), []
+        for edge in wanted:
+            name, known["position"] = self.slots[edge]
+            gradients.append(self.kernel.derivatives[name](grads[0], ctx))
+        return gradients
 
 
 def _number_as_tensor(number: Any, dtype: DType) -> Tensor:
@@ -237,21 +185,14 @@ def _number_as_tensor(number: Any, dtype: DType) -> Tensor:
 
 
 def kernel(
-    family: str | None,
-    forms: Forms,
-    derivatives: Mapping[str, Callable[..., Tensor]],
-    order: int = 2,
-    **traits: Any,
+    family: str | None = None, forms: Forms = Forms.NONE, *, order: int = 2, **traits: Any
 ) -> Callable[[Callable[..., Any]], Kernel]:
-    """Declares an operator by its forward function. `Kernel` describes the traits."""
+    """`Declaration` describes the named arguments, and `Kernel` the traits."""
 
-    def decorate(forward: Callable[..., Any]) -> Kernel:
-        made = Kernel(forward, derivatives, **traits)
-        call = made.with_out if Forms.OUT in forms else made
-        declaration = Declaration(
-            forward.__name__, family, forms, made.saves, order=order, definition=forward
-        )
-        declare(declaration, call, made.in_place)
+    def decorate(function: Callable[..., Any]) -> Kernel:
+        made = Kernel(function, **traits)
+        row = Declaration(function.__name__, family, forms, made.saves, order, function)
+        declare(row, made.with_out if Forms.OUT in forms else made, made.in_place)
         return made
 
     return decorate

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from . import dtypes
+from .arguments import Arguments
 from .dtypes import DType, Number
 from .errors import invalid_call
 from .tensors import Tensor
@@ -12,12 +13,15 @@ from .tensors import Tensor
 Operand = Tensor | Number
 
 
-def promoted(operands: Sequence[Operand]) -> DType:
+def result_type(tensor: Operand, other: Operand) -> DType:
+    return promote([tensor, other])
+
+
+def promote(operands: Sequence[Operand]) -> DType:
     """Tensors with dimensions decide, then 0-d tensors, then Python numbers."""
-    if isinstance(first := operands[0], Tensor) and all(
-        isinstance(each, Tensor) and each.dtype is first.dtype for each in operands
-    ):
-        return first.dtype
+    found = {each.dtype for each in operands if isinstance(each, Tensor)}
+    if len(found) == 1 and (dtype := found.pop()).is_floating_point:
+        return dtype
     return dtypes.promote_ranked(
         (0 if each.ndim else 1, each.dtype)
         if isinstance(each, Tensor)
@@ -26,46 +30,51 @@ def promoted(operands: Sequence[Operand]) -> DType:
     )
 
 
-def floating(operands: Sequence[Operand]) -> DType:
-    """As `promoted`, but integers and booleans become the default dtype."""
-    dtype = promoted(operands)
-    return dtype if dtype.is_floating_point else dtypes.get_default_dtype()
-
-
-def only_floating(operands: Sequence[Operand]) -> DType:
-    dtype = promoted(operands)
-    if not dtype.is_floating_point:
-        raise invalid_call(f"expected floating-point operands, not {dtype}")
-    return dtype
-
-
-def identical(operands: Sequence[Tensor]) -> DType:
+def require_identical(operands: Sequence[Tensor]) -> DType:
     found = {operand.dtype for operand in operands}
     if len(found) > 1:
         raise invalid_call(f"expected operands of one dtype, not {sorted(map(str, found))}")
     return found.pop()
 
 
-def identical_floating(operands: Sequence[Tensor]) -> DType:
-    identical(operands)
-    return only_floating(operands)
+def require_floating(dtype: DType) -> DType:
+    if not dtype.is_floating_point:
+        raise invalid_call(f"expected floating-point operands, not {dtype}")
+    return dtype
 
 
-def floating_or_given(input: Tensor, dtype: DType | None) -> DType:
-    chosen = dtype or input.dtype
-    if not chosen.is_floating_point:
-        raise invalid_call(f"expected a floating-point dtype, not {chosen}")
-    return chosen
+def promoted(args: Arguments) -> DType:
+    return promote(args.operands)
 
 
-def summed(input: Tensor, dtype: DType | None = None) -> DType:
+def floating(args: Arguments) -> DType:
+    """As `promoted`, but integers and booleans become the default dtype."""
+    dtype = promote(args.operands)
+    return dtype if dtype.is_floating_point else dtypes.get_default_dtype()
+
+
+def only_floating(args: Arguments) -> DType:
+    return require_floating(promote(args.operands))
+
+
+def identical(args: Arguments) -> DType:
+    return require_identical(args.operands)
+
+
+def identical_floating(args: Arguments) -> DType:
+    return require_floating(require_identical(args.operands))
+
+
+def floating_or_given(args: Arguments) -> DType:
+    return require_floating(args.dtype or args.input.dtype)
+
+
+def summed(args: Arguments) -> DType:
     """Integers and booleans are added and multiplied as int64."""
-    return dtype or (input.dtype if input.dtype.is_floating_point else dtypes.int64)
+    natural = of_input(args) if args.input.is_floating_point() else dtypes.int64
+    return vars(args).get("dtype") or natural
 
 
-def of_input(input: Tensor) -> DType:
-    return input.dtype
-
-
-def result_type(tensor: Operand, other: Operand) -> DType:
-    return promoted([tensor, other])
+def of_input(args: Arguments) -> DType:
+    dtype: DType = args.input.dtype
+    return dtype

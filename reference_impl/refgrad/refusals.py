@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from . import audit
 from .dtypes import boolean
 from .errors import violation
 from .graph import Edge, Node
 from .tensors import Tensor, is_recorded
+from .watching import refuse_unless_watched
 
 
 class Refusal(Node):
@@ -49,10 +49,10 @@ def behind_checkpoint(tensor: Tensor, inspect: Callable[[Tensor], Tensor]) -> Te
 def refusing(
     tensor: Tensor, rule: str, message: str, kind: type[Exception] = RuntimeError
 ) -> Tensor:
-    """Refuses where PyTorch does. The derivative is still there, and an audit gets it."""
+    """Refuses where PyTorch does. The derivative is still there, and an oracle gets it."""
 
     def refuse(grad: Tensor) -> Tensor:
-        audit.refuse_unless_audited(rule, message, kind)
+        refuse_unless_watched(rule, message, kind)
         return grad
 
     return behind_checkpoint(tensor, refuse)

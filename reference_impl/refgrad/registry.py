@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Flag, auto
+from functools import cached_property
 from typing import Any, TypeVar
 
 from .dtypes import DType
@@ -19,6 +20,7 @@ LINALG, FUNCTIONAL = "torch.linalg", "torch.nn.functional"
 
 
 class Forms(Flag):
+    NONE = 0
     FUNCTION = auto()  # torch.add(x, y)
     METHOD = auto()  # x.add(y)
     INPLACE = auto()  # x.add_(y). In torch.nn.functional, relu_(x).
@@ -36,23 +38,23 @@ class Declaration:
     forms: Forms
     # The tensors that backward may need, by parameter name, as "result", or as "result1" and so on.
     saves: tuple[str, ...] = ()
+    # Up to which order a backend must differentiate it (ERR-1, ERR-3).
+    order: int = 2
+    # The function whose parameters are the operator's.
+    definition: Callable[..., Any] | None = None
+    module: str = "torch"
     # Whether the result can share memory with the first argument.
     aliases: bool = False
     # Whether the last argument, a sequence of sizes, may be spread out in a method call.
     spreads_sizes: bool = False
-    module: str = "torch"
-    # Up to which order a backend must differentiate it (ERR-1, ERR-3).
-    order: int = 2
     # The floating-point arguments that a backend may refuse to differentiate by (ERR-2).
     fixed: tuple[str, ...] = ()
-    # The function whose parameters are the operator's.
-    definition: Callable[..., Any] | None = None
 
-    @property
+    @cached_property
     def stem(self) -> str:
         return self.name.removeprefix("linalg.").partition(".")[0].rstrip("_")
 
-    @property
+    @cached_property
     def takes_inplace_flag(self) -> bool:
         return bool(self.definition and "inplace" in inspect.signature(self.definition).parameters)
 
@@ -63,52 +65,41 @@ MODULES: dict[str, dict[str, Callable[..., Any]]] = defaultdict(dict)
 FUNCTIONS = MODULES["torch"]
 
 
-def declare(
-    declaration: Declaration,
-    call: Callable[..., Any] | None = None,
-    in_place: Callable[..., Any] | None = None,
-) -> None:
-    """Enters an operator in the table, and installs the forms that are given."""
-    stem, forms, functions = declaration.stem, declaration.forms, MODULES[declaration.module]
-    if declaration.family is not None:
-        name = f"linalg.{stem}" if declaration.module == LINALG else declaration.name
-        OPERATORS[name] = replace(declaration, name=name)
-    if call and Forms.FUNCTION in forms:
+def declare(row: Declaration, call: Callable[..., Any], in_place: Callable[..., Any]) -> None:
+    """For `kernel` and `composite`: enters an operator in the table, and installs its forms."""
+    stem, forms, functions = row.stem, row.forms, MODULES[row.module]
+    if row.family is not None:
+        name = f"linalg.{stem}" if row.module == LINALG else row.name
+        OPERATORS[name] = replace(row, name=name)
+    if Forms.FUNCTION in forms:
         functions[stem] = call
-    if call and Forms.METHOD in forms:
-        setattr(Tensor, stem, _as_method(call, declaration))
-    if in_place and Forms.INPLACE in forms:
-        if declaration.module == FUNCTIONAL:
-            functions[stem + "_"] = in_place
-        else:
-            setattr(Tensor, stem + "_", _as_method(in_place, declaration))
+    if Forms.METHOD in forms:
+        setattr(Tensor, stem, _as_method(call, row.spreads_sizes))
+    if Forms.INPLACE in forms and row.module == FUNCTIONAL:
+        functions[stem + "_"] = in_place
+    elif Forms.INPLACE in forms:
+        setattr(Tensor, stem + "_", _as_method(in_place, row.spreads_sizes))
 
 
-def declare_variant(name: str, **differences: Any) -> None:
-    """Gives a row such as `conv2d.dilated` to some calls of the operator before the dot."""
-    declare(replace(OPERATORS[name.partition(".")[0]], name=name, **differences))
+def add_row(name: str, **columns: Any) -> None:
+    """Gives some calls of an operator a row of their own in the table, as `conv2d.dilated` has."""
+    like = OPERATORS.get(name.partition(".")[0])
+    OPERATORS[name] = replace(like, name=name, **columns) if like else Declaration(name, **columns)
 
 
-def _as_method(call: Callable[..., Any], declaration: Declaration) -> Callable[..., Any]:
+def _as_method(call: Callable[..., Any], spreads_sizes: bool) -> Callable[..., Any]:
     def as_method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if declaration.spreads_sizes and args and not isinstance(args[0], DType | None):
+        if spreads_sizes and args and not isinstance(args[0], DType | None):
             args = (gather_sizes(args),)
         return call(self, *args, **kwargs)
 
     return as_method
 
 
-def as_written(
-    family: str | None, forms: Forms = Forms.CALLS, **traits: Any
-) -> Callable[[Function], Function]:
-    """Declares a function as an operator with nothing added: it aliases and writes as it likes."""
-
-    def decorate(function: Function) -> Function:
-        declaration = Declaration(function.__name__, family, forms, definition=function, **traits)
-        declare(declaration, function, function)
-        return function
-
-    return decorate
+def function_and_method(name: str, call: Callable[..., Any]) -> None:
+    """Offers an operator of `torch.nn.functional` in `torch` and on tensors too."""
+    FUNCTIONS[name] = call
+    setattr(Tensor, name, _as_method(call, spreads_sizes=False))
 
 
 def method(name: str) -> Callable[[Function], Function]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import audit
 from .errors import violation
 from .flags import Switch, modes
 from .graph import Edge, Node
 from .tensors import Tensor
+from .watching import WATCHER, refuse_unless_watched
 
 
 class SavedTensor:
@@ -24,16 +24,16 @@ class SavedTensor:
             with Switch(grad=False, saved_tensor_hooks=None):
                 self.packed = pack_hook(tensor)
         self.copy = None
-        if watching := audit.current():
+        if watcher := WATCHER.get():
             self.copy = _copy_of(tensor)
-            watching.saved.append((self.counter, self.version))
+            watcher.on_save(self.counter)
 
     def unpack(self, needed_by: str) -> Tensor:
         """The saved value, with the history it had then, so that backward is differentiable."""
         tensor: Tensor = self.unpack_hook(self.packed)
         # What a hook has copied is safe from writes to the original.
         if tensor.counter is self.counter and self.counter.writes != self.version:
-            audit.refuse_unless_audited(
+            refuse_unless_watched(
                 "SAVE-1",
                 f"a tensor that {needed_by} needs has been modified by an inplace operation: "
                 f"it is at version {self.counter.writes}; expected version {self.version}",

@@ -19,13 +19,13 @@ from functools import reduce
 
 import numpy as np
 
-from . import audit
 from .dtypes import Array
 from .errors import violation
 from .flags import is_inference_mode_enabled, is_recording
 from .geometry import NOWHERE, Geometry, locate, places
 from .graph import Edge, Node, named
 from .tensors import Tensor
+from .watching import refuse_unless_watched, report
 
 
 class Birth(Enum):
@@ -50,10 +50,10 @@ class Origin:
         if self.version == view.counter.writes or not (view.history or self.base.requires_grad):
             return
         self.check_rewirable("its base or another view of its base has been modified inplace")
-        audit.note_exercised("VIEW-3")
+        report("VIEW-3")
         if self.base.geometry.overlaps_itself:
-            audit.note_undefined("UNDEF-1")
-        node = AsStrided(self.base.gradient_edge(), self.base.geometry, [view.geometry])
+            report("UNDEF-1")
+        node = AsStrided(self.base, self.base.geometry, [view.geometry])
         view.rebase(node.add_result(view))
         self.version = view.counter.writes
 
@@ -64,7 +64,7 @@ class Origin:
         if self.birth is Birth.CUSTOM:
             raise violation("FUNC-7", f"a view was created inside a custom Function and {event}")
         if self.birth is Birth.MULTI_OUTPUT:
-            audit.refuse_unless_audited(
+            refuse_unless_watched(
                 "VIEW-7", f"a view comes from a function that returns multiple views, and {event}"
             )
 
@@ -87,8 +87,10 @@ def view_of(source: Tensor, geometry: Geometry, *, among_several: bool) -> Tenso
 class ViewNode(Node):
     """The derivative of every view: each element's gradient is added where it lies (VIEW-14)."""
 
-    def __init__(self, edge: Edge | None, source: Geometry, views: Sequence[Geometry]) -> None:
-        super().__init__([edge])
+    def __init__(self, input: Tensor, source: Geometry, views: Sequence[Geometry]) -> None:
+        super().__init__([input.gradient_edge()])
+        if not input.origin and source.overlaps_itself:
+            report("UNDEF-3")
         self.shape = source.shape
         self.indices = [_locate_inside(view, source) for view in views]
 
@@ -116,9 +118,9 @@ class CopySlices(Node):
 
 def record_on_base(view: Tensor, base: Tensor, written: Edge) -> None:
     """Makes a write through `view` part of the base's history (VIEW-4)."""
-    audit.note_exercised("VIEW-4")
+    report("VIEW-4")
     if base.geometry.overlaps_itself:
-        audit.note_undefined("UNDEF-1")
+        report("UNDEF-1")
     base.rebase(CopySlices(base, view.geometry, written).add_result(base))
     view.current_history()  # Moves `retain_grad` on at once.
 
@@ -126,5 +128,5 @@ def record_on_base(view: Tensor, base: Tensor, written: Edge) -> None:
 def _locate_inside(view: Geometry, source: Geometry) -> Array:
     index = locate(view, source)
     if (index == NOWHERE).any():
-        audit.note_undefined("UNDEF-3")
+        report("UNDEF-3")
     return index

@@ -1,9 +1,9 @@
 """Each refusal names its rule. An audit lets those go on that have a meaning."""
 
 import pytest
+from refgrad.audit import Audit, auditing
 
 import refgrad as torch
-from refgrad.audit import Audit, auditing
 from refgrad.errors import rule_of
 
 MARGIN = "torch.nn.functional.multi_margin_loss(x, torch.tensor(0), p=2)"

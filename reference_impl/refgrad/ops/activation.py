@@ -9,14 +9,20 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ..composite import Composite, composite
+from ..composite import composite
 from ..dtypes import Array, DType
 from ..errors import require
 from ..geometry import wrap_dim
-from ..promotion import floating, floating_or_given, identical_floating, of_input
+from ..operator import Operator
+from ..promotion import (
+    floating,
+    floating_or_given,
+    identical_floating,
+    of_input,
+)
 from ..randomness import numbers
 from ..refusals import refusing
-from ..registry import FUNCTIONAL, Declaration, Forms, as_written, declare
+from ..registry import FUNCTIONAL, Forms, function_and_method, method
 from ..tensors import Tensor
 from .elementwise import elementwise, where
 from .flat import constant
@@ -27,7 +33,7 @@ WITH_OUT = Forms.FUNCTION | Forms.OUT
 
 def activation(
     forms: Forms, saves: str = "input", dtype: Callable[..., DType] = identical_floating
-) -> Callable[[Callable[..., Any]], Composite]:
+) -> Callable[[Callable[..., Any]], Operator[Any]]:
     return composite("activation", forms, saves, module=FUNCTIONAL, dtype=dtype)
 
 
@@ -121,7 +127,11 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 
 @elementwise(
-    floating, family=None, forms=Forms(0), input=lambda grad, input: grad * (-input).sigmoid()
+    floating,
+    input=lambda grad, ctx: grad * (-ctx.input).sigmoid(),
+    saves="input",
+    family=None,
+    forms=Forms.NONE,
 )
 def log_sigmoid(input: Array) -> Any:
     return scipy.special.log_expit(input)
@@ -181,7 +191,7 @@ def log_softmax(
     return shifted - shifted.exp().sum(dim, True).log()
 
 
-@as_written("activation", Forms.FUNCTION, module=FUNCTIONAL, aliases=True)
+@composite("activation", Forms.FUNCTION, module=FUNCTIONAL, aliases=True, inlined=True)
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """While it is off, the result is the input itself."""
     require(0 <= p <= 1, f"a probability cannot be {p}", ValueError)
@@ -192,15 +202,11 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 
 
 # PyTorch has these as plain functions and methods too.
-declare(Declaration("relu", None, Forms.CALLS | Forms.INPLACE), relu, relu.in_place)
-declare(Declaration("hardshrink", None, Forms.CALLS), hardshrink.with_out)
-declare(Declaration("prelu", None, Forms.CALLS), prelu)
-
-
-def _declare_plain(operator: Composite) -> None:
-    declaration = Declaration(operator.function.__name__, None, Forms.CALLS)
-    declare(declaration, lambda input, dim, dtype=None: operator(input, dim, dtype=dtype))
-
-
-_declare_plain(softmax)
-_declare_plain(log_softmax)
+function_and_method("relu", relu)
+function_and_method("hardshrink", hardshrink.with_out)
+function_and_method("prelu", prelu)
+function_and_method("softmax", lambda input, dim, dtype=None: softmax(input, dim, dtype=dtype))
+function_and_method(
+    "log_softmax", lambda input, dim, dtype=None: log_softmax(input, dim, dtype=dtype)
+)
+method("relu_")(lambda input: relu.in_place(input))

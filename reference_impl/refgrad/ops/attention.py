@@ -7,21 +7,24 @@ import math
 import numpy as np
 
 from .. import dtypes
+from ..arguments import Arguments
 from ..composite import Indices, composite
 from ..dtypes import DType
 from ..errors import require
 from ..geometry import require_expandable
-from ..promotion import identical_floating
+from ..promotion import require_floating, require_identical
 from ..registry import FUNCTIONAL, Forms
 from ..tensors import Tensor
 from .elementwise import where
 from .flat import constant
 
 
-def _dtype(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None) -> DType:
-    allowed = (dtypes.boolean, dtypes.float32, query.dtype)
-    require(attn_mask is None or attn_mask.dtype in allowed, "the mask has an unfit dtype")
-    return identical_floating([query, key, value])
+def _dtype(args: Arguments) -> DType:
+    allowed = (dtypes.boolean, dtypes.float32, args.query.dtype)
+    require(
+        args.attn_mask is None or args.attn_mask.dtype in allowed, "the mask has an unfit dtype"
+    )
+    return require_floating(require_identical([args.query, args.key, args.value]))
 
 
 def _for_each_head(shared: Tensor, query: Tensor) -> Tensor:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .. import audit
+from ..arguments import Arguments
 from ..composite import composite
 from ..dtypes import Array, DType, Number
 from ..errors import invalid_call, require
@@ -40,7 +39,11 @@ def _matmul_by_other(grad: Tensor, input: Tensor, other_shape: Shape) -> Tensor:
 @kernel(
     "blas",
     Forms.CALLS | Forms.OUT,
-    {"input": _matmul_by_input, "other": _matmul_by_other},
+    derivatives={
+        "input": lambda grad, ctx: _matmul_by_input(grad, ctx.other, ctx.shapes["input"]),
+        "other": lambda grad, ctx: _matmul_by_other(grad, ctx.input, ctx.shapes["other"]),
+    },
+    saves={"input": "other", "other": "input"},
     dtype=identical,
 )
 def matmul(input: Array, other: Array) -> Any:
@@ -57,9 +60,9 @@ def _product(left: Tensor, right: Tensor, ranks: tuple[int, int]) -> Tensor:
     return matmul(left, right)
 
 
-def _identical_or_given(operands: Sequence[Tensor], out_dtype: DType | None) -> DType:
-    found = identical(operands)
-    return out_dtype or found
+def _identical_or_given(args: Arguments) -> DType:
+    found = identical(args)
+    return args.out_dtype or found
 
 
 @composite("blas", saves="input tensor")
@@ -75,7 +78,11 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
 @kernel(
     "blas",
     Forms.CALLS | Forms.OUT,
-    {"input": lambda grad, mat2: grad @ mat2.mT, "mat2": lambda grad, input: input.mT @ grad},
+    derivatives={
+        "input": lambda grad, ctx: grad @ ctx.mat2.mT,
+        "mat2": lambda grad, ctx: ctx.input.mT @ grad,
+    },
+    saves={"input": "mat2", "mat2": "input"},
     dtype=_identical_or_given,
 )
 def mm(input: Array, mat2: Array, out_dtype: DType | None = None) -> Any:
@@ -114,10 +121,13 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 # `beta * input + alpha * product`.
 
 
+def _scales_infinity_by_zero(args: Arguments) -> bool:
+    return args.alpha == 0 and not np.isfinite(args.product.array).all()
+
+
+@composite(inlined=True, events={"UNDEF-7": _scales_infinity_by_zero})
 def _blend(input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
     require_expandable(input.shape, product.shape)
-    if alpha == 0 and not np.isfinite(product.array).all():
-        audit.note_undefined("UNDEF-7")
     # With beta 0 the input is not read, so that NaN in it does no harm.
     return where(constant(beta == 0), 0, input) * beta + product * alpha
 

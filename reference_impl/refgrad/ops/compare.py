@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ..arguments import Arguments
+from ..composite import composite
 from ..dtypes import Array, DType
 from ..errors import invalid_call
 from ..kernel import kernel
-from ..promotion import Operand, promoted
-from ..registry import Forms, as_written
+from ..promotion import promoted
+from ..registry import Forms
 from ..tensors import Tensor
 from .elementwise import zero
 
@@ -20,12 +22,12 @@ from .elementwise import zero
 comparison = kernel(
     "compare",
     Forms.ALL,
-    {"input": zero, "other": zero},
+    derivatives={"input": zero, "other": zero},
     order=0,
     exact=True,
     broadcasts=True,
     write_rule="INPL-6",
-    kink=lambda input, other: input == other,
+    kink=lambda args: args.input == args.other,
 )
 
 
@@ -59,15 +61,16 @@ def ge(input: Array, other: Array) -> Any:
     return input >= other
 
 
-def _integral(operands: Sequence[Operand]) -> DType:
-    dtype = promoted(operands)
+def _integral(args: Arguments) -> DType:
+    dtype = promoted(args)
     if dtype.is_floating_point:
         raise invalid_call(f"bitwise operators take integers and booleans, not {dtype}")
     return dtype
 
 
 def _bitwise(*operands: str) -> Callable[[Callable[..., Any]], object]:
-    return kernel(None, Forms.ALL, dict.fromkeys(operands, zero), dtype=_integral, broadcasts=True)
+    derivatives = dict.fromkeys(operands, zero)
+    return kernel(forms=Forms.ALL, derivatives=derivatives, dtype=_integral, broadcasts=True)
 
 
 @_bitwise("input")
@@ -100,32 +103,32 @@ def bitwise_right_shift(input: Array, other: Array) -> Any:
     return input >> other
 
 
-@kernel(None, Forms.CALLS, {"input": zero}, exact=True)
+@kernel(forms=Forms.CALLS, derivatives={"input": zero}, exact=True)
 def isnan(input: Array) -> Any:
     return np.isnan(input)
 
 
-@kernel(None, Forms.CALLS, {"input": zero}, exact=True)
+@kernel(forms=Forms.CALLS, derivatives={"input": zero}, exact=True)
 def isfinite(input: Array) -> Any:
     return np.isfinite(input)
 
 
-@as_written(None)
+@composite(forms=Forms.CALLS, inlined=True)
 def all(input: Tensor) -> Tensor:
     return Tensor.holding(np.asarray(input.array.all()), device=input.device)
 
 
-@as_written(None)
+@composite(forms=Forms.CALLS, inlined=True)
 def any(input: Tensor) -> Tensor:
     return Tensor.holding(np.asarray(input.array.any()), device=input.device)
 
 
-@as_written(None)
+@composite(forms=Forms.CALLS, inlined=True)
 def equal(input: Tensor, other: Tensor) -> bool:
     return np.array_equal(input.array, other.array)
 
 
-@as_written(None)
+@composite(forms=Forms.CALLS, inlined=True)
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:

@@ -11,7 +11,7 @@ from ..composite import composite
 from ..dtypes import Array
 from ..errors import require
 from ..geometry import Shape
-from ..registry import FUNCTIONAL, Forms, declare_variant
+from ..registry import FUNCTIONAL, Forms, add_row
 from ..tensors import Tensor
 from .windows import (
     Sizes,
@@ -104,9 +104,9 @@ def _declare_for_rank(rank: int) -> None:
     for function in (conv, conv_transpose):
         function.__name__ += f"{rank}d"
         composite("conv", Forms.FUNCTION, "input weight", module=FUNCTIONAL)(function)
-    declare_variant(f"conv{rank}d.dilated")
+    add_row(f"conv{rank}d.dilated")
 
 
 _declare_for_rank(2)
 _declare_for_rank(3)
-declare_variant("conv2d.depthwise")
+add_row("conv2d.depthwise")

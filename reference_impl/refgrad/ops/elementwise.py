@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy
 
+from ..arguments import Arguments
 from ..dtypes import Array, DType, Number
 from ..errors import invalid_call, violation
-from ..kernel import Kernel, kernel
-from ..promotion import Operand, floating, identical, only_floating, promoted
+from ..kernel import Derivative, Kernel, kernel
+from ..promotion import (
+    Operand,
+    floating,
+    only_floating,
+    promoted,
+    require_identical,
+)
 from ..registry import FUNCTIONS, Forms, method
 from ..tensors import Tensor
 
@@ -27,47 +34,67 @@ def elementwise(
     kink: Callable[..., Any] | None = None,
     exact: bool = False,
     keeps_zeros: bool = False,
-    **derivatives: Callable[..., Tensor],
+    saves: str | dict[str, str] = "",
+    **derivatives: Derivative,
 ) -> Callable[[Callable[..., Any]], Kernel]:
     """An operator that `keeps_zeros` of its input keeps it sparse (GRAPH-15)."""
-    sparse = (lambda input: input.is_sparse) if keeps_zeros else (lambda: False)
-    traits: dict[str, Any] = {"dtype": dtype, "kink": kink, "exact": exact, "sparse": sparse}
-    return kernel(family, forms, derivatives, broadcasts=True, **traits)
+    return kernel(
+        family,
+        forms,
+        derivatives=derivatives,
+        saves=saves,
+        dtype=dtype,
+        sparse=is_sparse if keeps_zeros else None,
+        kink=kink,
+        exact=exact,
+        broadcasts=True,
+    )
 
 
-def unchanged(grad: Tensor) -> Tensor:
+def unchanged(grad: Tensor, ctx: Arguments) -> Tensor:
     return grad
 
 
-def zero(grad: Tensor) -> Tensor:
+def zero(grad: Tensor, ctx: Arguments) -> Tensor:
     return grad.new_zeros(grad.shape)
 
 
-def _is_zero(input: Array) -> Any:
-    return input == 0
+def is_sparse(args: Arguments) -> bool:
+    return bool(args.input.is_sparse)
 
 
-def _is_unit(input: Array) -> Any:
-    return np.abs(input) == 1
+def _at_zero(args: Arguments) -> Any:
+    return args.input == 0
 
 
-def _is_whole(input: Array) -> Any:
-    return input == np.round(input)
+def _at_units(args: Arguments) -> Any:
+    return np.abs(args.input) == 1
+
+
+def _at_integers(args: Arguments) -> Any:
+    return _is_whole(args.input)
+
+
+def _is_whole(values: Array) -> Any:
+    return values == np.round(values)
 
 
 # Arithmetic.
 
 
-def _sum_is_sparse(input: Tensor, other: Tensor) -> bool:
-    if input.is_sparse and not other.is_sparse:
+def _sum_is_sparse(args: Arguments) -> bool:
+    if args.input.is_sparse and not args.other.is_sparse:
         raise violation("GRAPH-15", "add(sparse, dense) is not supported; swap the operands")
-    return input.is_sparse
+    return is_sparse(args)
 
 
 @kernel(
     "elementwise",
     Forms.ALL,
-    {"input": unchanged, "other": lambda grad, alpha: grad if alpha == 1 else grad * alpha},
+    derivatives={
+        "input": unchanged,
+        "other": lambda grad, ctx: grad if ctx.alpha == 1 else grad * ctx.alpha,
+    },
     broadcasts=True,
     sparse=_sum_is_sparse,
 )
@@ -75,35 +102,39 @@ def add(input: Array, other: Array, *, alpha: Number = 1) -> Any:
     return input + (other if alpha == 1 else alpha * other)
 
 
-@elementwise(input=unchanged, other=lambda grad, alpha: grad * -alpha)
+@elementwise(input=unchanged, other=lambda grad, ctx: grad * -ctx.alpha)
 def sub(input: Array, other: Array, *, alpha: Number = 1) -> Any:
     return input - (other if alpha == 1 else alpha * other)
 
 
-@elementwise(input=lambda grad: -grad, exact=True, keeps_zeros=True)
+@elementwise(input=lambda grad, ctx: -grad, exact=True, keeps_zeros=True)
 def neg(input: Array) -> Any:
     return -input
 
 
 @elementwise(
-    input=lambda grad, other: grad * other, other=lambda grad, input: grad * input, keeps_zeros=True
+    input=lambda grad, ctx: grad * ctx.other,
+    other=lambda grad, ctx: grad * ctx.input,
+    saves={"input": "other", "other": "input"},
+    keeps_zeros=True,
 )
 def mul(input: Array, other: Array) -> Any:
     return input * other
 
 
-def _quotient_dtype(operands: Sequence[Operand], rounding_mode: str | None) -> DType:
-    return promoted(operands) if rounding_mode else floating(operands)
+def _quotient_dtype(args: Arguments) -> DType:
+    return promoted(args) if args.rounding_mode else floating(args)
 
 
 @elementwise(
     _quotient_dtype,
-    keeps_zeros=True,
-    input=lambda grad, other, rounding_mode: zero(grad) if rounding_mode else grad / other,
-    other=lambda grad, input, other, rounding_mode: (
-        zero(grad) if rounding_mode else -grad * (input / other) / other
+    input=lambda grad, ctx: zero(grad, ctx) if ctx.rounding_mode else grad / ctx.other,
+    other=lambda grad, ctx: (
+        zero(grad, ctx) if ctx.rounding_mode else -grad * (ctx.input / ctx.other) / ctx.other
     ),
-    kink=lambda input, other, rounding_mode: bool(rounding_mode) and _is_whole(input / other),
+    saves={"input": "other", "other": "input other"},
+    keeps_zeros=True,
+    kink=lambda args: bool(args.rounding_mode) and _is_whole(args.input / args.other),
 )
 def div(input: Array, other: Array, *, rounding_mode: str | None = None) -> Any:
     if rounding_mode is None:
@@ -125,8 +156,9 @@ def _check_divisor(divisor: Array) -> None:
 
 @elementwise(
     input=unchanged,
-    other=lambda grad, input, other: -grad * div(input, other, rounding_mode="trunc"),
-    kink=lambda input, other: _is_whole(input / other),
+    other=lambda grad, ctx: -grad * div(ctx.input, ctx.other, rounding_mode="trunc"),
+    saves={"other": "input other"},
+    kink=lambda args: _is_whole(args.input / args.other),
 )
 def fmod(input: Array, other: Array) -> Any:
     _check_divisor(other)
@@ -135,23 +167,25 @@ def fmod(input: Array, other: Array) -> Any:
 
 @elementwise(
     input=unchanged,
-    other=lambda grad, input, other: -grad * div(input, other, rounding_mode="floor"),
-    kink=lambda input, other: _is_whole(input / other),
+    other=lambda grad, ctx: -grad * div(ctx.input, ctx.other, rounding_mode="floor"),
+    saves={"other": "input other"},
+    kink=lambda args: _is_whole(args.input / args.other),
 )
 def remainder(input: Array, other: Array) -> Any:
     _check_divisor(other)
     return np.remainder(input, other)
 
 
-@elementwise(floating, input=lambda grad, result: -grad * result * result)
+@elementwise(floating, input=lambda grad, ctx: -grad * ctx.result * ctx.result, saves="result")
 def reciprocal(input: Array) -> Any:
     return 1 / input
 
 
 @elementwise(
     input=unchanged,
-    tensor1=lambda grad, tensor2, value: grad * tensor2 * value,
-    tensor2=lambda grad, tensor1, value: grad * tensor1 * value,
+    tensor1=lambda grad, ctx: grad * ctx.tensor2 * ctx.value,
+    tensor2=lambda grad, ctx: grad * ctx.tensor1 * ctx.value,
+    saves={"tensor1": "tensor2", "tensor2": "tensor1"},
 )
 def addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Number = 1) -> Any:
     return input + value * tensor1 * tensor2
@@ -160,24 +194,26 @@ def addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Number = 1) 
 @elementwise(
     only_floating,
     input=unchanged,
-    tensor1=lambda grad, tensor2, value: grad * value / tensor2,
-    tensor2=lambda grad, tensor1, tensor2, value: -grad * value * (tensor1 / tensor2) / tensor2,
+    tensor1=lambda grad, ctx: grad * ctx.value / ctx.tensor2,
+    tensor2=lambda grad, ctx: -grad * ctx.value * (ctx.tensor1 / ctx.tensor2) / ctx.tensor2,
+    saves={"tensor1": "tensor2", "tensor2": "tensor1 tensor2"},
 )
 def addcdiv(input: Array, tensor1: Array, tensor2: Array, *, value: Number = 1) -> Any:
     return input + value * tensor1 / tensor2
 
 
-def _lerp_dtype(input: Tensor, end: Tensor, weight: Operand) -> DType:
+def _lerp_dtype(args: Arguments) -> DType:
     """Only a weight without dimensions is promoted."""
-    identical([input, end, *([weight] if isinstance(weight, Tensor) and weight.ndim else [])])
-    return only_floating([input, end, weight])
+    require_identical(args.operands if getattr(args.weight, "ndim", 0) else args.operands[:2])
+    return only_floating(args)
 
 
 @elementwise(
     _lerp_dtype,
-    input=lambda grad, weight: grad * (1 - weight),
-    end=lambda grad, weight: grad * weight,
-    weight=lambda grad, input, end: grad * (end - input),
+    input=lambda grad, ctx: grad * (1 - ctx.weight),
+    end=lambda grad, ctx: grad * ctx.weight,
+    weight=lambda grad, ctx: grad * (ctx.end - ctx.input),
+    saves={"input": "weight", "end": "weight", "weight": "input end"},
 )
 def lerp(input: Array, end: Array, weight: Array) -> Any:
     return input + weight * (end - input)
@@ -186,9 +222,9 @@ def lerp(input: Array, end: Array, weight: Array) -> Any:
 # Powers and logarithms.
 
 
-@elementwise(family=None, forms=Forms(0), exact=True, input=unchanged)
+@elementwise(input=unchanged, family=None, forms=Forms.NONE, exact=True)
 def decremented(input: Array) -> Any:
-    """Exact, since a whole exponent that an audit's noise had moved would give NaN below zero."""
+    """Exact, since a whole exponent that the oracle's noise had moved would give NaN below zero."""
     return input - 1
 
 
@@ -204,22 +240,23 @@ def _pow_by_exponent(grad: Tensor, input: Tensor, exponent: Tensor, result: Tens
     return grad * result * log(base)
 
 
-def _pow_dtype(operands: Sequence[Operand], exponent: Operand) -> DType:
-    dtype = promoted(operands)
-    if isinstance(exponent, int) and exponent < 0 and not dtype.is_floating_point:
+def _pow_dtype(args: Arguments) -> DType:
+    dtype = promoted(args)
+    if isinstance(args.exponent, int) and args.exponent < 0 and not dtype.is_floating_point:
         raise invalid_call("integers cannot be raised to a negative number")
     return dtype
 
 
-def _pow_kink(input: Array, exponent: Array, tracked: set[str]) -> Any:
-    is_polynomial = (exponent >= 0) & _is_whole(exponent) & ("exponent" not in tracked)
-    return (input == 0) & ~is_polynomial
+def _pow_kink(args: Arguments) -> Any:
+    is_constant = not args.operands[1].requires_grad
+    return (args.input == 0) & ~((args.exponent >= 0) & _is_whole(args.exponent) & is_constant)
 
 
 @elementwise(
     _pow_dtype,
-    input=_pow_by_base,
-    exponent=_pow_by_exponent,
+    input=lambda grad, ctx: _pow_by_base(grad, ctx.input, ctx.exponent),
+    exponent=lambda grad, ctx: _pow_by_exponent(grad, ctx.input, ctx.exponent, ctx.result),
+    saves={"input": "input exponent", "exponent": "input exponent result"},
     kink=_pow_kink,
 )
 def pow(input: Array, exponent: Array) -> Any:
@@ -228,32 +265,41 @@ def pow(input: Array, exponent: Array) -> Any:
     return input**exponent
 
 
-@elementwise(floating, input=lambda grad, result: grad / (2 * result), kink=_is_zero)
+@elementwise(
+    floating, input=lambda grad, ctx: grad / (2 * ctx.result), saves="result", kink=_at_zero
+)
 def sqrt(input: Array) -> Any:
     return np.sqrt(input)
 
 
-@elementwise(floating, input=lambda grad, result: -0.5 * grad * result**3, kink=_is_zero)
+@elementwise(
+    floating, input=lambda grad, ctx: -0.5 * grad * ctx.result**3, saves="result", kink=_at_zero
+)
 def rsqrt(input: Array) -> Any:
     return 1 / np.sqrt(input)
 
 
-@elementwise(floating, input=lambda grad, result: grad * result)
+@elementwise(floating, input=lambda grad, ctx: grad * ctx.result, saves="result")
 def exp(input: Array) -> Any:
     return np.exp(input)
 
 
-@elementwise(floating, family=None, input=lambda grad, input: grad * input.exp())
+@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.exp(), saves="input", family=None)
 def expm1(input: Array) -> Any:
     return np.expm1(input)
 
 
-@elementwise(floating, input=lambda grad, input: grad / input, kink=_is_zero)
+@elementwise(floating, input=lambda grad, ctx: grad / ctx.input, saves="input", kink=_at_zero)
 def log(input: Array) -> Any:
     return np.log(input)
 
 
-@elementwise(floating, input=lambda grad, input: grad / (input + 1), kink=lambda input: input == -1)
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad / (ctx.input + 1),
+    saves="input",
+    kink=lambda args: args.input == -1,
+)
 def log1p(input: Array) -> Any:
     return np.log1p(input)
 
@@ -261,32 +307,42 @@ def log1p(input: Array) -> Any:
 # Circular and hyperbolic functions.
 
 
-@elementwise(floating, input=lambda grad, input: grad * input.cos())
+@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.cos(), saves="input")
 def sin(input: Array) -> Any:
     return np.sin(input)
 
 
-@elementwise(floating, input=lambda grad, input: -grad * input.sin())
+@elementwise(floating, input=lambda grad, ctx: -grad * ctx.input.sin(), saves="input")
 def cos(input: Array) -> Any:
     return np.cos(input)
 
 
-@elementwise(floating, input=lambda grad, result: grad * (1 + result * result))
+@elementwise(floating, input=lambda grad, ctx: grad * (1 + ctx.result * ctx.result), saves="result")
 def tan(input: Array) -> Any:
     return np.tan(input)
 
 
-@elementwise(floating, input=lambda grad, input: grad * rsqrt(1 - input * input), kink=_is_unit)
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad * rsqrt(1 - ctx.input * ctx.input),
+    saves="input",
+    kink=_at_units,
+)
 def asin(input: Array) -> Any:
     return np.arcsin(input)
 
 
-@elementwise(floating, input=lambda grad, input: -grad * rsqrt(1 - input * input), kink=_is_unit)
+@elementwise(
+    floating,
+    input=lambda grad, ctx: -grad * rsqrt(1 - ctx.input * ctx.input),
+    saves="input",
+    kink=_at_units,
+)
 def acos(input: Array) -> Any:
     return np.arccos(input)
 
 
-@elementwise(floating, input=lambda grad, input: grad / (1 + input * input))
+@elementwise(floating, input=lambda grad, ctx: grad / (1 + ctx.input * ctx.input), saves="input")
 def atan(input: Array) -> Any:
     return np.arctan(input)
 
@@ -298,30 +354,31 @@ def _inverse_square(input: Tensor, other: Tensor) -> Tensor:
 
 @elementwise(
     floating,
-    input=lambda grad, input, other: grad * other * _inverse_square(input, other),
-    other=lambda grad, input, other: -grad * input * _inverse_square(input, other),
-    kink=lambda input, other: (input == 0) & (other <= 0),
+    input=lambda grad, ctx: grad * ctx.other * _inverse_square(ctx.input, ctx.other),
+    other=lambda grad, ctx: -grad * ctx.input * _inverse_square(ctx.input, ctx.other),
+    saves="input other",
+    kink=lambda args: (args.input == 0) & (args.other <= 0),
 )
 def atan2(input: Array, other: Array) -> Any:
     return np.arctan2(input, other)
 
 
-@elementwise(floating, input=lambda grad, input: grad * input.cosh())
+@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.cosh(), saves="input")
 def sinh(input: Array) -> Any:
     return np.sinh(input)
 
 
-@elementwise(floating, input=lambda grad, input: grad * input.sinh())
+@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.sinh(), saves="input")
 def cosh(input: Array) -> Any:
     return np.cosh(input)
 
 
-@elementwise(floating, input=lambda grad, result: grad * (1 - result * result))
+@elementwise(floating, input=lambda grad, ctx: grad * (1 - ctx.result * ctx.result), saves="result")
 def tanh(input: Array) -> Any:
     return np.tanh(input)
 
 
-@elementwise(floating, input=lambda grad, result: grad * result * (1 - result))
+@elementwise(floating, input=lambda grad, ctx: grad * ctx.result * (1 - ctx.result), saves="result")
 def sigmoid(input: Array) -> Any:
     return scipy.special.expit(input)
 
@@ -331,30 +388,36 @@ def sigmoid(input: Array) -> Any:
 _ERF_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
 
 
-@elementwise(floating, input=lambda grad, input: grad * _ERF_SLOPE_AT_ZERO * exp(-input * input))
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad * _ERF_SLOPE_AT_ZERO * exp(-ctx.input * ctx.input),
+    saves="input",
+)
 def erf(input: Array) -> Any:
     return scipy.special.erf(input)
 
 
 @elementwise(
     floating,
-    input=lambda grad, input: grad / _ERF_SLOPE_AT_ZERO * exp(input.erfinv() ** 2),
-    kink=_is_unit,
+    input=lambda grad, ctx: grad / _ERF_SLOPE_AT_ZERO * exp(ctx.input.erfinv() ** 2),
+    saves="input",
+    kink=_at_units,
 )
 def erfinv(input: Array) -> Any:
     return scipy.special.erfinv(input)
 
 
-@elementwise(floating, input=lambda grad, input: grad * input.polygamma(0))
+@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.polygamma(0), saves="input")
 def lgamma(input: Array) -> Any:
     return scipy.special.gammaln(input)
 
 
 @elementwise(
     floating,
+    input=lambda grad, ctx: grad * ctx.input.polygamma(ctx.n + 1),
+    saves="input",
     family=None,
     forms=Forms.METHOD,
-    input=lambda grad, input, n: grad * input.polygamma(n + 1),
 )
 def polygamma(input: Array, n: int) -> Any:
     return scipy.special.polygamma(n, input)
@@ -363,32 +426,32 @@ def polygamma(input: Array, n: int) -> Any:
 # Steps: the derivative ignores the jumps.
 
 
-@elementwise(input=zero, kink=_is_whole, exact=True)
+@elementwise(input=zero, kink=_at_integers, exact=True)
 def floor(input: Array) -> Any:
     return np.floor(input)
 
 
-@elementwise(input=zero, kink=_is_whole, exact=True)
+@elementwise(input=zero, kink=_at_integers, exact=True)
 def ceil(input: Array) -> Any:
     return np.ceil(input)
 
 
-@elementwise(input=zero, kink=_is_whole, exact=True)
+@elementwise(input=zero, kink=_at_integers, exact=True)
 def trunc(input: Array) -> Any:
     return np.trunc(input)
 
 
-@elementwise(input=zero, kink=lambda input, decimals: _is_whole(input * 10.0**decimals + 0.5))
+@elementwise(input=zero, kink=lambda args: _is_whole(args.input * 10.0**args.decimals + 0.5))
 def round(input: Array, *, decimals: int = 0) -> Any:
     return np.round(input, decimals)
 
 
-@elementwise(only_floating, input=unchanged, kink=_is_whole)
+@elementwise(only_floating, input=unchanged, kink=_at_integers)
 def frac(input: Array) -> Any:
     return input - np.trunc(input)
 
 
-@elementwise(input=zero, kink=_is_zero, exact=True)
+@elementwise(input=zero, kink=_at_zero, exact=True)
 def sign(input: Array) -> Any:
     return np.select([input > 0, input < 0], [1, -1], 0)
 
@@ -396,16 +459,19 @@ def sign(input: Array) -> Any:
 # Choices between operands.
 
 
-@elementwise(input=lambda grad, input: grad * sign(input), kink=_is_zero, exact=True)
+@elementwise(
+    input=lambda grad, ctx: grad * sign(ctx.input), saves="input", kink=_at_zero, exact=True
+)
 def abs(input: Array) -> Any:
     return np.abs(input)
 
 
 @elementwise(
+    input=lambda grad, ctx: grad.where(ctx.condition, 0),
+    other=lambda grad, ctx: grad.where(~ctx.condition, 0),
+    saves="condition",
     forms=NO_INPLACE,
     exact=True,
-    input=lambda grad, condition: grad.where(condition, 0),
-    other=lambda grad, condition: grad.where(~condition, 0),
 )
 def where(condition: Array, input: Array, other: Array) -> Any:
     if np.asarray(condition).dtype != bool:
@@ -435,22 +501,24 @@ def _unless_lost(grad: Tensor, lost: Tensor, tied: Tensor) -> Tensor:
 
 
 @elementwise(
+    input=lambda grad, ctx: _unless_lost(grad, ctx.input < ctx.other, ctx.input == ctx.other),
+    other=lambda grad, ctx: _unless_lost(grad, ctx.other < ctx.input, ctx.input == ctx.other),
+    saves="input other",
     forms=NO_INPLACE,
     exact=True,
-    input=lambda grad, input, other: _unless_lost(grad, input < other, input == other),
-    other=lambda grad, input, other: _unless_lost(grad, other < input, input == other),
-    kink=lambda input, other: input == other,
+    kink=lambda args: args.input == args.other,
 )
 def maximum(input: Array, other: Array) -> Any:
     return np.maximum(input, other)
 
 
 @elementwise(
+    input=lambda grad, ctx: _unless_lost(grad, ctx.input > ctx.other, ctx.input == ctx.other),
+    other=lambda grad, ctx: _unless_lost(grad, ctx.other > ctx.input, ctx.input == ctx.other),
+    saves="input other",
     forms=NO_INPLACE,
     exact=True,
-    input=lambda grad, input, other: _unless_lost(grad, input > other, input == other),
-    other=lambda grad, input, other: _unless_lost(grad, other > input, input == other),
-    kink=lambda input, other: input == other,
+    kink=lambda args: args.input == args.other,
 )
 def minimum(input: Array, other: Array) -> Any:
     return np.minimum(input, other)
@@ -475,13 +543,18 @@ def _clamp_by_max(grad: Tensor, input: Tensor, min: Tensor | None, max: Tensor) 
     return where(input.gt(high) | max.lt(low), grad, 0)
 
 
-def _clamp_ties(input: Array, min: Array | None, max: Array | None) -> Any:
-    low, high = _bounds(min, max)
-    return (input == low) | (input == high) | (low == high)
+def _clamp_ties(args: Arguments) -> Any:
+    low, high = _bounds(args.min, args.max)
+    return (args.input == low) | (args.input == high) | (low == high)
 
 
 @elementwise(
-    input=_clamp_by_input, min=_clamp_by_min, max=_clamp_by_max, kink=_clamp_ties, exact=True
+    input=lambda grad, ctx: _clamp_by_input(grad, ctx.input, ctx.min, ctx.max),
+    min=lambda grad, ctx: _clamp_by_min(grad, ctx.input, ctx.min, ctx.max),
+    max=lambda grad, ctx: _clamp_by_max(grad, ctx.input, ctx.min, ctx.max),
+    saves="input min max",
+    kink=_clamp_ties,
+    exact=True,
 )
 def clamp(input: Array, min: Array | None = None, max: Array | None = None) -> Any:
     if min is None and max is None:

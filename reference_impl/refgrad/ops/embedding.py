@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import audit, inplace
+from .. import inplace
+from ..arguments import Arguments
 from ..composite import Indices, composite
 from ..dtypes import Array
 from ..errors import require
@@ -14,14 +15,15 @@ from ..flags import no_grad
 from ..geometry import NOWHERE, places
 from ..kernel import kernel
 from ..refusals import behind_checkpoint
-from ..registry import FUNCTIONAL, Forms, as_written
+from ..registry import FUNCTIONAL, Forms
 from ..tensors import Tensor
+from ..watching import SURROGATE
 from .elementwise import where
 from .flat import constant
 from .index import checked
 
 
-@composite(None, Forms(0), "input")
+@composite(saves="input")
 def embedding_lookup(
     input: Indices, weight: Tensor, padding_idx: int | None, scale_grad_by_freq: bool
 ) -> Tensor:
@@ -29,18 +31,28 @@ def embedding_lookup(
     looked_up = weight.take_flat(places(weight.shape)[rows])
     if padding_idx is None and not scale_grad_by_freq:
         return looked_up
-    audit.note_surrogate()
     share = 1 / np.bincount(rows.ravel(), minlength=size)[rows] if scale_grad_by_freq else 1.0
     share = np.where(rows == (NOWHERE if padding_idx is None else padding_idx % size), 0.0, share)
     return scaled_gradient(looked_up, share[..., None])
 
 
-@kernel(None, Forms(0), {"input": lambda grad, share: grad * constant(share)}, exact=True)
+@kernel(derivatives={"input": lambda grad, ctx: grad * constant(ctx.share)}, exact=True)
 def scaled_gradient(input: Array, share: np.ndarray[Any, Any]) -> Any:
     return input
 
 
-@as_written("index", Forms.FUNCTION, module=FUNCTIONAL, saves=("input",))
+def _has_a_surrogate(args: Arguments) -> bool:
+    return args.padding_idx is not None or args.max_norm is not None or args.scale_grad_by_freq
+
+
+@composite(
+    "index",
+    Forms.FUNCTION,
+    "input",
+    module=FUNCTIONAL,
+    inlined=True,
+    events={SURROGATE: _has_a_surrogate},
+)
 def embedding(
     input: Indices,
     weight: Tensor,
@@ -56,7 +68,6 @@ def embedding(
     require(padding_idx is None or -size <= padding_idx < size, "padding_idx is out of range")
     used = np.isin(np.arange(size), checked(input, size))
     if max_norm is not None:
-        audit.note_surrogate()
         with no_grad():
             norms = weight.norm(norm_type, 1)
             shrinks = constant(used) & (norms > max_norm)

@@ -28,7 +28,7 @@ def _cholesky_by_input(grad: Tensor, result: Tensor) -> Tensor:
     return symmetrised(solved(result.mT, solved(result.mT, halved).mT)) / 2
 
 
-@kernel(None, Forms(0), {"A": _cholesky_by_input})
+@kernel(derivatives={"A": lambda grad, ctx: _cholesky_by_input(grad, ctx.result)}, saves="result")
 def lower_factor(A: Array) -> Any:
     return lapack(np.linalg.cholesky, A)
 

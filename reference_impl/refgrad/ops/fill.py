@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import factories
+from ..composite import composite
 from ..devices import transferred
 from ..dtypes import Array
 from ..errors import invalid_call
@@ -14,18 +15,18 @@ from ..geometry import broadcast_shapes
 from ..inplace import is_same_window
 from ..kernel import kernel
 from ..promotion import of_input
-from ..registry import Forms, as_written
+from ..registry import Forms
 from .elementwise import unchanged, zero
 
 
 @kernel(
     "fill",
     Forms.INPLACE,
-    {"input": zero, "src": unchanged},
-    device=lambda input, src: transferred(src, input.device),
+    derivatives={"input": zero, "src": unchanged},
+    device=lambda args: transferred(args.src, args.input.device),
     dtype=of_input,
     exact=True,
-    skips_overlap_check=lambda input, src: is_same_window(input, src),
+    checks_overlap=lambda args: not is_same_window(args.input, args.src),
     write_rule="INPL-5",
 )
 def copy_(input: Array, src: Array, non_blocking: bool = False) -> Any:
@@ -35,11 +36,11 @@ def copy_(input: Array, src: Array, non_blocking: bool = False) -> Any:
 @kernel(
     "fill",
     Forms.INPLACE,
-    {"input": zero, "value": unchanged},
-    device=lambda input, value: transferred(value, input.device),
+    derivatives={"input": zero, "value": unchanged},
+    device=lambda args: transferred(args.value, args.input.device),
     dtype=of_input,
     exact=True,
-    skips_overlap_check=lambda: True,
+    checks_overlap=lambda args: False,
     write_rule="INPL-6",
 )
 def fill_(input: Array, value: Array) -> Any:
@@ -49,10 +50,14 @@ def fill_(input: Array, value: Array) -> Any:
 
 
 @kernel(
-    "fill", Forms.INPLACE, {"input": zero}, skips_overlap_check=lambda: True, write_rule="INPL-6"
+    "fill",
+    Forms.INPLACE,
+    derivatives={"input": zero},
+    checks_overlap=lambda args: False,
+    write_rule="INPL-6",
 )
 def zero_(input: Array) -> Any:
     return np.zeros_like(input)
 
 
-as_written("fill", Forms.FUNCTION, order=0)(factories.zeros_like)
+composite("fill", Forms.FUNCTION, order=0, inlined=True)(factories.zeros_like)

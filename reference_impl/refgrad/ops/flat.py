@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import audit
+from ..composite import composite
 from ..dtypes import Array
 from ..geometry import NOWHERE, Shape, places
 from ..kernel import kernel
@@ -25,9 +25,8 @@ _LONG_SUM = 256
 
 
 @kernel(
-    None,
-    Forms.METHOD,
-    {"input": lambda grad, index, input_shape: grad.add_at_flat(index, input_shape)},
+    forms=Forms.METHOD,
+    derivatives={"input": lambda grad, ctx: grad.add_at_flat(ctx.index, ctx.shapes["input"])},
     exact=True,
 )
 def take_flat(input: Array, index: np.ndarray[Any, Any]) -> Any:
@@ -35,7 +34,7 @@ def take_flat(input: Array, index: np.ndarray[Any, Any]) -> Any:
     return np.append(input, input.dtype.type(0))[index]
 
 
-@kernel(None, Forms.METHOD, {"input": lambda grad, index: grad.take_flat(index)})
+@kernel(forms=Forms.METHOD, derivatives={"input": lambda grad, ctx: grad.take_flat(ctx.index)})
 def add_at_flat(input: Array, index: np.ndarray[Any, Any], shape: Shape) -> Any:
     """Zeros of `shape`, with each element added at its flat index. NOWHERE drops it."""
     total = np.zeros(math.prod(shape) + 1, input.dtype)
@@ -50,12 +49,18 @@ def constant(values: Any) -> Tensor:
     return Tensor.holding(np.asarray(values))
 
 
+def has_duplicates(index: Array) -> bool:
+    return np.unique(index).size < index.size
+
+
+@composite(
+    inlined=True,
+    events={"UNDEF-4": lambda args: getattr(args.values, "ndim", 0) and has_duplicates(args.index)},
+)
 def put_flat(input: Tensor, index: Array, values: Operand) -> Tensor:
     """`input` with `values`, which are broadcast to the shape of `index`, at these flat indices."""
     if not isinstance(values, Tensor):
         values = input.new_full((), values)
-    if values.ndim and np.unique(index).size < index.size:
-        audit.note_undefined("UNDEF-4")
     sources = np.full(input.shape, NOWHERE)
     sources.flat[index] = np.broadcast_to(places(values.shape), index.shape)
     return where(constant(sources == NOWHERE), input, values.take_flat(sources))

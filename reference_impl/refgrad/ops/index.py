@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import audit, dtypes
+from .. import dtypes
+from ..arguments import Arguments
 from ..composite import Indices, composite
-from ..dtypes import Array, DType, Number
+from ..dtypes import Array, Number
 from ..errors import invalid_call, require
 from ..geometry import broadcast_shapes, places, require_expandable, wrap_dim
-from ..promotion import Operand
+from ..promotion import Operand, of_input
 from ..refusals import behind_checkpoint, without_derivative
-from ..registry import Forms, also_named, as_written
+from ..registry import Forms, also_named
 from ..tensors import Tensor
 from .elementwise import where
-from .flat import constant, put_flat
+from .flat import constant, has_duplicates, put_flat
 
 NO_OUT = Forms.CALLS | Forms.INPLACE
 
@@ -77,12 +78,18 @@ also_named("index_copy", tensor2="source")
 also_named("index_copy_", tensor="source")
 
 
-def _filled_dtype(input: Tensor, value: Operand) -> DType:
-    size = np.abs(np.asarray(value.array if isinstance(value, Tensor) else value, float))
-    with np.errstate(over="ignore", invalid="ignore"):
-        if np.any(np.isfinite(size) & np.isinf(size.astype(input.dtype.numpy))):
-            audit.note_undefined("UNDEF-7")
-    return input.dtype
+@np.errstate(over="ignore", invalid="ignore")
+def _overflows(args: Arguments) -> Any:
+    input, value = args.operands[0], args.operands[1].array if args.operands[1:] else args.value
+    size = np.abs(np.asarray(value, float))
+    return np.isfinite(size) & np.isinf(size.astype(input.dtype.numpy))
+
+
+_FILLS: dict[str, Any] = {
+    "dtype": of_input,
+    "checks_overlap": False,
+    "events": {"UNDEF-7": _overflows},
+}
 
 
 def _single(value: Operand) -> Operand:
@@ -90,7 +97,7 @@ def _single(value: Operand) -> Operand:
     return value
 
 
-@composite("index", NO_OUT, "index", dtype=_filled_dtype, checks_overlap=False)
+@composite("index", NO_OUT, "index", **_FILLS)
 def index_fill(input: Tensor, dim: int, index: Indices, value: Operand) -> Tensor:
     flat = _slices(input, dim, index, wraps=True)
     return put_flat(input, flat, _single(value))
@@ -169,7 +176,7 @@ def masked_select(input: Tensor, mask: Indices) -> Tensor:
     return input.take_flat(chosen)
 
 
-@composite("index", NO_OUT, "mask", dtype=_filled_dtype, checks_overlap=False)
+@composite("index", NO_OUT, "mask", **_FILLS)
 def masked_fill(input: Tensor, mask: Indices, value: Operand) -> Tensor:
     filler = _single(value) if isinstance(value, Tensor) else input.new_full((), value)
     return where(constant(_mask(mask)), filler, input)
@@ -186,12 +193,12 @@ def masked_scatter(input: Tensor, mask: Indices, source: Tensor) -> Tensor:
 also_named("masked_scatter", tensor="source")
 
 
-@composite(None, Forms(0))
+@composite()
 def argwhere(input: Tensor) -> Tensor:
     return constant(np.argwhere(input.array))
 
 
-@as_written("index", Forms.CALLS | Forms.OUT, order=0)
+@composite("index", Forms.CALLS | Forms.OUT, order=0, inlined=True)
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
     if as_tuple:
         return argwhere(input if input.ndim else input.unsqueeze(0)).unbind(1)
@@ -210,12 +217,20 @@ def _named(input: Tensor, indices: Sequence[Indices | None]) -> Array:
         raise invalid_call(str(error), IndexError) from None
 
 
-@composite(None, Forms(0), "indices")
+@composite(saves="indices")
 def index(input: Tensor, indices: Sequence[Indices | None]) -> Tensor:
     return input.take_flat(_named(input, indices))
 
 
-@composite("index", NO_OUT, "indices", checks_overlap=False)
+def _puts_a_variable_twice(args: Arguments) -> bool:
+    """Even if the value is a single one."""
+    is_variable = args.values.requires_grad and not args.accumulate
+    return bool(is_variable) and has_duplicates(_named(args.input, args.indices))
+
+
+@composite(
+    "index", NO_OUT, "indices", checks_overlap=False, events={"UNDEF-4": _puts_a_variable_twice}
+)
 def index_put(
     input: Tensor, indices: Sequence[Indices | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:
@@ -223,6 +238,4 @@ def index_put(
     require_expandable(values.shape, flat.shape)
     if accumulate:
         return input + values.expand(flat.shape).add_at_flat(flat, input.shape)
-    if values.requires_grad and np.unique(flat).size < flat.size:
-        audit.note_undefined("UNDEF-4")  # Even if the value is a single one.
     return put_flat(input, flat, values)

@@ -7,12 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from ..composite import Composite, Fixed, Indices, composite
+from ..arguments import Arguments
+from ..composite import Fixed, Indices, composite
 from ..dtypes import Array, DType
 from ..errors import require
 from ..geometry import NOWHERE, places, require_expandable
-from ..promotion import identical_floating, only_floating
-from ..registry import FUNCTIONAL, Forms, declare_variant
+from ..operator import Operator
+from ..promotion import (
+    identical_floating,
+    only_floating,
+    promote,
+    require_floating,
+    require_identical,
+)
+from ..registry import FUNCTIONAL, Forms, add_row
 from ..tensors import Tensor
 from .activation import log_sigmoid, log_softmax
 from .elementwise import elementwise, where
@@ -24,7 +32,7 @@ Legacy = bool | None
 
 def loss(
     saves: str, dtype: Callable[..., DType] = identical_floating, order: int = 2
-) -> Callable[[Callable[..., Any]], Composite]:
+) -> Callable[[Callable[..., Any]], Operator[Any]]:
     return composite("loss", Forms.FUNCTION, saves, module=FUNCTIONAL, dtype=dtype, order=order)
 
 
@@ -100,7 +108,7 @@ def smooth_l1_loss(
     return _reduced(losses, size_average, reduce, reduction)
 
 
-@loss("input target", lambda input: only_floating([input]))
+@loss("input target", lambda args: require_floating(args.input.dtype))
 def soft_margin_loss(
     input: Tensor,
     target: Fixed,
@@ -135,15 +143,22 @@ _LEAST_LOGARITHM, _LEAST_VARIANCE = -100, float(np.float32(1e-12))
 
 
 @elementwise(
+    input=lambda grad, ctx: (
+        grad * (ctx.input - ctx.target) / (ctx.input * (1 - ctx.input)).clamp(min=_LEAST_VARIANCE)
+    ),
+    target=lambda grad, ctx: (
+        grad
+        * (
+            (-ctx.input).log1p().clamp(min=_LEAST_LOGARITHM)
+            - ctx.input.log().clamp(_LEAST_LOGARITHM)
+        )
+    ),
+    saves={"input": "input target", "target": "input"},
     family=None,
-    forms=Forms(0),
-    input=lambda grad, input, target: (
-        grad * (input - target) / (input * (1 - input)).clamp(min=_LEAST_VARIANCE)
+    forms=Forms.NONE,
+    kink=lambda args: (
+        args.operands[0].requires_grad and args.input * (1 - args.input) <= _LEAST_VARIANCE
     ),
-    target=lambda grad, input: (
-        grad * ((-input).log1p().clamp(min=_LEAST_LOGARITHM) - input.log().clamp(_LEAST_LOGARITHM))
-    ),
-    kink=lambda input, tracked: "input" in tracked and input * (1 - input) <= _LEAST_VARIANCE,
 )
 def bernoulli_entropy(input: Array, target: Array) -> Any:
     of_one, of_zero = np.maximum([np.log(input), np.log1p(-input)], _LEAST_LOGARITHM)
@@ -199,14 +214,14 @@ def nll_loss(
     return _reduced(losses, size_average, reduce, reduction, weights)
 
 
-declare_variant("nll_loss.2d")
+add_row("nll_loss.2d")
 
 
-def _scores_dtype(input: Tensor, target: Tensor, weight: Tensor | None) -> DType:
-    given = [input] if weight is None else [input, weight]
-    if target.is_floating_point():
-        return only_floating([*given, target])
-    return identical_floating(given)
+def _scores_dtype(args: Arguments) -> DType:
+    given = [args.input] if args.weight is None else [args.input, args.weight]
+    if args.target.is_floating_point():
+        return require_floating(promote([*given, args.target]))
+    return require_floating(require_identical(given))
 
 
 @loss("target weight", _scores_dtype)

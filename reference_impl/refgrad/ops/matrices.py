@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..composite import Composite, composite
+from ..composite import composite
 from ..errors import LinAlgError, invalid_call, require
+from ..operator import Operator
 from ..promotion import identical_floating
 from ..registry import LINALG, Forms
 from ..tensors import Tensor
@@ -17,7 +18,7 @@ from .flat import constant
 
 def linalg(
     saves: str = "", forms: Forms = Forms.FUNCTION | Forms.OUT, module: str = LINALG, **traits: Any
-) -> Callable[[Callable[..., Any]], Composite]:
+) -> Callable[[Callable[..., Any]], Operator[Any]]:
     return composite("linalg", forms, saves, module=module, dtype=identical_floating, **traits)
 
 

@@ -6,19 +6,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import dtypes, inplace
+from ..arguments import Arguments
 from ..composite import Fixed, composite
 from ..dtypes import DType
 from ..errors import require
 from ..flags import no_grad
-from ..promotion import identical
-from ..registry import FUNCTIONAL, Forms, as_written
+from ..promotion import identical, of_input, require_identical
+from ..registry import FUNCTIONAL, Forms
 from ..tensors import Tensor
 
 
 def _moments(input: Tensor, dims: Sequence[int]) -> tuple[Tensor, Tensor]:
     """The variance is taken about a constant, as kernels do that save the mean for backward.
 
-    Any constant gives the same function, but an audit's noise then sees what its rounding costs.
+    Any constant gives the same function, but the oracle's noise then sees what its rounding costs.
     """
     mean = input.mean(dims, True)
     pivot = mean.detach()
@@ -29,15 +30,14 @@ def _channel_moments(input: Tensor) -> tuple[Tensor, Tensor]:
     return _moments(input, [0, *range(2, input.ndim)])
 
 
-def _dtype(input: Tensor, operands: Sequence[Tensor]) -> DType:
+def _dtype(args: Arguments) -> DType:
     """Half-precision data may come with statistics and parameters in float32."""
-    others = identical(operands[1:] or operands)
-    if input.dtype.itemsize != 2 or others is not dtypes.float32:
-        identical(operands)
-    return input.dtype
+    others = require_identical(args.operands[1:] or args.operands)
+    is_mixed = args.input.dtype.itemsize == 2 and others is dtypes.float32
+    return of_input(args) if is_mixed else identical(args)
 
 
-@composite(None, Forms(0), "input running_mean running_var weight", dtype=_dtype)
+@composite(saves="input running_mean running_var weight", dtype=_dtype)
 def native_batch_norm(
     input: Tensor,
     running_mean: Fixed | None,
@@ -56,17 +56,13 @@ def native_batch_norm(
     return normalised.mul(by_channel(weight, 1)).add(by_channel(bias, 0))
 
 
-@as_written(
-    "norm",
-    Forms.FUNCTION,
-    module=FUNCTIONAL,
-    saves=native_batch_norm.saves,
-    fixed=native_batch_norm.fixed,
+@composite(
+    "norm", Forms.FUNCTION, "input running_mean running_var weight", module=FUNCTIONAL, inlined=True
 )
 def batch_norm(
     input: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
+    running_mean: Fixed | None,
+    running_var: Fixed | None,
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     training: bool = False,

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..composite import Composite, Indices, composite
+from ..composite import Indices, composite
 from ..dtypes import Array
 from ..errors import require
 from ..geometry import NOWHERE, Shape, places
+from ..operator import Operator
 from ..registry import FUNCTIONAL, Forms
 from ..tensors import Tensor
 from .flat import constant, put_flat
 from .index import checked
-from .ranking import note_ties
+from .ranking import take_chosen
 from .windows import (
     Sizes,
     in_every_plane,
@@ -30,7 +31,7 @@ from .windows import (
 
 def _pooling(
     function: Callable[..., Any], saves: str = "input", forms: Forms = Forms.FUNCTION
-) -> Composite:
+) -> Operator[Any]:
     return composite("pool", forms, saves, module=FUNCTIONAL)(function)
 
 
@@ -86,9 +87,8 @@ def _maximum(input: Tensor, coordinates: list[Array], return_indices: bool) -> A
     flat = np.take_along_axis(flat, np.argsort(flat == NOWHERE, -1, kind="stable"), -1)
     rows = np.append(input.array, -np.inf)[flat]
     winners = rows.argmax(-1)[..., None]
-    note_ties(input, rows, winners)
     chosen = np.take_along_axis(flat, winners, -1)[..., 0]
-    values = input.take_flat(chosen)
+    values = take_chosen(input, chosen, rows, winners)
     return (values, constant(chosen % math.prod(input.shape[-rank:]))) if return_indices else values
 
 

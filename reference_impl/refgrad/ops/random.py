@@ -13,7 +13,9 @@ from ..registry import Forms, also_named
 from .elementwise import zero
 
 _TRAITS: dict[str, Any] = {"exact": True, "write_rule": "INPL-6"}
-continuous = kernel("random", Forms.INPLACE, {"input": zero}, dtype=only_floating, **_TRAITS)
+continuous = kernel(
+    "random", Forms.INPLACE, derivatives={"input": zero}, dtype=only_floating, **_TRAITS
+)
 
 
 @continuous
@@ -49,7 +51,7 @@ def exponential_(input: Array, lambd: float = 1, *, generator: Generator | None 
     return numbers(generator).exponential(1 / lambd, input.shape)
 
 
-@kernel("random", Forms.INPLACE, {"input": zero}, **_TRAITS)
+@kernel("random", Forms.INPLACE, derivatives={"input": zero}, **_TRAITS)
 def geometric_(input: Array, p: float, *, generator: Generator | None = None) -> Any:
     require(0 < p < 1, f"p cannot be {p}")
     return numbers(generator).geometric(p, input.shape)

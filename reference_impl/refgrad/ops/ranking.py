@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import audit
-from ..composite import Composite, composite
+from ..arguments import Arguments
+from ..composite import composite
 from ..dtypes import Array
 from ..errors import require
 from ..geometry import places, wrap_dim
-from ..registry import Forms, as_written, declare_variant
+from ..operator import Operator
+from ..registry import Forms, add_row
 from ..tensors import Tensor, is_recorded
+from ..watching import KINK, TIE
 from .elementwise import maximum, minimum
 from .flat import constant
 from .reduce import Dims, amax, amin, selection
@@ -33,14 +35,24 @@ def descending(rows: Array) -> Array:
     return np.asarray(rows.shape[-1] - 1 - ascending(rows[..., ::-1])[..., ::-1])
 
 
-def note_ties(input: Tensor, rows: Array, chosen: Array, *, stable: bool = False) -> None:
-    values = np.take_along_axis(rows, chosen, -1)[..., None]
-    others = rows[..., None, :]
-    alike = (others == values) | ((others != others) & (values != values))
-    if (alike.sum(-1) > 1).any():
-        audit.note_kink(is_recorded(input))
-        if not stable:
-            audit.note_tie()
+def _is_tied(args: Arguments) -> Any:
+    values = np.take_along_axis(args.rows, args.chosen, -1)[..., None]
+    others = args.rows[..., None, :]
+    return ((others == values) | ((others != others) & (values != values))).sum(-1) > 1
+
+
+@composite(
+    inlined=True,
+    events={
+        KINK: lambda args: is_recorded(args.input) and _is_tied(args),
+        TIE: lambda args: not args.stable and _is_tied(args),
+    },
+)
+def take_chosen(
+    input: Tensor, flat: Array, rows: Array, chosen: Array, stable: bool = False
+) -> Tensor:
+    """The elements at `flat`, which are those `chosen` from each of the `rows` of rivals."""
+    return input.take_flat(flat)
 
 
 def _choose(
@@ -50,12 +62,11 @@ def _choose(
     dim = wrap_dim(dim, input.ndim)
     rows = np.moveaxis(np.atleast_1d(input.array), dim, -1)
     chosen = rank(rows)
-    note_ties(input, rows, chosen, stable=stable)
     indices = np.moveaxis(chosen, -1, dim)
     flat = np.take_along_axis(places(input.shape or (1,)), indices, dim)
     if not input.ndim:
         return Ranked(input.clone(), constant(0))
-    return Ranked(input.take_flat(flat), constant(indices))
+    return Ranked(take_chosen(input, flat, rows, chosen, stable), constant(indices))
 
 
 def _choose_one(input: Tensor, dim: int, keepdim: bool, rank: Callable[[Array], Array]) -> Ranked:
@@ -104,12 +115,12 @@ def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Ranked:
 # `max`, `min` and `median` each stand for several operators, which their arguments tell apart.
 
 
-@composite(None, Forms(0), "result1")
+@composite(saves="result1")
 def max_along(input: Tensor, dim: int, keepdim: bool = False) -> Ranked:
     return _choose_one(input, dim, keepdim, lambda rows: rows.argmax(-1))
 
 
-@composite(None, Forms(0), "result1")
+@composite(saves="result1")
 def min_along(input: Tensor, dim: int, keepdim: bool = False) -> Ranked:
     return _choose_one(input, dim, keepdim, lambda rows: rows.argmin(-1))
 
@@ -120,26 +131,26 @@ def _middle(rows: Array) -> Array:
     return np.where((rows != rows).any(-1), order[..., -1], order[..., (rows.shape[-1] - 1) // 2])
 
 
-@composite(None, Forms(0), "result1")
+@composite(saves="result1")
 def median_along(input: Tensor, dim: int, keepdim: bool = False) -> Ranked:
     return _choose_one(input, dim, keepdim, _middle)
 
 
-@selection(None, Forms(0))
+@selection(None, Forms.NONE)
 def median_of_all(input: Array, dim: Dims = None, keepdim: bool = False) -> Any:
     return input.flat[_middle(input.ravel())] if input.size else np.nan
 
 
-def _overloaded(name: str, along: Composite, of_all: Any, of_two: Any = None) -> None:
+def _overloaded(name: str, along: Operator[Any], of_all: Any, of_two: Any = None) -> None:
     def dispatch(input: Tensor, *args: Any, **kwargs: Any) -> Any:
         if of_two and ("other" in kwargs or (args and isinstance(args[0], Tensor))):
             return of_two.with_out(input, *args, **kwargs)
         return (along if args or "dim" in kwargs else of_all).with_out(input, *args, **kwargs)
 
     dispatch.__name__, vars(dispatch)["__wrapped__"] = name, along.function
-    as_written("reduce", Forms.CALLS | Forms.OUT, saves=along.saves)(dispatch)
+    composite("reduce", Forms.CALLS | Forms.OUT, "result1", inlined=True)(dispatch)
     forms = Forms.CALLS | Forms.OUT if of_two else Forms.CALLS
-    declare_variant(f"{name}.all", forms=forms, saves=of_all.saves, definition=of_all.forward)
+    add_row(f"{name}.all", forms=forms, saves=of_all.saves, definition=of_all.function)
 
 
 _overloaded("max", max_along, amax, maximum)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import audit
 from ..composite import composite
 from ..errors import require
 from ..geometry import NOWHERE, places, wrap_dim, wrap_dims
+from ..operator import always
 from ..promotion import of_input
-from ..registry import Forms, as_written
+from ..registry import Forms
 from ..tensors import Memory, Tensor, VersionCounter
 from .flat import constant, put_flat
 from .shape import cat, joined_dtype
@@ -94,7 +94,12 @@ def diagonal_scatter(
     return _scattered(input, constant(places(input.shape)).diagonal(offset, dim1, dim2), src)
 
 
-@as_written("shape")
+@composite(
+    "shape",
+    inlined=True,
+    is_opaque=True,
+    events={"VIEW-16": always, "UNDEF-1": lambda args: args.input.geometry.overlaps_itself},
+)
 def as_strided_scatter(
     input: Tensor,
     src: Tensor,
@@ -104,13 +109,10 @@ def as_strided_scatter(
 ) -> Tensor:
     """The arguments name places in memory, so the clone keeps the input's whole geometry."""
     if input.geometry.overlaps_itself:
-        audit.note_undefined("UNDEF-1")
         input = input.clone()
     memory = Memory(input.memory.cells.copy(), input.memory.device)
     clone = Tensor(memory, input.geometry, input.dtype, VersionCounter())
-    with audit.hiding_exercised():
-        view = clone.copy_(input).as_strided(size, stride, storage_offset)
-        _require_alike(src, view)
-        view.copy_(src)
-    audit.note_exercised("VIEW-16")
+    view = clone.copy_(input).as_strided(size, stride, storage_offset)
+    _require_alike(src, view)
+    view.copy_(src)
     return clone

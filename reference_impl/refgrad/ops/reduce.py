@@ -8,13 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import Arguments
 from ..composite import composite
 from ..dtypes import Array, DType, Number
 from ..errors import require
 from ..geometry import Shape, places, require_expandable, wrap_dim, wrap_dims
 from ..kernel import Kernel, kernel
-from ..promotion import floating_or_given, only_floating, summed
-from ..registry import Forms, as_written
+from ..promotion import (
+    floating_or_given,
+    only_floating,
+    summed,
+)
+from ..registry import Forms
 from ..tensors import Tensor
 from .elementwise import where
 from .flat import constant
@@ -47,7 +52,12 @@ def _spread(grad: Tensor, dim: Dims, input_shape: Shape) -> Tensor:
 # Sums and products.
 
 
-@kernel("reduce", Forms.CALLS | Forms.OUT, {"input": _spread}, dtype=summed)
+@kernel(
+    "reduce",
+    Forms.CALLS | Forms.OUT,
+    derivatives={"input": lambda grad, ctx: _spread(grad, ctx.dim, ctx.shapes["input"])},
+    dtype=summed,
+)
 def sum(
     input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Any:
@@ -58,14 +68,19 @@ def _spread_evenly(grad: Tensor, dim: Dims, input_shape: Shape) -> Tensor:
     return _spread(grad, dim, input_shape) / _count(dim, input_shape)
 
 
-@kernel("reduce", Forms.CALLS | Forms.OUT, {"input": _spread_evenly}, dtype=floating_or_given)
+@kernel(
+    "reduce",
+    Forms.CALLS | Forms.OUT,
+    derivatives={"input": lambda grad, ctx: _spread_evenly(grad, ctx.dim, ctx.shapes["input"])},
+    dtype=floating_or_given,
+)
 def mean(
     input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Any:
     return np.sum(input, axes_of(dim, input.shape), keepdims=keepdim) / _count(dim, input.shape)
 
 
-@as_written("reduce", Forms.METHOD, spreads_sizes=True, aliases=True)
+@composite("reduce", Forms.METHOD, spreads_sizes=True, aliases=True, inlined=True)
 def sum_to_size(input: Tensor, size: Sequence[int]) -> Tensor:
     """Undoes broadcasting from `size`."""
     require_expandable(tuple(size), input.shape)
@@ -78,14 +93,14 @@ def sum_to_size(input: Tensor, size: Sequence[int]) -> Tensor:
 @kernel(
     "reduce",
     Forms.ALL,
-    {"input": lambda grad, dim: grad.flip(dim).cumsum(dim).flip(dim)},
+    derivatives={"input": lambda grad, ctx: grad.flip(ctx.dim).cumsum(ctx.dim).flip(ctx.dim)},
     dtype=summed,
 )
 def cumsum(input: Array, dim: int, *, dtype: DType | None = None) -> Any:
     return np.cumsum(input, wrap_dim(dim, input.ndim)).reshape(input.shape)
 
 
-@composite("reduce", Forms.CALLS, dtype=lambda input: summed(input))
+@composite("reduce", Forms.CALLS, dtype=summed)
 def trace(input: Tensor) -> Tensor:
     require(input.ndim == 2, f"trace takes a matrix, not a tensor of rank {input.ndim}")
     return input.diagonal().sum()
@@ -108,17 +123,26 @@ def prod(
 # Selections that return no index share the gradient among ties (KINK-3).
 
 
-def _share_among_ties(grad: Tensor, input: Tensor, result: Tensor, dim: Dims) -> Tensor:
+def _share_among_ties(grad: Tensor, ctx: Arguments) -> Tensor:
+    input, result, dim = ctx.input, ctx.result, ctx.dim
     wins = input.eq(_spread(result, dim, input.shape))
     return where(wins, _spread(grad, dim, input.shape) / sum(wins, dim, True), 0)
 
 
 def selection(family: str | None, forms: Forms) -> Callable[[Callable[..., Any]], Kernel]:
     def decorate(select: Callable[..., Any]) -> Kernel:
-        def is_tied(input: Array, dim: Dims) -> Any:
-            return (input == select(input, dim, True)).sum(axes_of(dim, input.shape)) != 1
+        def is_tied(args: Arguments) -> Any:
+            wins = args.input == select(args.input, args.dim, True)
+            return wins.sum(axes_of(args.dim, wins.shape)) != 1
 
-        return kernel(family, forms, {"input": _share_among_ties}, kink=is_tied, exact=True)(select)
+        return kernel(
+            family,
+            forms,
+            derivatives={"input": _share_among_ties},
+            saves="input result",
+            kink=is_tied,
+            exact=True,
+        )(select)
 
     return decorate
 

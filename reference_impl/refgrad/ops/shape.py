@@ -8,27 +8,25 @@ from typing import Any
 import numpy as np
 
 from .. import dtypes, inplace
+from ..arguments import Arguments
+from ..composite import composite
 from ..devices import CPU, Device, transferred
 from ..dtypes import Array, DType
 from ..errors import invalid_call
 from ..geometry import MemoryFormat, Shape, wrap_dim
 from ..kernel import kernel
 from ..promotion import promoted
-from ..registry import Forms, as_written, method
+from ..registry import Forms, method
 from ..tensors import Tensor
-from .elementwise import unchanged
+from .elementwise import is_sparse, unchanged
 
 
-def _is_sparse(input: Tensor) -> bool:
-    return input.is_sparse
-
-
-@kernel("shape", Forms.CALLS, {"input": unchanged}, exact=True, sparse=_is_sparse)
+@kernel("shape", Forms.CALLS, derivatives={"input": unchanged}, exact=True, sparse=is_sparse)
 def clone(input: Array, *, memory_format: MemoryFormat = MemoryFormat.PRESERVE) -> Any:
     return input
 
 
-@as_written("shape", Forms.METHOD, aliases=True)
+@composite("shape", Forms.METHOD, aliases=True, inlined=True)
 def contiguous(input: Tensor, *, memory_format: MemoryFormat = MemoryFormat.CONTIGUOUS) -> Tensor:
     if input.is_contiguous(memory_format):
         return input  # VIEW-13
@@ -36,18 +34,16 @@ def contiguous(input: Tensor, *, memory_format: MemoryFormat = MemoryFormat.CONT
 
 
 @kernel(
-    None,
-    Forms(0),
-    {"input": unchanged},
-    dtype=lambda dtype: dtype,
-    device=lambda input, device: transferred(input, device),
-    sparse=_is_sparse,
+    derivatives={"input": unchanged},
+    dtype=lambda args: args.dtype,
+    device=lambda args: transferred(args.input, args.device),
+    sparse=is_sparse,
 )
 def to_copy(input: Array, device: str | None, dtype: DType, memory_format: MemoryFormat) -> Any:
     return input
 
 
-@as_written("shape", Forms.METHOD, aliases=True)
+@composite("shape", Forms.METHOD, aliases=True, inlined=True)
 def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Takes a dtype, another tensor, or a device and a dtype."""
     if args and isinstance(args[0], Tensor):
@@ -85,13 +81,16 @@ method("cpu")(lambda input: to(input, CPU))
 
 
 @kernel(
-    None, Forms.METHOD, {"input": lambda grad: grad.to_dense()}, exact=True, sparse=lambda: True
+    forms=Forms.METHOD,
+    derivatives={"input": lambda grad, ctx: grad.to_dense()},
+    exact=True,
+    sparse=lambda args: True,
 )
 def to_sparse(input: Array) -> Any:
     return input
 
 
-@kernel(None, Forms.METHOD, {"input": unchanged}, exact=True)
+@kernel(forms=Forms.METHOD, derivatives={"input": unchanged}, exact=True)
 def to_dense(input: Array) -> Any:
     return input
 
@@ -100,10 +99,10 @@ def to_dense(input: Array) -> Any:
 _IGNORED = (0,)
 
 
-def joined_dtype(operands: Sequence[Tensor]) -> DType:
-    if not operands:
+def joined_dtype(args: Arguments) -> DType:
+    if not args.operands:
         raise invalid_call("there must be at least one tensor to join", ValueError)
-    return promoted(operands)
+    return promoted(args)
 
 
 def _own_part(grad: Tensor, position: int, tensors_shape: list[Shape], dim: int) -> Tensor:
@@ -113,7 +112,15 @@ def _own_part(grad: Tensor, position: int, tensors_shape: list[Shape], dim: int)
     return grad.narrow(dim, sum(lengths[:position]), lengths[position])
 
 
-@kernel("shape", Forms.FUNCTION | Forms.OUT, {"tensors": _own_part}, dtype=joined_dtype, exact=True)
+@kernel(
+    "shape",
+    Forms.FUNCTION | Forms.OUT,
+    derivatives={
+        "tensors": lambda grad, ctx: _own_part(grad, ctx.position, ctx.shapes["tensors"], ctx.dim)
+    },
+    dtype=joined_dtype,
+    exact=True,
+)
 def cat(tensors: list[Array], dim: int = 0) -> Any:
     parts = [part for part in tensors if part.shape != _IGNORED]
     if not parts:
@@ -125,7 +132,7 @@ def cat(tensors: list[Array], dim: int = 0) -> Any:
     return np.concatenate(parts, axis)
 
 
-@as_written("shape", Forms.INPLACE, spreads_sizes=True, order=0)
+@composite("shape", Forms.INPLACE, spreads_sizes=True, order=0, inlined=True)
 def resize_(
     input: Tensor, size: Sequence[int], *, memory_format: MemoryFormat | None = None
 ) -> Tensor:

@@ -12,8 +12,8 @@ from ..dtypes import Array
 from ..errors import require
 from ..geometry import broadcast_shapes, places
 from ..kernel import kernel
-from ..promotion import identical_floating
-from ..registry import LINALG, Forms, also_named, as_written
+from ..promotion import require_floating, require_identical
+from ..registry import LINALG, Forms, also_named
 from ..tensors import Tensor
 from .flat import constant
 from .index import checked
@@ -30,7 +30,13 @@ def _solved_by_matrix(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     return -solved(A.mT, grad) @ result.mT
 
 
-@kernel(None, Forms(0), {"A": _solved_by_matrix, "B": _solved_by_right_side})
+@kernel(
+    derivatives={
+        "A": lambda grad, ctx: _solved_by_matrix(grad, ctx.A, ctx.result),
+        "B": lambda grad, ctx: _solved_by_right_side(grad, ctx.A),
+    },
+    saves={"A": "A result", "B": "A"},
+)
 def solved(A: Array, B: Array) -> Any:
     batch = broadcast_shapes(A.shape[:-2], B.shape[:-2])
     return lapack(np.linalg.solve, A, np.broadcast_to(B, batch + B.shape[-2:]))
@@ -105,7 +111,10 @@ def _pseudo_inverse_by_input(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     )
 
 
-@kernel(None, Forms(0), {"A": _pseudo_inverse_by_input})
+@kernel(
+    derivatives={"A": lambda grad, ctx: _pseudo_inverse_by_input(grad, ctx.A, ctx.result)},
+    saves="A result",
+)
 def pseudo_inverse(A: Array, rcond: float) -> Any:
     return lapack(np.linalg.pinv, A, rcond)
 
@@ -117,18 +126,18 @@ class LeastSquares(NamedTuple):
     singular_values: Tensor
 
 
-@as_written("linalg", Forms.FUNCTION | Forms.OUT, module=LINALG, saves=("A", "B", "result0"))
+@composite("linalg", Forms.FUNCTION | Forms.OUT, module=LINALG, saves="A B result0", inlined=True)
 def lstsq(
     A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Any = None
 ) -> Any:
     """Singular values below `rcond` times the largest count as zero. `gels` assumes none are."""
-    eps = float(ml_dtypes.finfo(identical_floating([A, B]).numpy).eps)
+    eps = float(ml_dtypes.finfo(require_floating(require_identical([A, B])).numpy).eps)
     if rcond is None or driver == "gels":
         rcond = eps * max(sides(A))
     return linalg_lstsq.with_out(A, B, eps if rcond < 0 else rcond, driver, out=out)
 
 
-@composite(None, Forms(0), "A B result0")
+@composite(saves="A B result0")
 def linalg_lstsq(A: Tensor, B: Tensor, rcond: float, driver: str | None) -> LeastSquares:
     """The drivers differ in which of the last three results they leave empty."""
     driver, (rows, columns) = (driver or "gelsy").lower(), sides(A)

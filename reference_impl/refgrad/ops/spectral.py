@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
+from ..arguments import Arguments
+from ..composite import composite
 from ..dtypes import Array
 from ..errors import require
 from ..kernel import kernel
 from ..refusals import through_complex
-from ..registry import Forms, as_written
+from ..registry import Forms
 from ..tensors import Tensor
 from .elementwise import where
 from .flat import constant
@@ -26,7 +28,7 @@ def _over(numerator: Tensor, denominator: Tensor) -> Tensor:
 
 
 def _gaps(row: Tensor) -> Tensor:
-    """The difference of every two values. An audit's noise must not part a value from itself."""
+    """The difference of every two values. The oracle's noise must not part a value from itself."""
     return where(constant(row.array == row.mT.array), 0, row - row.mT)
 
 
@@ -41,7 +43,11 @@ def _eigh_by_input(grad: Tensor, result: Tensor) -> Tensor:
     return symmetrised(vectors @ (turning + stretching) @ vectors.mT)  # KINK-9
 
 
-@kernel(None, Forms(0), {"A": _eigh_by_input}, kink=lambda A: _repeats(np.linalg.eigvalsh(A)))
+@kernel(
+    derivatives={"A": lambda grad, ctx: _eigh_by_input(grad, ctx.result)},
+    saves="result",
+    kink=lambda args: _repeats(np.linalg.eigvalsh(args.A)),
+)
 def stacked_eigh(A: Array) -> Any:
     values, vectors = lapack(np.linalg.eigh, A)
     return np.concatenate([values[..., None, :], vectors], -2)
@@ -52,10 +58,19 @@ class Eigen(NamedTuple):
     eigenvectors: Tensor
 
 
+def _sweep_back(grad: Tensor, ctx: Arguments) -> Tensor:
+    return _sweep(grad, ctx.number)
+
+
+@kernel(derivatives={"A": _sweep_back})
+def _sweep(A: Array, number: int) -> Any:
+    return A
+
+
 def _swept(A: Tensor) -> Tensor:
-    """LAPACK sweeps the matrix for each eigenvalue, and an audit must see each sweep round it."""
-    for _ in range(A.shape[-1]):
-        A = A * 1
+    """LAPACK sweeps the matrix for each eigenvalue, and the oracle must see each sweep round it."""
+    for number in range(A.shape[-1]):
+        A = _sweep(A, number)
     return A
 
 
@@ -81,12 +96,12 @@ def _parts(input: Tensor) -> Tensor:
     return through_complex(input.unsqueeze(-1).view(dtypes.of_array(input.array.real)), input)
 
 
-@as_written(None, Forms.FUNCTION)
+@composite(forms=Forms.FUNCTION, inlined=True)
 def real(input: Tensor) -> Tensor:
     return _parts(input)[..., 0] if np.iscomplexobj(input.array) else input
 
 
-@as_written(None, Forms.FUNCTION)
+@composite(forms=Forms.FUNCTION, inlined=True)
 def imag(input: Tensor) -> Tensor:
     return _parts(input)[..., 1]
 
@@ -105,12 +120,16 @@ def _svd_by_input(grad: Tensor, result: Tensor, A_shape: tuple[int, ...]) -> Ten
     return inside + _over(by_U - U @ left, S) @ V.mT + U @ _over(by_V - V @ right, S).mT
 
 
-def _is_degenerate(A: Array) -> Any:
-    singular = np.linalg.svd(A, compute_uv=False)
+def _is_degenerate(args: Arguments) -> Any:
+    singular = np.linalg.svd(args.A, compute_uv=False)
     return _repeats(singular).any() or not singular.all()
 
 
-@kernel(None, Forms(0), {"A": _svd_by_input}, kink=_is_degenerate)
+@kernel(
+    derivatives={"A": lambda grad, ctx: _svd_by_input(grad, ctx.result, ctx.shapes["A"])},
+    saves="result",
+    kink=_is_degenerate,
+)
 def stacked_svd(A: Array) -> Any:
     U, S, Vh = lapack(np.linalg.svd, A, full_matrices=False)
     return np.concatenate([U, S[..., None, :], Vh.swapaxes(-1, -2)], -2)

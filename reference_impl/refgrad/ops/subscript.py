@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from .. import audit, factories
+from .. import factories
+from ..composite import composite
 from ..errors import invalid_call, require
 from ..geometry import Geometry
+from ..operator import always
 from ..promotion import Operand
-from ..registry import Declaration, Forms, declare, method
+from ..registry import Forms, add_row, method
 from ..tensors import Tensor
-from ..view_operator import view_operator
 from .index import index, index_put
+from .viewing import view_operator
 
 
-@view_operator(Forms(0), family=None)
+@view_operator(Forms.NONE, family=None)
 def alias(input: Geometry) -> Geometry:
     return input
 
@@ -32,7 +34,7 @@ def _slice(input: Geometry, dim: int, bounds: slice) -> Geometry:
     return input.with_dims(dims, skip=chosen.start * stride)
 
 
-sliced = view_operator(Forms(0), family=None)(_slice)
+sliced = view_operator(Forms.NONE, family=None)(_slice)
 
 
 def _normalised(item: Any) -> Any:
@@ -81,10 +83,9 @@ def getitem(input: Tensor, subscript: Any) -> Tensor:
     return result
 
 
-@method("__setitem__")
+@composite(inlined=True, events={"INPL-14": always})
 def setitem(input: Tensor, subscript: Any, value: Operand) -> None:
     """A write through the view that the subscript names (INPL-14)."""
-    audit.note_exercised("INPL-14")
     view, rest = _view_and_rest(input, subscript)
     if not isinstance(value, Tensor):
         value = input.new_full((), value)
@@ -97,7 +98,8 @@ def setitem(input: Tensor, subscript: Any, value: Operand) -> None:
     (target.copy_ if value.ndim else target.fill_)(value)
 
 
-declare(Declaration("getitem.basic", "view", Forms.METHOD, aliases=True))
-declare(Declaration("setitem.basic", "index", Forms.INPLACE))
-declare(Declaration("getitem.advanced", "index", Forms.METHOD, ("indices",)))
-declare(Declaration("setitem.advanced", "index", Forms.INPLACE, ("indices",)))
+method("__setitem__")(lambda input, subscript, value: setitem(input, subscript, value))
+add_row("getitem.basic", family="view", forms=Forms.METHOD, aliases=True)
+add_row("setitem.basic", family="index", forms=Forms.INPLACE)
+add_row("getitem.advanced", family="index", forms=Forms.METHOD, saves=("indices",))
+add_row("setitem.advanced", family="index", forms=Forms.INPLACE, saves=("indices",))

@@ -7,12 +7,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ..composite import composite
 from ..dtypes import DType
 from ..errors import invalid_call, violation
 from ..geometry import Geometry, MemoryFormat, infer_shape, reshaped, wrap_dim, wrap_dims
-from ..registry import FUNCTIONS, Declaration, Forms, as_written, declare
+from ..registry import FUNCTIONS, Forms
 from ..tensors import Tensor
-from ..view_operator import ViewOperator, view_operator
+from .viewing import view_operator
 
 WITH_INPLACE = Forms.CALLS | Forms.INPLACE
 
@@ -99,7 +100,7 @@ def expand(input: Geometry, size: Sequence[int]) -> Geometry:
     return input.with_dims(dims)
 
 
-@as_written("view", Forms.METHOD, aliases=True)
+@composite("view", Forms.METHOD, aliases=True, inlined=True)
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
     return input.expand(other.shape)
 
@@ -111,10 +112,10 @@ def _view(input: Geometry, size: Sequence[int]) -> Geometry:
     return geometry
 
 
-_regroup = ViewOperator(_view, addresses_memory=False)
+_regroup = view_operator(Forms.NONE, family=None)(_view)
 
 
-@as_written("view", Forms.METHOD, aliases=True, spreads_sizes=True)
+@composite("view", Forms.METHOD, aliases=True, spreads_sizes=True, inlined=True)
 def view(input: Tensor, size: Sequence[int] | DType = (), *, dtype: DType | None = None) -> Tensor:
     wanted = dtype or size
     if isinstance(wanted, DType):
@@ -136,12 +137,12 @@ def _reinterpreted(input: Tensor, dtype: DType) -> Tensor:
     return Tensor(input.memory, geometry, dtype, input.counter)
 
 
-@as_written("view", Forms.METHOD, aliases=True)
+@composite("view", Forms.METHOD, aliases=True, inlined=True)
 def view_as(input: Tensor, other: Tensor) -> Tensor:
     return view(input, other.shape)
 
 
-@as_written("view", aliases=True, spreads_sizes=True)
+@composite("view", aliases=True, spreads_sizes=True, inlined=True)
 def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
     """A view where strides allow one, and a copy elsewhere (VIEW-13)."""
     if reshaped(input.geometry, infer_shape(shape, input.numel())) is not None:
@@ -151,7 +152,7 @@ def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
     return copy
 
 
-@as_written("view", aliases=True)
+@composite("view", aliases=True, inlined=True)
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     start, end = wrap_dim(start_dim, input.ndim), wrap_dim(end_dim, input.ndim) + 1
     if start >= end:
@@ -162,7 +163,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return reshape(input, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
-@as_written("view", aliases=True)
+@composite("view", aliases=True, inlined=True)
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     dim, shape = _existing_dim(dim, input.geometry), input.shape
     if not sizes:
@@ -300,12 +301,7 @@ def unbind(input: Geometry, dim: int = 0) -> list[Geometry]:
 # Leaving the graph.
 
 
-def detach(input: Tensor) -> Tensor:
-    """Shares memory and version counter, but is no view as far as history goes (VIEW-10)."""
-    return input.aliased()
-
-
-def detach_(input: Tensor) -> Tensor:
+def _detach_in_place(input: Tensor) -> Tensor:
     if input.origin:
         raise violation("VIEW-11", "Can't detach views in-place; use detach()")
     input.rebase(None)
@@ -313,4 +309,7 @@ def detach_(input: Tensor) -> Tensor:
     return input
 
 
-declare(Declaration("detach", "view", WITH_INPLACE, aliases=True, order=0), detach, detach_)
+@composite("view", WITH_INPLACE, order=0, aliases=True, inlined=True, in_place=_detach_in_place)
+def detach(input: Tensor) -> Tensor:
+    """Shares memory and version counter, but is no view as far as history goes (VIEW-10)."""
+    return input.aliased()

@@ -1,21 +1,23 @@
-"""Functions whose arguments are handled by the names of their parameters."""
+"""The arguments of one call, by the names of the operator's parameters."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 
-class Formula:
-    """Asks for what it needs by naming its parameters."""
+class Arguments:
+    """Each argument is an attribute. `operands` lists those that have a derivative."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        self.names = tuple(inspect.signature(function).parameters)
+    __slots__ = ("__dict__", "operands")
 
-    def __call__(self, known: Mapping[str, Any]) -> Any:
-        return self.function(*[known[name] for name in self.names])
+    def __init__(self, by_name: dict[str, Any], operands: list[Any]) -> None:
+        self.__dict__, self.operands = by_name, operands
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, parameter: str) -> Any: ...
 
 
 class Parameters:
@@ -23,7 +25,7 @@ class Parameters:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.signature = inspect.signature(function)
-        self.by_name = self.signature.parameters
+        self.by_name = dict(self.signature.parameters)
         listed = self.by_name.values()
         self.positional = [each.name for each in listed if each.kind is not each.KEYWORD_ONLY]
         self.defaults = {
@@ -31,9 +33,13 @@ class Parameters:
         }
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        given = dict(zip(self.positional, args, strict=False)) | kwargs
-        bound = self.defaults | given
-        if len(given) < len(args) + len(kwargs) or bound.keys() != self.by_name.keys():
+        bound = self.defaults.copy()
+        bound.update(zip(self.positional, args, strict=False))
+        is_wrong = len(args) > len(self.positional)
+        if kwargs:
+            bound.update(kwargs)
+            is_wrong |= not kwargs.keys().isdisjoint(self.positional[: len(args)])
+        if is_wrong or bound.keys() != self.by_name.keys():
             self.signature.bind(*args, **kwargs)  # Raises, and names the mistake.
         return bound
 
