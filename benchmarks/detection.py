@@ -12,7 +12,7 @@ from command import gradspec
 from faults import FAULTS, Fault
 from gradreport.results import CaseResult
 from gradreport.summary import table
-from gradspec.program import DTYPES
+from gradspec.model.program import DTYPES
 
 _SMOKE = ("--size", "smoke")
 

@@ -40,8 +40,8 @@ def _reaching(mutants: Sequence[Mutant], part: int, parts: int) -> list[Reach]:
     mutation.probe(mutants)
     from gradspec.backends import start_adapter
     from gradspec.cases.suite import Selection
-    from gradspec.judging.expectation import Expectation
-    from gradspec.program import Program
+    from gradspec.model.program import Program
+    from gradspec.oracle.answers import Expectation
 
     batches, reference = Selection().batches(), start_adapter("reference", "other")
     by_importing = set(reached)
@@ -85,10 +85,10 @@ def _first_failure(mutant: Mutant | None, reach: Reach) -> str | None:
     from gradreport.results import Verdict
     from gradspec.backends import start_adapter
     from gradspec.cases.case import Case
-    from gradspec.judging.assess import assess
-    from gradspec.judging.examiner import Examiner
-    from gradspec.program import Program
-    from gradspec.reducing.attribution import assess_drawn
+    from gradspec.model.program import Program
+    from gradspec.triage.assess import assess
+    from gradspec.triage.attribution import assess_drawn
+    from gradspec.triage.examiner import Examiner
 
     pytorch, reference = start_adapter("torch", "cpu"), start_adapter("reference", "other")
     for draft, is_drawn in _drafts(reach):

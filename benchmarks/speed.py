@@ -14,7 +14,7 @@ import yardsticks
 from command import Run, gradspec
 from gradreport.summary import table
 from gradspec.cases.suite import Selection
-from gradspec.program import Program
+from gradspec.model.program import Program
 
 _CORES = sorted(os.sched_getaffinity(0))[:2]
 _SECONDS_OF_A_SHORT_SEARCH = 15

@@ -13,8 +13,8 @@ import torch
 
 from gradspec.backends import start_adapter
 from gradspec.cases.suite import Selection
-from gradspec.eager import Observer, Scope
-from gradspec.program import Program
+from gradspec.eager.observer import Observer, Scope
+from gradspec.model.program import Program
 
 
 def gradchecks_a_second(programs: Sequence[Program]) -> float:

@@ -11,13 +11,13 @@ from pathlib import Path
 from gradreport.results import Verdict
 from gradreport.summary import table
 from gradspec.backends.process import BackendProcess
-from gradspec.cases import operator_cases
 from gradspec.cases.case import Case
-from gradspec.judging.assess import Assessment, assess
-from gradspec.judging.examiner import Examiner
-from gradspec.judging.finding import numbers
-from gradspec.program import Program
-from gradspec.reducing.report import shrunk
+from gradspec.cases.operators import batches as operator_cases
+from gradspec.model.finding import numbers
+from gradspec.model.program import Program
+from gradspec.triage.assess import Assessment, assess
+from gradspec.triage.examiner import Examiner
+from gradspec.triage.shrinking.report import shrunk
 
 _ONE_CHOICE = re.compile(r"plain|(values|dtype|indices|invalid)=[^,]*")
 _SECONDS, _SECONDS_TO_SHRINK, _MOST_ELEMENTS = 120, 10, 4

@@ -20,8 +20,8 @@ from gradreport.folder import write_reports
 from gradreport.reading import read_results
 from gradreport.summary import LEGEND, by_chapter, matrix
 from gradspec.cases.suite import digest
-from gradspec.program import DTYPES
-from gradspec.rule_texts import rule_texts
+from gradspec.model.program import DTYPES
+from gradspec.spec.rule_texts import rule_texts
 from porting import porting_table
 
 _ROOT = Path(__file__).parents[1]

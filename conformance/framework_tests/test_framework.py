@@ -13,7 +13,7 @@ import pytest
 from gradreport.results import Verdict
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.suite import Part, Selection
-from gradspec.judging.assess import assess
+from gradspec.triage.assess import assess
 
 NAME = os.environ["FRAMEWORK"]
 PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")

@@ -8,22 +8,23 @@ from __future__ import annotations
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from .errors import ConformanceError, UsageError
+from gradspec.model.errors import ConformanceError, UsageError
+from gradspec.model.version import VERSION
 
 if TYPE_CHECKING:
-    from .cases.search import programs
-    from .checking.api import check
-    from .translating.declaration import Difference, Framework
+    from gradspec.backends.adapters.declaration import Difference, Framework
+    from gradspec.cases.search.strategy import programs
+    from gradspec.checker.api import check
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = ["ConformanceError", "Difference", "Framework", "UsageError", "check", "programs"]
 
 # Loaded on first use, so that no command pays for what it does not need.
 _LAZY = {
-    "Difference": "gradspec.translating.declaration:Difference",
-    "Framework": "gradspec.translating.declaration:Framework",
-    "check": "gradspec.checking.api:check",
-    "programs": "gradspec.cases.search:programs",
+    "Difference": "gradspec.backends.adapters.declaration:Difference",
+    "Framework": "gradspec.backends.adapters.declaration:Framework",
+    "check": "gradspec.checker.api:check",
+    "programs": "gradspec.cases.search.strategy:programs",
 }
 
 

@@ -1,3 +1,3 @@
-from .cli import app
+from gradspec.cli import app
 
 app(prog_name="gradspec")

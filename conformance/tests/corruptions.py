@@ -20,17 +20,17 @@ from known_cases import cases_showing
 from gradreport.results import Verdict
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Case
-from gradspec.cases.search import round_of
+from gradspec.cases.search.strategy import round_of
 from gradspec.cases.suite import Part, Selection
-from gradspec.judging.assess import assess
-from gradspec.judging.examiner import Examiner, examine
-from gradspec.judging.expectation import Expectation
-from gradspec.judging.facts import comparable_facts
-from gradspec.judging.finding import gaps
-from gradspec.judging.known import KNOWN_FAILURES, indeterminate, known_failure, suspects
-from gradspec.observation import DERIVATIVES, SECOND_ORDER, Aspect, Fact, Observation
-from gradspec.program import DTYPES
-from gradspec.reducing.attribution import assess_drawn
+from gradspec.judge.facts import comparable_facts
+from gradspec.model.finding import gaps
+from gradspec.model.observation import DERIVATIVES, SECOND_ORDER, Aspect, Fact, Observation
+from gradspec.model.program import DTYPES
+from gradspec.oracle.answers import Expectation
+from gradspec.triage.assess import assess
+from gradspec.triage.attribution import assess_drawn
+from gradspec.triage.examiner import Examiner, examine
+from gradspec.triage.known import KNOWN_FAILURES, indeterminate, known_failure, suspects
 from refgrad.dtypes import is_floating
 
 CHANGES = {
@@ -126,7 +126,7 @@ class Subject:
     def _fate_of_tensor(self, corrupted, fact, result):
         expectation = self.expectation
         right, before = expectation.facts[fact.counterpart], self.observation.facts[fact]
-        after, bound = corrupted.facts[fact], expectation.allowance(fact)
+        after, bound = corrupted.facts[fact], expectation.tolerance(fact)
         if str(fact) in (result.unjudged or ()):
             return "is reported as not judged"
         if right.shape != after.shape:
@@ -170,7 +170,7 @@ class Subject:
         gradients = {each.counterpart: corrupted.facts[each] for each in alike}
         doubted = {each: np.zeros(values.shape, bool) for each, values in gradients.items()}
         doubted[fact.counterpart] = left
-        slack = max(map(self.expectation.allowance, alike))
+        slack = max(map(self.expectation.tolerance, alike))
         return is_subgradient(self._samples, gradients, doubted, slack)
 
 

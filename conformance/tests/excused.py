@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from gradreport.results import Backend
 from gradspec import Difference, Framework
+from gradspec.backends.adapters.adapter import Translating
 from gradspec.cases.case import Case
 from gradspec.cases.suite import Selection
-from gradspec.observation import Observation
-from gradspec.program import DTYPES
-from gradspec.translating.adapter import Translating
+from gradspec.model.observation import Observation
+from gradspec.model.program import DTYPES
 
 SETUP = """\
 import refgrad as torch

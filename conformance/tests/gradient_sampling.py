@@ -6,12 +6,12 @@ It knows of no kinks. It shakes the operands of every step, and collects the gra
 from dataclasses import replace
 
 import numpy as np
+from refgrad.audit import Audit, auditing
 
 import refgrad
-from gradspec.eager import Observer, Scope
-from gradspec.judging.replay import widened
-from gradspec.observation import DERIVATIVES, SECOND_ORDER
-from refgrad.audit import Audit, auditing
+from gradspec.eager.observer import Observer, Scope
+from gradspec.model.observation import DERIVATIVES, SECOND_ORDER
+from gradspec.oracle.replay import widened
 from refgrad.dtypes import is_floating
 
 SAMPLES, FAR, SHAKE = 150, 1e90, 1e-10

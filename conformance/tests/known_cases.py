@@ -6,10 +6,10 @@ import numpy as np
 
 from gradspec.cases.builder import build
 from gradspec.cases.case import Case
-from gradspec.cases.reading import parse
+from gradspec.cases.operators.invariants import parse
 from gradspec.cases.suite import Selection
-from gradspec.cases.values import ordinary
-from gradspec.program import Form, Ref, Step
+from gradspec.cases.values.domains import ordinary
+from gradspec.model.program import Form, Ref, Step
 
 CASE_IDS = {
     "median-along-an-expanded-dimension": ["ops/median/t2x3x4,dim=0/x=expanded"],

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import refgrad
-from gradspec.cases.operators import DESCRIPTIONS
-from gradspec.eager import Scope, read
-from gradspec.judging.finding import gaps
-from gradspec.program import Form
+from gradspec.cases.operators.families import DESCRIPTIONS
+from gradspec.eager.observer import Scope, read
+from gradspec.model.finding import gaps
+from gradspec.model.program import Form
 from refgrad.registry import OPERATORS
 
 # The reference takes the documented names. For these, PyTorch itself takes others.

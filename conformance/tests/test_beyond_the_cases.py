@@ -6,10 +6,10 @@ import torch
 import refgrad
 from gradspec.backends import start_adapter
 from gradspec.cases.builder import build
-from gradspec.cases.invalid_calls import mistakes
-from gradspec.cases.operators import DESCRIPTIONS
-from gradspec.cases.recipe import Recipe
-from gradspec.judging.expectation import Expectation
+from gradspec.cases.operators.families import DESCRIPTIONS
+from gradspec.cases.operators.invalid_calls import mistakes
+from gradspec.cases.operators.recipe import Recipe
+from gradspec.oracle.answers import Expectation
 from refgrad.registry import OPERATORS
 
 pytestmark = pytest.mark.filterwarnings("ignore")

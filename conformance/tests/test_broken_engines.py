@@ -4,13 +4,13 @@ import contextlib
 import time
 
 import pytest
+from refgrad.formula import Formula
 
 import refgrad
 from gradspec import spec
-from gradspec.backends.global_state import GlobalState
-from gradspec.examples import run_example
+from gradspec.backends.pytorch.global_state import GlobalState
+from gradspec.eager.examples import run_example
 from refgrad import audit, engine, flags, functions, graph, inplace, saved, tensors, views
-from refgrad.formula import Formula
 from refgrad.ops import elementwise, reduce
 
 pytestmark = pytest.mark.filterwarnings("ignore")

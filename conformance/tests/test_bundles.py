@@ -3,8 +3,8 @@
 import pytest
 
 from gradspec.backends import start_adapter
-from gradspec.observation import Crash
-from gradspec.running.bundles import observed_in_bundles
+from gradspec.model.observation import Crash
+from gradspec.runner.bundles import observed_in_bundles
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

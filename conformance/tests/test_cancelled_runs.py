@@ -15,10 +15,10 @@ import pytest
 
 from gradreport.results import Backend, CaseResult, Harm, Verdict
 from gradspec.cases.suite import Selection
-from gradspec.errors import UsageError
-from gradspec.judging.assess import Assessment, Evidence
-from gradspec.running import checkpoint
-from gradspec.running.settings import Settings
+from gradspec.model.errors import UsageError
+from gradspec.runner import checkpoint
+from gradspec.runner.settings import Settings
+from gradspec.triage.assess import Assessment, Evidence
 
 BACKEND = ("-b", "reference", "--import", "hanging", "--import", "faulty_reference")
 # In the suite's order: a pass, a failure, and a batch that hangs at its second case.

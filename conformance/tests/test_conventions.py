@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gradreport.results import Verdict
-from gradspec.judging.expectation import Expectation
-from gradspec.judging.judge import judge_program
-from gradspec.observation import Aspect, Fact, Observation, Translation
+from gradspec.judge import judge_program
+from gradspec.model.observation import Aspect, Fact, Observation, Translation
+from gradspec.oracle.answers import Expectation
 
 TRANSLATED = Translation([], [], [], [], [], "", None, {}, [], is_refused=False)
 RESULT, INDICES = Fact(Aspect.VALUE, "result"), Fact(Aspect.VALUE, "indices")

@@ -18,8 +18,10 @@ from excused import KINDS
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 
-from gradspec.judging import expectation, judge, subgradients
-from gradspec.judging.known import KNOWN_FAILURES
+from gradspec import judge
+from gradspec.oracle import answers as expectation
+from gradspec.triage import subgradients
+from gradspec.triage.known import KNOWN_FAILURES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 seeded = settings(

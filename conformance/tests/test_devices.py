@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from gradreport.results import Verdict
-from gradspec.backends import pytorch
-from gradspec.backends.pytorch import PyTorch
-from gradspec.eager import Observer, Scope
-from gradspec.judging.assess import assess
-from gradspec.observation import Nature
+from gradspec.backends.pytorch import eager as pytorch
+from gradspec.backends.pytorch.eager import PyTorch
+from gradspec.eager.observer import Observer, Scope
+from gradspec.model.observation import Nature
+from gradspec.triage.assess import assess
 
 LAZY = ("run", "--device", "lazy", "-n1")
 

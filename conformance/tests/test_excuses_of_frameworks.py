@@ -8,11 +8,11 @@ from excused import CAPPED, CLAMPED, CLAMPING, KINDS, OUT_OF_RANGE, SETUP, excus
 
 from gradreport.results import Verdict
 from gradspec import Difference, UsageError
-from gradspec.judging.assess import assess
-from gradspec.judging.expectation import Expectation
-from gradspec.judging.finding import gaps
-from gradspec.judging.judge import judge_program
-from gradspec.observation import Aspect, Fact, Nature
+from gradspec.judge import judge_program
+from gradspec.model.finding import gaps
+from gradspec.model.observation import Aspect, Fact, Nature
+from gradspec.oracle.answers import Expectation
+from gradspec.triage.assess import assess
 
 CORRUPTIONS = {
     "nan": lambda each: each * np.nan,

@@ -9,7 +9,7 @@ import pytest
 
 from gradreport.results import Verdict
 from gradspec.backends.process import BackendProcess
-from gradspec.judging.assess import assess
+from gradspec.triage.assess import assess
 
 PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
 # The other frameworks have environments of their own, and `framework_tests` checks their rows.

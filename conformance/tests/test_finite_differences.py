@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from refgrad.formula import Formula
 
 from gradspec.cases.builder import build
-from gradspec.judging.expectation import Expectation
-from gradspec.judging.finite_differences import Witness, witness
-from gradspec.observation import DERIVATIVES
-from gradspec.program import Form, Step
+from gradspec.model.observation import DERIVATIVES
+from gradspec.model.program import Form, Step
+from gradspec.oracle.answers import Expectation
+from gradspec.oracle.finite_differences import Witness, witness
 from refgrad import views
-from refgrad.formula import Formula
 from refgrad.ops import elementwise
 
 

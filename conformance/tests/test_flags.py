@@ -8,7 +8,7 @@ from gradspec.cases.suite import Part, Selection
 from gradspec.cli import parse_run_flags
 from gradspec.cli.options import worker_count
 from gradspec.cli.spellings import dtypes, operators
-from gradspec.errors import UsageError
+from gradspec.model.errors import UsageError
 from refgrad.registry import OPERATORS
 
 

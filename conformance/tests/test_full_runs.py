@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from gradspec import spec
-from gradspec.judging.known import KNOWN_FAILURES
+from gradspec.triage.known import KNOWN_FAILURES
 from refgrad.registry import OPERATORS
 
 pytestmark = pytest.mark.slow

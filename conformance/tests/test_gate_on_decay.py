@@ -7,9 +7,9 @@ import pytest
 
 from gradreport.limits import PASS_OF, UNBOUNDED
 from gradreport.results import Verdict
-from gradspec.judging.error_sizes import error_sizes
-from gradspec.judging.finding import Finding, Mismatch, Symptom
-from gradspec.observation import Aspect, Fact
+from gradspec.model.finding import Finding, Mismatch, Symptom
+from gradspec.model.observation import Aspect, Fact
+from gradspec.triage.error_sizes import error_sizes
 
 FLAGS = ("-b", "decaying_library:torch", "--case=ops/erf/t2x3/plain")
 RUN = ("run", "-n1", *FLAGS)

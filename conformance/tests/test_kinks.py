@@ -11,11 +11,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import gradspec
 from gradreport.results import Verdict
-from gradspec.backends.pytorch import PyTorch
-from gradspec.cases.reading import parse
-from gradspec.judging.assess import assess
-from gradspec.observation import FIRST_ORDER, Aspect, Fact
-from gradspec.program import Form, Ref, Step
+from gradspec.backends.pytorch.eager import PyTorch
+from gradspec.cases.operators.invariants import parse
+from gradspec.model.observation import FIRST_ORDER, Aspect, Fact
+from gradspec.model.program import Form, Ref, Step
+from gradspec.triage.assess import assess
 
 PASS, DIFFERS, FAIL = (Verdict.PASS, None), (Verdict.DIFFERS, "OP-5"), (Verdict.FAIL, "KINK-10")
 SMOOTH_FAIL = (Verdict.FAIL, "OP-3")

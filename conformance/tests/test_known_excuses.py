@@ -7,18 +7,18 @@ import pytest
 from known_cases import case_of, cases_showing
 
 from gradreport.results import Backend, Verdict
-from gradspec.backends.pytorch import PyTorch
-from gradspec.cases.reading import parse
-from gradspec.cases.values import ordinary
-from gradspec.judging.assess import assess
-from gradspec.judging.examiner import Examiner, examine
-from gradspec.judging.expectation import Expectation
-from gradspec.judging.finding import gaps
-from gradspec.judging.known import KNOWN_FAILURES, indeterminate, known_failure
-from gradspec.judging.known.instead import ReadsGarbage
-from gradspec.judging.known.occurrences import occurrences
-from gradspec.observation import Aspect, Crash, Fact, Raised
-from gradspec.reducing.attribution import assess_drawn
+from gradspec.backends.pytorch.eager import PyTorch
+from gradspec.cases.operators.invariants import parse
+from gradspec.cases.values.domains import ordinary
+from gradspec.model.finding import gaps
+from gradspec.model.observation import Aspect, Crash, Fact, Raised
+from gradspec.oracle.answers import Expectation
+from gradspec.triage.assess import assess
+from gradspec.triage.attribution import assess_drawn
+from gradspec.triage.examiner import Examiner, examine
+from gradspec.triage.known import KNOWN_FAILURES, indeterminate, known_failure
+from gradspec.triage.known.instead import ReadsGarbage
+from gradspec.triage.known.occurrences import occurrences
 
 TORCH = Backend("torch", "2.13.0+cpu", "cpu", [])
 CORRUPTIONS = (lambda x: x * np.nan, np.zeros_like, np.negative, lambda x: x * 7)
@@ -60,7 +60,7 @@ def worse_values(expectation, fact, seen):
             value = np.where(where, corrupt(seen), seen).astype(seen.dtype)
             mismatch = expectation.mismatch(fact, value)
             if mismatch and mismatch.is_comparable:
-                moved = gaps(seen, value) > 4 * mismatch.allowance
+                moved = gaps(seen, value) > 4 * mismatch.tolerance
                 if (moved & mismatch.wrong).any():
                     yield value
             elif mismatch and gaps(seen, value).any():

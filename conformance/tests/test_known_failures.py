@@ -5,10 +5,10 @@ import torch
 
 import refgrad
 from gradreport.results import Backend, Verdict
-from gradspec.backends.pytorch import PyTorch
-from gradspec.judging.assess import assess
-from gradspec.judging.known import KNOWN_FAILURES
-from gradspec.observation import Aspect, Fact
+from gradspec.backends.pytorch.eager import PyTorch
+from gradspec.model.observation import Aspect, Fact
+from gradspec.triage.assess import assess
+from gradspec.triage.known import KNOWN_FAILURES
 
 TORCH = Backend("torch", "2.13.0+cpu", "cpu", [])
 

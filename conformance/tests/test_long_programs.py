@@ -1,8 +1,9 @@
 from collections import Counter
 
-from gradspec.cases.builder import Builder
-from gradspec.cases.recipe import write_forms
 from refgrad.audit import auditing
+
+from gradspec.cases.builder import Builder
+from gradspec.cases.operators.recipe import write_forms
 from refgrad.registry import OPERATORS
 
 

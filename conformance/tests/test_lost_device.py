@@ -2,7 +2,7 @@
 
 from gradspec.backends import start_adapter
 from gradspec.backends.lost_device import with_lost_device
-from gradspec.observation import Crash, Observation
+from gradspec.model.observation import Crash, Observation
 
 
 def test_only_the_refusal_of_an_invalid_call_may_cost_the_device(cases):

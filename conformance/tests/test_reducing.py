@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 
 from gradreport.results import Backend, Verdict
-from gradspec.backends.pytorch import PyTorch
+from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.cases.builder import build
 from gradspec.cases.case import Case
-from gradspec.cases.reading import parse
-from gradspec.cases.values import ordinary
-from gradspec.judging.examiner import Examiner
-from gradspec.judging.expectation import Expectation
-from gradspec.observation import Aspect, Fact
-from gradspec.program import Form, Ref, Step
-from gradspec.reducing.attribution import assess_drawn
-from gradspec.reducing.revision import revised
-from gradspec.reducing.shrink import Shrinker
-from gradspec.reducing.tape import Tape
+from gradspec.cases.operators.invariants import parse
+from gradspec.cases.values.domains import ordinary
+from gradspec.model.observation import Aspect, Fact
+from gradspec.model.program import Form, Ref, Step
+from gradspec.oracle.answers import Expectation
+from gradspec.triage.attribution import assess_drawn
+from gradspec.triage.examiner import Examiner
+from gradspec.triage.shrinking.revision import revised
+from gradspec.triage.shrinking.shrink import Shrinker
+from gradspec.triage.shrinking.tape import Tape
 
 TORCH = Backend("torch", "2.13.0+cpu", "cpu", [])
 

@@ -7,11 +7,11 @@ from corruptions import observed
 from known_cases import case_of
 
 from gradreport.results import Verdict
-from gradspec.cases.reading import parse
-from gradspec.cases.values import ordinary
-from gradspec.judging.assess import assess
-from gradspec.observation import Nature
-from gradspec.program import Form, Ref, Step
+from gradspec.cases.operators.invariants import parse
+from gradspec.cases.values.domains import ordinary
+from gradspec.model.observation import Nature
+from gradspec.model.program import Form, Ref, Step
+from gradspec.triage.assess import assess
 
 PROGRAMS = {
     "invalid": parse("result = x.view(5)").steps,

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from gradreport.results import Backend, Verdict
-from gradspec.backends.pytorch import PyTorch
-from gradspec.judging.expectation import Expectation
-from gradspec.judging.finding import Mismatch, wrong_fact
-from gradspec.judging.reproduction import reproduction
-from gradspec.observation import Aspect
+from gradspec.backends.pytorch.eager import PyTorch
+from gradspec.model.finding import Mismatch, wrong_fact
+from gradspec.model.observation import Aspect
+from gradspec.oracle.answers import Expectation
+from gradspec.triage.reproductions.writing import reproduction
 
 BACKEND = Backend("torch", "2.13.0", "cpu", [])
 
@@ -49,7 +49,7 @@ def test_a_script_checks_its_fact(cases, glob):
     # Where PyTorch refuses a program, it has no gradients that a script could check.
     for fact in PyTorch("torch", "cpu").observe(case.subject).facts.keys() & expectation.facts:
         right = expectation.facts[fact]
-        mismatch = Mismatch(fact, right, right, allowance=1e-5)
+        mismatch = Mismatch(fact, right, right, tolerance=1e-5)
         run_script(case, expectation, mismatch)
         if fact.aspect is Aspect.RETURNS_TARGET or not np.size(right):
             continue  # These have no other value to expect.

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 
 import gradspec
 import refgrad
-from gradspec.cases.search import round_of
-from gradspec.judging.expectation import Expectation
-from gradspec.observation import Aspect
+from gradspec.cases.search.strategy import round_of
+from gradspec.model.observation import Aspect
+from gradspec.oracle.answers import Expectation
 from refgrad.registry import OPERATORS
 
 

@@ -1,8 +1,8 @@
 import hashlib
 
 from gradspec import spec
-from gradspec.cases import values
 from gradspec.cases.suite import Part, Selection
+from gradspec.cases.values import domains as values
 from refgrad.registry import OPERATORS
 
 

@@ -2,13 +2,15 @@ import re
 from pathlib import Path
 
 import pytest
+from refgrad.audit import Audit, auditing
 
 import gradspec
 import refgrad
-from gradspec import contents, findings, operator_table, spec
-from gradspec.cases.operators import DESCRIPTIONS
-from gradspec.examples import run_example
-from refgrad.audit import Audit, auditing
+from gradspec import spec
+from gradspec.cases.operators.families import DESCRIPTIONS
+from gradspec.eager.examples import run_example
+from gradspec.spec import contents, operator_table
+from gradspec.triage.known import page as findings
 from refgrad.registry import OPERATORS
 
 EXAMPLES = [example for rule in spec.rules().values() for example in rule.examples]

@@ -10,12 +10,12 @@ from known_cases import case_of
 
 import gradspec
 from gradreport.results import Verdict
-from gradspec.cases.reading import parse
-from gradspec.judging import expectation as expectations
-from gradspec.judging.assess import assess
-from gradspec.judging.expectation import Expectation
-from gradspec.judging.judge import judge_program
-from gradspec.observation import Aspect, Fact, Observation
+from gradspec.cases.operators.invariants import parse
+from gradspec.judge import judge_program
+from gradspec.model.observation import Aspect, Fact, Observation
+from gradspec.oracle import answers as expectations
+from gradspec.oracle.answers import Expectation
+from gradspec.triage.assess import assess
 from refgrad.registry import OPERATORS
 
 

@@ -9,8 +9,8 @@ import gradspec
 from gradreport.results import Verdict
 from gradspec.backends import start_adapter
 from gradspec.cases.suite import Part, Selection
-from gradspec.judging.assess import assess
-from gradspec.observation import Aspect, Fact
+from gradspec.model.observation import Aspect, Fact
+from gradspec.triage.assess import assess
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

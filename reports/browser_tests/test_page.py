@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from gradreport.comparison import Comparison
 from gradreport.page import page as render
 from gradreport.results import Backend, CaseResult, Failure, Harm, Results, Verdict
-from gradspec.rule_texts import rule_texts
+from gradspec.spec.rule_texts import rule_texts
 
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"><!-- $data"
 SCRIPT = "import toy\nassert toy.tanh(1) < 1\n"

@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from .files import write_text
 
@@ -102,7 +104,7 @@ class CaseResult:
     harm: Harm | None = None
     # For each kind of fact that is wrong: the largest error, relative to the expected tensor.
     # `limits.py` has the names.
-    errors: dict[str, float] | None = None
+    errors: dict[str, Annotated[float, msgspec.Meta(ge=0)]] | None = None
     # The facts whose tolerance is too wide to tell them from zero.
     unjudged: list[str] | None = None
     # With an expectations file: the pattern that lists the case,

@@ -74,6 +74,7 @@ def scope(results: Results) -> list[str]:
         limits.append(f"shard {', '.join(map(str, shard.numbers))} of {shard.of}")
     kinds = {
         "smoke": "smoke size",
+        "standard": "standard size",
         "search": "search of random programs",
         "file": "check of a file",
     }

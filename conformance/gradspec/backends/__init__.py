@@ -13,12 +13,11 @@ from importlib.machinery import PathFinder
 from typing import Protocol
 
 from gradreport.results import Backend
-
-from ..errors import unknown
-from ..observation import Crash, ExampleOutcome, Lacking, Observation
-from ..program import Program
-from ..spec import Example
-from .transforms import COMPILE
+from gradspec.backends.pytorch.transforms import COMPILE
+from gradspec.model.errors import unknown
+from gradspec.model.example import Example
+from gradspec.model.observation import Crash, ExampleOutcome, Lacking, Observation
+from gradspec.model.program import Program
 
 Outcome = Observation | ExampleOutcome | Lacking | Crash
 
@@ -30,10 +29,20 @@ class LastWords:
     outcome: Outcome
 
 
+@dataclass(frozen=True)
+class Inquiry:
+    """Asks only whether the backend can run the subject."""
+
+    subject: Program | Example
+
+
 class Adapter(Protocol):
     """Is made from a backend's name and a device. Raises `UsageError` if it cannot start."""
 
     backend: Backend
+
+    def lack(self, subject: Program | Example) -> Lacking | None:
+        """Why it cannot run the subject, where that is known without trying."""
 
     def observe(self, subject: Program | Example) -> Outcome: ...
 
@@ -73,8 +82,8 @@ class Registration:
         return device if self.module == "torch" and has_memory else "cpu"
 
 
-_TRANSFORMED = "gradspec.backends.transformed:Transformed"
-_COMPILED = "gradspec.backends.transformed:Compiled"
+_TRANSFORMED = "gradspec.backends.pytorch.transformed:Transformed"
+_COMPILED = "gradspec.backends.pytorch.transformed:Compiled"
 ANY_COMPILER = f"{COMPILE}NAME"
 ENTRY_POINTS = "gradspec.backends"
 
@@ -91,12 +100,14 @@ def _custom(target: str, summary: str, package: str = "", distribution: str = ""
 
 
 def _framework(name: str, summary: str, distribution: str) -> Registration:
-    return _custom(f"gradspec.frameworks.{name}:ADAPTER", summary, name, distribution)
+    return _custom(
+        f"gradspec.backends.adapters.frameworks.{name}:ADAPTER", summary, name, distribution
+    )
 
 
 REGISTRY = {
     "torch": Registration(
-        "gradspec.backends.pytorch:PyTorch", "eager mode, on any device", runs_rules=True
+        "gradspec.backends.pytorch.eager:PyTorch", "eager mode, on any device", runs_rules=True
     ),
     "compile:eager": Registration(_COMPILED, "Dynamo alone", 2, "2.1"),
     "compile:aot_eager": Registration(_COMPILED, "Dynamo and AOTAutograd", 1, "2.1"),
@@ -107,13 +118,15 @@ REGISTRY = {
     "functionalize": Registration(_TRANSFORMED, "torch.func.functionalize", 2, "2.0"),
     "export": Registration(_TRANSFORMED, "torch.export.export", 2, "2.2"),
     "trace": Registration(_TRANSFORMED, "torch.jit.trace"),
-    "forward": Registration("gradspec.backends.forward:ForwardMode", "forward-mode AD", 1, "1.11"),
+    "forward": Registration(
+        "gradspec.backends.pytorch.forward:ForwardMode", "forward-mode AD", 1, "1.11"
+    ),
     "jax": _framework("jax", "JAX, without jit", "jax"),
     "mlx": _framework("mlx", "MLX", "mlx"),
     "tinygrad": _framework("tinygrad", "tinygrad", "tinygrad"),
     "paddle": _framework("paddle", "PaddlePaddle in dynamic mode", "paddlepaddle"),
     "reference": Registration(
-        "gradspec.backends.reference:Reference",
+        "gradspec.backends.pytorch.reference:Reference",
         "gradspec's own, checked by finite differences",
         runs_rules=True,
         module="refgrad",

@@ -13,11 +13,11 @@ import sys
 import warnings
 from dataclasses import replace
 
-from ..errors import UsageError
-from ..program import Program
-from ..spec import Example
-from ..translating.adapter import Translating
-from . import Adapter, LastWords, start_adapter
+from gradspec.backends import Adapter, Inquiry, LastWords, start_adapter
+from gradspec.backends.adapters.adapter import Translating
+from gradspec.model.errors import UsageError
+from gradspec.model.example import Example
+from gradspec.model.program import Program
 
 
 def _start(backend: str, device: str, modules: list[str]) -> Adapter:
@@ -51,6 +51,9 @@ def serve(backend: str, device: str, *modules: str) -> None:
     warnings.simplefilter("ignore")
     while requests.peek(1):
         for subject in pickle.load(requests):
+            if isinstance(subject, Inquiry):
+                reply(adapter.lack(subject.subject))
+                continue
             if not isinstance(subject, Program | Example):  # A user's file.
                 reply(subject.recorded())
                 continue

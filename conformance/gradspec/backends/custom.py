@@ -7,11 +7,11 @@ import pkgutil
 import traceback
 from pathlib import Path
 
-from ..errors import UsageError, first_line
-from ..translating.adapter import Translating
-from ..translating.declaration import Framework
-from . import Adapter, registration
-from .library import Library
+from gradspec.backends import Adapter, registration
+from gradspec.backends.adapters.adapter import Translating
+from gradspec.backends.adapters.declaration import Framework
+from gradspec.backends.pytorch.library import Library
+from gradspec.model.errors import UsageError, first_line
 
 
 def start(name: str, device: str) -> Adapter:

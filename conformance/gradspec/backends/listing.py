@@ -12,10 +12,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .. import __version__
-from . import REGISTRY, Registration, plugged_in
-from .custom import how_to_install
-from .pytorch import HOW_TO_INSTALL
+from gradspec.backends import REGISTRY, Registration, plugged_in
+from gradspec.backends.custom import how_to_install
+from gradspec.backends.pytorch.eager import HOW_TO_INSTALL
+from gradspec.model.version import VERSION
 
 _NOTES = """
 `rules` are the spec's examples, `order` is the highest order of the derivatives that are judged,
@@ -55,7 +55,7 @@ def _abilities(registered: Registration) -> tuple[str, str, str, str]:
 def _state(name: str, registered: Registration) -> tuple[str, str | None]:
     """The version, and how to get what is missing."""
     if registered.is_reference:
-        return __version__, None
+        return VERSION, None
     if registered.target and not registered.package:
         return "yes", None
     try:

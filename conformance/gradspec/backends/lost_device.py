@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ..judging.expectation import Expectation, ReferenceFailed
-from ..observation import Crash, ExampleOutcome, Observation
-from ..program import Program
-from ..spec import Example
-from . import Outcome
+from gradspec.backends import Outcome
+from gradspec.model.example import Example
+from gradspec.model.observation import Crash, ExampleOutcome, Observation
+from gradspec.model.program import Program
+from gradspec.oracle.answers import Oracle, ReferenceFailed
 
 
 def with_lost_device(subject: Program | Example, outcome: Outcome) -> Outcome:
@@ -23,7 +23,7 @@ def _refuses_an_invalid_call(program: Program, outcome: Outcome) -> bool:
     if not (isinstance(outcome, Observation) and (raised := outcome.raised)):
         return False
     try:
-        expected = Expectation(program).raised
+        expected = Oracle(program).answer.refusal
     except ReferenceFailed:
         return False
     if not (expected and expected.rule == "OP-6"):

@@ -6,9 +6,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ..observation import Crash, Lacking, Nature, Observation
-from ..program import Form, Program, Ref, Step
-from . import Outcome
+from gradspec.backends import Outcome
+from gradspec.model.derivatives import reverse_mode
+from gradspec.model.facts import OF_SECOND_ORDER
+from gradspec.model.observation import Crash, Lacking, Nature, Observation
+from gradspec.model.program import Form, Program, Ref, Step
 
 _STEPS = (Step("mul", Form.OPERATOR, (Ref("x"), 2), result="y"),)
 
@@ -23,8 +25,7 @@ def doubling(dtypes: Collection[str]) -> Program:
         body=_STEPS,
         outputs=("y",),
         after=(),
-        cotangents={"y": ones},
-        directions={"x": ones},
+        derivatives=reverse_mode({"y": ones}, {"x": ones}),
     )
 
 
@@ -34,7 +35,9 @@ def complaint(outcome: Outcome) -> str | None:
         return f"cannot run `x * 2`: {outcome.reason}"
     assert isinstance(outcome, Observation)
     raised = outcome.raised
-    if raised is None or raised.stage > len(_STEPS):
+    if raised is None or raised.stage.phase in OF_SECOND_ORDER:
         return None
     whose = ", by a mistake in its adapter" * (raised.nature is Nature.MISTAKE)
-    return f"cannot {'differentiate' if raised.stage else 'run'} `x * 2`{whose}: {raised}"
+    return (
+        f"cannot {'run' if raised.stage.is_forward else 'differentiate'} `x * 2`{whose}: {raised}"
+    )

@@ -13,21 +13,18 @@ import threading
 import time
 from collections.abc import Generator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from gradreport.results import Backend
-
-from ..errors import UsageError
-from ..observation import Crash, Translation
-from ..program import Program
-from ..spec import Example
-from . import LastWords, Outcome, probe
-from .guarded import guarded
-from .lost_device import with_lost_device
-from .transforms import COMPILE
-
-if TYPE_CHECKING:
-    from ..checking.user_file import UserFile
+from gradspec.backends import Inquiry, LastWords, Outcome, probe
+from gradspec.backends.guarded import guarded
+from gradspec.backends.lost_device import with_lost_device
+from gradspec.backends.pytorch.transforms import COMPILE
+from gradspec.model.errors import UsageError
+from gradspec.model.example import Example
+from gradspec.model.observation import Crash, Lacking, Translation
+from gradspec.model.program import Program
 
 # Importing a framework, waking its device and a compiler's first graph can outlast any case.
 LEAST_SECONDS_TO_START = 30
@@ -36,10 +33,19 @@ _SECONDS_TO_EXIT = 10
 _CLOSED = object()
 
 
+class Recordable(Protocol):
+    """A user's file, which is run in the backend's process."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def recorded(self) -> Program | Exception: ...
+
+
 class _Child:
     def __init__(self, arguments: Sequence[str]) -> None:
         self._resources = resources = contextlib.ExitStack()
-        self.log = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (see `stop`)
+        self.log = resources.enter_context(tempfile.TemporaryFile())
         command = [sys.executable, "-m", "gradspec.backends.child", *arguments]
         pipe = subprocess.PIPE
         self.process = resources.enter_context(
@@ -152,10 +158,7 @@ class BackendProcess:
         pending = list(subjects)
         try:
             while pending:
-                if self._child is None:
-                    self._start()
-                assert self._child
-                self._child.send(pending)
+                self._running().send(pending)
                 while pending and self._child:
                     answer = self._child.receive(self._timeout)
                     if isinstance(answer, Crash | LastWords):
@@ -165,7 +168,7 @@ class BackendProcess:
             if pending:  # Abandoned: the answers still to come belong to no later batch.
                 self.close()
 
-    def record(self, file: UserFile) -> Program:
+    def record(self, file: Recordable) -> Program:
         assert self._child
         self._child.send([file])
         reply = self._child.receive(self._timeout)
@@ -174,6 +177,20 @@ class BackendProcess:
         if not isinstance(reply, Program):
             raise reply
         return reply
+
+    def can_run(self, subject: Program | Example) -> bool:
+        """If asking ends the process, running the subject will show why."""
+        child = self._running()
+        child.send([Inquiry(subject)])
+        if isinstance(answer := child.receive(self._timeout), Crash):
+            self.close()
+        return not isinstance(answer, Lacking)
+
+    def _running(self) -> _Child:
+        if self._child is None:
+            self._start()
+        assert self._child
+        return self._child
 
     def observe_one(self, subject: Program | Example) -> Outcome:
         """Not while the outcomes of a batch are still coming."""

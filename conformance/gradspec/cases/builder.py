@@ -5,20 +5,25 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-import refgrad
-from refgrad.audit import Audit, auditing
-from refgrad.dtypes import Array
+from gradspec.cases.case import Built
+from gradspec.eager.observer import Observer
+from gradspec.model.answer import Answer
+from gradspec.model.arrays import Array
+from gradspec.model.derivatives import reverse_mode
+from gradspec.model.facts import Aspect, Fact
+from gradspec.model.hashing import weights
+from gradspec.model.program import Program, Ref, Step, detaching
+from gradspec.oracle.answers import ReferenceFailed, answer_for, answer_from, differentiate
+from gradspec.oracle.audit import Audit, auditing
+from gradspec.oracle.directions import direction_for, symmetrised
+from gradspec.oracle.scope import ReferenceScope
 from refgrad.errors import rule_of
-from refgrad.geometry import positions
 from refgrad.tensors import Tensor
-
-from ..eager import Scope
-from ..program import Program, Ref, Step, detaching
-from .values import uneven
 
 
 class Inapplicable(Exception):
@@ -40,7 +45,10 @@ def require(fits: object) -> None:
 class Builder:
     def __init__(self, seed: str) -> None:
         self.seed, self.audit = seed, Audit()
-        self.scope = Scope(refgrad)
+        self.scope = ReferenceScope()
+        # It notes the facts as the steps are added, so that the answer needs no second run.
+        self._observer, self._has_every_fact = Observer(self.scope), True
+        self._has_noted_results = False
         self.buffers: dict[str, Array] = {}
         self.inputs: list[str] = []
         self.tracked: list[str] = []
@@ -68,7 +76,7 @@ class Builder:
     def input(self, name: str, values: Array, *, tracked: bool, view: Step | None = None) -> Ref:
         """Adds an input: a dense buffer, or the `view` of one, which takes over its name."""
         self.buffers[name] = values
-        self.scope.tensors[name] = Tensor.holding(values)
+        self.scope.tensors[name] = self.scope.tensor(values)
         return self._add_input(name, view, tracked=tracked, detached=bool(view and tracked))
 
     def aliased_input(self, view: Step, *, tracked: bool) -> Ref:
@@ -89,8 +97,9 @@ class Builder:
 
     def start_over(self) -> None:
         """Runs the setup afresh, so that the other steps can follow again."""
+        self._has_every_fact = False
         vars(self.audit).update(vars(Audit()))
-        self.scope.tensors = {name: Tensor.holding(each) for name, each in self.buffers.items()}
+        self.scope.tensors = {name: self.scope.tensor(each) for name, each in self.buffers.items()}
         for step in self.setup:
             self.scope.run(step)
         for name in self.tracked:
@@ -99,13 +108,14 @@ class Builder:
     @contextlib.contextmanager
     def tentatively(self) -> Iterator[None]:
         """Takes back all that was added, if it turns out not to fit or to be refused."""
+        self._has_every_fact = False
         lists: list[list[Any]] = [self.inputs, self.tracked, self.setup, self.body, self.after]
         lengths, steps = [len(each) for each in lists], len(self.body + self.after)
         buffers, projections = dict(self.buffers), dict(self.projections)
         try:
             yield
         except (Inapplicable, Refused):
-            has_run = len(self.body + self.after) > steps or self.audit.is_clouded
+            has_run = len(self.body + self.after) > steps or self.audit.is_ambiguous
             for each, length in zip(lists, lengths, strict=True):
                 del each[length:]
             self.buffers, self.projections = buffers, projections
@@ -124,7 +134,23 @@ class Builder:
     def do(self, step: Step) -> None:
         self._add(self.body, step)
 
+    def call(self, step: Step) -> tuple[str, ...]:
+        """Adds a step that writes nothing. Its results are `result`, or have PyTorch's names."""
+        self.body.append(replace(step, result="result"))
+        with self._refusals():
+            value = self.scope.evaluate(self.body[-1])
+        if isinstance(value, tuple):
+            self.body[-1] = replace(step, result=names_of(value))
+        self.scope.assign(self.body[-1], value)
+        return self.body[-1].results
+
+    def note_results(self, outputs: Sequence[str]) -> None:
+        """Before the writes that follow the body, which would hide them."""
+        self._observer.note_results(tuple(self.inputs), tuple(outputs))
+        self._has_noted_results = True
+
     def afterwards(self, step: Step) -> None:
+        self._has_every_fact &= self._has_noted_results
         self._add(self.after, step)
 
     def peek(self, step: Step) -> Any:
@@ -138,16 +164,23 @@ class Builder:
 
     def _add(self, part: list[Step], step: Step) -> None:
         part.append(step)
+        with self._refusals():
+            self._observer.run(step, len(self.body) + len(self.after) - 1)
+
+    @contextlib.contextmanager
+    def _refusals(self) -> Iterator[None]:
         try:
-            self.scope.run(step)
+            yield
         except Exception as error:
             if rule_of(error) is None:
                 raise
+            self._has_every_fact = False
             raise Refused(rule_of(error)) from error
 
     def finish(self, outputs: Iterable[str]) -> Program:
         outputs = tuple(outputs)
         differentiable = [name for name in outputs if self[name].gradient_edge()]
+        is_twice = differentiable and self.takes_second_gradients
         return Program(
             buffers=self.buffers,
             setup=tuple(self.setup),
@@ -156,13 +189,33 @@ class Builder:
             body=tuple(self.body),
             outputs=outputs,
             after=tuple(self.after),
-            cotangents={name: self._cotangent(name) for name in differentiable},
-            directions={
-                name: self._direction(name)
-                for name in (self.tracked if differentiable and self.takes_second_gradients else [])
-            },
+            derivatives=reverse_mode(
+                {name: self._cotangent(name) for name in differentiable},
+                {name: self._direction(name) for name in self.tracked if is_twice},
+            ),
             symmetric=tuple(name for name, each in self.projections.items() if each is symmetrised),
         )
+
+    def answer(self, program: Program) -> Answer | None:
+        """For the finished program, and only once: it goes on with the backward passes."""
+        if not self._has_every_fact:
+            return answer_for(program)
+        observer, facts = self._observer, self._observer.observation.facts
+        # Inputs are added as the steps need them, but the program makes them all at the start.
+        writes = {fact: facts.pop(fact) for fact in list(facts) if fact.step is not None}
+        for step in {fact.step for fact in writes}:
+            for name in (*program.buffers, *program.inputs):
+                writes.setdefault(Fact(Aspect.VERSION_ROSE, name, step), False)
+        for (aspect, name, step, _), holds in writes.items():
+            facts[Fact(aspect, name, len(program.setup) + (step or 0))] = holds
+        if program.after:
+            observer.note_values(Aspect.READBACK, program.outputs + program.inputs)
+        else:
+            self.note_results(program.outputs)
+        differentiate(program, observer, self.audit)
+        with contextlib.suppress(ReferenceFailed):
+            return answer_from(program, observer, self.audit)
+        return None
 
     def _direction(self, name: str) -> Array:
         direction = direction_for(self[name], f"{self.seed}/direction/{name}")
@@ -172,20 +225,14 @@ class Builder:
     def _cotangent(self, name: str) -> Array:
         output = self[name]
         shape = () if self.expand_cotangents else output.shape
-        return uneven(f"{self.seed}/cotangent/{name}", shape).astype(output.dtype.numpy)
+        return weights(f"{self.seed}/cotangent/{name}", shape).astype(output.dtype.numpy)
 
 
-def direction_for(tensor: Tensor, seed: str) -> Array:
-    """A direction in which the tensor can move: elements that share memory move together."""
-    per_place = uneven(seed, (tensor.geometry.extent,))
-    return np.asarray(per_place[positions(tensor.geometry)])
+def names_of(results: Sequence[Any]) -> tuple[str, ...]:
+    return getattr(results, "_fields", tuple(f"part{nr}" for nr in range(len(results))))
 
 
-def symmetrised(matrices: Array) -> Array:
-    return np.asarray(np.tril(matrices) + np.tril(matrices, -1).swapaxes(-1, -2))
-
-
-def build(seed: str, write: Callable[[Builder], Sequence[str]]) -> Program | None:
+def build(seed: str, write: Callable[[Builder], Sequence[str]]) -> Built | None:
     """The program that `write` builds and names the outputs of, if it exists and is defined."""
     builder = Builder(seed)
     outputs: Sequence[str] = ()
@@ -196,4 +243,4 @@ def build(seed: str, write: Callable[[Builder], Sequence[str]]) -> Program | Non
         except Inapplicable:
             return None
         program = builder.finish(outputs)
-    return None if audit.undefined else program
+    return None if audit.undefined else Built(program, partial(builder.answer, program))

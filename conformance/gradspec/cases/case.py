@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..program import Program
-from ..spec import Example
+from gradspec.model.answer import Answer
+from gradspec.model.example import Example
+from gradspec.model.program import Program
 
 
 @dataclass(frozen=True)
@@ -18,18 +19,28 @@ class Case:
     subject: Example | Program
     # In a shard: its place in the suite's order.
     position: list[int] | None = None
+    # It may come from the store, and so can settle a pass, but nothing else.
+    answer: Answer | None = None
 
 
-class Draft(NamedTuple):
+class Built(NamedTuple):
+    subject: Example | Program
+    # Building has run the program forward, and this goes on from there. It gives `None` for an
+    # example, and where the reference fails.
+    answer: Callable[[], Answer | None] = lambda: None
+
+
+class Candidate(NamedTuple):
     """A case that is named but not yet built, so that filtering by id is cheap."""
 
     id: str
     # Gives `None` where the choices do not fit together, or the program is undefined.
-    build: Callable[[], Example | Program | None]
+    build: Callable[[], Built | None]
     # It is selected only if all of these are.
     dtypes: frozenset[str] = frozenset()
-    # Whether the smoke size keeps it in any event.
-    is_landmark: bool = False
+    # What it covers for the standard size, which takes one case for each value of this.
+    covers: Hashable = None
+    always_in_smoke: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,8 +50,15 @@ class Batch:
     chapter: str
     # No case in the batch uses an operator outside this set.
     ops: Callable[[], frozenset[str]]
-    drafts: Callable[[], Iterable[Draft]]
-    # How many of its cases the smoke size keeps beside the landmarks. `None` for all.
+    # It may leave out those that the filter rules out.
+    candidates: Callable[[Filter], Iterable[Candidate]]
+    # How many cases the smoke size picks. `None` for all.
     smoke_cases: int | None = None
     # Whether its programs mix operators at random, so that a failure has to be traced to a step.
     is_drawn: bool = False
+
+
+class Filter(NamedTuple):
+    matches_id: Callable[[str], object] | None = None
+    # A case must use one of these, if there are any.
+    ops: frozenset[str] = frozenset()

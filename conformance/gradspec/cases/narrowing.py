@@ -2,37 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from refgrad.dtypes import Array
-
-from ..program import Constant, Program, Step
-from .case import Case
+from gradspec.cases.case import Built, Candidate
+from gradspec.model.arrays import Array
+from gradspec.model.program import Constant, Program
+from gradspec.oracle.answers import answer_for
 
 # The fixed suite's tiny and huge values are chosen for their dtype, and lie far outside this.
 _ORDINARY = (1e-6, 1e6)
 
 
-def narrowed(case: Case) -> Case:
+def narrowed(candidate: Candidate) -> Candidate:
+    return candidate._replace(build=lambda: _narrowed(candidate.build()))
+
+
+def _narrowed(built: Built | None) -> Built | None:
     """A case that is about float64 itself stays as it is, and so is `unsupported`."""
-    program = case.subject
-    if not isinstance(program, Program) or not _fits_float32(program):
-        return case
-    program = replace(
-        program,
-        buffers=_arrays(program.buffers),
-        cotangents=_arrays(program.cotangents),
-        directions=_arrays(program.directions),
-        setup=_steps(program.setup),
-        body=_steps(program.body),
-        after=_steps(program.after),
-        has_arbitrary_values=True,
-    )
-    return replace(case, subject=program)
+    if not (built and isinstance(built.subject, Program) and _fits_float32(built.subject)):
+        return built
+    program = built.subject.with_arrays(_array).with_steps(lambda s: s.with_arguments(_argument))
+    program = replace(program, has_arbitrary_values=True)
+    return Built(program, partial(answer_for, program))
 
 
 def _fits_float32(program: Program) -> bool:
@@ -44,15 +39,9 @@ def _fits_float32(program: Program) -> bool:
     return bool(np.all(sizes == sizes.clip(*_ORDINARY)))
 
 
-def _arrays(arrays: Mapping[str, Array]) -> dict[str, Array]:
-    return {
-        name: each.astype(np.float32) if each.dtype == np.float64 else each
-        for name, each in arrays.items()
-    }
+def _array(values: Array) -> Array:
+    return values.astype(np.float32) if values.dtype == np.float64 else values
 
 
-def _steps(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    def narrow(argument: Any) -> Any:
-        return Constant("float32") if argument == Constant("float64") else argument
-
-    return tuple(step.with_arguments(narrow) for step in steps)
+def _argument(argument: Any) -> Any:
+    return Constant("float32") if argument == Constant("float64") else argument

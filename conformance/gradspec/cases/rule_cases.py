@@ -6,13 +6,16 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
+from gradspec import spec
+from gradspec.cases.case import Batch, Built, Candidate, Filter
+from gradspec.model.example import Example, Level
+from gradspec.model.program import GETITEM, SETITEM
 from refgrad.registry import OPERATORS
 
-from .. import spec
-from ..program import GETITEM, SETITEM
-from .case import Batch, Draft
-from .reading import SYNTAX
-
+_SYNTAX: dict[type, str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Mod: "remainder",
+    ast.Pow: "pow", ast.MatMult: "matmul", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+}  # fmt: skip
 # Of the rows that share a function, the one without a suffix stands for all.
 _BY_STEM = {OPERATORS[name].stem: name for name in sorted(OPERATORS, reverse=True)}
 
@@ -26,22 +29,22 @@ def operators_in(code: str) -> list[str]:
         elif isinstance(node, ast.Subscript):
             found.add(SETITEM if isinstance(node.ctx, ast.Store) else GETITEM)
         else:
-            found.add(SYNTAX.get(type(node)))
+            found.add(_SYNTAX.get(type(node)))
     return sorted(name for name in found if name)
 
 
-def _drafts(examples: list[spec.Example]) -> Iterator[Draft]:
+def _candidates(examples: list[Example], wanted: Filter) -> Iterator[Candidate]:
     for example in examples:
-        yield Draft(example.id, partial(lambda built: built, example))
+        yield Candidate(example.id, partial(Built, example))
 
 
-def _ops_of(examples: list[spec.Example]) -> frozenset[str]:
+def _ops_of(examples: list[Example]) -> frozenset[str]:
     return frozenset(op for example in examples for op in operators_in(example.code))
 
 
 def batches() -> Iterator[Batch]:
     for rule in spec.rules().values():
-        examples = [each for each in rule.examples if each.level is not spec.Level.UNDEFINED]
+        examples = [each for each in rule.examples if each.level is not Level.UNDEFINED]
         if examples:
-            ops, drafts = partial(_ops_of, examples), partial(_drafts, examples)
-            yield Batch(f"rules/{rule.id}/", rule.chapter, ops, drafts)
+            ops, candidates = partial(_ops_of, examples), partial(_candidates, examples)
+            yield Batch(f"rules/{rule.id}/", rule.chapter, ops, candidates)

@@ -8,20 +8,23 @@ import re
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import refgrad
 from gradreport.scores import DEFAULT_DTYPES
+from gradspec import spec
+from gradspec.cases import rule_cases
+from gradspec.cases.case import Batch, Candidate, Case, Filter
+from gradspec.cases.operators import batches as operator_cases
+from gradspec.cases.programs import drawn, enumerated
+from gradspec.cases.rule_cases import operators_in
+from gradspec.cases.sizes import CanRun, Size, Slot, runnable, slots
+from gradspec.model.errors import UsageError, unknown
+from gradspec.model.program import DTYPES, Program
 from refgrad.registry import OPERATORS
-
-from .. import spec
-from ..errors import UsageError, unknown
-from ..program import DTYPES, Program
-from . import long_programs, operator_cases, program_cases, rule_cases
-from .case import Batch, Case, Draft
-from .rule_cases import operators_in
 
 
 class Part(str, Enum):
@@ -30,16 +33,14 @@ class Part(str, Enum):
     PROGRAMS = "programs"
 
 
-class Size(str, Enum):
-    SMOKE = "smoke"
-    FULL = "full"
-
-
 _BATCHES: dict[Part, Callable[[], Iterable[Batch]]] = {
     Part.RULES: rule_cases.batches,
     Part.OPS: operator_cases.batches,
-    Part.PROGRAMS: lambda: [*program_cases.batches(), *long_programs.batches()],
+    Part.PROGRAMS: lambda: [*enumerated.batches(), *drawn.batches()],
 }
+
+# Changes how a candidate is built.
+Adapt = Callable[[Candidate], Candidate]
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Selection:
     ops: tuple[str, ...] = ()
     case: tuple[str, ...] = ()
     dtype: tuple[str, ...] = ()
-    smoke: bool = False
+    size: Size = Size.FULL
     # Which one, counted from 1, and of how many.
     shard: tuple[int, int] | None = None
 
@@ -98,7 +99,7 @@ class Selection:
         if not self._is_empty():
             return
         lifted = {
-            "--size smoke": replace(self, smoke=False),
+            f"--size {self.size.value}": replace(self, size=Size.FULL),
             "--only": replace(self, only=None),
             "--dtype": replace(self, dtype=DTYPES),
             "--ops": replace(self, ops=()),
@@ -120,28 +121,50 @@ class Selection:
         parts = [self.only] if self.only else list(Part)
         return [batch for part in parts for batch in _BATCHES[part]() if self._may_select(batch)]
 
-    def cases(self, batch: Batch, without: Container[str] = ()) -> Iterator[Case]:
-        dtypes = self.dtypes
-        drafts = [draft for draft in batch.drafts() if draft.dtypes <= dtypes]
-        drafts = _sample(drafts, batch.smoke_cases) if self.smoke else drafts
-        if self.case:
-            drafts = [each for each in drafts if any(fnmatchcase(each.id, g) for g in self.case)]
-        for place, draft in self._share(batch, drafts):
-            subject = None if draft.id in without else draft.build()
-            if subject is None:
+    def cases(
+        self,
+        batch: Batch,
+        *,
+        adapt: Adapt | None = None,
+        can_run: CanRun | None = None,
+        without: Container[str] = (),
+        with_answers: bool = False,
+    ) -> Iterator[Case]:
+        """`can_run` is for the smaller sizes, which choose among the cases that it accepts."""
+        is_full, dtypes, ops = self.size is Size.FULL, self.dtypes, frozenset(self.ops)
+        matches = re.compile("|".join(map(translate, self.case))).match if self.case else None
+        # What a smaller size takes must not depend on the filters.
+        named = batch.candidates(Filter(matches, ops) if is_full else Filter())
+        candidates = [adapt(each) if adapt else each for each in named if each.dtypes <= dtypes]
+        if is_full:
+            can_run = None
+        chosen = slots(self.size, candidates, batch.smoke_cases, can_run)
+        if matches:
+            chosen = [slot for slot in chosen if any(matches(each.id) for each in slot)]
+        for place, slot in self._share(batch, chosen):
+            if any(each.id in without for each in slot):
                 continue
-            ops = subject.ops if isinstance(subject, Program) else operators_in(subject.code)
-            if not self.ops or set(ops) & set(self.ops):
-                yield Case(draft.id, batch.chapter, ops, subject, place)
+            for candidate, (subject, answer) in itertools.islice(runnable(slot, can_run), 1):
+                used = subject.ops if isinstance(subject, Program) else operators_in(subject.code)
+                if (not ops or ops.intersection(used)) and (not matches or matches(candidate.id)):
+                    known = answer() if with_answers else None
+                    yield Case(candidate.id, batch.chapter, used, subject, place, known)
 
-    def _share(self, batch: Batch, drafts: list[Draft]) -> Iterator[tuple[list[int] | None, Draft]]:
+    def _share(self, batch: Batch, chosen: list[Slot]) -> Iterator[tuple[list[int] | None, Slot]]:
         """Cases are dealt out in turn, so every shard gets its part of each slow operator."""
         if not self.shard:
-            yield from ((None, draft) for draft in drafts)
+            yield from ((None, slot) for slot in chosen)
             return
         (number, shards), batch_place = self.shard, _places()[batch.prefix]
-        for place in range((number - 1 - batch_place) % shards, len(drafts), shards):
-            yield [batch_place, place], drafts[place]
+        for place in range((number - 1 - batch_place) % shards, len(chosen), shards):
+            yield [batch_place, place], chosen[place]
+
+    def as_json(self) -> dict[str, Any]:
+        """The filters that are set, as `results.json` has them."""
+        filters = {"only": self.only and self.only.value, "ops": self.ops, "case": self.case}
+        filters |= {"dtype": self.dtype}
+        size = {} if self.size is Size.FULL else {self.size.value: True}
+        return {name: each for name, each in filters.items() if each} | size
 
     def _may_select(self, batch: Batch) -> bool:
         if self.ops and batch.ops().isdisjoint(self.ops):
@@ -158,23 +181,16 @@ def _places() -> dict[str, int]:
     return {batch.prefix: place for place, batch in enumerate(Selection().batches())}
 
 
-def _sample(drafts: list[Draft], count: int | None) -> list[Draft]:
-    """The landmarks, the first case, which is the plainest, and others by a hash of their ids."""
-    if count is None:
-        return drafts
-    landmarks = [draft for draft in drafts if draft.is_landmark]
-    rest = [draft for draft in drafts if not draft.is_landmark]
-    others = sorted(rest[1:], key=lambda draft: hashlib.sha256(draft.id.encode()).digest())
-    existing = (draft for draft in rest[:1] + others if draft.build() is not None)
-    return [*itertools.islice(existing, count), *landmarks]
-
-
+@cache
 def digest() -> str:
     """Names the suite by what defines it: the examples, the generators, and the reference."""
     examples = [each.code for rule in spec.rules().values() for each in rule.examples]
     sources = [
         source
         for folder in (Path(__file__).parent, Path(refgrad.__file__).parent)
-        for source in sorted(path.read_text(encoding="utf-8") for path in folder.rglob("*.py"))
+        for source in sorted(
+            path.read_text(encoding="utf-8")
+            for path in [*folder.rglob("*.py"), *folder.rglob("*.json")]
+        )
     ]
     return hashlib.sha256("\0".join([*examples, *sources]).encode()).hexdigest()[:16]

@@ -8,14 +8,14 @@ from typing import Annotated
 
 import typer
 
-from .. import __version__
-from ..errors import UsageError
-from ..running.console import escape_what_it_cannot_encode
-from ..running.settings import Settings
-from .commands import WritesReports
-from .looking_up import backends, explain
-from .reporting import diff, expect, report
-from .running import check, fuzz, run
+from gradspec.cli.commands import WritesReports
+from gradspec.cli.looking_up import backends, explain
+from gradspec.cli.reporting import diff, expect, report
+from gradspec.cli.running import check, fuzz, run
+from gradspec.model.errors import UsageError
+from gradspec.model.version import VERSION
+from gradspec.runner.console import escape_what_it_cannot_encode
+from gradspec.runner.settings import Settings
 
 app = typer.Typer(
     help="Does this backend differentiate programs the way PyTorch does? Start with: gradspec run",
@@ -31,7 +31,7 @@ for command in (run, fuzz, check, report, diff, expect, backends, explain):
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"gradspec {__version__}")
+        print(f"gradspec {VERSION}")
         raise typer.Exit
 
 

@@ -9,10 +9,9 @@ from typing import Any
 from typer.core import TyperCommand
 
 from gradreport.folder import withdraw_reports
-
-from ..running import checkpoint
-from ..running.interrupts import interrupts
-from .exits import one_line_errors
+from gradspec.cli.exits import one_line_errors
+from gradspec.runner import checkpoint
+from gradspec.runner.interrupts import interrupts
 
 
 def withdraw_earlier_reports(flags: list[str], default: Path | None) -> None:

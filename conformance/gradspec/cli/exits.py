@@ -8,9 +8,8 @@ from contextlib import contextmanager
 import typer
 
 from gradreport.files import FileError
-
-from ..errors import UsageError
-from ..running.console import complain
+from gradspec.model.errors import UsageError
+from gradspec.runner.console import complain
 
 
 @contextmanager

@@ -8,10 +8,10 @@ import typer
 from rich.console import Console
 from rich.markdown import Markdown
 
-from ..backends.listing import print_backends
-from ..explain import explain as explanation
-from .exits import one_line_errors
-from .spellings import without_namespace
+from gradspec.backends.listing import print_backends
+from gradspec.cli.exits import one_line_errors
+from gradspec.cli.explain import explain as explanation
+from gradspec.cli.spellings import without_namespace
 
 
 def backends() -> None:

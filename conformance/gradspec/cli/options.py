@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from ..backends.process import LEAST_SECONDS_TO_START
-from ..errors import UsageError
+from gradspec.backends.process import LEAST_SECONDS_TO_START
+from gradspec.model.errors import UsageError
 
 # Each worker holds its own copy of the backend, and on a GPU its own context.
 _MOST_DEFAULT_WORKERS = 8

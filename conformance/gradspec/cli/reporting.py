@@ -19,11 +19,10 @@ from gradreport.reading import read_results
 from gradreport.results import Verdict, tally
 from gradreport.terminal import plain, print_comparison
 from gradreport.text import counted
-
-from ..errors import UsageError
-from ..rule_texts import rule_texts
-from .exits import one_line_errors
-from .options import Out, Strict
+from gradspec.cli.exits import one_line_errors
+from gradspec.cli.options import Out, Strict
+from gradspec.model.errors import UsageError
+from gradspec.spec.rule_texts import rule_texts
 
 _RESULTS = "A results.json, or the folder that holds it."
 

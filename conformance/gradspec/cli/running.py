@@ -5,21 +5,18 @@ from __future__ import annotations
 import math
 import random
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gradreport.expectations import read_expectations
-
-from ..backends import registration
-from ..cases.suite import Part, Selection, Size
-from ..errors import UsageError
-from ..running import run as running
-from ..running.check import check as check_file
-from ..running.settings import Settings
-from .exits import one_line_errors
-from .options import (
+from gradspec.backends import registration
+from gradspec.cases.sizes import Size
+from gradspec.cases.suite import Part, Selection
+from gradspec.cli.exits import one_line_errors
+from gradspec.cli.options import (
     DEFAULT_OUT,
     BackendOption,
     Device,
@@ -32,7 +29,11 @@ from .options import (
     Workers,
     worker_count,
 )
-from .spellings import dtypes, operators
+from gradspec.cli.spellings import dtypes, operators
+from gradspec.model.errors import UsageError
+from gradspec.runner import run as running
+from gradspec.runner.check import check as check_file
+from gradspec.runner.settings import Settings
 
 
 def _shard(text: str | None) -> tuple[int, int] | None:
@@ -51,7 +52,8 @@ def run(
     imports: Imports = None,
     only: Annotated[Part | None, typer.Option(help="Run one part of the suite.")] = None,
     size: Annotated[
-        Size, typer.Option(help="smoke is about 1,200 cases that touch every operator and rule.")
+        Size,
+        typer.Option(help="smoke touches every operator and rule. standard is for every commit."),
     ] = Size.FULL,
     dtype: Annotated[
         list[str] | None,
@@ -99,6 +101,7 @@ def run(
 
     \b
     Examples:
+      gradspec run --size standard
       gradspec run --device cuda
       gradspec run -b compile:inductor --size smoke
       gradspec run --size smoke --dtype float32,bfloat16
@@ -108,9 +111,8 @@ def run(
     """
     with one_line_errors():
         registration(backend)
-        smoke = size is Size.SMOKE
         selection = Selection(
-            only, operators(ops), tuple(case or []), dtypes(dtype), smoke, _shard(shard)
+            only, operators(ops), tuple(case or []), dtypes(dtype), size, _shard(shard)
         )
         listed = read_expectations(expect) if expect else None
         settings = Settings(
@@ -125,14 +127,16 @@ def run(
             start_timeout,
         )
         count = worker_count(workers, device)
-        selection.require_matches()
+        (
+            replace(selection, size=Size.FULL) if settings.chooses_by_backend else selection
+        ).require_matches()
         if context.obj:  # pytest is the runner already, and only wants the flags read.
             if resume:
                 raise UsageError("--resume is for `gradspec run`; pytest has --lf and --sw")
             context.obj(settings, out)
             return
         if list_only:
-            running.list_cases(selection)
+            running.list_cases(settings)
             return
         status = running.run(settings, out, count, resume=resume)
     raise typer.Exit(status)

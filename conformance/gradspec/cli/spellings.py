@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from gradspec.model.errors import UsageError, unknown
+from gradspec.spec.operator_table import FORMER_NAMES
 from refgrad.registry import OPERATORS
-
-from ..errors import UsageError, unknown
-from ..operator_table import FORMER_NAMES
 
 _NAMESPACES = re.compile(r"^((torch|ops|aten|Tensor|nn|functional|F|special)(\.|::))+")
 _DTYPES = {

@@ -1,11 +1,1 @@
-"""How each operator is called. Importing a file adds its descriptions."""
-
-import importlib
-import pkgutil
-
-from .description import DESCRIPTIONS
-
-__all__ = ["DESCRIPTIONS"]
-
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+"""Operator cases: each operator's description, and how it becomes programs."""

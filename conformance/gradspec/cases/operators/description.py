@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
-from refgrad.dtypes import Array
+from gradspec.cases.operators.invariants import Outputs, Tensors, Trace, traced
+from gradspec.cases.values.domains import REAL, Domain
+from gradspec.cases.values.edges import EVERY_KIND
+from gradspec.model.arrays import Array
+from gradspec.model.program import Constant, leaves_of, spell, with_leaves
 from refgrad.geometry import Shape
 from refgrad.registry import Declaration
-
-from ...program import Constant, leaves_of, spell, with_leaves
-from ..edges import EVERY_KIND
-from ..values import REAL, Domain
 
 
 class Structure(NamedTuple):
@@ -51,6 +51,10 @@ class Operand:
     may_be_tracked: bool = True
 
 
+# Gives no outputs for a call whose results are compared as they are.
+Invariants = Callable[["Call", Tensors], Outputs]
+
+
 @dataclass(frozen=True)
 class Call:
     args: tuple[Any, ...]
@@ -61,9 +65,8 @@ class Call:
     only_operator: bool = False
     # Whether PyTorch has an `out=` overload for these arguments, given that the operator has one.
     takes_out: bool = True
-    # What is compared instead of the results: always, or if an index was chosen among ties.
-    reading: str = ""
-    reading_at_ties: str = ""
+    # Set from the description.
+    invariants: Invariants | None = None
     is_random: bool = False
     # In how many choices it differs from the operator's first call.
     departures: int = 1
@@ -77,6 +80,16 @@ class Call:
     def label(self) -> str:
         named = [f"{name}={_label(value)}" for name, value in self.kwargs.items()]
         return ",".join([*map(_label, self.args), *named])
+
+    def trace(self, *, is_tied: bool, **renamed: str) -> Trace:
+        if not self.invariants:
+            return Trace([], [])
+        return traced(partial(self.invariants, self), renamed, is_tied=is_tied)
+
+    @cached_property
+    def needs_invariants(self) -> bool:
+        """Whether its results are not unique even without ties."""
+        return bool(self.trace(is_tied=False).outputs)
 
     def but(self, **changes: Any) -> Call:
         return replace(self, **changes)
@@ -95,9 +108,14 @@ class Call:
         """The arguments by the names of their parameters, with the defaults."""
         if operator.definition is None:
             return {}
-        parameters = inspect.signature(operator.definition).parameters
+        parameters = _parameters_of(operator.definition)
         defaults = {name: each.default for name, each in parameters.items()}
         return defaults | dict(zip(parameters, self.args, strict=False)) | self.kwargs
+
+
+@cache
+def _parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters
 
 
 def _label(argument: Any) -> str:
@@ -163,15 +181,30 @@ class Description:
     values: Sequence[str]
     # Which of int64 and bool it takes in place of floating-point operands.
     takes: Sequence[str]
+    # What is compared in place of results that are not unique.
+    invariants: Invariants | None = None
+    # Whether each element is computed alone, so that an operand may be the target (UNDEF-2).
+    is_pointwise: bool = False
+    # Whether a positional number is an operand, which may promote an integer tensor.
+    takes_numbers: bool = False
+    # Whether it adds or multiplies. Huge integers would overflow, and booleans take no options.
+    is_arithmetic: bool = False
+    # Whether its values, its aliasing or its errors follow from the strides of its input.
+    reads_strides: bool = False
+    # Whether its in-place calls keep a meaning when they are fitted to a target of another shape.
+    fits_any_shape: bool = True
 
     @cached_property
     def calls(self) -> list[Call]:
         """The first is the plain one."""
         distinct: dict[str, Call] = {}
         for each in self.make_calls():
-            distinct.setdefault(each.label, each.but(departures=max(each.departures, 1)))
-        first, *others = distinct.values()
-        return [first.but(departures=0), *others]
+            departures = max(each.departures, 1) if distinct else 0
+            if each.label not in distinct:
+                is_as_made = departures == each.departures and not self.invariants
+                changes = {"departures": departures, "invariants": self.invariants}
+                distinct[each.label] = each if is_as_made else each.but(**changes)
+        return list(distinct.values())
 
 
 DESCRIPTIONS: dict[str, Description] = {}
@@ -179,11 +212,13 @@ INTEGERS, EXACT = ("int64",), ("int64", "bool")
 
 
 def describes(
-    operators: str, values: Sequence[str] = EVERY_KIND, takes: Sequence[str] = ()
+    operators: str, values: Sequence[str] = EVERY_KIND, takes: Sequence[str] = (), **traits: Any
 ) -> Callable[[Callable[[], Iterable[Call]]], Callable[[], Iterable[Call]]]:
+    """`Description` has the traits."""
+
     def decorate(make_calls: Callable[[], Iterable[Call]]) -> Callable[[], Iterable[Call]]:
         DESCRIPTIONS.update(
-            dict.fromkeys(operators.split(), Description(make_calls, values, takes))
+            dict.fromkeys(operators.split(), Description(make_calls, values, takes, **traits))
         )
         return make_calls
 

@@ -1,0 +1,247 @@
+"""Spells a program in a framework's API. The reference runs alongside, and knows the shapes."""
+
+from __future__ import annotations
+
+import ast
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gradspec.backends.adapters.arguments import by_name, parameters_of
+from gradspec.backends.adapters.declaration import Difference, Framework, Spelling
+from gradspec.backends.adapters.spelling import call_of, called, filled, key_of, names_in
+from gradspec.model.arrays import Array
+from gradspec.model.derivatives import Derivative, tuple_of
+from gradspec.model.observation import Declared, Pass, Translation
+from gradspec.model.program import DTYPES, SYMBOLS, Form, Program, Step, nested
+from gradspec.oracle.audit import Audit, auditing
+from gradspec.oracle.scope import ReferenceScope
+from refgrad.errors import rule_of
+from refgrad.geometry import Shape
+from refgrad.registry import OPERATORS
+from refgrad.tensors import Memory, Tensor
+
+# Whether these give a view depends on the strides of their input.
+_MAY_COPY = ("reshape", "flatten", "contiguous", "view", "view_as", "to")
+_IN_PYTORCH = {name: f"torch.{name}" for name in (*DTYPES, "int32")}
+# The shape and the dtype of each differentiable output.
+Results = Mapping[str, tuple[Shape, str]]
+
+
+class NoEquivalent(Exception):
+    """The program needs something that the adapter does not declare."""
+
+
+class EntryFailed(Exception):
+    """An entry of the adapter raised, or gave what is not source code."""
+
+
+def numpy_literal(values: Array) -> str:
+    """In the widest dtype of its kind, which NumPy has without any extension."""
+    if values.size == 0:
+        return f"np.zeros({values.shape})"
+    return f"np.array({nested(values)}{', float' if values.dtype.kind not in 'bif' else ''})"
+
+
+class Translator:
+    def __init__(self, framework: Framework) -> None:
+        self.framework, self.table = framework, framework.table
+        self.writes = any(key.endswith("_") or key.startswith("setitem") for key in self.table)
+
+    def translate(self, program: Program, results: Results | None = None) -> Translation:
+        """The cotangents fit `results`, where the framework's are not those of the reference."""
+        if lacked := program.dtypes - self.framework.dtypes.keys():
+            raise NoEquivalent(f"there is no {min(lacked)}")
+        for step in program.steps:
+            self._require_entry(step)
+        with auditing(Audit()):
+            return _Walk(self, program).translation(results)
+
+    def _require_entry(self, step: Step) -> None:
+        if step.targets and not self.writes:
+            raise NoEquivalent("the program writes in place, and tensors are immutable")
+        if step.no_grad and not self.framework.no_grad:
+            raise NoEquivalent("there is no equivalent of no_grad")
+        if not (self.framework.seed if step.op == "manual_seed" else key_of(step) in self.table):
+            raise NoEquivalent(f"there is no equivalent of {key_of(step)}")
+
+
+class _Walk:
+    def __init__(self, translator: Translator, program: Program) -> None:
+        self.framework, self.table, self.program = translator.framework, translator.table, program
+        self.scope, self.has_writes = ReferenceScope(), any(step.targets for step in program.steps)
+        self.scope.tensors = {name: Tensor.holding(each) for name, each in program.buffers.items()}
+        self.by_design: list[Declared] = []
+        self.laid_out_freely: list[Memory] = []
+        self.is_refused = False
+
+    def translation(self, results: Results | None) -> Translation:
+        program, framework, tensors = self.program, self.framework, self.scope.tensors
+        steps = [self._step(*each) for each in enumerate(program.setup)]
+        for name in program.tracked:
+            tensors[name].requires_grad_()
+        steps += [self._step(*each) for each in enumerate(program.body + program.after, len(steps))]
+        cotangents = {}
+        for name, each in program.cotangents.items():
+            shape, dtype = results[name] if results else (tensors[name].shape, each.dtype.name)
+            cotangents[name] = np.resize(each, shape).astype(dtype)
+        function = self._function(steps[len(program.setup) :])
+        # A pass with a graph is the inner function of the one that differentiates it.
+        passes = [
+            Pass(each.phase, function + self._pass(each, cotangents), each.facts(program.tracked))
+            for each in program.derivatives
+            if not each.create_graph
+        ]
+        return Translation(
+            buffers=[f"{name} = {self._tensor(each)}" for name, each in program.buffers.items()],
+            steps=steps,
+            tracking=self._tracking(program.tracked),
+            passes=passes,
+            to_numpy=framework.to_numpy,
+            dtype_name=framework.dtype_name,
+            results={name: (each.shape, each.dtype.name) for name, each in cotangents.items()},
+            by_design=self.by_design,
+            is_refused=self.is_refused,
+        )
+
+    def _step(self, stage: int, step: Step) -> str:
+        if step.op == "manual_seed":
+            return _source("seed", str(self.framework.seed), seed=step.args[0])
+        arguments = by_name(step, self.scope.tensors, self.framework.dtypes)
+        differences = [
+            each for each in self.framework.differences if step.op in each.operators.split()
+        ]
+        in_pytorch = by_name(step, self.scope.tensors, _IN_PYTORCH) if differences else {}
+        self._follow(step)
+        try:
+            code = self._call(step, arguments)
+            for each in differences:
+                if called(each.when, arguments):
+                    self.by_design.append(_declared(each, stage, step, in_pytorch))
+        except NoEquivalent:
+            raise
+        except Exception as error:
+            if self.is_refused:
+                raise NoEquivalent(f"this invalid call of {step.op} cannot be spelt") from None
+            raise EntryFailed(f"{key_of(step)}: {type(error).__name__}: {error}") from None
+        if step.item is not None:
+            code = f"({code})[{step.item}]"
+        if step.result is not None:
+            names = step.result if isinstance(step.result, str) else tuple_of(step.result)
+            code = f"{names} = {code}"
+        return f"with {self.framework.no_grad}:\n    {code}" if step.no_grad else code
+
+    def _follow(self, step: Step) -> None:
+        """Runs the step on the reference, and sees whether writes could go through its result."""
+        tensors = self.scope.tensors
+        memories = [tensors[name].memory for name in step.operands]
+        sees_strides = step.op.startswith("as_strided") or (
+            self.has_writes and step.op in _MAY_COPY
+        )
+        if sees_strides and any(each in self.laid_out_freely for each in memories[:1]):
+            raise NoEquivalent(f"{step.op} depends here on how PyTorch lays out a computed result")
+        try:
+            self.scope.run(step)
+        except Exception as error:
+            if rule_of(error) is None:
+                raise
+            self.is_refused = True
+            return
+        is_view = any(tensors[name].memory in memories for name in step.results)
+        if not is_view:
+            results = (tensors[name] for name in step.results)
+            self.laid_out_freely += [each.memory for each in results if not each.is_contiguous()]
+        if self.has_writes and is_view and step.op not in self.framework.mutable_views.split():
+            raise NoEquivalent(f"the program writes in place, and {step.op} gives no mutable view")
+
+    def _call(self, step: Step, arguments: dict[str, Any]) -> str:
+        key, defaults = key_of(step), parameters_of(step.op)
+        spelling = self.table[key]
+        for name in sorted(arguments.keys() - names_in(spelling)):
+            if name not in defaults or arguments[name] != defaults[name]:
+                raise NoEquivalent(f"the equivalent of {key} has no {name}")
+        stem = OPERATORS[step.op].stem if step.op in OPERATORS else step.op
+        code = filled(spelling, op=stem + "_" * key.endswith("_"), **_quoted(spelling, arguments))
+        if code is None:
+            raise NoEquivalent(f"this call of {key} has no equivalent")
+        compile(code, "its source code", "exec")
+        has_symbol = (
+            step.form is Form.OPERATOR and SYMBOLS[step.op] in self.framework.symbols.split()
+        )
+        return step.code if has_symbol else code
+
+    def _tensor(self, values: Array) -> str:
+        dtype = self.framework.dtypes[values.dtype.name]
+        return _source("tensor", self.framework.tensor, array=numpy_literal(values), dtype=dtype)
+
+    def _tracking(self, names: tuple[str, ...]) -> list[str]:
+        track = self.framework.track
+        return [_source("track", track, tensor=name) for name in names] if track else []
+
+    def _function(self, steps: list[str]) -> list[str]:
+        program = self.program
+        body = textwrap.indent("\n".join([*steps, f"return {_list(program.cotangents)}"]), "    ")
+        return ["", f"def program({', '.join(program.tracked)}):", body, ""]
+
+    def _pass(self, derivative: Derivative, cotangents: dict[str, Array]) -> list[str]:
+        program, framework = self.program, self.framework
+        if not derivative.of_gradients:
+            vjp = self._vjp(framework.vjp, "program", program.tracked, "cotangents")
+            return [
+                f"cotangents = {_list(map(self._tensor, cotangents.values()))}",
+                f"grads = {vjp}",
+            ]
+        weights = tuple(f"{name}_cotangent" for name in cotangents)
+        both = program.tracked + weights
+        inner = self._vjp(framework.vjp, "program", program.tracked, _list(weights), graph=True)
+        outer = self._vjp(framework.second_vjp or framework.vjp, "gradients", both, "directions")
+        return [
+            f"def gradients({', '.join(both)}):",
+            f"    return list({inner})",
+            "",
+            *(f"{name}_cotangent = {self._tensor(each)}" for name, each in cotangents.items()),
+            *self._tracking(weights),
+            f"directions = {_list(map(self._tensor, derivative.vectors.values()))}",
+            f"grads = {outer}",
+        ]
+
+    def _vjp(
+        self, vjp: Spelling, function: str, by: tuple[str, ...], weights: str, graph: bool = False
+    ) -> str:
+        arguments = {"function": function, "inputs": ", ".join(by), "cotangents": weights}
+        return _source("vjp", vjp, **arguments, create_graph=graph)
+
+
+def _quoted(spelling: Spelling, arguments: dict[str, Any]) -> dict[str, Any]:
+    """A format string would print a string without its quotes."""
+    if not isinstance(spelling, str):
+        return arguments
+    return {name: repr(each) if isinstance(each, str) else each for name, each in arguments.items()}
+
+
+def _declared(
+    difference: Difference, stage: int, step: Step, arguments: dict[str, Any]
+) -> Declared:
+    if difference.undefined:
+        raise NoEquivalent(f"by design, {difference.reason}")
+    spelling = difference.gives
+    gives = spelling and filled(spelling, call=call_of(step), **_quoted(spelling, arguments))
+    if gives and not isinstance(ast.parse(gives).body[-1], ast.Expr):
+        raise SyntaxError("`gives` must end with an expression")
+    return Declared(stage, difference.reason, gives)
+
+
+def _source(field: str, spelling: Spelling, **arguments: Any) -> str:
+    try:
+        code = filled(spelling, **arguments)
+    except Exception as error:
+        raise EntryFailed(f"{field}: {type(error).__name__}: {error}") from None
+    if not isinstance(code, str):
+        raise EntryFailed(f"{field}: it gave {code!r}, which is not source code")
+    return code
+
+
+def _list(items: Any) -> str:
+    return f"[{', '.join(items)}]"

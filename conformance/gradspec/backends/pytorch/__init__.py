@@ -1,0 +1,1 @@
+"""The backends with PyTorch's API: its devices, its transforms, and libraries like it."""

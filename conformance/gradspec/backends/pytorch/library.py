@@ -1,0 +1,71 @@
+"""A library with PyTorch's API, which needs no adapter. It gets the spec's examples too."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gradreport.results import Abilities, Backend
+from gradspec.backends import Outcome, probe
+from gradspec.backends.asking import asked_of
+from gradspec.backends.pytorch.global_state import GlobalState
+from gradspec.backends.pytorch.lacks import lacks_keyword, lacks_name, refuses_dtype
+from gradspec.eager.examples import run_on_device
+from gradspec.eager.observer import Observer
+from gradspec.eager.scope import Scope
+from gradspec.model.example import Example
+from gradspec.model.facts import OF_SECOND_ORDER
+from gradspec.model.observation import Lacking, Nature, Observation
+from gradspec.model.program import DTYPES, Program
+
+
+def _classify(error: BaseException) -> Nature:
+    if "modified by an inplace operation" in str(error):
+        return Nature.STALE
+    lacks = isinstance(error, NotImplementedError) or lacks_name(error) or lacks_keyword(error)
+    return Nature.UNSUPPORTED if lacks else Nature.ORDINARY
+
+
+class Library:
+    def __init__(self, name: str, device: str, torch: Any, target: str) -> None:
+        self.torch, self.device = torch, device
+        self._state = GlobalState(torch, device)
+        with self._state.kept():
+            self.dtypes = [each for each in DTYPES if self._has(each)]
+            self.order = self._order()
+        module, _, attribute = target.partition(":")
+        imported = f"from {module} import {attribute}" if attribute else f"import {module}"
+        version = str(getattr(torch, "__version__", "unknown"))
+        abilities = Abilities(self.dtypes, self.order, rules=True)
+        self.backend = Backend(name, version, device, [], abilities, [f"{imported} as torch"])
+
+    def _has(self, dtype: str) -> bool:
+        try:
+            self.torch.tensor([1], dtype=getattr(self.torch, dtype))
+        except Exception as error:
+            return hasattr(self.torch, dtype) and not refuses_dtype(error)
+        return True
+
+    def _order(self) -> int:
+        """1 if it says that it lacks second gradients. Any other error is for the cases to show."""
+        doubling = probe.doubling(self.dtypes)
+        raised = self._run(doubling).raised
+        is_once = raised and raised.nature is Nature.UNSUPPORTED
+        return 1 if raised and is_once and raised.stage.phase in OF_SECOND_ORDER else 2
+
+    def _run(self, program: Program) -> Observation:
+        return Observer(Scope(self.torch, self.device), _classify).observe(program)
+
+    def lack(self, subject: Program | Example) -> Lacking | None:
+        lacked = subject.dtypes.intersection(DTYPES).difference(self.dtypes)
+        return Lacking(f"there is no {min(lacked)}") if lacked else None
+
+    def observe(self, subject: Program | Example) -> Outcome:
+        return self.lack(subject) or self._state.watched(lambda: self._observe(subject))
+
+    def _observe(self, subject: Program | Example) -> Outcome:
+        if isinstance(subject, Program):
+            return self._run(asked_of(self.backend, subject))
+        return run_on_device(subject, self.torch, self.device, _classify)
+
+    def is_usable(self) -> bool:
+        return True

@@ -1,0 +1,164 @@
+"""Backends that take a program's body as one function: compilers, tracers, functionalization."""
+
+from __future__ import annotations
+
+import importlib
+import math
+import pkgutil
+import re
+import sys
+import uuid
+from dataclasses import replace
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from gradspec.backends import Outcome
+from gradspec.backends.pytorch.eager import PyTorch
+from gradspec.backends.pytorch.transforms import COMPILE, source_of
+from gradspec.eager.observer import Observer
+from gradspec.eager.scope import Scope
+from gradspec.model.derivatives import tuple_of
+from gradspec.model.errors import UsageError, first_line, unknown
+from gradspec.model.facts import Phase, Stage
+from gradspec.model.observation import Lacking, Nature, Visible
+from gradspec.model.program import Program
+
+# How a transform says that a program is beyond it.
+_BEYOND = re.compile(
+    "Could not guard on data-dependent|Could not extract specialized integer"
+    "|DynamicOutputShapeException|DataDependentOutputException"
+    "|cannot be understood by the tracer|We only support functionalizing operators"
+    r"|aot_autograd\(\) does not yet handle|being mutated that has internal overlap"
+    "|is non-compositional"
+)
+# These caches know a graph, but not the lowerings and passes that compiled it. Those that are
+# keyed by the generated source, such as C++ objects and precompiled headers, are sound and stay.
+_GRAPH_CACHES = (
+    "torch._inductor.config.fx_graph_cache",
+    "torch._inductor.config.fx_graph_remote_cache",
+    "torch._functorch.config.enable_autograd_cache",
+    "torch._functorch.config.enable_remote_autograd_cache",
+    "torch._dynamo.config.caching_precompile",
+)
+# An environment variable can force a cache on, but no entry has a fresh tag.
+_CACHE_TAG = "torch.compiler.config.cache_key_tag"
+_FRESH_TAG = ("import uuid", f"{_CACHE_TAG} = uuid.uuid4().hex  # No cached graph fits.")
+_WITHOUT_CACHES = (f"{COMPILE}eager", f"{COMPILE}aot_eager")
+
+_MODULE = "_gradspec_program"
+
+
+class _WholeBody(Observer):
+    def __init__(self, adapter: Transformed) -> None:
+        super().__init__(Scope(adapter.torch, adapter.device), adapter.classify)
+        self.observation.is_transformed = True
+        self.transform = adapter.transform
+
+    def forward(self, program: Program) -> None:
+        first_step = len(program.setup + program.body)
+        self.observation.visible = Visible(first_step, program.inputs + program.returned)
+        super().forward(program)
+        raised = self.observation.raised
+        if raised and raised.stage.phase is Phase.BODY:
+            self.observation.raised = replace(raised, is_located=False)
+
+    def run_body(self, program: Program) -> None:
+        scope = self.scope
+        self.stage = next(
+            (stage for stage, _ in program.staged(Phase.BODY)[-1:]), Stage(Phase.BODY)
+        )
+        # TorchScript asks a function for its module, and Dynamo imports that.
+        names = vars(sys.modules.setdefault(_MODULE, ModuleType(_MODULE)))
+        names |= {"torch": scope.torch, "inf": math.inf, "nan": math.nan}
+        names |= {
+            "pkgutil": pkgutil,
+            "device": scope.device,
+            "inputs": partial(self._fresh_inputs, program),
+        }
+        lines = [line for step in program.body for line in step.lines()]
+        lines.append(f"return {tuple_of(program.returned)}")
+        source = "\n    ".join([f"def program({', '.join(program.inputs)}):", *lines])
+        exec(compile(source, "<program>", "exec"), names)
+        exec(self.transform, names)
+        inputs = {name: scope.tensors[name] for name in program.inputs}
+        results = names["transformed"](*inputs.values())
+        # An input that is returned stays the caller's tensor, whatever the transform gave for it.
+        scope.tensors = dict(zip(program.returned, results, strict=True)) | inputs
+
+    def _fresh_inputs(self, program: Program, device: str) -> tuple[Any, ...]:
+        """For a transform that runs the function to trace it, and so may write to them."""
+        other = Observer(Scope(self.scope.torch, device))
+        other.make_inputs(program)
+        return tuple(other.scope.tensors[name] for name in program.inputs)
+
+
+class Transformed(PyTorch):
+    def __init__(self, name: str, device: str) -> None:
+        super().__init__(name, device)
+        self.transform = str(source_of(name))
+
+    def observe_program(self, program: Program) -> Outcome:
+        return _WholeBody(self).observe(program)
+
+    def classify(self, error: BaseException) -> Nature:
+        is_beyond = _BEYOND.search(f"{type(error).__name__}: {error}")
+        return Nature.UNSUPPORTED if is_beyond else super().classify(error)
+
+
+def _exists(setting: str) -> bool:
+    """Each release has only some."""
+    try:
+        pkgutil.resolve_name(setting)
+    except AttributeError:
+        return False
+    return True
+
+
+class Compiled(Transformed):
+    def __init__(self, name: str, device: str) -> None:
+        super().__init__(name, device)
+        self.dynamo: Any = importlib.import_module("torch._dynamo")
+        self._require_compiler(name.removeprefix(COMPILE))
+        self._caches = [each for each in _GRAPH_CACHES if _exists(each)]
+        self._has_tag = _exists(_CACHE_TAG)
+        if name not in _WITHOUT_CACHES:
+            off = ["import torch._inductor.config", *(f"{each} = False" for each in self._caches)]
+            self.backend.preamble.extend(_FRESH_TAG if self._has_tag else off)
+
+    def switches(self) -> dict[str, object]:
+        # Workers are the parallelism, and a pool of compilers would outlive a killed one.
+        switches = super().switches() | {"torch._inductor.config.compile_threads": 1}
+        switches |= dict.fromkeys(self._caches, False)
+        return switches | ({_CACHE_TAG: uuid.uuid4().hex} if self._has_tag else {})
+
+    def _require_compiler(self, name: str) -> None:
+        if ":" not in name:
+            if name not in (known := self.dynamo.list_backends(exclude_tags=())):
+                hint = "register yours in a module of --import, or name it as module:function"
+                raise unknown("Dynamo backend", name, known, hint)
+            return
+        try:
+            pkgutil.resolve_name(name)
+        except Exception as error:
+            raise UsageError(f"cannot load the compiler {name!r}: {first_line(error)}") from None
+
+    def observe_program(self, program: Program) -> Outcome:
+        self.dynamo.reset()  # Or it would keep every graph, and learn from earlier cases.
+        statistics = self.dynamo.utils.counters["stats"]
+        before = statistics["unique_graphs"]
+        observation = _WholeBody(self).observe(program)
+        if statistics["unique_graphs"] == before and not observation.raised:
+            return Lacking("Dynamo compiled nothing")
+        return observation
+
+    def is_new_call(self, error: BaseException) -> bool:
+        """Dynamo makes our call itself, on fake tensors, and wraps what that raises."""
+        is_wrapped = isinstance(error, self.dynamo.exc.TorchRuntimeError)
+        is_unknown = re.search("has no attribute|unexpected keyword argument", str(error))
+        return bool(is_wrapped and is_unknown) or super().is_new_call(error)
+
+    def classify(self, error: BaseException) -> Nature:
+        nature = super().classify(error)
+        is_graph_break = isinstance(error, self.dynamo.exc.Unsupported)
+        return Nature.UNSUPPORTED if is_graph_break and nature is Nature.ORDINARY else nature

@@ -1,0 +1,298 @@
+"""Calls of the solvers and factorisations. A factorisation is judged by what defines it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gradspec.cases.operators.description import (
+    DEFAULT,
+    Call,
+    Operand,
+    Structure,
+    call,
+    describes,
+    pairs,
+)
+from gradspec.cases.operators.families.matrices import (
+    DOMINANT,
+    GENERAL,
+    LOWER,
+    PIVOTS,
+    POSITIVE_DEFINITE,
+    SYMMETRIC,
+    UPPER,
+)
+from gradspec.cases.operators.invariants import Outputs, Symbol, Tensors, function
+from gradspec.cases.values.domains import Domain
+from gradspec.cases.values.edges import ARITHMETIC
+from gradspec.model.program import Constant
+from refgrad.geometry import Shape
+
+_SCALED = ("tiny", "huge")
+_BATCHES: list[Shape] = [(), (2,), (1,), (0,), (2, 3)]
+# Libraries change their algorithm above 32 rows.
+_SIZES = [3, 1, 0, 33]
+_SIDES = [(3, 3), (4, 2), (2, 4), (1, 1), (3, 1), (0, 2), (2, 0), (9, 9)]
+_ON, _OFF = [DEFAULT, True], [DEFAULT, False]
+# For factors with ones on the diagonal, which do not scale with the rest.
+_UNSCALED = Domain(-0.9, 0.9, limits=(0, 0))
+
+
+def _matrices(structure: Structure, *shape: int, **traits: Any) -> Operand:
+    return Operand(shape, structure=structure, **traits)
+
+
+def _squares(
+    structure: Structure, sizes: Sequence[int] = _SIZES, **options: Sequence[Any]
+) -> Iterator[Call]:
+    def make(batch: Shape, size: int, **chosen: Any) -> Call | None:
+        is_small = size < 9 or len(batch) < 2
+        return call(_matrices(structure, *batch, size, size), **chosen) if is_small else None
+
+    return pairs(make, batch=_BATCHES, size=sizes, **options)
+
+
+def _rectangles(**options: Sequence[Any]) -> Iterator[Call]:
+    def make(batch: Shape, sides: Shape, **chosen: Any) -> Call:
+        return call(_matrices(GENERAL, *batch, *sides), **chosen)
+
+    return pairs(make, batch=_BATCHES, sides=_SIDES, **options)
+
+
+def _reading_one_triangle(**options: Any) -> Call:
+    return call(_matrices(DOMINANT, 3, 3, may_be_tracked=False), **options)
+
+
+# Solvers.
+
+# The batches of the matrix and of the right-hand side.
+_BROADCASTS: list[tuple[Shape, Shape]] = [
+    ((), ()), ((2,), (2,)), ((2,), ()), ((), (2,)), ((2, 1), (3,)), ((0,), (0,)),
+]  # fmt: skip
+_SYSTEMS: dict[str, Sequence[Any]] = {"batches": _BROADCASTS, "size": _SIZES, "count": [4, 1, 0, 3]}
+
+
+def _right_side(batches: tuple[Shape, Shape], size: int, count: int, left: Any = True) -> Operand:
+    return Operand((*batches[1], size, count) if left else (*batches[1], count, size))
+
+
+@describes("linalg.solve", ARITHMETIC)
+def _solve() -> Iterator[Call]:
+    def make(batches: tuple[Shape, Shape], size: int, count: int, left: Any) -> Call:
+        matrix = _matrices(GENERAL, *batches[0], size, size)
+        return call(matrix, _right_side(batches, size, count, left), left=left)
+
+    yield from pairs(make, **_SYSTEMS, left=_OFF)
+    for batch, right in [((), (3,)), ((2,), (3,)), ((2,), (2, 3)), ((3,), (3, 3))]:
+        yield call(_matrices(GENERAL, *batch, 3, 3), Operand(right))
+
+
+@describes("linalg.solve_triangular", ARITHMETIC)
+def _solve_triangular() -> Iterator[Call]:
+    def make(batches: tuple[Shape, Shape], size: int, count: int, **flags: Any) -> Call:
+        traits = {"domain": _UNSCALED} if flags["unitriangular"] is True else {}
+        matrix = _matrices(DOMINANT, *batches[0], size, size, **traits)
+        return call(matrix, _right_side(batches, size, count, flags["left"]), **flags)
+
+    yield from pairs(make, **_SYSTEMS, upper=[False, True], left=_OFF, unitriangular=_ON)
+
+
+@describes("cholesky_solve", ARITHMETIC)
+def _cholesky_solve() -> Iterator[Call]:
+    def make(batches: tuple[Shape, Shape], size: int, count: int, upper: Any) -> Call:
+        factor = _matrices(UPPER if upper is True else LOWER, *batches[0], size, size)
+        return call(_right_side(batches, size, count), factor, upper=upper)
+
+    yield from pairs(make, **_SYSTEMS, upper=_ON)
+
+
+@describes("linalg.lu_solve", ARITHMETIC)
+def _lu_solve() -> Iterator[Call]:
+    def make(batches: tuple[Shape, Shape], size: int, count: int, **flags: Any) -> Call:
+        factors = _matrices(DOMINANT, *batches[0], size, size, domain=_UNSCALED)
+        pivots = _matrices(PIVOTS, *batches[0], size, dtype="int32")
+        return call(factors, pivots, _right_side(batches, size, count, flags["left"]), **flags)
+
+    yield from pairs(make, **_SYSTEMS, left=_OFF, adjoint=_ON)
+
+
+def _of_lstsq(call: Call, got: Tensors) -> Outputs:
+    """Which of the other results are empty depends on the device's default driver."""
+    return {} if "driver" in call.kwargs else {"solved": got.solution.clone()}
+
+
+@describes("linalg.lstsq", ARITHMETIC, invariants=_of_lstsq)
+def _lstsq() -> Iterator[Call]:
+    def make(batch: Shape, sides: Shape, columns: Shape, **options: Any) -> Call:
+        matrix = _matrices(GENERAL, *batch, *sides)
+        return call(matrix, Operand((*batch, sides[0], *columns)), **options)
+
+    yield from pairs(
+        make,
+        batch=_BATCHES[:3],
+        sides=[(4, 2), (3, 3), (2, 4), (1, 1), (13, 9)],
+        columns=[(3,), (1,), ()],
+        rcond=[DEFAULT, 1e-3],
+        driver=[DEFAULT, "gels", "gelsy", "gelsd", "gelss"],
+    )
+
+
+describes("linalg.inv", _SCALED)(lambda: _squares(GENERAL))
+
+
+@describes("cholesky_inverse", _SCALED)
+def _cholesky_inverse() -> Iterator[Call]:
+    for each in _squares(LOWER, upper=_ON):
+        factor = replace(each.operands[0], structure=UPPER if each.kwargs else LOWER)
+        yield each.with_operands([factor])
+    yield from (_reading_one_triangle(), _reading_one_triangle(upper=True))
+
+
+# Products of reflectors.
+
+_REFLECTORS = [(4, 3, 3), (3, 3, 3), (4, 3, 2), (3, 2, 0), (1, 1, 1), (3, 0, 0), (9, 9, 9)]
+# PyTorch documents that it has no gradient where tau * |v|^2 is 1. These keep it above 1.5.
+_VECTORS, _TAU = Domain(-0.45, 0.45), Domain(1.5, 1.9)
+
+
+def _reflectors(batch: Shape, sides: Shape) -> tuple[Operand, Operand]:
+    rows, columns, count = sides
+    return Operand((*batch, rows, columns), _VECTORS), Operand((*batch, count), _TAU)
+
+
+@describes("linalg.householder_product", ARITHMETIC[:-1])
+def _householder_product() -> Iterator[Call]:
+    def make(batch: Shape, sides: Shape) -> Call:
+        return call(*_reflectors(batch, sides))
+
+    yield from pairs(make, batch=_BATCHES, sides=_REFLECTORS)
+
+
+@describes("ormqr", ARITHMETIC[:-1])
+def _ormqr() -> Iterator[Call]:
+    def make(batch: Shape, sides: Shape, count: int, **flags: Any) -> Call:
+        other = _right_side(((), batch), sides[0], count, flags["left"])
+        return call(*_reflectors(batch, sides), other, **flags)
+
+    sides = [each for each in _REFLECTORS if each[1] == each[2]]
+    yield from pairs(make, batch=_BATCHES, sides=sides, count=[2, 1, 0], left=_OFF, transpose=_ON)
+
+
+# Factorisations.
+
+
+@describes("linalg.cholesky", _SCALED)
+def _cholesky() -> Iterator[Call]:
+    yield from _squares(POSITIVE_DEFINITE, upper=_ON)
+    yield from (_reading_one_triangle(), _reading_one_triangle(upper=True))
+
+
+def _of_pstrf(call: Call, got: Tensors) -> Outputs:
+    def factor() -> Symbol:
+        return got.part0 if call.kwargs["upper"] else got.part0.mT
+
+    pivots = got.part1.to(Constant("int64"))
+    permuted = got.x.index_select(0, pivots).index_select(1, pivots)
+    return {"residual": factor().mT @ factor() - permuted, "below": factor().tril(-1)}
+
+
+@describes("pstrf", _SCALED, invariants=_of_pstrf)
+def _pstrf() -> Iterator[Call]:
+    for size, upper in [(3, True), (3, False), (1, True)]:
+        yield call(_matrices(POSITIVE_DEFINITE, size, size, may_be_tracked=False), upper=upper)
+
+
+def _of_eigh(call: Call, got: Tensors) -> Outputs:
+    values, vectors = got.eigenvalues, got.eigenvectors
+    return {
+        "values": values.clone(),
+        "rebuilt": vectors * values.unsqueeze(-2) @ vectors.mT,
+        "squares": vectors * vectors,
+    }
+
+
+@describes("linalg.eigh", _SCALED, invariants=_of_eigh)
+def _eigh() -> Iterator[Call]:
+    yield from _squares(SYMMETRIC, UPLO=[DEFAULT, "U"])
+    yield from (_reading_one_triangle(UPLO=each) for each in "LU")
+
+
+def _of_eig(call: Call, got: Tensors) -> Outputs:
+    a, b = (function(part, got.eigenvalues).unsqueeze(-2) for part in ("real", "imag"))
+    p, q = (function(part, got.eigenvectors) for part in ("real", "imag"))
+    return {
+        "real_parts": a.sort(-1).values,
+        "imaginary_parts": b.sort(-1).values,
+        "real_residual": got.x @ p - (p * a - q * b),
+        "imaginary_residual": got.x @ q - (p * b + q * a),
+        "lengths": (p * p + q * q).sum(-2),
+    }
+
+
+@describes("linalg.eig", _SCALED, invariants=_of_eig)
+def _eig() -> Iterator[Call]:
+    for each in _squares(GENERAL):
+        yield each.with_operands([replace(each.operands[0], may_be_tracked=False)])
+
+
+def _rank(call: Call) -> int:
+    return min(call.operands[0].shape[-2:])
+
+
+def _of_svd(call: Call, got: Tensors) -> Outputs:
+    left, right = got.U[..., : _rank(call)], got.Vh[..., : _rank(call), :]
+    return {
+        "values": got.S.clone(),
+        "rebuilt": left * got.S.unsqueeze(-2) @ right,
+        "left_squares": left * left,
+        "right_squares": right * right,
+        "left_identity": (got.U.mT @ got.U).detach(),
+        "right_identity": (got.Vh @ got.Vh.mT).detach(),
+    }
+
+
+describes("linalg.svd", _SCALED, invariants=_of_svd)(lambda: _rectangles(full_matrices=_OFF))
+
+
+def _of_qr(call: Call, got: Tensors) -> Outputs:
+    of_r = {"squares": got.R * got.R, "gram": got.R.mT @ got.R}
+    if call.kwargs.get("mode") == "r":
+        return of_r
+    return of_r | {"rebuilt": got.Q @ got.R, "identity": (got.Q.mT @ got.Q).detach()}
+
+
+@describes("linalg.qr", _SCALED, invariants=_of_qr)
+def _qr() -> Iterator[Call]:
+    return _rectangles(mode=[DEFAULT, "complete", "r"])
+
+
+def _of_geqrf(call: Call, got: Tensors) -> Outputs:
+    r = got.a.triu()[..., : _rank(call), :]
+    return {
+        "squares": r * r,
+        "rebuilt": function("linalg.householder_product", got.a[..., : _rank(call)], got.tau) @ r,
+    }
+
+
+describes("geqrf", _SCALED, invariants=_of_geqrf)(_rectangles)
+
+
+def _of_lu_factor(call: Call, got: Tensors) -> Outputs:
+    """Whatever the pivots, L @ U holds the rows of the input, and solving undoes the input."""
+    if call.kwargs.get("pivot") is False:
+        return {}
+    (height, width), rank = call.operands[0].shape[-2:], _rank(call)
+    ones = got.LU.new_ones((height, rank)).tril().triu()
+    rows = (got.LU[..., :rank].tril(-1) + ones) @ got.LU[..., :rank, :].triu()
+    outputs = {"gram": rows.mT @ rows, "sums": rows.sum(-2)}
+    if height == width:
+        outputs["identity"] = function("linalg.lu_solve", got.LU, got.pivots, got.x)
+    return outputs
+
+
+@describes("linalg.lu_factor", _SCALED, invariants=_of_lu_factor)
+def _lu_factor() -> Iterator[Call]:
+    yield from _rectangles()
+    yield call(_matrices(DOMINANT, 3, 3), pivot=False)

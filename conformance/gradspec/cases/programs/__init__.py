@@ -1,0 +1,1 @@
+"""Programs of several steps, with views and in-place writes."""

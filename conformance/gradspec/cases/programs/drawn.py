@@ -1,0 +1,130 @@
+"""The longer programs of the fixed suite. Each opens with its theme, and goes on at random."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from gradspec.cases.builder import Builder, build, require
+from gradspec.cases.case import Batch, Candidate, Filter
+from gradspec.cases.operators.recipe import write_forms
+from gradspec.cases.programs import frozen
+from gradspec.cases.programs.parts import VIEWS, View
+from gradspec.cases.search import drawn_calls
+from gradspec.cases.search.drawing import Drawing
+from gradspec.cases.search.pool import Pool
+from gradspec.cases.search.rng import Dice
+from gradspec.cases.values import layouts
+from refgrad.registry import OPERATORS, Declaration
+
+_OPS = frozenset({*frozen.OPS, *layouts.OPS, *(view.op for view in VIEWS.values())})
+_TRIES = 20
+_STANDARD_TAKES_ONE_IN = 20
+_DTYPES = frozenset({"float64"})
+# Where an in-place form is tried: the layout of its target, and whether that has a history.
+_SITES = {"plain": (None, True), "strided": ("strided", True), "constant": ("strided", False)}
+
+Opening = Callable[[Drawing], None]
+
+
+def _must(drawing: Drawing, add: Callable[[], object]) -> None:
+    require(drawing.pool.attempt(add, _TRIES))
+
+
+def _in_place(operator: Declaration, form: str, site: str, drawing: Drawing) -> None:
+    pool, (layout, tracked) = drawing.pool, _SITES[site]
+
+    def add() -> None:
+        drawn_calls.write_afresh(pool, operator, form, layout, tracked=tracked)
+
+    # Where that is refused, as a resize of what requires grad is, a constant takes the call.
+    if not pool.attempt(add, _TRIES):
+        require(tracked)
+        tracked = False
+        _must(drawing, add)
+
+
+def _writes_to_family(drawing: Drawing, base: str, count: int) -> None:
+    for _ in range(count):
+        _must(drawing, lambda: drawing.write([base, *drawing.pool.aliases(base)]))
+
+
+def _base(drawing: Drawing) -> str:
+    _must(drawing, partial(drawing.input, tracked=not drawing.dice.chance(25)))
+    _must(drawing, drawing.clone)
+    return drawing.pool.live[-1]
+
+
+def _deep_chain(view: View, drawing: Drawing) -> None:
+    base, depth = _base(drawing), 3 + drawing.dice.below(3)
+    place = drawing.dice.below(depth)
+
+    def chain() -> None:
+        for link in range(depth):
+            drawing.view(drawing.pool.live[-1], view if link == place else None)
+
+    _must(drawing, chain)
+    _writes_to_family(drawing, base, 1)
+
+
+def _many_writes(drawing: Drawing) -> None:
+    base = _base(drawing)
+    for _ in range(3 + drawing.dice.below(3)):
+        _must(drawing, lambda: drawing.view(drawing.dice.pick([base, *drawing.pool.aliases(base)])))
+        _writes_to_family(drawing, base, 1)
+
+
+def _written_input(drawing: Drawing) -> None:
+    _must(drawing, partial(drawing.input, tracked=False))
+    (given,) = drawing.pool.live
+    if drawing.dice.chance(50):
+        _must(drawing, drawing.aliased_input)
+    _must(drawing, partial(drawing.view, given))
+    _writes_to_family(drawing, given, 2)
+
+
+def _program(opening: Opening, builder: Builder, *, writes_afterwards: bool) -> list[str]:
+    dice = Dice.seeded(builder.seed)
+    pool = Pool(builder, dice, "float64", frozen.CHOICES, daring=dice.chance(10))
+    drawing = Drawing(pool, frozen.OPS)
+    opening(drawing)
+    drawing.steps(until=len(builder.body) + 1 + dice.below(3))
+    for _ in range(3):  # Constants alone would leave no gradient to judge.
+        if not any(builder[name].requires_grad for name in pool.live):
+            pool.attempt(drawing.write, _TRIES)
+    outputs = drawing.outputs()
+    require(outputs)
+    if writes_afterwards:
+        _must(drawing, partial(drawing.write_afterwards, outputs))
+    return outputs
+
+
+def _batch(
+    name: str, openings: dict[str, Opening], count: int, op: str = "clone", smoke_cases: int = 0
+) -> Batch:
+    def candidates(wanted: Filter) -> Iterator[Candidate]:
+        for label, opening in openings.items():
+            for number in range(count):
+                case_id = f"programs/{name}/{label}{number}"
+                write = partial(_program, opening, writes_afterwards=name == "written-afterwards")
+                covers = label, number // _STANDARD_TAKES_ONE_IN
+                yield Candidate(case_id, partial(build, case_id, write), _DTYPES, covers)
+
+    ops = partial(_OPS.union, {op})
+    return Batch(f"programs/{name}/", "Programs", ops, candidates, smoke_cases, is_drawn=True)
+
+
+def batches() -> Iterator[Batch]:
+    for name, operator in OPERATORS.items():
+        openings: dict[str, Opening] = {
+            f"{form},{site}/": partial(_in_place, operator, form, site)
+            for form in write_forms(operator)
+            for site in _SITES
+        }
+        if openings:
+            yield _batch(f"in-place/{name}", openings, 8, name)
+    for name, view in VIEWS.items():
+        yield _batch(f"deep-chain/{name}", {"": partial(_deep_chain, view)}, 40)
+    yield _batch("many-writes", {"": _many_writes}, 500, smoke_cases=8)
+    yield _batch("written-input", {"": _written_input}, 400, smoke_cases=8)
+    yield _batch("written-afterwards", {"": _many_writes}, 300, smoke_cases=8)

@@ -1,0 +1,1 @@
+"""Random programs, for the search and for part of the fixed suite."""

@@ -1,0 +1,174 @@
+"""Draws a program step by step against the reference's live state.
+
+A step that would raise, has no meaning, or lands on a kink is taken back and drawn again, so nearly
+every program reaches its gradients.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from gradspec.cases.builder import require
+from gradspec.cases.operators.description import Operand
+from gradspec.cases.operators.recipe import write_forms
+from gradspec.cases.programs.parts import VIEWS, View
+from gradspec.cases.search import drawn_calls
+from gradspec.cases.search.pool import Pool
+from gradspec.model.program import SETITEM, Form, Ref, Step
+from refgrad.registry import OPERATORS, Declaration
+
+_SHAPES = [(3, 4), (3, 3), (4, 2), (2, 3, 4), (2, 3, 3), (5,), (2, 2, 4, 4)]
+_TRIES = 6
+# The writes that real programs use most. They are drawn as often as all others together.
+COMMON_WRITES = ("mul", "add", "sub", "div", "copy_", "fill_", SETITEM)
+
+
+class Repertoire(NamedTuple):
+    """What a backend can run. One step beyond it would waste a whole program."""
+
+    # `None` for all.
+    ops: tuple[str, ...] | None = None
+    writes: bool = True
+    # Those that are already known to fail.
+    avoided: tuple[str, ...] = ()
+
+    def has(self, op: str) -> bool:
+        return op not in self.avoided and (self.ops is None or op in self.ops)
+
+
+EVERYTHING = Repertoire()
+
+
+@cache
+def _by_family(ops: tuple[str, ...], *, writing: bool) -> list[list[Declaration]]:
+    families = defaultdict(list)
+    for operator in map(OPERATORS.__getitem__, ops):
+        if write_forms(operator) or not writing:
+            families[operator.family].append(operator)
+    # A family's share grows with its size, but a small one is not drowned.
+    return [each for each in families.values() for _ in range(1 + len(each) // 8)]
+
+
+class Drawing:
+    def __init__(
+        self,
+        pool: Pool,
+        ops: Collection[str],
+        wanted: Sequence[str] = (),
+        repertoire: Repertoire = EVERYTHING,
+    ) -> None:
+        """Steps use views, clones and `ops`. A third of the others use a `wanted` operator."""
+        self.repertoire = repertoire
+        self.pool, self.dice, self.builder = pool, pool.dice, pool.builder
+        self.ops, self.wanted = tuple(sorted(filter(repertoire.has, ops))), wanted
+
+    def start(self) -> None:
+        """An input that requires grad, maybe an alias of it, and something to write to."""
+        pool = self.pool
+        pool.attempt(partial(self.input, tracked=True), _TRIES)
+        if self.dice.chance(20):
+            pool.attempt(self.aliased_input, _TRIES)
+        pool.attempt(self.clone)
+        if self.dice.chance(25):
+            pool.attempt(partial(self.input, tracked=False))
+
+    def steps(self, until: int) -> None:
+        kinds: dict[Callable[[], object], int] = {
+            self.view: 6,
+            self.write: 7,
+            self.compute: 6,
+            self.clone: 1,
+        }
+        if not self.repertoire.writes:
+            del kinds[self.write]
+        for _ in range(2 * until):
+            if len(self.builder.body) < until:
+                self.pool.attempt(self.dice.weighted(kinds), _TRIES)
+
+    def input(self, *, tracked: bool) -> None:
+        operand = Operand(self.dice.pick(_SHAPES))
+        self.pool.live.append(self.pool.input(operand, tracked=tracked).name)
+
+    def aliased_input(self) -> None:
+        source, name = self.pool.recent(self.pool.live), self.pool.name("x")
+        view = self.dice.pick([VIEWS[each] for each in ("row", "column", "tail", "transpose")])
+        step = view.step(source, self.builder[source].shape, result=name)
+        require(self.repertoire.has(view.op))
+        self.builder.aliased_input(step, tracked=self.dice.chance(50))
+        self.pool.live.append(name)
+
+    def clone(self) -> None:
+        require(self.repertoire.has("clone"))
+        self.pool.compute(Step("clone", Form.METHOD, (Ref(self.pool.recent(self.pool.real())),)))
+
+    def view(self, source: str | None = None, view: View | None = None) -> None:
+        pool = self.pool
+        source = source or pool.recent(pool.writable() or pool.real())
+        require(self.builder[source].ndim)
+        view = view or VIEWS[self.dice.pick(list(pool.choices.views))]
+        require(self.repertoire.has(view.op))
+        pool.compute(view.step(source, self.builder[source].shape), "v")
+
+    def compute(self) -> None:
+        pool, operator = self.pool, self._operator(writing=False)
+        no_grad = self.dice.chance(10) and self.repertoire.writes
+
+        def on_live() -> None:
+            drawn_calls.compute(pool, operator, pool.recent(pool.real()), no_grad=no_grad)
+
+        if not pool.attempt(on_live, 3):
+            drawn_calls.compute(pool, operator, None)
+
+    def write(self, among: Collection[str] | None = None) -> None:
+        pool, no_grad = self.pool, self.dice.chance(10)
+        operator = self._operator(writing=True)
+        form = self.dice.pick(write_forms(operator))
+        writable = pool.writable(recorded=not no_grad)
+        targets = [each for each in writable if among is None or each in among]
+        targets = [each for each in targets if pool.aliases(each)] or targets
+
+        def on_live() -> None:
+            drawn_calls.write(pool, operator, form, pool.recent(targets), no_grad=no_grad)
+
+        if not pool.attempt(on_live, 2):
+            require(among is None and (operator.name in self.wanted or self.dice.chance(30)))
+            layout = self.dice.pick([None, "strided", "transposed"])
+            tracked = not self.dice.chance(25)
+            drawn_calls.write_afresh(pool, operator, form, layout, tracked=tracked)
+
+    def _operator(self, *, writing: bool) -> Declaration:
+        ops = self.ops
+        if _by_family(tuple(self.wanted), writing=writing) and self.dice.chance(33):
+            ops = tuple(self.wanted)
+        elif writing and self.dice.chance(50):
+            return OPERATORS[self.dice.weighted(dict.fromkeys(COMMON_WRITES, 1) | {"mul": 2})]
+        return self.dice.pick(self.dice.pick(_by_family(ops, writing=writing)))
+
+    def outputs(self) -> list[str]:
+        """Each result that nothing has used, and the base and one view of whatever was written."""
+        pool, body = self.pool, self.builder.body
+        used = {name for step in body for name in step.operands}
+        names = [name for name in pool.live if name not in used and name not in self.builder.inputs]
+        for target in dict.fromkeys(name for step in body for name in step.targets):
+            names += [target, *pool.aliases(target)[:1]]
+        sound = [name for name in dict.fromkeys(names) if pool.attempt(partial(self._use, [name]))]
+        return [*sound, *pool.finished]
+
+    def _use(self, names: Sequence[str]) -> None:
+        # Asking a view for its history is what shows that a write has spoilt it.
+        for name in names:
+            self.builder.afterwards(Step("view_as", Form.METHOD, (Ref(name), Ref(name))))
+        self.pool.require_sound()
+        del self.builder.after[-len(names) :]
+
+    def write_afterwards(self, outputs: Sequence[str]) -> None:
+        no_grad = self.dice.chance(50)
+        visible = {*outputs, *self.builder.inputs}
+        targets = [each for each in self.pool.writable(recorded=not no_grad) if each in visible]
+        op, number = self.dice.pick([("mul", -1.5), ("add", 0.75), ("fill_", 0.375)])
+        arguments = (Ref(self.pool.recent(targets)), number)
+        self.builder.afterwards(Step(op, Form.INPLACE, arguments, no_grad=no_grad))
+        self._use(outputs)

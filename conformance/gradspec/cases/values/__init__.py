@@ -1,0 +1,1 @@
+"""The values of inputs, and their layouts in memory."""

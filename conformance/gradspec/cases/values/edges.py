@@ -1,0 +1,88 @@
+"""The values at which operators go wrong. Each kind changes an operand's ordinary values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradspec.cases.values import domains
+from gradspec.cases.values.domains import Domain
+from gradspec.model.arrays import Array
+from gradspec.model.hashing import draw
+
+
+@dataclass(frozen=True)
+class Site:
+    """One operand of one case."""
+
+    seed: str
+    position: int
+    domain: Domain
+    dtype: str
+    # The numbers among the call's arguments, defaults included.
+    numbers: Sequence[float]
+
+
+def _with(*special: float) -> Callable[[Array, Site], Array]:
+    """A run of special values. The runs of two operands overlap, but do not coincide."""
+
+    def place(ordinary: Array, site: Site) -> Array:
+        changed = ordinary.copy()
+        for offset, value in enumerate(special[: changed.size]):
+            changed.flat[(site.position + offset) % changed.size] = value
+        return changed
+
+    return place
+
+
+def _ties(ordinary: Array, site: Site) -> Array:
+    pool = domains.ordinary(site.seed, (2,), site.domain)
+    return draw(f"{site.seed}/{site.position}", ordinary.shape, pool)
+
+
+def _bounds(ordinary: Array, site: Site) -> Array:
+    numbers = [*site.numbers, *site.domain.limits]
+    exact = {sign * each for each in numbers for sign in (1, -1) if each * 2 % 1 == 0}
+    return _with(*sorted(exact, key=lambda each: (each == 0, each)))(ordinary, site)
+
+
+def _scaled(factor: float, in_float16: float) -> Callable[[Array, Site], Array]:
+    return lambda ordinary, site: ordinary * (in_float16 if site.dtype == "float16" else factor)
+
+
+_KINDS: dict[str, Callable[[Array, Site], Array]] = {
+    "zeros": lambda ordinary, site: np.zeros(ordinary.shape),
+    "one-zero": _with(0),
+    "two-zeros": _with(0, 0),
+    "ties": _ties,
+    "halves": lambda ordinary, site: domains.halves(
+        f"{site.seed}/{site.position}", ordinary.shape, site.domain
+    ),
+    "bounds": _bounds,
+    # Fourth powers of these stay within float32, and squares within float16.
+    "tiny": _scaled(1e-9, 2**-6),
+    "huge": _scaled(1e9, 64),
+    # `exp` of these overflows, in float32 and in float16.
+    "large": _scaled(40, 8),
+    "infinite": _with(np.inf, -np.inf),
+    "nan": _with(np.nan),
+    # As `infinite`, but for operators that have a gradient there.
+    "masked": _with(-np.inf),
+}
+
+ZEROS = ("zeros", "one-zero", "two-zeros")
+MAGNITUDES = ("tiny", "large", "huge")
+NOT_FINITE = ("infinite", "nan")
+FINITE = (*ZEROS, "ties", "halves", "bounds", *MAGNITUDES)
+EVERY_KIND = (*FINITE, *NOT_FINITE)
+# For operators that are linear in each operand, and for those that only move values.
+ARITHMETIC = (*ZEROS, "tiny", "huge")
+MOVED = ("one-zero", "huge", *NOT_FINITE)
+
+
+def changed(kind: str, ordinary: Array, site: Site) -> Array:
+    """An element stays ordinary where its new value would leave the domain."""
+    special = _KINDS[kind](ordinary, site)
+    return np.where(site.domain.holds(special) | np.isnan(special), special, ordinary)

@@ -1,0 +1,101 @@
+"""The values of a call's operands, under a case's choices of values, indices and dtype."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from gradspec.cases.builder import require
+from gradspec.cases.operators.description import Indices, Operand
+from gradspec.cases.values import domains, edges
+from gradspec.model.arrays import Array
+from gradspec.model.hashing import permutations
+
+# For each choice, the dtype of the first operand that takes the case's, and that of the others.
+DTYPES = {
+    **{
+        name: (name, name)
+        for name in ("float64", "float32", "float16", "bfloat16", "int64", "bool")
+    },
+    "mixed": ("float32", "float64"),
+    "mixed-half": ("float16", "float32"),
+    "mixed-int": ("int64", "float64"),
+}
+
+# Added to small integers, it gives numbers that neither int32 nor float32 can hold.
+_BEYOND_32_BITS = 2**40
+
+# Each choice, and the operands that it changes.
+INDEX_CHOICES: dict[str, Callable[[Operand], bool]] = {
+    "duplicates": lambda operand: operand.indices is not None,
+    "negative": lambda operand: bool(operand.indices and operand.indices.may_be_negative),
+    "int32": lambda operand: bool(operand.indices and operand.indices.may_be_int32),
+    "all-true": lambda operand: operand.dtype == "bool",
+    "all-false": lambda operand: operand.dtype == "bool",
+}
+
+
+def values_of(
+    operands: Sequence[Operand], seed: str, choices: Mapping[str, str], numbers: Sequence[float]
+) -> list[Array]:
+    first, others = DTYPES[choices.get("dtype", "float64")]
+    kind, arrays, position, any_changed = choices.get("values"), [], 0, False
+    for number, operand in enumerate(operands):
+        own_seed = f"{seed}/{number}"
+        array = _ordinary(operand, own_seed, choices)
+        dtype = operand.dtype or (others if position else first)
+        if kind == "huge" and dtype == "int64" and not operand.dtype:
+            array, any_changed = _cast(array, dtype, operand) + _BEYOND_32_BITS, True
+        elif kind and not operand.dtype and (kind in edges.MAGNITUDES or not operand.structure):
+            require("float" in dtype or kind in (*edges.ZEROS, "ties"))
+            site = edges.Site(seed, position, operand.domain, dtype, numbers)
+            ordinary, array = array, edges.changed(kind, array, site)
+            any_changed |= not np.array_equal(ordinary, array)
+        arrays.append(_cast(array, dtype, operand))
+        position += not operand.dtype
+    require(any_changed or not kind)
+    return arrays
+
+
+def _ordinary(operand: Operand, seed: str, choices: Mapping[str, str]) -> Array:
+    if operand.structure:
+        return operand.structure.make(seed, operand.shape)
+    if operand.indices:
+        return _indices(operand, operand.indices, seed, choices)
+    if operand.dtype != "bool":
+        return domains.ordinary(seed, operand.shape, operand.domain)
+    if choices.get("indices") in ("all-true", "all-false"):
+        return np.full(operand.shape, choices["indices"] == "all-true")
+    return domains.mask(seed, operand.shape)
+
+
+def _cast(array: Array, dtype: str, operand: Operand) -> Array:
+    if "float" in dtype:
+        return array.astype(dtype)
+    if array.dtype.kind != "f":
+        return array
+    if dtype == "bool":
+        return np.asarray((array > 0) | (not operand.domain.has_zero))
+    # Away from zero, so that a divisor stays one.
+    return np.asarray(np.sign(array) * np.ceil(np.abs(array))).astype(dtype)
+
+
+def _indices(operand: Operand, traits: Indices, seed: str, choices: Mapping[str, str]) -> Array:
+    shape, choice = operand.shape, choices.get("indices")
+    axes = [axis % len(shape) for axis in traits.axes or range(len(shape))] if shape else []
+    outer = [size for axis, size in enumerate(shape) if axis not in axes]
+    inner = [shape[axis] for axis in axes]
+    require(traits.size or 0 in shape)
+    shuffled = permutations(seed, (*outer, max(traits.size, 1)))
+    rows = shuffled.take(np.arange(math.prod(inner)), -1, mode="wrap")
+    if choice == "duplicates":
+        require(rows.size and rows.shape[-1] > 1)
+        rows[..., -1] = rows[..., 0]
+    if choice == "negative" and traits.may_be_negative:
+        rows[..., ::2] -= traits.size
+    if choices.get("invalid") == "index-out-of-range":
+        rows[..., -1] = traits.size
+    rows = rows.astype("int32" if choice == "int32" and traits.may_be_int32 else "int64")
+    return np.moveaxis(rows.reshape(outer + inner), range(len(outer), len(shape)), axes)

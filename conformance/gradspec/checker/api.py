@@ -1,0 +1,63 @@
+"""`gradspec.check`, for a user's own tests. It runs in their process, with their plugins loaded."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from gradspec.backends import registration, start_adapter
+from gradspec.backends.pytorch.eager import import_torch
+from gradspec.checker.coverage import Coverage
+from gradspec.checker.inspection import NO_ANSWER, Inspection
+from gradspec.checker.recording import UserCode, own_errors_refused, record
+from gradspec.model.errors import ConformanceError, UsageError
+from gradspec.triage.baseline import beside_cpu_eager, has_baseline
+from gradspec.triage.examiner import Examiner
+
+
+def check(
+    fn: Callable[..., Any],
+    *inputs: Any,
+    backend: str = "torch",
+    device: str | None = None,
+    order: int | None = None,
+    strict: bool = False,
+) -> Coverage:
+    """Checks the values and gradients of `fn(*inputs)` on a backend against the reference.
+
+    `fn` is a function or an `nn.Module`. `device` is by default that of the first tensor among
+    the inputs. `order` is 0, 1 or 2, and by default as high as the backend goes. `strict` also
+    rejects valid choices that are not PyTorch's.
+
+    Returns what was judged. Raises `ConformanceError` at the first step that is wrong, and
+    `UsageError` if the code cannot be checked.
+    """
+    registered = registration(backend)
+    torch = import_torch()
+    device = str(device or next((each.device for each in inputs if torch.is_tensor(each)), "cpu"))
+    adapter = start_adapter(backend, device)
+    with own_errors_refused():
+        code = UserCode(fn, inputs, order)
+        program = record(code, torch, registered.torch_device(device), adapter.backend)
+    examiner = Examiner(adapter.backend, adapter.observe, excuses_known=False)
+    name = getattr(fn, "__name__", type(fn).__name__)
+    with (
+        warnings.catch_warnings(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        own_errors_refused(),
+    ):
+        warnings.simplefilter("ignore")
+        assessment, coverage = Inspection(program, name, examiner, timeout=0).conclusion()
+        if has_baseline(adapter.backend):
+            eager = start_adapter("torch", "cpu")
+            assessment = beside_cpu_eager(assessment, eager.backend, eager.observe)
+    result, evidence = assessment.result, assessment.evidence
+    if result.verdict.breaks_conformance(strict=strict):
+        assert evidence
+        baseline = f" (CPU eager {evidence.cpu_eager})" if evidence.cpu_eager else ""
+        raise ConformanceError(f"{evidence.cause} {result.message}{baseline}\n\n{evidence.script}")
+    if result.verdict in NO_ANSWER:
+        raise UsageError(f"{result.verdict.value}: {result.message}")
+    return coverage

@@ -1,0 +1,58 @@
+"""How much of a user's code a check judged, and why that can be too little for a pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradreport.results import CaseResult
+from gradspec.backends import Outcome
+from gradspec.checker.recording import Recording
+from gradspec.model.facts import SECOND_ORDER, Aspect
+from gradspec.model.observation import Observation
+
+_BY_ORDER = {1: (Aspect.GRADIENT, Aspect.TANGENT), 2: SECOND_ORDER}
+_JUDGED = ("values, but no gradients", "values and gradients, but no second gradients")
+
+
+@dataclass(frozen=True)
+class Coverage:
+    # The highest order of the derivatives that were compared.
+    order: int
+    # The facts of the whole, and the steps alone, that were not judged.
+    unjudged: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        judged = _JUDGED[self.order] if self.order < 2 else "values, gradients and second gradients"
+        return f"Judged {judged}." + "".join(f"\nNot judged: {each}" for each in self.unjudged)
+
+
+def compares(order: int, outcome: Outcome, result: CaseResult) -> bool:
+    """Whether at least one element of a derivative of that order was judged."""
+    facts = outcome.facts if isinstance(outcome, Observation) else {}
+    return any(
+        fact.aspect in _BY_ORDER[order] and str(fact) not in (result.unjudged or ())
+        for fact, value in facts.items()
+        if np.isfinite(np.asarray(value, float)).any()
+    )
+
+
+def shortfall(recording: Recording, outcome: Outcome, order: int) -> str | None:
+    """Why less was judged than a pass takes."""
+    if order >= recording.least_order:
+        return None
+    raised = outcome.raised if isinstance(outcome, Observation) else None
+    if raised:
+        cause = f"the code is refused, as the rules allow: {raised}"
+    elif recording.error:
+        cause = recording.error
+    elif not recording.tracked:
+        cause = "no input or parameter requires grad; call requires_grad_() on one, or set order=0"
+    elif not recording.outputs:
+        cause = "the code returns no tensor, alone or in a tuple, list, dict or dataclass"
+    elif not recording.cotangents:
+        cause = "no output depends on an input that requires grad, but through detach or no_grad"
+    else:
+        cause = "each is empty, not finite, lost in rounding, or not given by the backend"
+    return f"no {'second ' * order}gradient was compared: {cause}"

@@ -1,0 +1,193 @@
+"""The inputs of a recording. The code runs on copies, so the user's tensors stay as they are."""
+
+from __future__ import annotations
+
+import itertools
+import keyword
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import refgrad
+from gradspec.cases.values.layouts import LaidOut, laid_out_as
+from gradspec.eager.scope import Scope
+from gradspec.model.derivatives import VARIABLES
+from gradspec.model.errors import UsageError
+from gradspec.model.program import Form, Program, Ref, Step, detaching
+from refgrad.geometry import Geometry
+
+MOST_ELEMENTS = 5_000_000
+
+
+def _storage(tensor: Any) -> Any:
+    """Before 2.0, PyTorch has only typed storages."""
+    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
+
+
+def storage_of(tensor: Any) -> int:
+    # The address of the storage object, since all empty storages have the same data pointer.
+    return int(_storage(tensor)._cdata)
+
+
+def _base_of(tensor: Any) -> Any:
+    return tensor if tensor._base is None else tensor._base
+
+
+def _is_view_of_leaf(tensor: Any) -> bool:
+    return bool(_base_of(tensor).is_leaf)
+
+
+def _fills_its_memory(tensor: Any) -> bool:
+    is_dense = Geometry(tuple(tensor.shape), tensor.stride()).is_dense
+    return is_dense and _storage(tensor).nbytes() == tensor.numel() * tensor.element_size()
+
+
+class StandIns:
+    def __init__(self, torch: Any, device: str) -> None:
+        self.torch, self.scope = torch, Scope(torch, device)
+        self.program = Program({}, (), (), (), (), (), ())
+        self.body: list[Step] = []
+        # What to call a user's tensor, by `id`.
+        self.labels: dict[int, str] = {}
+        self.elements = 0
+        # By `id`. Each entry holds its tensor, so that no id is used twice.
+        self._names: dict[int, tuple[Any, str]] = {}
+        self._originals: dict[int, Any] = {}
+        # For each storage of the user, the buffer that is its copy.
+        self._buffers: dict[int, str] = {}
+        # For each storage of the user, the inputs that lie in it.
+        self._sharers: dict[int, list[Any]] = {}
+        self._taken = {"torch", "inf", "nan", "inputs", "program", "after", "device", *VARIABLES}
+
+    def fresh_name(self, label: str) -> str:
+        stem = re.sub(r"\W|^(?=\d)", "_", label, flags=re.ASCII)
+        names = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
+        name = next(each for each in names if not (each in self._taken or keyword.iskeyword(each)))
+        self._taken.add(name)
+        return name
+
+    def knows(self, tensor: Any) -> bool:
+        return id(tensor) in self._names or storage_of(tensor) in self._buffers
+
+    def has_name(self, tensor: Any) -> bool:
+        return id(tensor) in self._names
+
+    def name_of(self, tensor: Any) -> str:
+        """Makes an input of a tensor that is new."""
+        if id(tensor) not in self._names:
+            self._adopt(tensor)
+        return self._names[id(tensor)][1]
+
+    def stand_in(self, tensor: Any) -> Any:
+        return self.scope.tensors[self.name_of(tensor)]
+
+    def original(self, tensor: Any) -> Any:
+        return self._originals.get(id(tensor), tensor)
+
+    def note_result(self, name: str, tensor: Any) -> None:
+        self.scope.tensors[name] = tensor
+        self._names.setdefault(id(tensor), (tensor, name))
+
+    def require_writable(self, targets: Iterable[str]) -> None:
+        """An input's history is cut off, and with it what a write would do to its neighbours'."""
+        for name in targets:
+            memory = storage_of(self.scope.tensors[name])
+            for sharers in self._sharers.values():
+                is_cut = any(not each.is_leaf and not _is_view_of_leaf(each) for each in sharers)
+                is_exact = not is_cut or (len(sharers) == 1 and _fills_its_memory(sharers[0]))
+                if not is_exact and memory in map(storage_of, map(self.stand_in, sharers)):
+                    raise UsageError(
+                        "it writes to an input that has a history and shares its memory, "
+                        "which cannot be recorded; take the view inside the code"
+                    )
+
+    def count(self, elements: int) -> None:
+        self.elements += elements
+        if self.elements > MOST_ELEMENTS:
+            raise UsageError(
+                f"the inputs, parameters and results hold more than {MOST_ELEMENTS:,} elements, "
+                "which is the limit; use a smaller model, and clone slices of large tensors"
+            )
+
+    def _adopt(self, tensor: Any) -> None:
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        if tensor.is_complex() or tensor.is_meta or not hasattr(refgrad, dtype):
+            raise UsageError(f"a tensor of dtype {dtype} on {tensor.device} cannot be checked")
+        name = self.fresh_name(self.labels.get(id(tensor), "constant"))
+        geometry = Geometry(tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
+        steps, buffer = [], self._buffers.get(storage_of(tensor))
+        sharers = self._sharers.setdefault(storage_of(tensor), [])
+        sharers.append(tensor)
+        if buffer is None:
+            buffer = self._add_buffer(tensor, name, geometry)
+        if self.program.buffers[buffer].dtype != np.dtype(dtype):
+            raise UsageError("inputs that share memory must have one dtype")
+        if buffer != name:
+            steps.append(Step("as_strided", Form.METHOD, (Ref(buffer), *geometry), result=name))
+            is_detached = _base_of(tensor) is not _base_of(sharers[0])
+            if tensor.requires_grad or buffer in self.program.tracked or is_detached:
+                steps.append(detaching(name))
+        self._add_input(name, steps, tracked=tensor.requires_grad)
+        # It may be written to, which a leaf may not. A clone would lose the gaps of a view.
+        if not tensor.is_leaf and not _is_view_of_leaf(tensor) and _fills_its_memory(tensor):
+            name = self._derived(name, "clone", Form.METHOD)
+        self._stand_in_for(tensor, name)
+
+    def remake_if_uniform(self, constant: Any) -> None:
+        """A compiler folds `x + zeros` away, but only if the program makes the zeros."""
+        name = self.name_of(constant)
+        if not (constant.is_floating_point() and _fills_its_memory(constant)):
+            return
+        values = Scope.read(constant).astype(float).ravel()
+        if (
+            values.size
+            and (values == values[0]).all()
+            and not np.signbit(values[values == 0]).any()
+        ):
+            value = float(values[0])
+            name = self._derived(name, "zeros_like", Form.FUNCTION)
+            name = self._derived(name, "add", Form.OPERATOR, value) if value else name
+            self._stand_in_for(constant, name)
+
+    def _derived(self, name: str, op: str, form: Form, *args: Any) -> str:
+        step = Step(op, form, (Ref(name), *args), result=self.fresh_name(name))
+        with self.torch.enable_grad():
+            self.scope.run(step)
+        self.body.append(step)
+        return step.results[0]
+
+    def _stand_in_for(self, tensor: Any, name: str) -> None:
+        stand_in = self.scope.tensors[name]
+        self._names |= {id(tensor): (tensor, name), id(stand_in): (stand_in, name)}
+        self._originals[id(stand_in)] = tensor
+
+    def _add_buffer(self, tensor: Any, name: str, geometry: Geometry) -> str:
+        size = _storage(tensor).nbytes() // tensor.element_size()
+        self.count(size)
+        cells = Scope.read(tensor.detach().as_strided((size,), (1,), 0))
+        laid_out = laid_out_as(geometry, cells)
+        if laid_out.op:
+            name, laid_out = self.fresh_name(f"{name}_memory"), LaidOut(cells)
+        self.program = replace(
+            self.program, buffers={**self.program.buffers, name: laid_out.buffer}
+        )
+        self.scope.tensors[name] = self.scope.tensor(laid_out.buffer)
+        self._buffers[storage_of(tensor)] = name
+        return name
+
+    def _add_input(self, name: str, setup: list[Step], *, tracked: bool) -> None:
+        with self.torch.enable_grad():
+            for step in setup:
+                self.scope.run(step)
+        if tracked:
+            self.scope.tensors[name].requires_grad_()
+        old = self.program
+        self.program = replace(
+            old,
+            setup=(*old.setup, *setup),
+            inputs=(*old.inputs, name),
+            tracked=(*old.tracked, *[name] * tracked),
+        )

@@ -1,0 +1,156 @@
+"""Turns a call that PyTorch reports into a step."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+import refgrad
+from gradspec.cases.operators.description import Call
+from gradspec.cases.operators.families import DESCRIPTIONS
+from gradspec.model.errors import UsageError
+from gradspec.model.program import GETITEM, SETITEM, SYMBOLS, Constant, Form, Ref, Step, leaves_of
+from refgrad.registry import FUNCTIONAL, FUNCTIONS, OPERATORS
+
+_ALIASES = {
+    "log_sigmoid": "logsigmoid", "_threshold": "threshold", "concat": "cat", "clip": "clamp",
+    "multiply": "mul", "divide": "div", "true_divide": "div", "subtract": "sub", "negative": "neg",
+    "absolute": "abs", "swapaxes": "transpose", "swapdims": "transpose", "moveaxis": "movedim",
+    "__iand__": "bitwise_and_", "__ior__": "bitwise_or_", "__and__": "bitwise_and",
+    "__or__": "bitwise_or", "__xor__": "bitwise_xor", "__invert__": "bitwise_not",
+}  # fmt: skip
+_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+_CASTS = ("to", "type", "type_as", "float", "double", "half", "bfloat16", "long", "int", "bool")
+# Under these names `torch` takes the same arguments as `torch.nn.functional`.
+_SPELT_ALIKE = ("relu", "hardshrink", "prelu", "softmax", "log_softmax")
+
+
+class Translator:
+    def __init__(self, torch: Any, name_of: Callable[[Any], str]) -> None:
+        self.torch, self.name_of = torch, name_of
+
+    def step(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Step | None:
+        """`None` if the reference has no such operator."""
+        if not _is_pytorchs(function):
+            return None
+        name = name_of_function(function)
+        name = _ALIASES.get(name, name).replace("linalg_", "linalg.")
+        is_method = getattr(self.torch.Tensor, function.__name__, None) is function
+        if spelt := self._special(name, args):
+            op, form, args = spelt
+        elif found := self._ordinary(name, function, is_method=is_method):
+            op, form = found
+        else:
+            return None
+        options = {
+            _KEYWORDS.get(key, key): self._argument(value)
+            for key, value in kwargs.items()
+            if not (key.startswith("_") or key == "device" or (key == "out" and value is None))
+        }
+        step = Step(op, form, self._argument(args), options)
+        _refuse_if_not_repeatable(step)
+        return step
+
+    def cast(self, function: Any, source: Any, result: Any) -> Step | None:
+        """A conversion, which is simpler to tell from its result than from its arguments."""
+        if name_of_function(function) not in (*_CASTS, "cpu", "cuda"):
+            return None
+        if result.device != source.device:
+            raise UsageError("it moves a tensor to another device, which cannot be checked")
+        options = {"copy": True} if result is not source and result.dtype == source.dtype else {}
+        return Step("to", Form.METHOD, self._argument((source, result.dtype)), options)
+
+    def _special(self, name: str, args: tuple[Any, ...]) -> tuple[str, Form, Any] | None:
+        bare = name.strip("_").replace("truediv", "div").replace("mod", "remainder")
+        if name in ("__getitem__", "__setitem__"):
+            index = list(leaves_of([args[1]]))
+            parts = args[1] if isinstance(args[1], tuple) else (args[1],)
+            is_advanced = any(map(self.torch.is_tensor, index)) or list in map(type, parts)
+            op, form = (GETITEM, Form.METHOD) if bare == "getitem" else (SETITEM, Form.INPLACE)
+            return op.replace("basic", "advanced") if is_advanced else op, form, args
+        if name.startswith("__") and bare in SYMBOLS:
+            return bare, Form.OPERATOR, args
+        if name.startswith("__r") and bare[1:] in SYMBOLS:
+            return bare[1:], Form.OPERATOR, args[::-1]
+        if name.startswith("__i") and bare[1:] in SYMBOLS:
+            return bare[1:], Form.INPLACE, args
+        rank = args[0].ndim if name in ("T", "mT") else 0
+        spellings = {
+            "clamp_min": ("clamp", Form.METHOD, args),
+            "clamp_max": ("clamp", Form.METHOD, (*args[:1], None, *args[1:])),
+            "T": ("permute", Form.METHOD, (*args, tuple(reversed(range(rank))))),
+            "mT": ("transpose", Form.METHOD, (*args, -2, -1)),
+            "square": ("pow", Form.METHOD, (*args, 2)),
+        }
+        return spellings.get(name)
+
+    def _ordinary(self, name: str, function: Any, *, is_method: bool) -> tuple[str, Form] | None:
+        is_write = name.endswith("_") and not name.startswith("_")
+        op = name if name in OPERATORS else name.removesuffix("_")
+        declared = OPERATORS.get(op)
+        if name in _CASTS or not (declared or op in FUNCTIONS):
+            return None
+        if declared and declared.module == FUNCTIONAL:
+            own = getattr(self.torch.nn.functional, function.__name__, function)
+            is_same = own is function or inspect.isfunction(function) or op in _SPELT_ALIKE
+            return (op, Form.INPLACE if is_write else Form.FUNCTION) if is_same else None
+        if is_write or is_method:
+            form = Form.INPLACE if is_write else Form.METHOD
+            return (op, form) if hasattr(refgrad.Tensor, name) else None
+        return op, Form.FUNCTION
+
+    def _argument(self, value: Any) -> Any:
+        torch = self.torch
+        if torch.is_tensor(value):
+            return Ref(self.name_of(value))
+        if isinstance(value, list | tuple):
+            items = [self._argument(each) for each in value]
+            return items if isinstance(value, list) else tuple(items)
+        if isinstance(value, slice):
+            bounds = (value.start, value.stop, value.step)
+            return slice(*(each if each is None else operator.index(each) for each in bounds))
+        if isinstance(value, torch.dtype | torch.memory_format):
+            return Constant(str(value).removeprefix("torch."))
+        if isinstance(value, np.generic):
+            return value.item()
+        if value is None or value is Ellipsis or type(value) in (bool, int, float, str):
+            return value
+        raise UsageError(f"an argument of type {type(value).__name__} cannot be recorded")
+
+
+def name_of_function(function: Any) -> str:
+    """That of the attribute, where one is read or set."""
+    is_attribute = function.__name__ in ("__get__", "__set__")
+    return str(getattr(function.__self__, "__name__", "") if is_attribute else function.__name__)
+
+
+def _is_pytorchs(function: Any) -> bool:
+    """A custom operator, or a user's own function, can have the name of one of PyTorch's."""
+    module = getattr(function, "__module__", None) or "torch"
+    is_custom = module.startswith("torch._ops.") and module != "torch._ops.aten"
+    return module.partition(".")[0] == "torch" and not is_custom
+
+
+def _refuse_if_not_repeatable(step: Step) -> None:
+    declared = OPERATORS.get(step.op)
+    if not (declared and declared.definition):
+        return
+    given = Call(step.args, dict(step.kwargs)).by_name(declared)
+    draws = {
+        "dropout": given.get("training") and given.get("p"),
+        "rrelu": given.get("training"),
+        "scaled_dot_product_attention": given.get("dropout_p"),
+    }
+    if draws.get(step.op, declared.family == "random"):
+        raise UsageError(
+            f"{step.op} draws random numbers; call eval() on a module, or draw outside"
+        )
+    is_unique = step.op == "rrelu" or not DESCRIPTIONS[step.op].calls[0].needs_invariants
+    if not is_unique or given.get("sorted") is False:
+        raise UsageError(
+            f"{step.op} has several right answers; `gradspec run --ops {step.op}` checks it"
+        )

@@ -1,0 +1,1 @@
+"""Runs programs and the spec's examples on anything with PyTorch's API."""

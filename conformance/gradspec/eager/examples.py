@@ -1,0 +1,77 @@
+"""Runs the spec's examples on anything with PyTorch's API."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import traceback
+from dataclasses import replace
+from typing import Any
+
+from gradspec.eager.raising import Classifier, describe
+from gradspec.model.example import Example
+from gradspec.model.facts import Phase, Stage
+from gradspec.model.observation import ExampleOutcome, Lacking, Nature
+from gradspec.spec import helpers
+
+_FILENAME = "<example>"
+# How an example ends that needs values on two devices, where there is only the CPU (GRAPH-16).
+_NO_SECOND_DEVICE = "Cannot copy out of meta tensor"
+
+
+class _Unequal(AssertionError):
+    def __init__(self, actual: Any, expected: Any) -> None:
+        super().__init__("the two sides differ")
+        self.actual, self.expected = repr(actual), repr(expected)
+
+
+def _assert_equal(actual: Any, expected: Any) -> None:
+    if not actual == expected:
+        raise _Unequal(actual, expected)
+
+
+class _KeepBothSides(ast.NodeTransformer):
+    """Turns `assert actual == expected` into a call, so that a failure can show the values."""
+
+    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
+        match node.test:
+            case ast.Compare(left=actual, ops=[ast.Eq()], comparators=[expected]):
+                call = ast.Call(ast.Name("_assert_equal", ast.Load()), [actual, expected], [])
+                return ast.fix_missing_locations(ast.copy_location(ast.Expr(call), node))
+        return node
+
+
+def run_on_device(
+    example: Example, torch: Any, device: str, classify: Classifier
+) -> ExampleOutcome | Lacking:
+    # Examples name no device. The context intercepts every call, so the CPU goes without.
+    if device == "cpu":
+        return run_example(example, torch, classify)
+    if not hasattr(getattr(torch, "device", None), "__enter__"):
+        return Lacking("there is no default device, which the spec's examples need")
+    with torch.device(device):
+        return run_example(example, torch, classify)
+
+
+def run_example(example: Example, torch: Any, classify: Classifier | None = None) -> ExampleOutcome:
+    names = {
+        "torch": torch,
+        "contextmanager": contextlib.contextmanager,
+        "_assert_equal": _assert_equal,
+    }
+    # `optimize=0` keeps the assertions under `python -O`.
+    exec(compile("\n".join(helpers().values()), "<helpers>", "exec", optimize=0), names)
+    code = compile(_KeepBothSides().visit(ast.parse(example.code)), _FILENAME, "exec", optimize=0)
+    try:
+        exec(code, names)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = [frame.lineno for frame in frames if frame.filename == _FILENAME][-1]
+        stage = Stage(Phase.BODY, code=example.code.splitlines()[(line or 1) - 1].strip())
+        raised = describe(error, stage, classify)
+        if "other_device(" in example.code and _NO_SECOND_DEVICE in raised.message:
+            raised = replace(raised, nature=Nature.UNSUPPORTED)
+        if isinstance(error, _Unequal):
+            return ExampleOutcome(raised, error.expected, error.actual)
+        return ExampleOutcome(raised)
+    return ExampleOutcome()

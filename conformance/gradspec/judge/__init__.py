@@ -1,0 +1,1 @@
+"""The judge: a pure function of an answer and an observation. It runs nothing."""

@@ -1,0 +1,77 @@
+"""Which facts of an observation are compared, which are missing, and whether enough is left."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradspec.model.answer import Answer
+from gradspec.model.arrays import Array
+from gradspec.model.facts import SHOWN_BY, Aspect, Fact
+from gradspec.model.observation import Observation, Translation
+
+_OF_WRITES = {Aspect.RETURNS_TARGET, Aspect.VERSION_ROSE}
+
+
+def comparable_facts(answer: Answer, seen: Observation) -> dict[Fact, Array | bool]:
+    if not seen.raised and seen.facts.keys() <= answer.facts.keys():
+        return seen.facts
+    ignored = None if _is_refused_alike(answer, seen) else Aspect.UNTOUCHED
+    return {
+        fact: value
+        for fact, value in seen.facts.items()
+        if fact.counterpart in answer.facts and fact.aspect is not ignored
+    }
+
+
+def missing_facts(answer: Answer, seen: Observation) -> list[Fact]:
+    if answer.facts.keys() <= seen.facts.keys():
+        return []
+    owed = set(Aspect) - seen.omitted - {Aspect.UNTOUCHED}
+    if seen.raised and seen.raised.stage.is_forward:
+        owed &= _OF_WRITES
+    elif seen.raised:
+        owed = owed.difference(*(SHOWN_BY[each] for each in seen.raised.stage.phase.and_later))
+    if _is_refused_alike(answer, seen):
+        owed |= {Aspect.UNTOUCHED} - seen.omitted
+    if seen.translation:
+        owed &= _asked_of_a_framework(seen.translation, seen)
+    shown = {fact.counterpart for fact in seen.facts}
+    return [f for f in answer.facts if f not in shown and f.aspect in owed and _was_seen(seen, f)]
+
+
+def _was_seen(seen: Observation, fact: Fact) -> bool:
+    if fact.step is None:
+        return True
+    stage, visible = seen.raised and seen.raised.stage, seen.visible
+    if stage and not (stage.has_reached(fact.step) and stage.step != fact.step):
+        return False
+    return not visible or (fact.step >= visible.first_step and fact.subject in visible.tensors)
+
+
+def why_nothing_is_judged(answer: Answer, seen: Observation, unjudged: list[Fact]) -> str | None:
+    """That the inputs are unchanged earns no pass. It takes a result, and a gradient if any."""
+    kinds = {
+        "result": {Fact(Aspect.VALUE, name) for name in answer.outputs},
+        "gradient": {f for f in seen.facts if f.aspect in (Aspect.GRADIENT, Aspect.TANGENT)},
+    }
+    for kind, facts in kinds.items():
+        if facts and facts.issubset(unjudged):
+            return f"rounding alone can move every {kind} by as much as its own size"
+    return None
+
+
+def _is_refused_alike(answer: Answer, seen: Observation) -> bool:
+    """A transform refuses the whole body, wherever it had got to."""
+    if not (answer.refusal and seen.raised) or seen.is_transformed:
+        return False
+    return answer.refusal.stage == seen.raised.stage
+
+
+def _asked_of_a_framework(translation: Translation, seen: Observation) -> set[Aspect]:
+    asked = {Aspect.VALUE, Aspect.READBACK}
+    for name, (shape, dtype) in translation.results.items():
+        last = seen.facts.get(Fact(Aspect.READBACK, name))
+        found = np.asarray(seen.facts.get(Fact(Aspect.VALUE, name)) if last is None else last)
+        if (found.shape, found.dtype.name) != (shape, dtype):
+            return asked  # No cotangent fits that result, which is a finding of its own.
+    return asked | {fact.aspect for each in translation.passes for fact in each.facts}

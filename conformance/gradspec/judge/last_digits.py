@@ -1,0 +1,40 @@
+"""The tolerance follows the reference's formulas. At some values, other sound ones do worse."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradreport.results import Verdict
+from gradspec.judge.tolerance import scale
+from gradspec.model.answer import Answer
+from gradspec.model.arrays import gaps
+from gradspec.model.facts import DERIVATIVES
+from gradspec.model.finding import Finding, Mismatch
+
+# The spec states both, under OP-1: a multiple of the tolerance, and a share of the tensor's size.
+_LAST_DIGITS = 64
+_LEADING_DIGITS = 0.1
+
+
+def loses_last_digits(answer: Answer, mismatch: Mismatch, *, is_foreign: bool) -> bool:
+    is_gradient = mismatch.fact.aspect in DERIVATIVES
+    may_lose = is_foreign or (answer.has_arbitrary_values and is_gradient)
+    if not (may_lose and mismatch.tolerance):
+        return False
+    gap = gaps(mismatch.expected, mismatch.actual)[mismatch.wrong].max(initial=0)
+    has_digits = answer.precision.eps <= float(np.finfo(np.float32).eps)
+    # Subnormal numbers have few digits to begin with, and a kernel may stop at the smallest normal.
+    floor = answer.precision.smallest if is_foreign else 0
+    # An error that reaches the leading digits is not in the last ones, however wide the bound.
+    bound = min(_LAST_DIGITS * mismatch.tolerance, _LEADING_DIGITS * scale(answer, mismatch.fact))
+    return bool(has_digits and gap <= max(bound, _LAST_DIGITS * floor))
+
+
+def is_lost_in_last_digits(answer: Answer, finding: Finding, *, is_foreign: bool) -> bool:
+    """Whether the last digits of a tensor are all that one of its small elements has."""
+    mismatch = finding.mismatch
+    if not (mismatch and mismatch.is_comparable and finding.verdict is Verdict.DIFFERS):
+        return False
+    is_lost = gaps(mismatch.expected, mismatch.actual) >= gaps(mismatch.expected, np.zeros(()))
+    is_excused = loses_last_digits(answer, mismatch, is_foreign=is_foreign)
+    return is_excused and bool((is_lost & mismatch.wrong).any())

@@ -1,0 +1,78 @@
+"""Compares one fact with the answer. The method is stated in the spec, under OP-1."""
+
+from __future__ import annotations
+
+import math
+from enum import Enum, auto
+
+import numpy as np
+
+from gradspec.model.answer import Answer
+from gradspec.model.arrays import Array, is_floating, largest_finite
+from gradspec.model.facts import Aspect, Fact
+from gradspec.model.finding import Mismatch
+
+MARGIN = 8
+
+
+class Match(Enum):
+    CLOSE = auto()
+    # Only a tolerance that would also accept zero covers the difference.
+    UNJUDGED = auto()
+    WRONG = auto()
+
+
+def compare(answer: Answer, fact: Fact, actual: Array | bool) -> Match:
+    expected = answer.facts[fact.counterpart]
+    if isinstance(expected, bool) or isinstance(actual, bool):
+        return Match.CLOSE if expected is actual else Match.WRONG
+    if expected.shape != actual.shape or expected.dtype != actual.dtype:
+        return Match.WRONG
+    if expected.tobytes() == actual.tobytes() or _is_within_rounding(answer, expected, actual):
+        return Match.CLOSE
+    gap, rounding, size = (
+        answer.largest_gap(fact, actual),
+        _rounding(answer, fact),
+        scale(answer, fact),
+    )
+    moves = (0, *answer.moves.get(fact, ()))
+    if not gap or any(gap <= rounding + MARGIN * each < size for each in moves):
+        return Match.CLOSE
+    return Match.UNJUDGED if gap <= tolerance(answer, fact) else Match.WRONG
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _is_within_rounding(answer: Answer, expected: Array, actual: Array) -> bool:
+    """A short cut for finite values, which most facts take."""
+    if expected.dtype.kind != "f":
+        return False
+    size, (eps, tiny, *_) = float(abs(expected).max()), answer.precision
+    gap = abs(np.subtract(expected, actual, dtype=float)).max()
+    return bool(gap <= MARGIN * (eps * size + tiny) < size < math.inf)
+
+
+def mismatch(answer: Answer, fact: Fact, actual: Array | bool) -> Mismatch | None:
+    if compare(answer, fact, actual) is not Match.WRONG:
+        return None
+    found = Mismatch(fact, answer.facts[fact.counterpart], actual)
+    if not found.is_comparable:
+        return found
+    return Mismatch(fact, found.expected, actual, tolerance(answer, fact), answer.undefined(fact))
+
+
+def tolerance(answer: Answer, fact: Fact) -> float:
+    return _rounding(answer, fact) + MARGIN * answer.spread(fact)
+
+
+def _rounding(answer: Answer, fact: Fact) -> float:
+    if not is_floating(answer.facts[fact.counterpart]):
+        return 0
+    return MARGIN * (answer.precision.eps * scale(answer, fact) + answer.precision.tiny)
+
+
+def scale(answer: Answer, fact: Fact) -> float:
+    largest = largest_finite(answer.facts[fact.counterpart])
+    if largest or fact.aspect is not Aspect.SECOND_GRADIENT:
+        return largest
+    # Zeros have no scale, and may be the difference of terms as large as the first gradient.
+    return scale(answer, Fact(Aspect.GRADIENT, fact.subject))

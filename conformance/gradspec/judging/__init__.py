@@ -1,1 +1,0 @@
-"""From observations to verdicts, and from failures to reproductions."""

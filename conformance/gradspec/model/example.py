@@ -1,0 +1,31 @@
+"""An example of the spec: code that must run without an error."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Level(Enum):
+    MUST = "must"
+    SHOULD = "should"
+    UNDEFINED = "undefined"
+
+
+@dataclass(frozen=True)
+class Example:
+    rule: str
+    level: Level
+    title: str
+    code: str
+
+    @property
+    def id(self) -> str:
+        return f"rules/{self.rule}/{'-'.join(re.findall(r'[a-z0-9_]+', self.title.lower()))}"
+
+    @property
+    def dtypes(self) -> set[str]:
+        """Those that it names and that a device may lack."""
+        spelled = self.code.replace(".double()", ".float64").replace(".half()", ".float16")
+        return set(re.findall(r"\.(b?float16|float64)\b", spelled))

@@ -1,0 +1,85 @@
+"""What the judge has to say about a case that does not simply pass."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from gradreport.results import Harm, Verdict
+from gradspec.model.arrays import Array, gaps
+from gradspec.model.facts import Fact, Stage
+
+
+class Symptom(Enum):
+    WRONG_FACT = "wrong fact"
+    MISSING_FACT = "missing fact"
+    MISSING_ERROR = "missing error"
+    OTHER_ERROR_TYPE = "other error type"
+    UNEXPECTED_ERROR = "unexpected error"
+    BROKEN_EXAMPLE = "broken example"
+    CHANGED_STATE = "changed state"
+    CRASH = "crash"
+    HANG = "hang"
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    fact: Fact
+    expected: Array | bool
+    actual: Array | bool
+    # The largest difference that rounding explains.
+    tolerance: float = 0
+    # The elements that are not held to `expected`: they have no meaning, or a kink reaches them.
+    exempt: Array | bool = False
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether both sides are tensors of one shape and dtype."""
+        expected, actual = self.expected, self.actual
+        if isinstance(expected, bool) or isinstance(actual, bool):
+            return False
+        return (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
+
+    @property
+    def wrong(self) -> Array:
+        """The elements that are beyond rounding. All are, if the two sides are not comparable."""
+        if not self.is_comparable:
+            return np.ones(np.shape(self.expected), bool)
+        return np.asarray(
+            np.where(self.exempt, 0, gaps(self.expected, self.actual)) > self.tolerance
+        )
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    rule: str | None
+    symptom: Symptom
+    message: str
+    expected: str | None = None
+    actual: str | None = None
+    mismatch: Mismatch | None = None
+    # Where the backend raised, for an unexpected error.
+    stage: Stage | None = None
+    # False if any step of the body may be the one that raised.
+    is_located: bool = True
+    # What finite differences give for a wrong gradient.
+    second_opinion: str | None = None
+
+    @property
+    def harm(self) -> Harm:
+        if self.verdict is not Verdict.FAIL:
+            return Harm.CRASH if self.verdict is Verdict.CRASH else Harm.CONVENTION
+        # An example that raises where it should not is as loud as a program that does.
+        if self.expected == "no error" or self.symptom is Symptom.OTHER_ERROR_TYPE:
+            return Harm.RAISES
+        return Harm.UNGUARDED if self.symptom is Symptom.MISSING_ERROR else Harm.WRONG
+
+    @property
+    def error_words(self) -> tuple[str, ...]:
+        """How an unexpected error begins, without the sizes that vary from case to case."""
+        is_error = self.symptom is Symptom.UNEXPECTED_ERROR
+        return tuple(re.findall("[A-Za-z]+", str(self.actual))[:6]) if is_error else ()

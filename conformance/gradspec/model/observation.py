@@ -1,0 +1,135 @@
+"""What a backend reports about a case. It holds facts, and no judgement of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from gradspec.model.arrays import Array
+from gradspec.model.facts import Aspect, Fact, Phase, Stage
+
+
+class Nature(Enum):
+    """What an adapter recognises in an exception."""
+
+    ORDINARY = "ordinary"
+    STALE = "stale"  # The version check of SAVE-1.
+    UNSUPPORTED = "unsupported"  # The backend says that it lacks this.
+    MISTAKE = "mistake"  # The adapter's source code is wrong, and the framework is not at fault.
+
+
+@dataclass(frozen=True)
+class Raised:
+    stage: Stage
+    # The exception's class, then its bases.
+    types: tuple[str, ...]
+    message: str
+    nature: Nature = Nature.ORDINARY
+    # The reference says which rule it enforces.
+    rule: str | None = None
+    # False if the body ran as one function, and the error is only put at its last step.
+    is_located: bool = True
+    # Whether a compiler raised it, after the program had been traced.
+    is_in_compiler: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.types[0]}: {self.message}"
+
+
+class Declared(NamedTuple):
+    """A declared difference that the step at this position is subject to."""
+
+    step: int
+    reason: str
+    # What the framework computes there, as PyTorch code.
+    gives: str | None
+
+
+class Pass(NamedTuple):
+    """One of a program's derivatives, as code that follows the tracking and sets `grads`."""
+
+    phase: Phase
+    lines: list[str]
+    facts: list[Fact]
+
+
+@dataclass(frozen=True)
+class Translation:
+    """A program as source code for a framework with an API of its own."""
+
+    buffers: list[str]
+    # One for each of the program's steps.
+    steps: list[str]
+    # Follows the setup.
+    tracking: list[str]
+    passes: list[Pass]
+    # As the adapter declares them.
+    to_numpy: str
+    dtype_name: str | None
+    # The shape and the dtype of each cotangent.
+    results: dict[str, tuple[tuple[int, ...], str]]
+    by_design: list[Declared]
+    # Whether the reference refuses the last step.
+    is_refused: bool
+
+
+class ChangedState(NamedTuple):
+    """A global setting that a case did not leave as it found it."""
+
+    name: str
+    # The expression that reads it, and what that gave.
+    code: str
+    before: object
+    after: object
+
+
+class Visible(NamedTuple):
+    """A body that runs as one function hides its steps, and all but its inputs and results."""
+
+    first_step: int
+    tensors: tuple[str, ...]
+
+
+@dataclass
+class Observation:
+    """A program's facts, up to where it raised."""
+
+    facts: dict[Fact, Array | bool] = field(default_factory=dict)
+    raised: Raised | None = None
+    left_changed: ChangedState | None = None
+    # Whether it went through a transform, which need not refuse what, when or as eager mode does.
+    is_transformed: bool = False
+    visible: Visible | None = None
+    # Whether PyTorch's own autograd ran, whose words for each refusal are known.
+    is_pytorch: bool = False
+    translation: Translation | None = None
+    # What the backend was not asked, or has no way to show. Any other missing fact is wrong.
+    omitted: set[Aspect] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class ExampleOutcome:
+    """How an example of the spec ended. The code of `raised.stage` is the line."""
+
+    raised: Raised | None = None
+    # Of a failed `assert actual == expected`.
+    expected: str | None = None
+    actual: str | None = None
+    left_changed: ChangedState | None = None
+
+
+@dataclass(frozen=True)
+class Lacking:
+    """The case needs something that the backend is declared not to have."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Crash:
+    """The backend's process died or hung."""
+
+    reason: str
+    hung: bool = False
+    translation: Translation | None = None

@@ -1,0 +1,136 @@
+"""Runs a program on the reference, and writes down its answer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from gradspec.eager.observer import Observer
+from gradspec.eager.scope import Scope
+from gradspec.model.answer import Answer, Precision
+from gradspec.model.facts import Aspect, Fact, Phase
+from gradspec.model.observation import Observation
+from gradspec.model.program import Program
+from gradspec.oracle.audit import Audit, auditing
+from gradspec.oracle.noise import Noise
+from gradspec.oracle.rules import allowed_refusals, blame, first_write
+from gradspec.oracle.scope import ReferenceScope
+
+# The method is stated in the spec, under OP-1.
+_NOISY_RUNS = 4
+
+
+class ReferenceFailed(Exception):
+    """The reference raised without naming a rule, which is a fault of ours."""
+
+
+class Oracle:
+    """`new_scope` can run a step otherwise, to learn what a known wrong formula would give."""
+
+    def __init__(self, program: Program, new_scope: Callable[[], Scope] = ReferenceScope) -> None:
+        self.program, self._new_scope, self._noisy_runs = program, new_scope, 0
+        audit = Audit()
+        self.answer = answer_from(program, self._run(audit), audit)
+
+    def _run(self, audit: Audit) -> Observer:
+        observer = Observer(self._new_scope())
+        with auditing(audit):
+            observer.forward(self.program)
+        differentiate(self.program, observer, audit)
+        return observer
+
+    def noisier(self) -> Iterator[Answer]:
+        """The answer with one more noisy run each time. They are dear, and one often is enough."""
+        while self._noisy_runs < _NOISY_RUNS:
+            answer = self.answer
+            audit = Audit(Noise(self._noisy_runs, answer.precision), seeks_kinks=False)
+            seen = without_own_error(self._run(audit).observation)
+            facts = [fact for fact, each in answer.facts.items() if not isinstance(each, bool)]
+            by_cotangent = (f for f in answer.facts if f.aspect is Aspect.COTANGENT_GRADIENT)
+            facts += [Fact(Aspect.TANGENT, each.subject) for each in by_cotangent]
+            moves = {f: (*answer.moves.get(f, ()), _move(answer, f, seen)) for f in facts}
+            self.answer, self._noisy_runs = replace(answer, moves=moves), self._noisy_runs + 1
+            yield self.answer
+
+    def with_spread(self) -> Answer:
+        for _ in self.noisier():
+            pass
+        return self.answer
+
+
+def answer_for(program: Program) -> Answer | None:
+    """`None` where the reference fails. Triage then asks again, and reports why."""
+    try:
+        return Oracle(program).answer
+    except ReferenceFailed:
+        return None
+
+
+def _move(answer: Answer, fact: Fact, noisy: Observation) -> float:
+    expected, moved = answer.facts[fact.counterpart], noisy.facts.get(fact.counterpart)
+    if not (isinstance(moved, np.ndarray) and moved.shape == expected.shape):
+        return math.inf
+    return 0 if moved.tobytes() == expected.tobytes() else answer.largest_gap(fact, moved)
+
+
+def differentiate(program: Program, observer: Observer, audit: Audit) -> None:
+    """The reference's gradients are the same with and without a graph, so one pass gives both."""
+    audit.seeks_kinks, seen = False, observer.observation
+    phases = [each.phase for each in program.derivatives[:2]]
+    with auditing(audit):
+        if phases != [Phase.BACKWARD, Phase.RECORDED_BACKWARD] or seen.raised:
+            observer.backward(program)
+            return
+        first, recorded, *rest = program.derivatives
+        both = replace(recorded, vectors=first.vectors)
+        is_plain = type(observer.scope) is ReferenceScope
+        observer.backward(replace(program, derivatives=(both, *rest)) if is_plain else program)
+        if is_plain and seen.raised and seen.raised.stage.phase is Phase.RECORDED_BACKWARD:
+            seen.raised = None  # Only running both tells which of the two raises.
+            observer.backward(program)
+        elif is_plain:
+            for name in program.tracked:
+                with_graph = seen.facts[Fact(Aspect.RECORDED_GRADIENT, name)]
+                seen.facts[Fact(Aspect.GRADIENT, name)] = with_graph
+
+
+def answer_from(program: Program, observer: Observer, audit: Audit) -> Answer:
+    seen, tensors = without_own_error(observer.observation), observer.scope.tensors.values()
+    floats = {each.dtype.numpy for each in tensors if each.dtype.is_floating_point}
+    return Answer(
+        facts=seen.facts,
+        outputs=program.outputs,
+        refusal=seen.raised,
+        allowed_refusals=allowed_refusals(program, audit),
+        first_write=first_write(program),
+        precision=_coarsest(frozenset(floats or {np.dtype(float)})),
+        blame=blame(program, audit),
+        has_kink=audit.kinked,
+        has_surrogate=audit.surrogate,
+        has_stale_tensor=audit.has_stale_tensor,
+        has_arbitrary_values=program.has_arbitrary_values,
+    )
+
+
+@cache
+def _coarsest(dtypes: frozenset[np.dtype[Any]]) -> Precision:
+    found = [ml_dtypes.finfo(each) for each in dtypes]
+    return Precision(
+        max(float(each.eps) for each in found),
+        max(float(each.smallest_subnormal) for each in found),
+        max(float(each.smallest_normal) for each in found),
+        min(float(each.max) for each in found),
+    )
+
+
+def without_own_error(seen: Observation) -> Observation:
+    """A run of the reference that ran out of memory, say, tells nothing about the program."""
+    if seen.raised and not seen.raised.rule:
+        raise ReferenceFailed(str(seen.raised))
+    return seen

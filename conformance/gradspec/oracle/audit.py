@@ -1,0 +1,98 @@
+"""Watches a run of the reference, and keeps what its results do not show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gradspec.oracle.noise import Noise
+from refgrad.arguments import Arguments
+from refgrad.operator import Operator
+from refgrad.tensors import VersionCounter, is_recorded
+from refgrad.watching import KINK, SURROGATE, TIE, WATCHER
+
+
+@dataclass
+class Audit:
+    noise: Noise | None = None
+    # Derivatives compare and round too, which says nothing about the program.
+    seeks_kinks: bool = True
+    # The rules that applied, and the other events of `refgrad.watching`.
+    events: set[str] = field(default_factory=set)
+    # The rules under which a backend may refuse the program.
+    waived: set[str] = field(default_factory=set)
+    # The version counter of each tensor that was saved, and its count at the time.
+    saved: list[tuple[VersionCounter, int]] = field(default_factory=list)
+
+    def run(self, operator: Operator[Any], args: Arguments) -> Any:
+        for event, applies in operator.events.items():
+            if event != KINK and np.any(applies(args)):
+                self.events.add(event)
+        if operator.is_opaque:
+            result = self._run_opaque(operator, args)
+        elif self.noise and operator.rounds:
+            result = self.noise.run(operator, args)
+        else:
+            result = operator.function(**vars(args))
+        # Only now are the arguments known to be valid.
+        if self.seeks_kinks and KINK in operator.events and not self.kinked:
+            is_relevant = not args.operands or is_recorded(*args.operands)
+            if is_relevant and np.any(operator.events[KINK](args)):
+                self.events.add(KINK)
+        return result
+
+    def _run_opaque(self, operator: Operator[Any], args: Arguments) -> Any:
+        outer, self.events = self.events, set()
+        try:
+            return operator.function(**vars(args))
+        finally:
+            self.events = outer | {e for e in self.events if not e.startswith(("INPL", "VIEW"))}
+
+    def on_event(self, event: str) -> None:
+        self.events.add(event)
+
+    def on_save(self, counter: VersionCounter) -> None:
+        self.saved.append((counter, counter.writes))
+
+    def on_refusal(self, rule: str) -> None:
+        self.waived.add(rule)
+
+    @property
+    def undefined(self) -> set[str]:
+        """The rules that leave the program without a meaning."""
+        return {each for each in self.events if each.startswith("UNDEF")}
+
+    @property
+    def kinked(self) -> bool:
+        return KINK in self.events
+
+    @property
+    def tied(self) -> bool:
+        return TIE in self.events
+
+    @property
+    def surrogate(self) -> bool:
+        return SURROGATE in self.events
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether anything keeps the program from having one right result and derivative."""
+        return bool(self.undefined or self.kinked or self.tied or self.surrogate)
+
+    @property
+    def has_stale_tensor(self) -> bool:
+        """Whether a tensor was overwritten after it was saved, which backward may refuse."""
+        return any(counter.writes != version for counter, version in self.saved)
+
+
+@contextmanager
+def auditing(audit: Audit) -> Iterator[Audit]:
+    token = WATCHER.set(audit)
+    try:
+        yield audit
+    finally:
+        WATCHER.reset(token)

@@ -1,0 +1,20 @@
+"""The directions in which an input can move."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradspec.model.arrays import Array
+from gradspec.model.hashing import weights
+from refgrad.geometry import positions
+from refgrad.tensors import Tensor
+
+
+def direction_for(tensor: Tensor, seed: str) -> Array:
+    """Elements that share memory move together."""
+    per_place = weights(seed, (tensor.geometry.extent,))
+    return np.asarray(per_place[positions(tensor.geometry)])
+
+
+def symmetrised(matrices: Array) -> Array:
+    return np.asarray(np.tril(matrices) + np.tril(matrices, -1).swapaxes(-1, -2))

@@ -1,0 +1,89 @@
+"""Turns what a run has found into its results, and writes them with their reports."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from gradreport.comparison import Comparison
+from gradreport.folder import write_reports, write_run
+from gradreport.owning import require_ours
+from gradreport.results import Backend, Failure, Results, Shard
+from gradspec.cases.suite import digest
+from gradspec.model.errors import UsageError
+from gradspec.model.version import VERSION
+from gradspec.runner.interrupts import interrupts
+from gradspec.runner.settings import Settings
+from gradspec.spec.rule_texts import rule_texts
+from gradspec.triage.assess import Assessment
+from gradspec.triage.grouping import Group
+
+
+def prepare(out: Path) -> None:
+    """Finds out before the run, not after it, whether its results can be written."""
+    require_ours(out)
+    try:
+        (out / "repro").mkdir(parents=True, exist_ok=True)
+        for folder in (out, out / "repro"):
+            tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UsageError(f"cannot write to {out}: {error.strerror}") from None
+
+
+def write(
+    out: Path,
+    settings: Settings,
+    backend: Backend,
+    assessments: Sequence[Assessment],
+    groups: Sequence[Group],
+    *,
+    complete: bool,
+    origin: dict[str, Any],
+    keep: Path | None = None,
+) -> Results:
+    """`origin` says where the cases come from, if not from the fixed suite."""
+    for position, group in enumerate(groups):
+        for result, _ in group.members:
+            result.failure = position
+    shard = settings.selection.shard
+    results = Results(
+        gradspec=VERSION,
+        suite=digest(),
+        complete=complete,
+        selection=settings.selection.as_json() | origin,
+        shard=Shard([shard[0]], shard[1]) if shard else None,
+        strict=settings.strict,
+        backend=backend,
+        lost=settings.expectations.lost_by(backend) if settings.expectations else [],
+        failures=[_failure(each, in_shard=bool(shard)) for each in groups],
+        cases=[each.result for each in assessments],
+    )
+    with interrupts(allowed=False):
+        results = write_run(out, results.in_order_of_harm(), keep)
+        write_reports(out, Comparison.of({out: results}), rule_texts())
+    return results
+
+
+def _failure(group: Group, *, in_shard: bool) -> Failure:
+    result, evidence = group.shown
+    finding = evidence.finding
+    return Failure(
+        verdict=result.verdict,
+        rule=result.rule,
+        cause=group.cause,
+        count=len(group.members),
+        case=result.id,
+        message=result.message or "",
+        expected=finding.expected if finding else None,
+        actual=finding.actual if finding else None,
+        reproduction=None,
+        finite_differences=finding.second_opinion if finding else None,
+        cpu_eager=evidence.cpu_eager,
+        reproduces=evidence.reproduces,
+        harm=result.harm,
+        script=evidence.script,
+        signatures=group.signatures if in_shard else [],
+        size=list(group.members[0][1].size),
+    )

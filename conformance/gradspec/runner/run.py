@@ -1,0 +1,169 @@
+"""`gradspec run` and `gradspec fuzz`, from the settings to the exit status."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from gradreport.results import Backend, Verdict
+from gradreport.terminal import print_summary
+from gradspec.backends import registration
+from gradspec.cases.case import Batch
+from gradspec.cases.search.drawing import Repertoire
+from gradspec.model.errors import UsageError
+from gradspec.runner import checkpoint, output
+from gradspec.runner.batch import selected
+from gradspec.runner.console import complain
+from gradspec.runner.follow_up import followed_up
+from gradspec.runner.interrupts import interrupts
+from gradspec.runner.progress import showing_progress
+from gradspec.runner.session import Harvest, run_batches
+from gradspec.runner.settings import BatchReport, Search, Settings
+from gradspec.store.folder import remove_old_folders
+from gradspec.triage.assess import Assessment
+from gradspec.triage.grouping import group_failures
+
+# pytest has to know its items in advance, so a long search is several of its sessions.
+_ROUNDS_IN_A_SESSION = 1000
+_NOTHING_SELECTED = "no case matches the filters; `gradspec run --list` prints every id"
+
+
+def list_cases(settings: Settings) -> None:
+    selection, found = settings.selection, False
+    with ExitStack() as stack:
+        process = settings.start_backend() if settings.chooses_by_backend else None
+        stack.callback(process.close if process else bool)
+        for batch in selection.batches():
+            for case in selected(batch, settings, process) if process else selection.cases(batch):
+                found = True
+                print(case.id)
+    if not found:
+        raise UsageError(_NOTHING_SELECTED)
+
+
+def run(settings: Settings, out: Path, workers: int, *, resume: bool) -> int:
+    batches = settings.selection.batches()
+    if not batches:
+        raise UsageError(_NOTHING_SELECTED)
+    output.prepare(out)
+    remove_old_folders()
+    kept, backend = checkpoint.fresh(out, settings), None
+    if resume:
+        kept, backend = checkpoint.resumed(out, settings)
+        complain(f"resuming the run in {out}" if backend else "nothing to resume; starting anew")
+    settings = replace(settings, checkpoint=kept)
+    with interrupts(allowed=False):
+        with showing_progress(settings.backend, len(batches)) as advance:
+            harvest = run_batches(settings, batches, min(workers, len(batches)), advance)
+        if backend and not harvest.complete:
+            harvest.reports = _with_earlier(harvest.reports, batches, kept, backend)
+        status = conclude(settings, out, harvest)
+        if harvest.complete:
+            kept.discard()
+    return status
+
+
+def _with_earlier(
+    reports: list[BatchReport], batches: list[Batch], kept: checkpoint.Checkpoint, backend: Backend
+) -> list[BatchReport]:
+    """A resumed run that is cut short too has not come to all that was judged before."""
+    reached = {each.prefix: each.assessments for each in reports}
+
+    def of(prefix: str) -> list[Assessment]:
+        since = {each.result.id: each for each in reached.get(prefix, [])}
+        return list((kept.judged(prefix) | since).values())
+
+    return [BatchReport(batch.prefix, backend, of(batch.prefix)) for batch in batches]
+
+
+def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float) -> int:
+    output.prepare(out)
+    Console(stderr=True).print(
+        f"Searching for {seconds:g} seconds with --seed {seed}", highlight=False
+    )
+    repertoire = _repertoire(settings)
+    with interrupts(allowed=False):
+        harvest = _search(settings, workers, seed, seconds, repertoire)
+        return conclude(settings, out, harvest, {"search": {"seed": seed, "seconds": seconds}})
+
+
+def _search(
+    settings: Settings, workers: int, seed: int, seconds: float, repertoire: Repertoire
+) -> Harvest:
+    deadline = time.time() + seconds
+    reports: list[BatchReport] = []
+    with (
+        showing_progress(settings.backend, seconds, by_time=True) as advance,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = scratch  # Not the user's folder.
+        for first in itertools.count(0, _ROUNDS_IN_A_SESSION):
+            search = Search(seed, range(first, first + _ROUNDS_IN_A_SESSION), deadline, repertoire)
+            session = replace(settings, search=search)
+            last = run_batches(session, session.batches(), workers, advance)
+            reports += last.reports
+            if last.faults or last.was_interrupted or len(last.reports) < _ROUNDS_IN_A_SESSION:
+                break
+    complete = time.time() > deadline and not last.faults and all(each.finished for each in reports)
+    return replace(last, reports=reports, complete=complete)
+
+
+def _repertoire(settings: Settings) -> Repertoire:
+    wanted = set(settings.selection.ops)
+    listed = settings.expectations.broken_operators if settings.expectations else set()
+    repertoire = Repertoire(avoided=tuple(sorted(listed - wanted)))
+    if not registration(settings.backend).target:
+        return repertoire
+    with closing(settings.start_backend()) as process:
+        abilities = process.backend.abilities
+    if not (abilities and abilities.operators):
+        return repertoire
+    if lacked := wanted.difference(abilities.operators):
+        raise UsageError(f"{settings.backend} has no equivalent of {min(lacked)}")
+    return repertoire._replace(ops=tuple(abilities.operators), writes=abilities.mutable_views)
+
+
+def conclude(
+    settings: Settings, out: Path, harvest: Harvest, origin: dict[str, Any] | None = None
+) -> int:
+    """Writes and prints the results, and gives the exit status."""
+    complete, reports = harvest.complete, harvest.reports
+    for fault in dict.fromkeys(harvest.faults):
+        for line in fault.splitlines():
+            complain(line)
+    assessments = [each for report in reports for each in report.assessments]
+    backend = next((report.backend for report in reports if report.backend), None)
+    # A shard of a few cases can be empty, and must not seem missing.
+    if not (backend and (assessments or (complete and settings.selection.shard))):
+        raise UsageError(_NOTHING_SELECTED if complete else "the run ended before its first case")
+    if complete:
+        _require_more_than_rules(settings, assessments)
+    groups = group_failures(assessments)
+    if not harvest.was_interrupted:
+        groups = followed_up(groups, settings, backend)
+    results = output.write(
+        out, settings, backend, assessments, groups, complete=complete, origin=origin or {}
+    )
+    print_summary(results, out, Console())
+    return results.exit_status
+
+
+def _require_more_than_rules(settings: Settings, assessments: list[Assessment]) -> None:
+    """A backend can make tensors of a dtype, and yet have no kernel for it."""
+    selection, results = settings.selection, [each.result for each in assessments]
+    typed = [each for each in results if not each.id.startswith("rules/")]
+    if not selection.dtype or selection.shard or not 0 < len(typed) < len(results):
+        return
+    if any(each.breaks_gate(strict=settings.strict) for each in results):
+        return
+    if all(each.verdict is Verdict.UNSUPPORTED for each in typed):
+        asked = f"--dtype {','.join(selection.dtype)}"
+        raise UsageError(f"every case of {asked} is unsupported: {typed[0].message}")

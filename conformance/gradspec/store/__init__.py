@@ -1,0 +1,1 @@
+"""Keeps built programs and their answers in the user's cache."""

@@ -1,0 +1,91 @@
+"""Programs and answers as MessagePack, which any language reads with a stock library."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from gradspec.model.answer import Answer
+from gradspec.model.arrays import Array
+from gradspec.model.facts import Fact
+from gradspec.model.program import Constant, Program, Ref, Step
+
+
+class _Answer(msgspec.Struct, array_like=True):
+    # Apart from the rest, since not every library takes a map whose keys are no strings.
+    tensors: list[tuple[Fact, Array]]
+    flags: list[tuple[Fact, bool]]
+    rest: Answer
+
+
+def _from_array(array: Array) -> Any:
+    """Little-endian and row-major."""
+    return array.dtype.name, array.shape, array.tobytes()
+
+
+def _to_array(kind: type, stored: Any) -> Array:
+    dtype, shape, data = stored
+    return np.ndarray(shape, dtype, data)
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_from_array).encode
+_decode_program = msgspec.msgpack.Decoder(Program, dec_hook=_to_array).decode
+_decode_answer = msgspec.msgpack.Decoder(_Answer, dec_hook=_to_array).decode
+
+
+def _tagged(argument: Any) -> Any:
+    """An argument that MessagePack has no type for is a map with one key."""
+    match argument:
+        case Ref(name):
+            return {"tensor": name}
+        case Constant(name):
+            return {"constant": name}
+        case tuple():
+            return {"tuple": [*map(_tagged, argument)]}
+        case list():
+            return [*map(_tagged, argument)]
+        case slice():
+            return {"slice": [argument.start, argument.stop, argument.step]}
+    return {"ellipsis": None} if argument is Ellipsis else argument
+
+
+def _untagged(stored: Any) -> Any:
+    if isinstance(stored, list):
+        return [*map(_untagged, stored)]
+    if not isinstance(stored, dict):
+        return stored
+    ((tag, value),) = stored.items()
+    if tag in ("tensor", "constant"):
+        return Ref(value) if tag == "tensor" else Constant(value)
+    return tuple(map(_untagged, value)) if tag == "tuple" else slice(*value) if value else Ellipsis
+
+
+def _converted(program: Program, convert: Any) -> Program:
+    def of(step: Step) -> Step:
+        kwargs = {name: convert(each) for name, each in step.kwargs.items()}
+        return replace(step, args=tuple(map(convert, step.args)), kwargs=kwargs)
+
+    return program.with_steps(of)
+
+
+def encode_program(program: Program) -> bytes:
+    return _encode(_converted(program, _tagged))
+
+
+def decode_program(data: msgspec.Raw | bytes) -> Program:
+    return _converted(_decode_program(data), _untagged)
+
+
+def encode_answer(answer: Answer) -> bytes:
+    facts = answer.facts.items()
+    flags = [each for each in facts if isinstance(each[1], bool)]
+    tensors = [each for each in facts if not isinstance(each[1], bool)]
+    return _encode(_Answer(tensors, flags, replace(answer, facts={}, moves={})))
+
+
+def decode_answer(data: msgspec.Raw | bytes) -> Answer:
+    stored = _decode_answer(data)
+    return replace(stored.rest, facts=dict[Fact, Any](stored.tensors) | dict(stored.flags))

@@ -1,0 +1,1 @@
+"""What did not pass: tolerances and excuses, grouping, shrinking and reproductions."""

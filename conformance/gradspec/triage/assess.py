@@ -1,0 +1,181 @@
+"""One case from observation to result: the judge, the second witness, known failures, evidence."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gradreport.expectations import Entry, Expectations
+from gradreport.results import Backend, CaseResult, Verdict
+from gradspec.backends import Outcome
+from gradspec.cases.case import Case
+from gradspec.judge.examples import judge_example
+from gradspec.judge.facts import why_nothing_is_judged
+from gradspec.judge.wording import MOST_SHOWN, absence, numbers
+from gradspec.model.example import Example
+from gradspec.model.facts import DERIVATIVES, Fact
+from gradspec.model.finding import Finding, Mismatch
+from gradspec.model.observation import Crash, ExampleOutcome, Lacking, Observation
+from gradspec.model.program import Program
+from gradspec.oracle.answers import Oracle
+from gradspec.oracle.finite_differences import Witness, estimate, witness
+from gradspec.triage.error_sizes import error_sizes
+from gradspec.triage.findings import examine
+from gradspec.triage.known import known_failure
+from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.reproductions.writing import reproduction
+
+Excuse = Callable[[Finding], KnownFailure | None]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is needed to group a failure with its like, and to show it."""
+
+    # Failures of one kind may have one cause.
+    kind: str
+    # Set where the cause needs no searching: an example's rule, or a known failure's name.
+    cause: str | None
+    # Orders failures from the simplest up.
+    size: tuple[int, int]
+    finding: Finding | None = None
+    script: str | None = None
+    # What failed, unless the failure is known.
+    subject: Program | Example | None = None
+    # On a device or a transform: what eager mode does with the subject on the CPU.
+    cpu_eager: str | None = None
+    # Whether the script failed when it was run alone, if that was tried.
+    reproduces: bool | None = None
+
+    @property
+    def program(self) -> Program | None:
+        """Set where shrinking may give better evidence."""
+        return self.subject if isinstance(self.subject, Program) else None
+
+
+@dataclass(frozen=True)
+class Assessment:
+    result: CaseResult
+    evidence: Evidence | None = None
+
+
+def passed(case: Case) -> Assessment:
+    rule = case.subject.rule if isinstance(case.subject, Example) else None
+    return Assessment(CaseResult(case.id, Verdict.PASS, case.ops, rule, case.chapter))
+
+
+def assess(
+    case: Case,
+    outcome: Outcome,
+    backend: Backend,
+    timeout: float,
+    *,
+    excuse: Excuse | None = None,
+    witnessed: bool = False,
+) -> Assessment:
+    """`excuse` replaces the known failures. `witnessed` has finite differences see a failure."""
+    excuse = excuse or partial(known_failure, backend, case.subject)
+    result = passed(case).result
+    if isinstance(outcome, Lacking):
+        return Assessment(replace(result, verdict=Verdict.UNSUPPORTED, message=outcome.reason))
+    try:
+        evidence = _settle(result, case, outcome, backend, timeout, excuse, witnessed)
+        return Assessment(result, evidence)
+    except Exception as error:  # Our fault, and no reason to lose the rest of the batch.
+        result.verdict = Verdict.ERROR
+        result.message = f"gradspec failed on this case: {type(error).__name__}: {error}"
+        return Assessment(result, Evidence(type(error).__name__, "gradspec", _size(case)))
+
+
+def given_up(case: Case, op: str) -> Assessment:
+    message = f"gave up on {op}, which kept crashing"
+    result = CaseResult(case.id, Verdict.NOT_RUN, case.ops, None, case.chapter, message)
+    return Assessment(result, Evidence("", op, _size(case)))
+
+
+def skipped(case: Case, entry: Entry) -> Assessment:
+    message = entry.reason or "the expectations file skips it"
+    result = CaseResult(case.id, Verdict.NOT_RUN, case.ops, None, case.chapter, message)
+    return Assessment(result, Evidence("", entry.pattern, _size(case)))
+
+
+def against(expectations: Expectations, assessment: Assessment) -> Assessment:
+    """A listed failure is grouped by the reason that is given for it, and is not followed up."""
+    result, evidence = expectations.applied(assessment.result), assessment.evidence
+    if result.observed and evidence:
+        entry = expectations.entry_for(result.id)
+        assert entry
+        evidence = replace(evidence, kind="", cause=entry.reason or entry.pattern, subject=None)
+    return Assessment(result, evidence)
+
+
+def _settle(
+    result: CaseResult,
+    case: Case,
+    outcome: Outcome,
+    backend: Backend,
+    timeout: float,
+    excuse: Excuse,
+    witnessed: bool,
+) -> Evidence | None:
+    oracle, unjudged = None, list[Fact]()
+    if isinstance(case.subject, Program):
+        oracle = Oracle(case.subject)
+        findings, unjudged, differences = examine(oracle, outcome, backend)
+        result.finite_differences = differences.value if differences else None
+    elif isinstance(outcome, ExampleOutcome):
+        findings = judge_example(case.subject, outcome)
+    else:
+        assert isinstance(outcome, Crash)
+        findings = [absence(outcome)]
+    if oracle and isinstance(outcome, Observation):
+        result.unjudged = [str(each) for each in unjudged] or None
+        if not findings and (why := why_nothing_is_judged(oracle.answer, outcome, unjudged)):
+            result.verdict, result.message = Verdict.UNJUDGED, why
+    if not findings:
+        return None
+    # A case is `known` only if nothing else is wrong with it.
+    matches = [(each, excuse(each)) for each in findings]
+    finding, known = next((match for match in matches if not match[1]), matches[0])
+    result.verdict = Verdict.KNOWN if known else finding.verdict
+    result.rule = finding.rule or result.rule
+    result.message = known.summary if known else finding.message
+    if finding.verdict is Verdict.UNSUPPORTED and not known:
+        return None
+    if finding.verdict is Verdict.ERROR:
+        return Evidence(" ".join(re.findall(r"Error: .*", finding.message)), "adapter", _size(case))
+    result.harm = finding.harm
+    counted = (each for each, excused in matches if known or not excused)
+    result.errors = error_sizes(counted, case.subject) or None
+    if witnessed and oracle and finding.mismatch:
+        finding = replace(finding, second_opinion=_second_opinion(oracle, finding.mismatch))
+    translation = outcome.translation if isinstance(outcome, Crash | Observation) else None
+    script = reproduction(case, finding, oracle, backend, timeout, translation)
+    if known:
+        return Evidence("", known.name, _size(case), finding, script)
+    if isinstance(case.subject, Example):
+        return Evidence(case.subject.rule, "example", _size(case), finding, script, case.subject)
+    kind = finding.mismatch.fact.aspect.name if finding.mismatch else finding.symptom.name
+    return Evidence(kind, None, _size(case), finding, script, case.subject)
+
+
+def _size(case: Case) -> tuple[int, int]:
+    subject = case.subject
+    return subject.size if isinstance(subject, Program) else (subject.code.count("\n"), 0)
+
+
+def _second_opinion(oracle: Oracle, mismatch: Mismatch) -> str | None:
+    """For a report: the gradient by finite differences, if they confirm the expected one."""
+    fact, expected = mismatch.fact.counterpart, np.asarray(mismatch.expected)
+    if fact.aspect not in DERIVATIVES or witness(oracle)[0] is not Witness.CONFIRMED:
+        return None
+    if expected.size <= MOST_SHOWN:
+        estimated = estimate(oracle, fact)
+        # Elements that share memory share one estimate, and tiny ones need other steps.
+        if np.allclose(estimated, expected, rtol=1e-4, atol=1e-6):
+            return numbers(np.where(expected == 0, 0, estimated), 4)
+    return "they agree with the expected value"

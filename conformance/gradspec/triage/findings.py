@@ -1,0 +1,80 @@
+"""All that is wrong with an outcome, after the excuses that need more runs of the reference."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gradreport.results import Backend, Verdict
+from gradspec.backends import Outcome, registration
+from gradspec.judge.blame import rule_of_fact
+from gradspec.judge.last_digits import is_lost_in_last_digits
+from gradspec.judge.programs import Judgement, judge
+from gradspec.judge.wording import absence, wrong_fact
+from gradspec.model.arrays import gaps
+from gradspec.model.facts import Aspect, Fact
+from gradspec.model.finding import Finding, Mismatch
+from gradspec.model.observation import Crash, Lacking, Observation
+from gradspec.oracle.answers import Oracle
+from gradspec.oracle.finite_differences import Witness, witness
+from gradspec.oracle.replay import Replay
+from gradspec.triage.frameworks.conventions import reconsidered
+from gradspec.triage.kinks import at_kinks
+from refgrad.differences import ACCURACY
+
+
+class Examination(NamedTuple):
+    # The most telling first.
+    findings: list[Finding]
+    unjudged: list[Fact]
+    # For the reference: what finite differences say.
+    witness: Witness | None = None
+
+
+def examine(oracle: Oracle, outcome: Outcome, backend: Backend) -> Examination:
+    if isinstance(outcome, Crash | Lacking):
+        found = Judgement([absence(outcome)], [])
+    else:
+        assert isinstance(outcome, Observation)
+        found = judge_in_full(oracle, outcome)
+    if not registration(backend.name).is_reference:
+        return Examination(*found)
+    witnessed, wrong = witness(oracle)
+    if wrong:
+        rule, source = rule_of_fact(oracle.answer, wrong.fact), ", by finite differences"
+        found.findings.insert(0, wrong_fact(Verdict.FAIL, rule, wrong, source))
+    return Examination(*found, witnessed)
+
+
+def judge_in_full(oracle: Oracle, seen: Observation) -> Judgement:
+    judgement, noisier = judge(oracle.answer, seen), oracle.noisier()
+    while judgement.depends_on_tolerance and (answer := next(noisier, None)):
+        judgement = judge(answer, seen)
+    findings = judgement.findings
+    if oracle.answer.has_kink:
+        findings = at_kinks(findings, oracle, seen)
+    findings = [_unless_true_tangent(oracle, each) for each in findings]
+    if seen.translation:
+        findings = reconsidered(findings, oracle, seen, lambda *a: judge_in_full(*a).findings)
+    findings.sort(key=lambda finding: finding.verdict is not Verdict.FAIL)
+    is_foreign = bool(seen.translation)
+    lost = [e for e in findings if is_lost_in_last_digits(oracle.answer, e, is_foreign=is_foreign)]
+    return Judgement(findings, judgement.unjudged + [e.mismatch.fact for e in lost if e.mismatch])
+
+
+def _unless_true_tangent(oracle: Oracle, finding: Finding) -> Finding:
+    wrong = finding.mismatch
+    if finding.verdict is Verdict.FAIL and wrong and _is_true_tangent(oracle, wrong):
+        return wrong_fact(Verdict.DIFFERS, str(finding.rule), wrong)
+    return finding
+
+
+def _is_true_tangent(oracle: Oracle, wrong: Mismatch) -> bool:
+    """Where the gradient is a surrogate, forward mode may give the derivative itself."""
+    is_tangent = wrong.fact.aspect is Aspect.TANGENT
+    if not (is_tangent and oracle.answer.has_surrogate and wrong.is_comparable):
+        return False
+    tangent = Replay(oracle.program).tangents()[wrong.fact.subject]
+    tolerance = wrong.tolerance + ACCURACY[1] * np.abs(tangent).max(initial=0)
+    return bool((gaps(tangent, wrong.actual)[wrong.wrong] <= tolerance).all())

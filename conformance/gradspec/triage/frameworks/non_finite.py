@@ -1,0 +1,124 @@
+"""What a sound framework may make of a NaN or an infinity, where PyTorch makes something else."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gradspec.backends.adapters.spelling import call_of
+from gradspec.model.arrays import Array, gaps, is_floating
+from gradspec.model.facts import DERIVATIVES, Aspect, Fact
+from gradspec.model.finding import Mismatch
+from gradspec.model.hashing import weights
+from gradspec.model.program import Program, Step
+from gradspec.oracle.answers import Oracle
+from gradspec.oracle.formulas import oracle_with
+
+# A NaN has no place in an order, so these may take it for the least or the greatest number.
+_ORDERING = (
+    "maximum minimum clamp amax amin max min max.all min.all sort topk kthvalue median median.all "
+    "mode max_pool2d max_pool3d adaptive_max_pool2d multi_margin_loss multilabel_margin_loss "
+    "relu hardtanh threshold sign"
+)
+# These choose a branch by comparisons, all of which a NaN fails. So it may count as zero.
+_BRANCHING = "hardshrink softshrink leaky_relu prelu rrelu elu"
+_ROUNDINGS = 8
+
+
+def sensible_elements(oracle: Oracle, mismatch: Mismatch) -> Array:
+    """Where the backend's answer is one of those that a NaN or an infinity leaves open."""
+    fact, actual = mismatch.fact, np.asarray(mismatch.actual, float)
+    if fact.aspect is Aspect.COTANGENT_GRADIENT:
+        # A NaN, such as the mean of nothing, has no derivative.
+        result = np.asarray(oracle.answer.facts[Fact(Aspect.KEPT, fact.subject)], float)
+        return np.asarray(np.isnan(result) & (np.isnan(actual) | (actual == 0)))
+    sensible = np.zeros(actual.shape, bool)
+    if fact.aspect not in DERIVATIVES:
+        for answer in _with_nans_replaced(oracle, fact):
+            sensible |= _agree(oracle, mismatch, answer, actual)
+        sensible |= _is_limit(oracle, mismatch)
+    return sensible
+
+
+def _with_nans_replaced(oracle: Oracle, fact: Fact) -> Iterator[Array]:
+    program, largest = _forward_only(oracle.program), oracle.answer.precision.largest
+    if not any(np.isnan(each.astype(float)).any() for each in program.buffers.values()):
+        return
+    for stand_in in (-math.inf, -largest, 0, largest, math.inf):
+        formulas = {
+            stage: formula
+            for stage, step in enumerate(program.steps)
+            if (formula := _taking_nan_for(stand_in, step))
+        }
+        if formulas:
+            answer = _answer(oracle_with(program, formulas), fact)
+            # A finite stand-in marks where the NaN itself ends up, as in a sort.
+            yield np.where(np.abs(answer) == largest, np.nan, answer)
+
+
+def _taking_nan_for(stand_in: float, step: Step) -> str | None:
+    def replaced(name: str) -> str:
+        filled = f"{name}.masked_fill({name} != {name}, {stand_in})"
+        return f"{name} = {filled} if {name}.is_floating_point() else {name}\n"
+
+    if step.op in (_ORDERING if stand_in else _BRANCHING).split():
+        return "".join(map(replaced, step.operands)) + call_of(step)
+    if step.op == "sign":  # PyTorch's sign of a NaN is 0, and NumPy's is NaN.
+        return "{0}.sign().where({0} == {0}, {0})".format(step.operands[0])
+    # These norms are the greatest and the least size, so a NaN may be passed over.
+    order = {0: math.inf, math.inf: -math.inf}.get(stand_in)
+    if step.op not in ("norm", "dist") or order is None:
+        return None
+    if order not in (*step.args, *step.kwargs.values()):
+        return None
+    if step.op == "norm":
+        return replaced(step.operands[0]) + call_of(step)
+    apart = f"apart = {step.operands[0]} - {step.operands[-1]}\n"
+    return f"{apart}{replaced('apart')}apart.norm({order})"
+
+
+def _is_limit(oracle: Oracle, mismatch: Mismatch) -> Array:
+    """Where PyTorch makes a NaN of an infinity, but the result has a limit, as `silu` has."""
+    program, huge = _forward_only(oracle.program), math.sqrt(oracle.answer.precision.largest) / 4
+    actual = np.asarray(mismatch.actual, float)
+    is_limit = np.asarray(np.isnan(np.asarray(mismatch.expected, float)))
+    if not any(np.isinf(each.astype(float)).any() for each in program.buffers.values()):
+        return np.zeros_like(is_limit)
+    # Two approaches at uneven speeds, as `inf - inf` and `sin(inf)` have no limit.
+    for side in (1, -1):
+        buffers = {
+            name: _finite(each, huge * (1 + side * weights(f"limit/{name}", each.shape) / 8))
+            for name, each in program.buffers.items()
+        }
+        near = _answer(Oracle(replace(program, buffers=buffers)), mismatch.fact)
+        limit = np.where(np.abs(near) > math.sqrt(huge), np.copysign(np.inf, near), near)
+        is_limit = is_limit & _agree(oracle, mismatch, limit, actual)
+    return is_limit
+
+
+def _finite(values: Array, sizes: Array) -> Array:
+    if not is_floating(values):
+        return values
+    wide = values.astype(float)
+    return np.where(np.isinf(wide), np.copysign(sizes, wide), wide).astype(values.dtype)
+
+
+def _forward_only(program: Program) -> Program:
+    return replace(program, derivatives=())
+
+
+def _answer(other: Oracle, fact: Fact) -> Array:
+    """Empty if that run was refused before it got so far."""
+    return np.asarray(other.answer.facts.get(fact, ()), float)
+
+
+def _agree(oracle: Oracle, mismatch: Mismatch, answer: Array, actual: Array) -> Array:
+    """The tolerance is the case's own, so that a huge stand-in cannot widen it."""
+    if answer.shape != actual.shape:
+        return np.zeros(actual.shape, bool)
+    eps = oracle.answer.precision.eps * is_floating(np.asarray(mismatch.expected))
+    rounding = _ROUNDINGS * eps * np.abs(np.nan_to_num(answer, posinf=0, neginf=0))
+    return np.asarray(gaps(answer, actual) <= mismatch.tolerance + rounding)

@@ -1,0 +1,80 @@
+"""Faults of a backend itself, which the reference does not copy.
+
+An entry says which calls have a fault and what they give instead, and excuses only that. It holds
+for every release before `fixed_in`, and so for all new ones until one is seen to be right.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+
+from gradreport.results import Backend
+from gradspec.model.arrays import Array
+from gradspec.model.example import Example
+from gradspec.model.facts import Fact
+from gradspec.model.finding import Finding
+from gradspec.model.program import Program
+from gradspec.triage.known import missing_refusals, needless_errors, wrong_gradients, wrong_values
+from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
+from gradspec.triage.known.excusing import Excuses, may_cause
+
+__all__ = [
+    "BY_KIND",
+    "KNOWN_FAILURES",
+    "KnownFailure",
+    "indeterminate",
+    "known_failure",
+    "may_cause",
+    "predicts",
+    "suspects",
+]
+
+# The most harmful first.
+BY_KIND = {
+    "Wrong values": wrong_values.ENTRIES,
+    "Wrong gradients": wrong_gradients.ENTRIES,
+    "Calls that are not refused": missing_refusals.ENTRIES,
+    "Valid calls that raise": needless_errors.ENTRIES,
+}
+KNOWN_FAILURES = [entry for entries in BY_KIND.values() for entry in entries]
+
+
+def suspects(backend: Backend) -> set[str]:
+    """The operators that have a known failure."""
+    return {op for known in KNOWN_FAILURES if known.holds_for(backend) for op in known.ops.split()}
+
+
+def known_failure(
+    backend: Backend, subject: Program | Example, finding: Finding, *, of_engine: bool = False
+) -> KnownFailure | None:
+    """`of_engine` leaves out the faults of single operators."""
+    if isinstance(subject, Example):
+        return None
+    return _excuses(backend, subject, of_engine=of_engine).of(finding)
+
+
+def indeterminate(backend: Backend, program: Program, fact: Fact) -> Array:
+    """The elements of a fact that a known failure leaves to chance. It broadcasts to the fact."""
+    return _excuses(backend, program).indeterminate(fact)
+
+
+def predicts(backend: Backend, program: Program, known: KnownFailure) -> bool:
+    """Whether an entry tells what becomes of every fact, whatever steps follow the faulty one."""
+    return _excuses(backend, program).predicts(known)
+
+
+# The findings of a program are asked about one after another.
+_latest: deque[Excuses] = deque(maxlen=1)
+
+
+def _excuses(backend: Backend, program: Program, *, of_engine: bool = False) -> Excuses:
+    entries = [
+        known
+        for known in KNOWN_FAILURES
+        if (known.ops == ANY_WRITE or not of_engine)
+        and any(map(known.is_about, program.steps))
+        and known.holds_for(backend)
+    ]
+    if not (_latest and _latest[0].program is program and _latest[0].entries == entries):
+        _latest.append(Excuses(program, entries))
+    return _latest[0]

@@ -1,0 +1,80 @@
+"""One step of a program, with its arguments as the reference holds them just before it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import refgrad
+from gradspec.backends.adapters.arguments import parameters_of
+from gradspec.eager.scope import Scope
+from gradspec.model.program import Constant, Ref, Step
+from refgrad.registry import MODULES, OPERATORS
+from refgrad.tensors import Tensor
+
+Formula = Callable[["Call"], Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    """Each parameter of the operator is an attribute, which has its default if it was left out."""
+
+    step: Step
+    scope: Scope
+    # The steps that have run before it.
+    earlier: tuple[Step, ...]
+    # What memory holds that is uninitialised, or is no tensor's.
+    garbage: float = 0
+    # Those that `run` applies, from the outermost in.
+    formulas: tuple[Formula, ...] = ()
+    changes: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        step, parameters = self.step.with_arguments(self._resolved), parameters_of(self.step.op)
+        given = dict(zip(parameters, step.args, strict=False))
+        return {"out": None, **parameters, **given, **step.kwargs, **self.changes}
+
+    def _resolved(self, argument: Any) -> Any:
+        if isinstance(argument, Constant):
+            return getattr(refgrad, argument.name)
+        return self.scope.tensors[argument.name] if isinstance(argument, Ref) else argument
+
+    def __getattr__(self, parameter: str) -> Any:
+        return self.arguments[parameter]
+
+    @property
+    def operands(self) -> list[Tensor]:
+        return [self.scope.tensors[name] for name in self.step.operands]
+
+    @property
+    def targets(self) -> list[Tensor]:
+        return [self.scope.tensors[name] for name in self.step.targets]
+
+    def has_made(self, name: str) -> bool:
+        """Once it has run: whether a tensor lies in the memory of its results or its targets."""
+        tensors, made = self.scope.tensors, (*self.step.results, *self.step.targets)
+        return any(tensors[name].memory is tensors[each].memory for each in made)
+
+    @property
+    def is_in_place(self) -> bool:
+        return bool(self.step.targets) and "out" not in self.step.kwargs
+
+    @property
+    def has_strided_out(self) -> bool:
+        return isinstance(self.out, Tensor) and not self.out.is_contiguous()
+
+    def run(self, **changes: Any) -> Any:
+        """What the operator returns with these arguments changed. It writes to no target."""
+        call = replace(self, formulas=self.formulas[1:], changes={**self.changes, **changes})
+        if self.formulas:
+            return self.formulas[0](call)
+        declared = OPERATORS[self.step.op]
+        arguments = {name: call.arguments[name] for name in parameters_of(self.step.op)}
+        return MODULES[declared.module][declared.stem](**arguments)
+
+
+def is_tracked(argument: Any) -> bool:
+    return isinstance(argument, Tensor) and argument.requires_grad

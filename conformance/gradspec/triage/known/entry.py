@@ -1,0 +1,45 @@
+"""What a known failure is: which calls have it, and what PyTorch gives for them instead."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.version import Version
+
+from gradreport.results import Backend
+from gradspec.backends import registration
+from gradspec.model.program import Step
+from gradspec.triage.known.call import Call
+from gradspec.triage.known.instead import Instead
+
+# In place of a list of operators, for a fault of the engine.
+ANY_WRITE = ""
+
+
+@dataclass(frozen=True)
+class KnownFailure:
+    name: str
+    # The rows of the operator table that have it, separated by spaces.
+    ops: str
+    summary: str
+    # Asked only about valid calls, or for `Accepts` about those that its rule refuses.
+    when: Callable[[Call], Any]
+    # PyTorch may do any of these.
+    instead: list[Instead]
+    # Code that asserts the right answer, which is known without gradspec.
+    evidence: str
+    # For a fault in a kernel, the kinds of device that have it. Otherwise all do.
+    devices: tuple[str, ...] = ()
+    fixed_in: str | None = None
+
+    def is_about(self, step: Step) -> bool:
+        return bool(step.targets) if self.ops == ANY_WRITE else step.op in self.ops.split()
+
+    def holds_for(self, backend: Backend) -> bool:
+        if registration(backend.name).module != "torch":  # Transforms run eager mode's kernels.
+            return False
+        if self.devices and backend.device.partition(":")[0] not in self.devices:
+            return False
+        return self.fixed_in is None or Version(backend.version) < Version(self.fixed_in)

@@ -1,0 +1,138 @@
+"""Whether a finding is just what some known failures say that PyTorch gives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradspec.model.arrays import Array, gaps
+from gradspec.model.facts import DERIVATIVES, Aspect, Fact, Phase
+from gradspec.model.finding import Finding, Mismatch, Symptom
+from gradspec.model.program import Program
+from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.faulty import FaultyProgram
+from gradspec.triage.known.instead import (
+    Accepts,
+    Computes,
+    Crashes,
+    Differentiates,
+    Instead,
+    Raises,
+    ReadsGarbage,
+    TracksItsTarget,
+    Within,
+)
+from gradspec.triage.known.occurrences import Occurrence, occurrences
+
+# Later steps may magnify a loss of digits, but to no more than this of the tensor's size, or of 1.
+_MAGNIFIED = 1e-4
+
+
+class Excuses:
+    """What some entries excuse in one program."""
+
+    def __init__(self, program: Program, entries: Sequence[KnownFailure]) -> None:
+        self.program, self.entries = program, entries
+        self.found = occurrences(entries, program) if entries else []
+        self._faulty_programs: dict[tuple[Occurrence, ...], FaultyProgram] = {}
+
+    def of(self, finding: Finding) -> KnownFailure | None:
+        mismatch = finding.mismatch
+        if not mismatch or isinstance(mismatch.expected, bool):
+            return next((each.known for each in self.found if self._says(each, finding)), None)
+        found = [each for each in self.found if _may_change(each, mismatch.fact)]
+        suspects = [known for known in self.entries if any(each.known is known for each in found)]
+        for known in suspects:
+            if self._explain([each for each in found if each.known is known], mismatch):
+                return known
+        # Two faults can meet in one fact.
+        return suspects[0] if suspects[1:] and self._explain(found, mismatch) else None
+
+    def indeterminate(self, fact: Fact) -> Array:
+        found = [each for each in self.found if _may_change(each, fact)]
+        return self._faulty(found).indeterminate(fact)
+
+    def predicts(self, known: KnownFailure) -> bool:
+        is_met = any(each.known is known for each in self.found)
+        is_open = any(isinstance(each, Within | ReadsGarbage) for each in known.instead)
+        return is_met and not is_open and self._faulty(self.found).is_finite
+
+    def _says(self, occurrence: Occurrence, finding: Finding) -> bool:
+        call, mismatch = occurrence.call, finding.mismatch
+        match occurrence.instead:
+            case Raises(phase) as raises if stage := finding.stage:
+                is_due = (
+                    stage.step == occurrence.position
+                    if phase is Phase.BODY
+                    else stage.phase is phase
+                )
+                # A compiler traces backward along with forward.
+                is_due |= not finding.is_located
+                return is_due and raises.is_said_in(str(finding.actual))
+            case Accepts(rule):
+                return finding.symptom is Symptom.MISSING_ERROR and finding.rule == rule
+            case Crashes():
+                return finding.symptom is Symptom.CRASH
+            case TracksItsTarget() if mismatch and mismatch.fact.aspect is Aspect.REQUIRES_GRAD:
+                return mismatch.actual is True and call.has_made(mismatch.fact.subject)
+        return False
+
+    def _faulty(self, faults: Sequence[Occurrence]) -> FaultyProgram:
+        formulas = tuple(each for each in faults if isinstance(each.instead, Computes))
+        if formulas not in self._faulty_programs:
+            self._faulty_programs[formulas] = FaultyProgram(self.program, formulas)
+        return self._faulty_programs[formulas]
+
+    def _explain(self, faults: Sequence[Occurrence], mismatch: Mismatch) -> bool:
+        explained = self._faulty(faults).explained(mismatch)
+        if not mismatch.is_comparable:
+            return bool(explained)
+        for each in faults:
+            if isinstance(each.instead, Within):
+                explained = explained | _is_within(each.instead, each, mismatch)
+        wrong = mismatch.wrong
+        return bool(wrong.any() and np.all(explained | ~wrong))
+
+
+def may_cause(known: KnownFailure, finding: Finding) -> bool:
+    """Whether the finding is of a kind that the fault can lead to, through any later steps."""
+    if finding.symptom in (Symptom.MISSING_FACT, Symptom.CHANGED_STATE):
+        return False
+    mismatch = finding.mismatch
+    return not mismatch or any(_may_lead_to(each, mismatch) for each in known.instead)
+
+
+def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
+    aspect = mismatch.fact.aspect
+    if isinstance(mismatch.expected, bool):
+        return aspect is Aspect.REQUIRES_GRAD and isinstance(instead, TracksItsTarget)
+    if isinstance(instead, Within) and mismatch.is_comparable:
+        apart = gaps(mismatch.expected, mismatch.actual)[mismatch.wrong]
+        is_reached = aspect in instead.aspects or Aspect.VALUE in instead.aspects
+        return is_reached and bool((apart <= _MAGNIFIED * _sizes(mismatch).max(initial=1)).all())
+    if isinstance(instead, Differentiates):
+        return aspect in DERIVATIVES and aspect is not Aspect.TANGENT
+    return isinstance(instead, Computes)
+
+
+def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
+    match occurrence.instead:
+        case Within(aspects):
+            return fact.aspect in aspects and (
+                fact.aspect in DERIVATIVES or occurrence.call.has_made(fact.subject)
+            )
+        case Differentiates():
+            return fact.aspect is not Aspect.TANGENT
+    return isinstance(occurrence.instead, Computes)
+
+
+def _is_within(within: Within, occurrence: Occurrence, mismatch: Mismatch) -> Array:
+    apart = gaps(mismatch.expected, np.asarray(mismatch.actual))
+    return np.asarray(apart <= mismatch.tolerance + within.bound(occurrence.call, _sizes(mismatch)))
+
+
+def _sizes(mismatch: Mismatch) -> Array:
+    """Of the expected elements, with 0 for those that are not finite."""
+    finite = np.nan_to_num(np.asarray(mismatch.expected, float), posinf=0, neginf=0)
+    return np.asarray(np.abs(finite))

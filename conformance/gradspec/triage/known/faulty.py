@@ -1,0 +1,105 @@
+"""Runs a program on the reference with PyTorch's wrong formulas in place of some steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import refgrad
+from gradspec.judge.tolerance import mismatch as mismatch_of
+from gradspec.model.arrays import Array, gaps
+from gradspec.model.facts import Fact
+from gradspec.model.finding import Mismatch
+from gradspec.model.program import Program, Step, leaves_of
+from gradspec.oracle.answers import Oracle, ReferenceFailed
+from gradspec.oracle.scope import ReferenceScope
+from gradspec.triage.known.call import Call
+from gradspec.triage.known.instead import Computes, ReadsGarbage
+from gradspec.triage.known.occurrences import Occurrence
+from refgrad import inplace
+
+# NaN reaches all that arithmetic reaches, and the other two fall either way in a comparison.
+_GARBAGE = (1e3, -1e3, math.nan)
+# Of the largest element. However wide its tolerance, a formula must tell its answer from others.
+_WIDEST_TOLERANCE = 1 / 4
+
+
+class _FaultyScope(ReferenceScope):
+    def __init__(self, faults: Sequence[Occurrence], garbage: float) -> None:
+        super().__init__()
+        self.faults, self.garbage = faults, garbage
+        self.earlier: tuple[Step, ...] = ()
+
+    def evaluate(self, step: Step) -> Any:
+        here = [each.instead for each in self.faults if each.position == len(self.earlier)]
+        formulas = tuple(each.formula for each in here if isinstance(each, Computes))
+        call = Call(step, self, self.earlier, self.garbage, formulas)
+        self.earlier += (step,)
+        if not formulas:
+            return super().evaluate(step)
+        with refgrad.set_grad_enabled(not step.no_grad):
+            result = call.run(input=call.input.clone()) if call.is_in_place else call.run()
+            if not step.targets:
+                return result if step.item is None else result[step.item]
+            for target, part in zip(call.targets, leaves_of([result]), strict=True):
+                if target.shape != part.shape:
+                    inplace.resize(target, part.shape)
+                target.copy_(part)
+        return call.input if call.is_in_place else call.out
+
+
+class FaultyProgram:
+    def __init__(self, program: Program, faults: Sequence[Occurrence]) -> None:
+        reads_garbage = any(isinstance(each.instead, ReadsGarbage) for each in faults)
+        fillings = _GARBAGE if reads_garbage else _GARBAGE[:1] if faults else ()
+        try:
+            self.runs = [
+                Oracle(program, partial(_FaultyScope, faults, garbage)) for garbage in fillings
+            ]
+        except ReferenceFailed:  # A wrong result can be more than a later step takes.
+            self.runs = []
+
+    @property
+    def is_finite(self) -> bool:
+        """How far a NaN spreads through later steps is up to their formulas."""
+        facts = (each for run in self.runs for each in run.answer.facts.values())
+        return all(np.isfinite(np.asarray(each, float)).all() for each in facts)
+
+    def _answers(self, fact: Fact) -> list[Array]:
+        """One for each run, or none unless all have the tensor."""
+        answers = [run.answer.facts.get(fact.counterpart) for run in self.runs]
+        arrays = [each for each in answers if isinstance(each, np.ndarray)]
+        return arrays if len(arrays) == len(answers) else []
+
+    def indeterminate(self, fact: Fact) -> Array:
+        """The elements that depend on garbage."""
+        answers = self._answers(fact)
+        return np.asarray(np.any([gaps(answers[0], each) > 0 for each in answers], axis=0))
+
+    def explained(self, mismatch: Mismatch) -> Array:
+        """The elements that the formulas change, and to what was seen."""
+        fact, actual, answers = mismatch.fact, mismatch.actual, self._answers(mismatch.fact)
+        if not (answers and isinstance(actual, np.ndarray)):
+            return np.asarray(False)
+        faulty, run = answers[0], self.runs[0]
+        if (faulty.shape, faulty.dtype) != (actual.shape, actual.dtype):
+            return np.asarray(False)
+        if not mismatch.is_comparable:
+            return np.asarray(self._is_near(run, mismatch, faulty, actual).all())
+        is_changed = gaps(faulty, mismatch.expected) > 0
+        return self.indeterminate(fact) | is_changed & self._is_near(run, mismatch, faulty, actual)
+
+    @staticmethod
+    def _is_near(run: Oracle, seen: Mismatch, faulty: Array, actual: Array) -> Array:
+        apart = gaps(faulty, actual)
+        is_near = np.asarray(apart <= seen.tolerance)
+        # The wrong formula may round worse than the right one, but overflow makes its spread void.
+        if is_near.all() or not math.isfinite(run.with_spread().spread(seen.fact)):
+            return is_near
+        sizes, left = np.abs(faulty.astype(float)), mismatch_of(run.answer, seen.fact, actual)
+        is_alike = apart <= _WIDEST_TOLERANCE * sizes[np.isfinite(sizes)].max(initial=0)
+        return np.asarray(is_near | (is_alike & ~left.wrong if left else is_alike))

@@ -1,0 +1,70 @@
+"""The kinds of thing that PyTorch gives in place of the right answer."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gradspec.model.arrays import Array
+from gradspec.model.facts import Aspect, Phase
+from gradspec.triage.known.call import Call, Formula
+
+
+@dataclass(frozen=True)
+class Raises:
+    # `BODY` is the step itself.
+    phase: Phase
+    # A regular expression that the message contains.
+    words: str
+
+    def is_said_in(self, message: str) -> bool:
+        return bool(re.search(self.words, message))
+
+
+@dataclass(frozen=True)
+class Accepts:
+    """It runs a call that this rule refuses."""
+
+    rule: str
+
+
+@dataclass(frozen=True)
+class Crashes:
+    """Its process dies. A hang is not that."""
+
+
+@dataclass(frozen=True)
+class TracksItsTarget:
+    """The target requires grad afterwards, and so do the tensors that share its memory."""
+
+
+@dataclass(frozen=True)
+class Computes:
+    """It gives what the program gives with `formula` in place of the step."""
+
+    formula: Formula
+
+
+@dataclass(frozen=True)
+class Differentiates(Computes):
+    """The same for a fault of backward alone. Forward mode has formulas of its own."""
+
+
+@dataclass(frozen=True)
+class ReadsGarbage(Computes):
+    """The formula uses `call.garbage`. The elements that depend on it may hold anything."""
+
+
+@dataclass(frozen=True)
+class Within:
+    """Its facts of these aspects are off by at most `bound(call, sizes of the right elements)`.
+
+    Among values, that holds only for those of the step's own result.
+    """
+
+    aspects: tuple[Aspect, ...]
+    bound: Callable[[Call, Array], Array | float]
+
+
+Instead = Raises | Accepts | Crashes | TracksItsTarget | Computes | Within

@@ -1,0 +1,72 @@
+"""Where PyTorch accepts a call that it must refuse."""
+
+from __future__ import annotations
+
+from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.instead import Accepts
+
+ENTRIES = [
+    KnownFailure(
+        "write-to-an-expanded-target",
+        "addmv baddbmm threshold tril triu",
+        "these in-place forms accept a target whose elements share memory",
+        lambda call: call.is_in_place and call.input.geometry.is_expanded,
+        [Accepts("INPL-10")],
+        """
+row = torch.ones(2)
+try:
+    row.expand(2, 2).tril_()
+except RuntimeError:
+    pass
+assert row.tolist() == [1, 1], row
+""",
+    ),
+    KnownFailure(
+        "addbmm-resizes-its-target",
+        "addbmm",
+        "addbmm_ gives its target another shape, where every other write refuses",
+        lambda call: call.is_in_place and call.input.dtype is call.batch1.dtype,
+        [Accepts("INPL-11")],
+        """
+target = torch.zeros(2)
+try:
+    target.addbmm_(torch.ones(1, 3, 2), torch.ones(1, 2, 2))
+except RuntimeError:
+    pass
+assert target.shape == (2,), target.shape
+""",
+    ),
+    KnownFailure(
+        "solve-triangular-of-mixed-dtypes",
+        "linalg.solve_triangular",
+        "the right-hand side is silently cast to the matrix's dtype, where other solvers refuse",
+        lambda call: call.A.dtype is not call.B.dtype,
+        [Accepts("OP-6")],
+        """
+b = torch.tensor([[0.1]], dtype=torch.float64)
+try:
+    x = torch.linalg.solve_triangular(torch.eye(1), b, upper=True)
+except RuntimeError:
+    x = b
+assert x.item() == 0.1, x.item()
+""",
+    ),
+    KnownFailure(
+        "out-accepts-tracked-arguments",
+        "diag slice_scatter scatter norm",
+        "out= takes an argument that requires grad, and gives the output a history",
+        lambda call: (
+            (call.step.op != "scatter" or call.reduce)
+            and (call.step.op != "norm" or call.p == "nuc")
+        ),
+        [Accepts("INPL-8")],
+        """
+out = torch.zeros(2)
+try:
+    torch.diag(torch.ones(2, 2, requires_grad=True), out=out)
+except RuntimeError:
+    pass
+assert not out.requires_grad  # And its backward raises.
+""",
+    ),
+]

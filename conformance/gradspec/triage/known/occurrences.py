@@ -1,0 +1,62 @@
+"""Finds the steps of a program that meet the condition of a known failure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gradspec.eager.observer import Observer
+from gradspec.model.program import Program
+from gradspec.oracle.audit import Audit, auditing
+from gradspec.oracle.scope import ReferenceScope
+from gradspec.triage.known.call import Call
+from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.instead import Accepts, Instead
+
+
+@dataclass(frozen=True, eq=False)
+class Occurrence:
+    known: KnownFailure
+    instead: Instead
+    # Its tensors have since been through the rest of the program.
+    call: Call
+
+    @property
+    def position(self) -> int:
+        return len(self.call.earlier)
+
+
+def occurrences(entries: Sequence[KnownFailure], program: Program) -> list[Occurrence]:
+    """In the order of the entries."""
+    with auditing(Audit()):
+        calls = _calls(program)
+        found = [each for call, rule in calls for each in _met_by(call, rule, entries)]
+    return sorted(found, key=lambda each: entries.index(each.known))
+
+
+def _calls(program: Program) -> Iterator[tuple[Call, str | None]]:
+    """Each call just before it runs, with the rule that refuses it."""
+    rehearsal = Observer(ReferenceScope())
+    rehearsal.forward(program)
+    refusal, scope = rehearsal.observation.raised, ReferenceScope()
+    scope.tensors.update({name: scope.tensor(each) for name, each in program.buffers.items()})
+    for position, step in enumerate(program.steps):
+        for name in program.tracked if position == len(program.setup) else ():
+            scope.tensors[name].requires_grad_()
+        call = Call(step, scope, program.steps[:position])
+        if refusal and refusal.stage.step == position:
+            yield call, str(refusal.rule)
+            return
+        yield call, None
+        scope.run(step)
+
+
+def _met_by(call: Call, rule: str | None, entries: Sequence[KnownFailure]) -> Iterator[Occurrence]:
+    for known in entries:
+        possible = [each for each in known.instead if _refused_by(each) == rule]
+        if possible and known.is_about(call.step) and known.when(call):
+            yield from (Occurrence(known, each, call) for each in possible)
+
+
+def _refused_by(instead: Instead) -> str | None:
+    return instead.rule if isinstance(instead, Accepts) else None

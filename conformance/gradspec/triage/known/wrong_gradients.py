@@ -1,0 +1,435 @@
+"""Where PyTorch silently returns a wrong gradient."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+import refgrad
+from gradspec.model.arrays import Array
+from gradspec.model.facts import SECOND_ORDER, Aspect, Phase
+from gradspec.triage.known.call import Call, is_tracked
+from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.formulas import Backward, packed, read_at, with_gradients, with_values
+from gradspec.triage.known.instead import Differentiates, Raises, ReadsGarbage, Within
+from refgrad.dtypes import float64
+from refgrad.ops.flat import constant
+from refgrad.ops.loss import _reduced
+from refgrad.refusals import behind_checkpoint
+from refgrad.tensors import Tensor
+
+
+def _window(call: Call, tensor: Tensor) -> Tensor:
+    return tensor.contiguous().as_strided(call.size, call.stride, call.storage_offset)
+
+
+def _keeping_the_overwritten(call: Call) -> Tensor:
+    def backward(grad: Tensor) -> Tensor:
+        kept = grad.new_zeros(grad.shape)
+        _window(call, kept).copy_(_window(call, grad))
+        return kept.as_strided(grad.shape, call.input.stride(), 0)
+
+    return with_gradients(call.run(input=call.input.detach()), (call.input, backward))
+
+
+def _as_if_the_input_were_contiguous(call: Call) -> Tensor:
+    result = call.run(src=call.src.detach())
+    return with_gradients(result, (call.src, lambda grad: _window(call, grad)))
+
+
+def _by_the_whole_factor(call: Call) -> Tensor:
+    factor = call.L.clone()
+
+    def solve(right: Tensor) -> Tensor:
+        def backward(grad: Tensor) -> Any:
+            outer = solve(grad) @ solution.mT
+            return -(factor @ (outer + outer.mT) if call.upper else (outer + outer.mT) @ factor)
+
+        values = right.detach().cholesky_solve(factor.detach(), call.upper)
+        solution = with_gradients(values, (right, solve), (factor, backward))
+        return solution
+
+    if call.step.op == "cholesky_solve":
+        return solve(call.B).clone()
+    return solve(refgrad.eye(factor.shape[-1], dtype=factor.dtype)).clone()
+
+
+def _flat_at_zero(call: Call) -> Any:
+    return call.run(input=call.input.where(call.input.ne(0), 0))
+
+
+def _is_below_equal_bounds(call: Call) -> bool:
+    if not is_tracked(call.min) or call.max is None:
+        return False
+    return bool((call.input.lt(call.min) & call.min.eq(call.max)).any())
+
+
+def _only_below_unequal_bounds(call: Call) -> Tensor:
+    gets_it = call.input.lt(call.min) & call.min.lt(call.max)
+    result = call.run(min=call.min.detach())
+    return with_gradients(result, (call.min, lambda grad: grad.where(gets_it, 0)))
+
+
+def _is_certain(call: Call) -> Tensor:
+    return constant(np.isin(call.input.array.astype(float), (0, 1)))
+
+
+def _with_unclamped_logarithms(call: Call) -> Tensor:
+    """Adds infinity to the target's gradient where the input is 0 or 1, and 0 elsewhere."""
+    input = call.input.where(_is_certain(call), 0.5)
+    slope = (1 - input).log() - input.log()
+    weight = 1 if call.weight is None else call.weight.detach()
+    zeros = call.target.new_zeros(call.target.shape)
+    zeros = with_gradients(zeros, (call.target, lambda grad: grad * slope * weight))
+    nothing = _reduced(zeros, call.size_average, call.reduce, call.reduction)
+    return with_gradients(call.run(), (nothing, lambda grad: grad))
+
+
+_STRIDED = ("weight", "running_mean", "running_var")
+
+
+def _has_strided_parameters(call: Call) -> bool:
+    given = [call.arguments[name] for name in _STRIDED]
+    is_strided = any(each is not None and not each.is_contiguous() for each in given)
+    return is_strided and call.input.movedim(1, -1).is_contiguous()
+
+
+def _with_packed_parameters(call: Call) -> Tensor:
+    """Only the values of the first gradients are wrong. Their own derivative has another kernel."""
+    names = [name for name in _STRIDED if call.arguments[name] is not None]
+    right = {name: call.arguments[name].detach().clone() for name in ("input", *names)}
+    misread = right | {
+        name: with_values(right[name], read_at(each, packed(each), call.garbage))
+        for name, each in call.arguments.items()
+        if name in names
+    }
+
+    def gradient(by: str, arguments: dict[str, Tensor], grad: Tensor) -> Any:
+        copies = {name: each.clone().requires_grad_(name == by) for name, each in arguments.items()}
+        with refgrad.enable_grad():
+            return refgrad.autograd.grad(call.run(**copies), copies[by], grad.detach())[0]
+
+    def error(by: str) -> Backward:
+        return lambda grad: gradient(by, misread, grad) - gradient(by, right, grad)
+
+    return with_gradients(call.run(), (call.input, error("input")), (call.weight, error("weight")))
+
+
+def _has_a_bias_alone(call: Call) -> bool:
+    return call.weight is None and is_tracked(call.bias)
+
+
+def _with_a_constant_gradient_of_the_bias(call: Call) -> Any:
+    return call.run(bias=behind_checkpoint(call.bias, lambda grad: grad.detach()))
+
+
+def _scaling_only_the_values(call: Call) -> Any:
+    counts = np.bincount(call.input.array.ravel(), minlength=len(call.weight)).clip(1)[:, None]
+    weight = behind_checkpoint(call.weight, lambda grad: with_values(grad, grad.array / counts))
+    return call.run(weight=weight, scale_grad_by_freq=False)
+
+
+def _has_a_zero_exponent(call: Call, *, at_zero: bool) -> bool:
+    if not (is_tracked(call.input) and isinstance(call.exponent, Tensor)):
+        return False
+    return bool((call.exponent.eq(0) & call.input.eq(0).eq(at_zero)).any())
+
+
+def _masked_power(base: Tensor, exponent: Tensor) -> Tensor:
+    """Each gradient is computed everywhere, and then set to zero where that gave no number."""
+
+    def by_base(grad: Tensor) -> Tensor:
+        return (grad * (exponent * _masked_power(base, exponent - 1))).where(exponent.ne(0), 0)
+
+    def by_exponent(grad: Tensor) -> Tensor:
+        return grad * (power * base.log()).where(base.ne(0) | exponent.lt(0), 0)
+
+    power = base.detach() ** exponent.detach()
+    power = with_gradients(power, (base, by_base), (exponent, by_exponent))
+    return power
+
+
+def _with_masked_gradients(call: Call) -> Tensor:
+    return _masked_power(call.input.clone(), call.exponent.clone()).clone()
+
+
+def _has_a_zero_base(call: Call) -> bool:
+    is_by_tensors = isinstance(call.input, Tensor) and is_tracked(call.exponent)
+    return is_by_tensors and bool((call.input.eq(0) & call.exponent.gt(0)).any())
+
+
+def _with_nan_curvature(call: Call) -> Tensor:
+    """The first gradient is right. Where a norm is zero, one of its two derivatives is NaN."""
+    result = call.run()
+    is_dist = call.step.op == "dist"
+    operand = call.input - call.other if is_dist else call.input.clone()
+    vanishes = (result if is_dist else call.run(keepdim=True)).array == 0
+    is_high = call.p not in (None, "fro") and call.p > 2
+    of_operand = vanishes & (operand.array == 0) & (not is_high)
+    of_cotangent = (result.array == 0) & is_high
+
+    def spoil(where: Array, like: Tensor) -> tuple[Tensor, Backward]:
+        nans = np.where(where, np.nan, np.zeros(like.shape)).astype(like.dtype.numpy)
+        return like, lambda _: constant(nans)
+
+    def backward(grad: Tensor) -> Tensor:
+        zeros = constant(np.zeros(operand.shape, operand.dtype.numpy))
+        return with_gradients(zeros, spoil(of_operand, operand), spoil(of_cotangent, grad))
+
+    return with_gradients(result, (operand, backward))
+
+
+def _has_a_vanishing_norm(call: Call) -> bool:
+    is_a_root = call.p not in ("nuc", 0, 1, math.inf, -math.inf)
+    return is_a_root and not call.run().array.all()
+
+
+def _lost_by_subtracting_one(call: Call, sizes: Array) -> Array:
+    """`sigmoid(x) - 1` is off by a rounding error of 1, and at worst is zero."""
+    lost = 1e-14 if call.input.dtype is float64 else 1e-5
+    return sizes.clip(max=lost * sizes.max(initial=1))
+
+
+def _cost_of_the_epsilon(call: Call, sizes: Array) -> Array:
+    """1e-12 is added to x and to 1 - x in a denominator, which costs about 2e-12 / x ** 3."""
+    x = call.input.array.astype(float)
+    nearest = np.clip(np.minimum(x, 1 - x), 0.05, 1).min(initial=1)
+    largest_weights = 10  # Of the cotangent, the direction and the loss's own, multiplied.
+    # At 0 and 1 an element is of the order of 1e12, which is no scale for the others.
+    scale = np.maximum(sizes, sizes.max(initial=0, where=sizes < 1e6))
+    return np.asarray(np.maximum(1e-10 * scale, largest_weights * 2e-12 / nearest**3))
+
+
+_LEAVES_THE_BIAS_OUT = Differentiates(_with_a_constant_gradient_of_the_bias)
+_MISSES_THE_WEIGHT = Raises(Phase.SECOND_BACKWARD, "proper Tensor but got")
+
+
+ENTRIES = [
+    KnownFailure(
+        "as-strided-scatter-gradient",
+        "as_strided_scatter",
+        "the input gets the gradient of the overwritten elements, and none for those it keeps",
+        lambda call: call.input.requires_grad,
+        [Differentiates(_keeping_the_overwritten)],
+        """
+x = torch.zeros(4, requires_grad=True)
+torch.as_strided_scatter(x, torch.ones(2), (2,), (1,)).backward(torch.tensor([1.0, 2.0, 3.0, 4.0]))
+assert x.grad.tolist() == [0, 0, 3, 4], x.grad
+""",
+    ),
+    KnownFailure(
+        "as-strided-scatter-source-gradient",
+        "as_strided_scatter",
+        "unless the input is contiguous and has no offset, the source gets the gradient of other "
+        "elements",
+        lambda call: call.input.storage_offset() or not call.input.is_contiguous(),
+        [Differentiates(_as_if_the_input_were_contiguous)],
+        """
+src = torch.ones(2, requires_grad=True)
+result = torch.as_strided_scatter(torch.zeros(2, 2).t(), src, (2,), (1,))  # The first column.
+result.backward(torch.tensor([[1.0, 2.0], [3.0, 4.0]]))
+assert src.grad.tolist() == [1, 3], src.grad
+""",
+    ),
+    KnownFailure(
+        "cholesky-unread-triangle",
+        "cholesky_solve cholesky_inverse",
+        "the triangle of the factor that is never read gets a gradient",
+        lambda call: call.L.requires_grad,
+        [Differentiates(_by_the_whole_factor)],
+        """
+factor = torch.eye(2, requires_grad=True)
+torch.cholesky_solve(torch.ones(2, 1), factor).sum().backward()
+assert factor.grad[0, 1].item() == 0, factor.grad
+""",
+    ),
+    KnownFailure(
+        "shrink-by-zero",
+        "hardshrink softshrink",
+        "with lambd=0 the function is the identity, but its slope at zero is 0",
+        lambda call: call.lambd == 0 and not call.input.array.all(),
+        [Differentiates(_flat_at_zero)],
+        """
+x = torch.zeros(1, requires_grad=True)
+torch.nn.functional.hardshrink(x, 0).backward()
+assert x.grad.item() == 1, x.grad
+""",
+    ),
+    KnownFailure(
+        "clamp-below-equal-bounds",
+        "clamp",
+        "where the input is below two equal bounds, neither bound gets the gradient",
+        _is_below_equal_bounds,
+        [Differentiates(_only_below_unequal_bounds)],
+        """
+t = torch.tensor(1.0, requires_grad=True)
+torch.tensor(0.0).clamp(t, t).backward()  # The result is t, whatever t is.
+assert t.grad.item() == 1, t.grad
+""",
+        fixed_in="2.14.1",
+    ),
+    KnownFailure(
+        "cross-entropy-target-gradient",
+        "binary_cross_entropy",
+        "where the input is 0 or 1 the loss is finite, but the target's gradient is not",
+        lambda call: call.target.requires_grad and _is_certain(call).any(),
+        [Differentiates(_with_unclamped_logarithms)],
+        """
+target = torch.tensor([0.5], requires_grad=True)
+torch.nn.functional.binary_cross_entropy(torch.zeros(1), target).backward()  # 100 * target
+assert target.grad.item() == 100, target.grad
+""",
+    ),
+    KnownFailure(
+        "batch-norm-strided-parameters",
+        "batch_norm",
+        "for a 2-d or channels-last input, backward ignores the strides of the weight and of the "
+        "running statistics",
+        _has_strided_parameters,
+        [ReadsGarbage(_with_packed_parameters)],
+        """
+x, weight = torch.ones(2, 2, requires_grad=True), torch.tensor([1.0, 7.0, 2.0])[::2]
+y = torch.nn.functional.batch_norm(x, torch.zeros(2), torch.ones(2), weight)
+y.backward(torch.ones(2, 2))
+assert x.grad.round().tolist() == [[1, 2], [1, 2]], x.grad
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "batch-norm-bias-alone-second-gradient",
+        "batch_norm",
+        "with a bias but no weight, the second backward raises or leaves the bias out",
+        _has_a_bias_alone,
+        [_LEAVES_THE_BIAS_OUT, _MISSES_THE_WEIGHT],
+        """
+bias, cotangent = torch.zeros(1, requires_grad=True), torch.ones(2, 1, requires_grad=True)
+y = torch.nn.functional.batch_norm(torch.tensor([[1.0], [2.0]]), None, None, None, bias, True)
+(by_bias,) = torch.autograd.grad(y, bias, cotangent, create_graph=True)  # cotangent.sum()
+(second,) = torch.autograd.grad(by_bias, cotangent)
+assert second.tolist() == [[1], [1]], second
+""",
+    ),
+    KnownFailure(
+        "layer-norm-bias-alone-second-gradient",
+        "layer_norm",
+        "with a bias but no weight, the second backward raises or leaves the bias out",
+        _has_a_bias_alone,
+        [_LEAVES_THE_BIAS_OUT, _MISSES_THE_WEIGHT],
+        """
+bias, cotangent = torch.zeros(2, requires_grad=True), torch.ones(2, requires_grad=True)
+y = torch.nn.functional.layer_norm(torch.tensor([1.0, 2.0]), (2,), None, bias)
+(by_bias,) = torch.autograd.grad(y, bias, cotangent, create_graph=True)  # The cotangent itself.
+(second,) = torch.autograd.grad(by_bias.sum(), cotangent)
+assert second.tolist() == [1, 1], second
+""",
+    ),
+    KnownFailure(
+        "embedding-frequency-second-gradient",
+        "embedding",
+        "scale_grad_by_freq scales the gradient, but not the derivative of that gradient",
+        lambda call: call.scale_grad_by_freq,
+        [Differentiates(_scaling_only_the_values)],
+        """
+weight, cotangent = torch.ones(1, 1, requires_grad=True), torch.ones(2, 1, requires_grad=True)
+rows = torch.nn.functional.embedding(torch.tensor([0, 0]), weight, scale_grad_by_freq=True)
+(by_weight,) = torch.autograd.grad(rows, weight, cotangent, create_graph=True)  # cotangent.mean()
+(second,) = torch.autograd.grad(by_weight, cotangent)
+assert second.tolist() == [[0.5], [0.5]], second
+""",
+    ),
+    KnownFailure(
+        "pow-mixed-derivative-at-zero-exponent",
+        "pow",
+        "where y is 0, the gradient of x ** y by x is treated as if it did not depend on y",
+        lambda call: is_tracked(call.exponent) and _has_a_zero_exponent(call, at_zero=False),
+        [Differentiates(_with_masked_gradients)],
+        """
+x = torch.tensor(2.0, requires_grad=True)
+y = torch.tensor(0.0, requires_grad=True)
+(by_x,) = torch.autograd.grad(x**y, x, create_graph=True)  # y * x ** (y - 1)
+(mixed,) = torch.autograd.grad(by_x, y)
+assert mixed.item() == 0.5, mixed  # 1 / x, as the other order of differentiation gives
+""",
+    ),
+    KnownFailure(
+        "pow-second-derivative-at-zero",
+        "pow",
+        "x ** 0 is constant, but at 0 its second derivative is NaN if the exponent is a tensor",
+        lambda call: _has_a_zero_exponent(call, at_zero=True),
+        [Differentiates(_with_masked_gradients)],
+        """
+x = torch.tensor(0.0, requires_grad=True)
+(first,) = torch.autograd.grad(x ** torch.tensor(0.0), x, create_graph=True)
+(second,) = torch.autograd.grad(first, x)
+assert second.item() == 0, second
+""",
+    ),
+    KnownFailure(
+        "pow-second-derivative-at-zero-base",
+        "pow",
+        "0 ** y is 0 for every positive y, but its second derivative by y is NaN",
+        _has_a_zero_base,
+        [Differentiates(_with_masked_gradients)],
+        """
+y = torch.tensor(2.0, requires_grad=True)
+(first,) = torch.autograd.grad(torch.tensor(0.0) ** y, y, create_graph=True)
+(second,) = torch.autograd.grad(first, y)
+assert second.item() == 0, second
+""",
+    ),
+    KnownFailure(
+        "norm-second-derivative-at-zero",
+        "norm dist",
+        "where a norm is zero its second gradient is NaN, even if the norm is constant",
+        _has_a_vanishing_norm,
+        [Differentiates(_with_nan_curvature)],
+        """
+x = torch.ones(2, requires_grad=True)
+(first,) = torch.autograd.grad(torch.dist(x, x), x, create_graph=True)  # It is 0 for every x.
+(second,) = torch.autograd.grad(first.sum(), x)
+assert second.tolist() == [0, 0], second
+""",
+    ),
+    KnownFailure(
+        "lgamma-second-derivative-precision",
+        "lgamma",
+        "in float64 the second derivative is right to only about nine digits",
+        lambda call: call.input.dtype is float64,
+        [Within((Aspect.SECOND_GRADIENT,), lambda _, sizes: 1e-9 * sizes.max(initial=0))],
+        """
+x = torch.tensor(1.0, dtype=torch.float64, requires_grad=True)
+(first,) = torch.autograd.grad(x.lgamma(), x, create_graph=True)
+(second,) = torch.autograd.grad(first, x)
+assert abs(second.item() - 1.6449340668482264) < 1e-14, second.item()  # pi ** 2 / 6
+""",
+    ),
+    KnownFailure(
+        "logsigmoid-second-derivative-precision",
+        "logsigmoid",
+        "the second derivative loses a digit for each 2.3 that the input exceeds zero",
+        lambda call: (call.input.array > 2).any(),
+        [Within((Aspect.SECOND_GRADIENT,), _lost_by_subtracting_one)],
+        """
+x = torch.tensor(20.0, requires_grad=True)
+(first,) = torch.autograd.grad(torch.nn.functional.logsigmoid(x), x, create_graph=True)
+(second,) = torch.autograd.grad(first, x)
+assert abs(second.item() / -2.0611536e-09 - 1) < 1e-5, second.item()  # Nearly -exp(-20)
+""",
+    ),
+    KnownFailure(
+        "cross-entropy-second-derivative-precision",
+        "binary_cross_entropy",
+        "in float64 the second derivatives are right to only about ten digits",
+        lambda call: call.input.dtype is float64,
+        [Within(SECOND_ORDER, _cost_of_the_epsilon)],
+        """
+x = torch.tensor([0.5], dtype=torch.float64, requires_grad=True)
+loss = torch.nn.functional.binary_cross_entropy(x, torch.ones_like(x))  # -log(x)
+(first,) = torch.autograd.grad(loss, x, create_graph=True)
+(second,) = torch.autograd.grad(first, x)
+assert abs(second.item() - 4) < 1e-14, second.item()
+""",
+    ),
+]

@@ -1,0 +1,274 @@
+"""Where PyTorch silently returns a wrong value."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gradspec.model.facts import Aspect, Phase
+from gradspec.triage.known.call import Call, is_tracked
+from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.formulas import packed, read_at, spoiled, with_gradients, with_values
+from gradspec.triage.known.instead import (
+    Computes,
+    Crashes,
+    Raises,
+    ReadsGarbage,
+    TracksItsTarget,
+    Within,
+)
+from refgrad.dtypes import bfloat16, float64
+from refgrad.geometry import places, positions, wrap_dim
+from refgrad.ops.flat import constant
+from refgrad.ops.loss import _reduced
+from refgrad.tensors import Memory, Tensor, VersionCounter
+
+
+def _is_along_an_expanded_dimension(call: Call) -> bool:
+    return call.input.ndim > 0 and call.input.size(call.dim) > 1 and not call.input.stride(call.dim)
+
+
+def _median_with_a_stride_of_one(call: Call) -> tuple[Tensor, ...]:
+    input, dim = call.input, wrap_dim(call.dim, call.input.ndim)
+    strides = tuple(1 if nr == dim else each for nr, each in enumerate(input.stride()))
+    misread = input.geometry._replace(strides=strides)
+    is_beyond = (positions(misread) >= input.memory.cells.size).any(dim, keepdims=call.keepdim)
+    values, indices = call.run(input=with_values(input, read_at(input, misread, 0)))
+    # Any element of such a slice may be the one that is chosen.
+    anywhere = with_values(input.sum(dim, call.keepdim).to(values.dtype), 0)
+    values = (values + anywhere).where(constant(is_beyond), values)
+    any_index = np.sign(np.nan_to_num(call.garbage)) % input.shape[dim]
+    return spoiled(values, is_beyond, call.garbage), spoiled(indices, is_beyond, any_index)
+
+
+def _ignoring_the_strides_of_out(call: Call) -> Any:
+    call.out.aliased(packed(call.out)).copy_(call.run())
+    return call.out
+
+
+def _with_a_scaled_mask(call: Call) -> Tensor:
+    """A query with a masked key gives NaN, which backward hands on to the values it attends to."""
+    query, key, value = call.query, call.key, call.value
+    attends = np.tri(query.shape[-2], key.shape[-2], dtype=bool)
+    is_reached = constant(np.reshape(attends[~attends.all(1)].any(0), (-1, 1)))
+    if not call.scale:  # BLAS skips a product whose factor is 0.
+        query, key = query.detach(), key.detach()
+    mask = constant(np.where(attends, 0, math.nan)).to(query.dtype)
+    reached, others = value.where(is_reached, value.detach()), value.masked_fill(is_reached, 0)
+    result = call.run(query=query, key=key, value=reached, is_causal=False, attn_mask=mask)
+    by_others = call.run(query=query.detach(), key=key.detach(), value=others)
+    return with_gradients(result, (by_others, lambda grad: grad))
+
+
+def _into_a_copy_that_overlaps(call: Call) -> Tensor:
+    input, right = call.input, call.run()
+    marks = constant(np.zeros(input.shape, bool)), constant(np.ones(call.src.shape, bool))
+    is_written = call.run(input=marks[0], src=marks[1]).array
+    where, values = positions(input.geometry)[is_written], right.array[is_written]
+    cells = input.memory.cells.copy()
+    cells[where] = values
+    # Of two writes to one place, either may come last.
+    contested = where[cells[where] != values]
+    cells[contested] = call.garbage if input.is_floating_point() else np.nan_to_num(call.garbage)
+    copy = Tensor(Memory(cells), input.geometry, input.dtype, VersionCounter())
+    return with_gradients(copy, (right, lambda grad: grad))
+
+
+def _has_pivots_with_an_unusual_stride(call: Call) -> bool:
+    pivots = call.pivots
+    return bool(pivots.ndim > 2 and pivots.size(-2) == 1 and pivots.stride(-2) != pivots.size(-1))
+
+
+def _with_only_the_first_pivots_right(call: Call) -> Tensor:
+    is_misread = places(call.pivots.shape[:-1])[..., None, None] > 0
+    return spoiled(call.run(), is_misread, call.garbage)
+
+
+def _uninitialised(call: Call) -> Tensor:
+    return with_values(call.run(), call.garbage)
+
+
+def _has_odds_that_overflow(call: Call) -> bool:
+    """Backward multiplies them by the target, and the second backward by its square."""
+    input, target = call.input.detach(), call.target.detach()
+    largest = (-input * target).exp() * (target * target).clamp(min=1)
+    return bool(np.isinf(largest.to(input.dtype).array).any())
+
+
+def _through_the_odds(call: Call) -> Tensor:
+    input, target = call.input, call.target.detach()
+    odds = (-input.detach() * target).exp()
+    slope = with_gradients(
+        -(target * odds).to(input.dtype) / (odds + 1),
+        (input, lambda grad: grad * (target * target) * odds / ((odds + 1) * (odds + 1))),
+    )
+    losses = with_gradients(odds.to(input.dtype).log1p(), (input, lambda grad: slope * grad))
+    return _reduced(losses, call.size_average, call.reduce, call.reduction)
+
+
+ENTRIES = [
+    KnownFailure(
+        "median-along-an-expanded-dimension",
+        "median",
+        "along a dimension with stride 0, median reads memory that the input does not own",
+        _is_along_an_expanded_dimension,
+        [ReadsGarbage(_median_with_a_stride_of_one)],
+        """
+x = torch.tensor([[2.0, 3.0, 4.0, 5.0]]).expand(3, 4)
+values = x.median(0).values
+assert values.tolist() == [2, 3, 4, 5], values
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "vector-product-into-a-strided-out",
+        "matmul linear",
+        "vector @ matrix ignores the strides of out=, and overwrites the elements in between",
+        lambda call: call.input.ndim == 1 and call.has_strided_out,
+        [Computes(_ignoring_the_strides_of_out)],
+        """
+room = torch.zeros(4)
+torch.matmul(torch.ones(1), torch.tensor([[5.0, 7.0]]), out=room[::2])
+assert room.tolist() == [5, 0, 7, 0], room
+""",
+    ),
+    KnownFailure(
+        "avg-pool3d-into-a-strided-out",
+        "avg_pool3d",
+        "avg_pool3d ignores the strides of out=, and overwrites the elements in between",
+        lambda call: call.has_strided_out,
+        [Computes(_ignoring_the_strides_of_out)],
+        """
+room = torch.zeros(1, 1, 1, 4)
+torch.nn.functional.avg_pool3d(torch.tensor([[[[5.0, 7.0]]]]), 1, out=room[..., ::2])
+assert room.flatten().tolist() == [5, 0, 7, 0], room
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "gelu-into-a-strided-out",
+        "gelu",
+        "below float64, an out= that is not contiguous is left unwritten",
+        lambda call: call.has_strided_out and call.input.dtype is not float64,
+        [Computes(lambda call: call.out)],
+        """
+room = torch.zeros(4)
+torch.nn.functional.gelu(torch.tensor([10.0, 20.0]), out=room[::2])
+assert room.tolist() == [10, 0, 20, 0], room
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "causal-attention-without-a-positive-scale",
+        "scaled_dot_product_attention",
+        "is_causal with a scale of zero or less gives NaN, as the mask is scaled too",
+        lambda call: call.is_causal and call.scale is not None and call.scale <= 0,
+        [Computes(_with_a_scaled_mask)],
+        """
+x = torch.ones(1, 1, 2, 2)
+y = torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True, scale=0.0)
+assert y.flatten().tolist() == [1] * 4, y
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "scatter-into-overlapping-windows",
+        "slice_scatter select_scatter diagonal_scatter",
+        "the copy of an input that overlaps itself overlaps too, so other elements change",
+        lambda call: call.input.geometry.overlaps_itself and not call.input.geometry.is_expanded,
+        [ReadsGarbage(_into_a_copy_that_overlaps)],
+        """
+y = torch.select_scatter(torch.zeros(3).unfold(0, 2, 1), torch.ones(2), 0, 0)
+assert y.tolist() == [[1, 1], [0, 0]], y
+""",
+    ),
+    KnownFailure(
+        "lu-solve-misreads-its-pivots",
+        "linalg.lu_solve",
+        "if the pivots' last batch dimension has size 1 and an unusual stride, other pivots are "
+        "read, which gives wrong values or a segmentation fault",
+        _has_pivots_with_an_unusual_stride,
+        [ReadsGarbage(_with_only_the_first_pivots_right), Crashes()],
+        """
+identities = torch.eye(3).repeat(2, 1, 1, 1)
+no_swaps = torch.tensor([[[1], [2], [3]]] * 2, dtype=torch.int32).mT
+solved = torch.linalg.lu_solve(identities, no_swaps, torch.tensor([[5.0], [6.0], [7.0]]))
+assert solved.flatten().tolist() == [5, 6, 7] * 2, solved
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "margin-loss-of-an-empty-batch",
+        "multi_margin_loss multilabel_margin_loss",
+        "the sum or mean over an empty batch is uninitialised memory",
+        lambda call: call.input.numel() == 0,
+        [ReadsGarbage(_uninitialised)],
+        """
+scores, classes = torch.zeros(0, 3), torch.zeros(0, dtype=torch.int64)
+loss = torch.nn.functional.multi_margin_loss(scores, classes).item()
+assert loss != loss, loss  # The mean of nothing is NaN, as for every other loss.
+""",
+    ),
+    KnownFailure(
+        "addmv-with-an-empty-matrix",
+        "addmv",
+        "with an empty matrix, the input is returned without being broadcast",
+        lambda call: (
+            call.mat.numel() == 0 and call.input.shape != call.mat.shape[:1] and call.beta != 0
+        ),
+        [
+            Computes(lambda call: call.input * call.beta),
+            Raises(Phase.BACKWARD, "Mismatch in shape"),
+        ],
+        """
+result = torch.addmv(torch.tensor(5.0), torch.ones(2, 0), torch.ones(0))
+assert result.tolist() == [5, 5], result
+""",
+    ),
+    KnownFailure(
+        "soft-margin-loss-overflows",
+        "soft_margin_loss",
+        "exp overflows for a badly wrong score, although the loss is of the score's own size",
+        _has_odds_that_overflow,
+        [Computes(_through_the_odds)],
+        """
+loss = torch.nn.functional.soft_margin_loss(torch.tensor([-100.0]), torch.tensor([1.0]))
+assert loss.item() == 100, loss  # log(1 + exp(100))
+""",
+    ),
+    KnownFailure(
+        "erf-of-tiny-bfloat16",
+        "erf",
+        "in bfloat16 the result is 0 for tiny inputs, although the dtype can hold it",
+        lambda call: call.input.dtype is bfloat16,
+        [
+            Within(
+                (Aspect.VALUE, Aspect.READBACK, Aspect.KEPT),
+                lambda _, sizes: (sizes * 1.1).clip(max=3e-7),
+            )
+        ],
+        """
+result = torch.tensor(1e-9, dtype=torch.bfloat16).erf().item()
+assert 1.1e-9 < result < 1.15e-9, result  # 2 / sqrt(pi) * x
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "integer-tensor-requires-grad",
+        "fill_ setitem.basic index_fill masked_fill eq ne lt le gt ge",
+        "an integer target requires grad after a fill or a comparison with an operand that does",
+        lambda call: (
+            call.is_in_place
+            and not call.input.is_floating_point()
+            and any(map(is_tracked, call.operands))
+        ),
+        [TracksItsTarget()],
+        """
+counts = torch.zeros(2, dtype=torch.int64)
+counts.fill_(torch.tensor(3.0, requires_grad=True))
+assert not counts.requires_grad
+""",
+    ),
+]

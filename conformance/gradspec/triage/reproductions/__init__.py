@@ -1,0 +1,1 @@
+"""Failures as scripts that need only the backend."""

@@ -1,0 +1,88 @@
+"""Writes a failure as a script that needs only the backend, and exits 1 while the fault lasts."""
+
+from __future__ import annotations
+
+import os
+import re
+from importlib.machinery import PathFinder
+
+from gradreport.folder import MARK
+from gradreport.results import Backend
+from gradspec import spec
+from gradspec.backends import registration
+from gradspec.cases.case import Case
+from gradspec.model.example import Example
+from gradspec.model.finding import Finding, Symptom
+from gradspec.model.observation import Translation
+from gradspec.model.version import VERSION
+from gradspec.oracle.answers import Oracle
+from gradspec.triage.reproductions.script import Script, indented
+from gradspec.triage.reproductions.translated_script import TranslatedScript, needed_of
+
+_LONGEST_COMMENT = 300
+
+
+def reproduction(
+    case: Case,
+    finding: Finding,
+    oracle: Oracle | None,
+    backend: Backend,
+    timeout: float,
+    translation: Translation | None = None,
+) -> str:
+    if isinstance(case.subject, Example):
+        body = _example(case.subject, backend.device)
+    elif oracle and translation:
+        body = TranslatedScript(oracle.program, finding, translation).lines()
+    else:
+        assert oracle is not None
+        body = Script(oracle, finding, backend).lines()
+    if finding.symptom is Symptom.HANG:
+        body = [f"faulthandler.dump_traceback_later({timeout}, exit=True)", "", *body]
+    if finding.symptom is Symptom.CHANGED_STATE:
+        check = [f"assert {finding.expected}"]
+        body += indented(check) if oracle else check
+    source = "\n".join(body)
+    details = {
+        "Expected": finding.expected,
+        "Actual": finding.actual,
+        "Finite differences": finding.second_opinion,
+    }
+    facts = [
+        f"{finding.rule or 'Crash'}: {finding.message}",
+        *(f"{label}: {text[:_LONGEST_COMMENT]}" for label, text in details.items() if text),
+        f"Seen on {backend.name} {backend.version}, device {backend.device}, "
+        f"by gradspec {VERSION} in {case.id}",
+    ]
+    standard = {
+        "import faulthandler": r"faulthandler\.",
+        "import pkgutil": r"pkgutil\.",
+        "from contextlib import contextmanager": "@contextmanager",
+        "from contextlib import suppress": r"with suppress\(",
+        "from itertools import product": r"in product\(",
+        "from math import inf, nan": r"\b(inf|nan)\b",
+    }
+    imports = [line for line, use in standard.items() if re.search(use, source)]
+    imports = [line for line in imports if line not in backend.preamble]
+    imports += [f"import {name}" for name in backend.imports]
+    if module := registration(backend.name).module:
+        imports.append("import torch" if module == "torch" else f"import {module} as torch")
+    imports += needed_of(backend.preamble, source) if translation else backend.preamble
+    if _needs_the_current_folder("\n".join([*imports, source])):
+        imports = ["import sys", 'sys.path.insert(0, "")  # As in the run.', *imports]
+    # `ascii` keeps a backend's words on their comment line.
+    comments = [f"# {ascii(fact)[1:-1]}" for fact in facts]
+    return "\n".join([MARK, *comments, *imports, "", source]).rstrip() + "\n"
+
+
+def _needs_the_current_folder(source: str) -> bool:
+    """The backend's process looks for modules there, and a script does not."""
+    names = re.findall(r"(?:^\s*(?:import|from) |resolve_name\(')(\w+)", source, re.MULTILINE)
+    return any(PathFinder.find_spec(name, [os.curdir]) for name in names)
+
+
+def _example(example: Example, device: str) -> list[str]:
+    lines = [f"\n{code}\n" for name, code in spec.helpers().items() if f"{name}(" in example.code]
+    if device != "cpu":
+        lines += [f"torch.set_default_device({device!r})", ""]
+    return [*lines, example.code]

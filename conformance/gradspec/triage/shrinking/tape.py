@@ -1,0 +1,126 @@
+"""What a program's tensors hold at each step, so that parts of it can stand alone."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradspec.cases.builder import Builder, Refused
+from gradspec.cases.values.layouts import LaidOut, laid_out_as
+from gradspec.model.arrays import Array
+from gradspec.model.program import Form, Program, Ref, Step
+from gradspec.oracle.audit import auditing
+from gradspec.triage.shrinking.editing import pruned, with_input, without
+from refgrad.geometry import Geometry
+from refgrad.tensors import Tensor
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    values: Array
+    cells: Array
+    geometry: Geometry
+    tracked: bool
+
+    @staticmethod
+    def of(tensor: Tensor) -> Snapshot:
+        cells = tensor.memory.cells.copy()
+        return Snapshot(np.array(tensor.array), cells, tensor.geometry, tensor.requires_grad)
+
+    def laid_out(self, *, dense: bool = False) -> LaidOut:
+        return LaidOut(self.values) if dense else laid_out_as(self.geometry, self.cells)
+
+
+class Tape:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        # By position in the body: the operands before the step, and what it made or wrote.
+        self.before: list[dict[str, Snapshot]] = []
+        self.made: list[dict[str, Snapshot]] = []
+        builder = Builder.at_start_of(program)
+        with auditing(builder.audit), contextlib.suppress(Refused):
+            self.inputs = {name: Snapshot.of(builder[name]) for name in program.inputs}
+            for step in program.body:
+                self.before.append({name: Snapshot.of(builder[name]) for name in step.operands})
+                self.made.append({})
+                builder.do(step)
+                changed = step.results + step.targets
+                self.made[-1] = {name: Snapshot.of(builder[name]) for name in changed}
+
+    def units(self) -> Iterator[range]:
+        """The positions of each step, or of each run of sealed steps."""
+        body = self.program.body
+        for is_sealed, run in itertools.groupby(
+            range(len(self.before)), lambda at: body[at].sealed
+        ):
+            positions = list(run)
+            whole = range(positions[0], positions[-1] + 1)
+            yield from [whole] if is_sealed else (range(at, at + 1) for at in whole)
+
+    def alone(self, unit: range) -> Program:
+        """Just these steps, on inputs with the values and strides that their operands had."""
+        original, steps = self.program, self.program.body[unit.start : unit.stop]
+        seeding = tuple(step for step in original.setup if not step.operands)
+        program = replace(original, buffers={}, setup=seeding, inputs=(), tracked=(), after=())
+        written = dict.fromkeys(name for step in steps for name in step.targets)
+        made = [name for step in steps for name in step.results]
+        copying: list[Step] = []
+        given = {name: each for at in reversed(unit) for name, each in self.before[at].items()}
+        for name, snapshot in given.items():
+            if name in made:
+                continue
+            laid_out = snapshot.laid_out()
+            if name not in written:
+                program = with_input(program, name, laid_out, tracked=snapshot.tracked)
+                continue
+            # A leaf cannot be written, so the write goes to a copy.
+            source, base = f"{name}_before", f"{name}_base" if laid_out.op else name
+            program = with_input(
+                program, source, LaidOut(laid_out.buffer), tracked=snapshot.tracked
+            )
+            copying.append(Step("clone", Form.METHOD, (Ref(source),), result=base))
+            copying += filter(None, [laid_out.view(base, name)])
+            written[base] = None
+        if steps[0].sealed:
+            outputs = [name for name in made if name in original.outputs]
+            outputs += [name for name in written if name not in made]
+        else:
+            outputs = [*made, *written]
+        return replace(program, body=(*copying, *steps), outputs=tuple(outputs))
+
+    def up_to(self, stop: int) -> Program:
+        """The first steps, returning what the others go on to use."""
+        program = self.program
+        body = program.body[:stop]
+        later = {name for step in program.body[stop:] + program.after for name in step.operands}
+        needed = later.union(program.outputs)
+        known = [name for step in body for name in step.results + step.targets]
+        outputs = tuple(dict.fromkeys(name for name in known if name in needed))
+        return pruned(replace(program, body=body, outputs=outputs, after=()))
+
+    def cut(self, units: Sequence[range], *, dense: bool = False) -> Program:
+        """Replaces steps by inputs that hold what they computed or wrote."""
+        program, body, dropped = self.program, list(self.program.body), []
+        for at in itertools.chain(*units):
+            step = body[at]
+            if step.sealed or not self.made[at] or len(step.targets) > 1:
+                dropped.append(at)
+            elif step.targets:
+                (target,), source = step.targets, f"{step.targets[0]}_{at}"
+                new = self.made[at][target]
+                tracked = new.tracked and not step.no_grad
+                program = with_input(program, source, LaidOut(new.values), tracked=tracked)
+                body[at] = Step(
+                    "copy_", Form.INPLACE, (Ref(target), Ref(source)), no_grad=step.no_grad
+                )
+            else:
+                dropped.append(at)
+                for name, new in self.made[at].items():
+                    program = with_input(
+                        program, name, new.laid_out(dense=dense), tracked=new.tracked
+                    )
+        return without(replace(program, body=tuple(body)), dropped)

@@ -1,0 +1,197 @@
+"""Which elements of a gradient a kink reaches, and what is valid there. The spec has it as KINK-10.
+
+Nothing here runs until a backend's gradient is unlike the reference's in a program with a kink.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from gradspec.judge.tolerance import MARGIN, scale, tolerance
+from gradspec.model.arrays import Array, gaps
+from gradspec.model.facts import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
+from gradspec.oracle.answers import Oracle
+from gradspec.oracle.sides import CONVENTIONS, HAIR, Side, Sides, at_random, by_convention
+
+# A smooth gradient moves too when its input moves by a hair, but by less than this of its size.
+_SMOOTH = 64 * HAIR
+# Sides are tried in rounds, until the gradient is explained or some rounds have not helped.
+_ROUND, _PATIENCE, _PATIENCE_WHEN_NEAR = 8, 2, 12
+_MOST_SIDES, _FEWEST_SIDES, _MOST_ELEMENTS_KEPT = 400, 32, 30_000_000
+# Up to so many elements at kinks, every linear relation among them is checked.
+_MOST_RELATED = 200
+# Once so many equal inputs are reached, and the sides have run out, the others count as reached.
+_LONG_TIE = 16
+# One kink gives an element at most this many values.
+_FEW_VALUES = 4
+
+
+class Ruling(NamedTuple):
+    """Masks over one gradient."""
+
+    reached: Array
+    # Beyond rounding, and no subgradient.
+    invalid: Array
+    # A second derivative that does not exist from either side.
+    meaningless: Array
+
+
+class Subgradients:
+    """All the passes of a program share the sides that were tried."""
+
+    def __init__(self, oracle: Oracle) -> None:
+        self.answer, self.sides = oracle.with_spread(), Sides(oracle.program)
+        self.centre = self.sides.gradients(None) or {}
+        self.samples: list[dict[Fact, Array]] = []
+        self.unbounded = {fact: np.zeros(each.shape, bool) for fact, each in self.centre.items()}
+        self.tried = 0
+        # Whether the sides ran out while they were still explaining elements.
+        self.is_cut_short = False
+        size = sum(each.size for each in self.centre.values()) + 1
+        self.most = int(np.clip(_MOST_ELEMENTS_KEPT // size, _FEWEST_SIDES, _MOST_SIDES))
+        for number in range(len(CONVENTIONS)):
+            self._try(by_convention(number), tests_growth=number % 3 == 0)
+        self._try(at_random(0, []), tests_growth=True)
+
+    def rule_on(self, actual: Mapping[Fact, Array]) -> dict[Fact, Ruling]:
+        """`actual` holds the gradients of one pass, since a tie can be shared among inputs."""
+        best, idle, start = (0, 0), 0, self.tried
+        while True:
+            judged = _Pass(self, actual)
+            rulings = judged.rulings()
+            doubted = [each.invalid for each in rulings.values()]
+            progress = (-sum(int(each.sum()) for each in doubted), judged.rank)
+            idle = 0 if progress != best else idle + 1
+            patience = _PATIENCE_WHEN_NEAR if judged.is_near else _PATIENCE
+            if not progress[0] or idle >= patience:
+                return rulings
+            if self.tried >= self.most:
+                self.is_cut_short |= idle < _PATIENCE and self.tried > start + idle * _ROUND
+                return judged.rulings(pools_ties=self.is_cut_short and judged.aspect in FIRST_ORDER)
+            best = progress
+            for number in range(self.tried, self.tried + _ROUND):
+                kind = number % _ROUND // 2
+                random = at_random(number, doubted if kind > 1 else [])
+                self._try(random if kind else by_convention(number))
+
+    def _try(self, side: Side, *, tests_growth: bool = False) -> None:
+        self.tried += 1
+        if not (near := self.sides.gradients(side)):
+            return
+        self.samples.append(near)
+        further = self.sides.gradients(side, 16 * HAIR) if tests_growth else None
+        for fact, each in (further or {}).items():
+            floor = _SMOOTH * scale(self.answer, fact)
+            self.unbounded[fact] |= np.abs(near[fact]) > 1.05 * np.abs(each) + floor
+
+
+class _Pass:
+    """The gradients of one backward pass, end to end in one vector."""
+
+    def __init__(self, known: Subgradients, actual: Mapping[Fact, Array]) -> None:
+        self.answer = answer = known.answer
+        self.facts, self.aspect = list(actual), next(iter(actual)).aspect
+        self.shapes = [each.shape for each in actual.values()]
+        self.actual = self._joined({fact.counterpart: each for fact, each in actual.items()})
+        self.expected, self.centre = self._joined(answer.facts), self._joined(known.centre)
+        self.samples = np.array([self._joined(each) for each in [known.centre, *known.samples]])
+        self.tolerance = self._joined({f.counterpart: tolerance(answer, f) for f in actual})
+        self.floor = _SMOOTH * self._joined({f.counterpart: scale(answer, f) for f in actual})
+        self.undefined = self._joined({f.counterpart: answer.undefined(f) for f in actual}) > 0
+        self.unbounded = self._joined(known.unbounded) > 0
+        self.meets_nan, self.rank = known.sides.meets_nan, 0
+        # Whether a side that has not been tried might well explain what is invalid.
+        self.is_near = False
+
+    def _joined(self, by_fact: Mapping[Fact, Array | float]) -> Array:
+        parts = zip(self.facts, self.shapes, strict=True)
+        arrays = [np.broadcast_to(by_fact[fact.counterpart], shape) for fact, shape in parts]
+        return np.concatenate([each.ravel().astype(float) for each in arrays])
+
+    @np.errstate(all="ignore")
+    def rulings(self, *, pools_ties: bool = False) -> dict[Fact, Ruling]:
+        """`pools_ties` is for ties so long that not every element has had its turn to win."""
+        low, high = np.fmin.reduce(self.samples), np.fmax.reduce(self.samples)
+        if pools_ties:
+            groups, falls, rises = self._equal_inputs(), np.zeros_like(low), np.zeros_like(low)
+            np.fmin.at(falls, groups, low - self.centre)
+            np.fmax.at(rises, groups, high - self.centre)
+            is_long = (np.bincount(groups, high - low > self.floor) >= _LONG_TIE)[groups]
+            low = np.where(is_long, self.centre + falls[groups], low)
+            high = np.where(is_long, self.centre + rises[groups], high)
+        # At the edge of a domain the one valid gradient is the infinite limit (KINK-6).
+        reached = (high - low > self.floor) & np.isfinite(self.expected)
+        unbounded = self.unbounded & reached
+        rounding = MARGIN * self.answer.precision.eps * np.abs(np.clip(self.actual, low, high))
+        slack = np.fmax(self.tolerance, rounding) + self.floor
+        width = np.where(self._has_many_values(reached), high - low, 0)
+        low = np.where(unbounded & (low < 0), -np.inf, low - width - slack)
+        high = np.where(unbounded & (high > 0), np.inf, high + width + slack)
+        is_between = (low <= self.actual) & (self.actual <= high)
+        has_no_slope = (np.isinf(low) & np.isinf(high)) | self.meets_nan
+        valid = reached & (is_between | (np.isnan(self.actual) & has_no_slope))
+        meaningless = np.zeros_like(reached)
+        if self.aspect in SECOND_ORDER:
+            meaningless = self.unbounded | ~np.isfinite(self.samples).all(0)
+            meaningless |= ~np.isfinite(self.expected)
+        if self.aspect is Aspect.COTANGENT_GRADIENT:  # The tangent of a NaN may be NaN.
+            facts = self.answer.facts
+            results = self._joined({f: facts[Fact(Aspect.KEPT, f.subject)] for f in self.facts})
+            meaningless |= np.isnan(results) & np.isnan(self.actual)
+        differs = gaps(self.expected, self.actual) > self.tolerance
+        differs &= ~self.undefined & ~meaningless
+        invalid = differs & ~valid
+        if not invalid.any() and self.aspect is not Aspect.SECOND_GRADIENT:
+            related = reached & ~unbounded & np.isfinite([*self.samples, self.actual]).all(0)
+            if differs[related].any():
+                invalid[related] = self._breaking_relations(
+                    related, slack[related], differs[related]
+                )
+        is_near = np.abs(self.actual - self.expected) <= 2 * (high - low)
+        self.is_near = bool((reached & is_near)[invalid].all())
+        masks = (self._parted(each) for each in (reached, invalid, meaningless))
+        return {fact: Ruling(*each) for fact, *each in zip(self.facts, *masks, strict=True)}
+
+    def _parted(self, joined: Array) -> list[Array]:
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes])
+        parts = zip(np.split(joined, ends[:-1]), self.shapes, strict=True)
+        return [part.reshape(shape) for part, shape in parts]
+
+    def _equal_inputs(self) -> Array:
+        """For each element of a first gradient, a number that those with an equal input share."""
+        facts = self.answer.facts
+        inputs = self._joined({f: facts[Fact(Aspect.VALUE, f.subject)] for f in self.facts})
+        return np.unique(inputs, return_inverse=True)[1]
+
+    def _has_many_values(self, reached: Array) -> Array:
+        """In a model, an element sums so many kinks that no sample of sides shows its extremes."""
+        many = np.zeros_like(reached)
+        if self.answer.has_arbitrary_values:
+            steps = np.diff(np.sort(self.samples[:, reached], 0), axis=0)
+            many[reached] = (steps > self.floor[reached]).sum(0) >= _FEW_VALUES
+        return many
+
+    def _breaking_relations(self, related: Array, slack: Array, differs: Array) -> Array:
+        """What all sides agree on, such as the sum of a tie's shares, must hold."""
+        moves = self.samples[:, related] - self.centre[related]
+        moved = self.actual[related] - self.expected[related]
+        floor = self.floor[related] + _SMOOTH * np.abs(moves).max(0)
+        if related.sum() <= _MOST_RELATED:
+            _, lengths, directions = np.linalg.svd(moves, full_matrices=False)
+            spanned = directions[lengths > np.linalg.norm(floor) * len(moves) ** 0.5]
+            self.rank = len(spanned)
+            left = moved - spanned.T @ (spanned @ moved)
+            if np.linalg.norm(left) <= np.linalg.norm(slack + floor):
+                return np.zeros_like(differs)
+            return np.asarray(differs & (np.abs(left) >= np.abs(left[differs]).max() / 2))
+        if self.aspect not in FIRST_ORDER:
+            return np.zeros_like(differs)
+        # Too many to span. Ties are among equal inputs, so their sums are what may be fixed.
+        groups = self._equal_inputs()[related]
+        sums = np.abs([np.bincount(groups, each) for each in moves]).max(0)
+        is_fixed = sums <= np.bincount(groups, floor)
+        is_kept = np.abs(np.bincount(groups, moved)) <= np.bincount(groups, slack + floor)
+        return np.asarray(differs & (is_fixed & ~is_kept)[groups])
