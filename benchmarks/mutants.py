@@ -25,7 +25,6 @@ from gradreport.summary import table
 from mutation import Mutant
 
 if TYPE_CHECKING:
-    from gradspec.cases.case import Draft
 
 _MOST_CASES = 1500
 _SECONDS_FOR_A_CASE = 60
@@ -41,7 +40,6 @@ def _reaching(mutants: Sequence[Mutant], part: int, parts: int) -> list[Reach]:
     from gradspec.backends import start_adapter
     from gradspec.cases.suite import Selection
     from gradspec.model.program import Program
-    from gradspec.oracle.answers import Expectation
 
     batches, reference = Selection().batches(), start_adapter("reference", "other")
     by_importing = set(reached)

@@ -28,44 +28,62 @@ class Row(NamedTuple):
     aim: str
 
 
+def _twice(*arguments: str) -> Iterator[tuple[str, Run]]:
+    with tempfile.TemporaryDirectory() as store:
+        for state in ("empty store", "filled store"):
+            yield state, gradspec(*arguments, GRADSPEC_CACHE=store)
+
+
 def operators() -> Iterator[Row]:
     selection = Selection(case=("ops/*/plain", "ops/*/?=transposed", "ops/*/?=strided"))
     subjects = [case.subject for each in selection.batches() for case in selection.cases(each)]
     programs = [each for each in subjects if isinstance(each, Program) and each.cotangents]
     os.sched_setaffinity(0, _CORES[:1])
-    run = gradspec("run", "-n1", *(f"--case={glob}" for glob in selection.case))
-    ours, theirs = len(programs) / run.seconds, yardsticks.gradchecks_a_second(programs)
+    runs = list(_twice("run", "-n1", *(f"--case={glob}" for glob in selection.case)))
+    theirs = yardsticks.gradchecks_a_second(programs)
     os.sched_setaffinity(0, _CORES)
     beside = f"`gradcheck` and `gradgradcheck`, fast mode: {theirs:.0f}"
-    yield Row(
-        "Operator cases a second, one core", f"{ours:.0f}", beside, f"{ours / theirs:.1f}x", "3x"
-    )
+    for (state, run), aim in zip(runs, (1.2, 3), strict=True):
+        what, ours = f"Operator cases a second, one core, {state}", len(programs) / run.seconds
+        yield Row(what, f"{ours:.0f}", beside, f"{ours / theirs:.1f}x", f"{aim}x")
 
 
 def full() -> Iterator[Row]:
-    run = gradspec("run", "-n2")
+    runs = list(_twice("run", "-n2"))
     with multiprocessing.get_context("spawn").Pool(2) as pool:
         alone = sum(pool.starmap(yardsticks.seconds_of_pytorch_alone, [(0, 2), (1, 2)])) / 2
-    yield _slower("The full run", run.seconds, "PyTorch alone", alone, 4)
+    for (state, run), aim in zip(runs, (7, 4), strict=True):
+        yield _slower(f"The full run, {state}", run.seconds, "PyTorch alone", alone, aim)
     _, imported = yardsticks.importing_torch()
-    yield Row(
-        "Peak memory of a worker and its backend",
-        f"{run.megabytes:.0f} MB",
-        f"`import torch`: {imported:.0f} MB",
-        f"{run.megabytes - imported:+.0f} MB",
-        "+300 MB",
-    )
+    for state, run in runs:
+        yield Row(
+            f"Peak memory of a worker and its backend, {state}",
+            f"{run.megabytes:.0f} MB",
+            f"`import torch`: {imported:.0f} MB",
+            f"{run.megabytes - imported:+.0f} MB",
+            "+300 MB",
+        )
+
+
+def standard() -> Iterator[Row]:
+    (state, empty), (_, filled) = _twice("run", "-n2", "--size=standard")
+    what = f"`--size standard`, {len(empty.results.cases):,} cases, {state}"
+    beside, ratio = f"Filled store: {filled.seconds:.1f} s", empty.seconds / filled.seconds
+    yield Row(what, f"{empty.seconds:.1f} s", beside, f"{ratio:.1f}x", "about a minute")
 
 
 def workers() -> Iterator[Row]:
-    one, two = (gradspec("run", "--shard=1/6", f"-n{count}") for count in (1, 2))
+    shard = ("run", "--shard=1/6")
+    one, two = (gradspec(*shard, f"-n{count}", GRADSPEC_CACHE="off") for count in (1, 2))
     yield _faster("Two workers, a sixth of the suite", two, "One", one, 1.7)
 
 
 def start() -> Iterator[Row]:
-    ours = statistics.median(gradspec("run", "--ops=abs").seconds for _ in range(3))
-    theirs = statistics.median(yardsticks.importing_torch()[0] for _ in range(3))
-    yield _slower("`run --ops abs`", ours, "`import torch`", theirs, 2.5)
+    rounds = [(dict(_twice("run", "--ops=abs")), yardsticks.importing_torch()[0]) for _ in range(5)]
+    theirs = statistics.median(seconds for _, seconds in rounds)
+    for state, aim in zip(rounds[0][0], (3, 2.5), strict=True):
+        ours = statistics.median(runs[state].seconds for runs, _ in rounds)
+        yield _slower(f"`run --ops abs`, {state}", ours, "`import torch`", theirs, aim)
 
 
 def inductor() -> Iterator[Row]:
@@ -103,7 +121,7 @@ def search() -> Iterator[Row]:
 
 def _slower(what: str, seconds: float, other: str, theirs: float, most: float) -> Row:
     beside = f"{other}: {theirs:.1f} s"
-    return Row(what, f"{seconds:.1f} s", beside, f"{seconds / theirs:.1f}x", f"within {most}x")
+    return Row(what, f"{seconds:.1f} s", beside, f"{seconds / theirs:.2f}x", f"within {most}x")
 
 
 def _faster(what: str, run: Run, other: str, theirs: Run, least: float) -> Row:
@@ -112,7 +130,7 @@ def _faster(what: str, run: Run, other: str, theirs: Run, least: float) -> Row:
 
 
 _MEASUREMENTS: dict[str, Callable[[], Iterator[Row]]] = {
-    each.__name__: each for each in (operators, full, workers, start, inductor, search)
+    each.__name__: each for each in (operators, full, standard, workers, start, inductor, search)
 }
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ import torch
 
 from gradspec.backends import start_adapter
 from gradspec.cases.suite import Selection
-from gradspec.eager.observer import Observer, Scope
+from gradspec.eager.observer import Observer
+from gradspec.eager.scope import Scope
 from gradspec.model.program import Program
 
 
@@ -27,8 +28,8 @@ def gradchecks_a_second(programs: Sequence[Program]) -> float:
 
 
 def _gradcheck(program: Program) -> float | None:
-    observer = Observer(program, Scope(torch))
-    observer.make_inputs()
+    observer = Observer(Scope(torch))
+    observer.make_inputs(program)
     inputs = dict(observer.scope.tensors)
 
     def function(*tracked: Any) -> tuple[Any, ...]:
@@ -49,6 +50,7 @@ def _gradcheck(program: Program) -> float | None:
     return time.perf_counter() - start
 
 
+@collecting_seldom()  # As in a backend's process.
 def seconds_of_pytorch_alone(part: int, parts: int) -> float:
     """Executing a part of the full suite, with nothing built, sent or judged in that time."""
     warnings.simplefilter("ignore")

@@ -153,8 +153,8 @@ OUTSIDE = sample(3)
         (after_doing(lambda y: torch._foreach_mul_([y], 2)), "write was not recorded|_foreach"),
         (after_doing(scripted("x.mul_(2)")), "write was not recorded"),
         (after_doing(lambda y: y.detach().numpy().fill(0)), "read-only"),
-        (lambda x, f=scripted("x.sin()"): f(x) * x, "history .* not recorded"),
-        (lambda x, f=scripted("x.sin()"): f(OUTSIDE) * x, "history .* not recorded"),
+        (lambda x, f=scripted("x.sin()"): f(x) * x, "history .* not recorded"),  # noqa: B008
+        (lambda x, f=scripted("x.sin()"): f(OUTSIDE) * x, "history .* not recorded"),  # noqa: B008
         (in_a_thread, "history .* not recorded"),
         (lambda x: torch.ops.mine.relu(x), "lacks the operator relu"),
         (torch.func.vmap(torch.sin), "torch.func|lacks the operator"),

@@ -69,6 +69,8 @@ class Geometry(NamedTuple):
 
     def is_laid_out(self, memory_format: MemoryFormat) -> bool:
         wanted = laid_out(self, memory_format).strides
+        if wanted == self.strides:
+            return True
         return self.numel == 0 or all(
             size == 1 or stride == wanted[dim] for dim, (size, stride) in enumerate(self.dims)
         )
@@ -132,13 +134,17 @@ def places(shape: Sequence[int]) -> Array:
     return np.arange(math.prod(shape)).reshape(shape)
 
 
+@lru_cache(maxsize=256)
 def locate(part: Geometry, whole: Geometry) -> Array:
     """For each element of `part`, the flat index of the element of `whole` at the same place."""
     index_at = np.full(max(part.extent, whole.extent), NOWHERE)
     index_at[positions(whole).ravel()] = np.arange(whole.numel)
-    return np.asarray(index_at[positions(part)])
+    found = np.asarray(index_at[positions(part)])
+    found.flags.writeable = False
+    return found
 
 
+@lru_cache(maxsize=1024)
 def reshaped(geometry: Geometry, shape: Shape) -> Geometry | None:
     """The same elements in the same order under another shape, if strides can express that."""
     strides = list(contiguous(shape).strides)

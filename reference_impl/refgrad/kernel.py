@@ -2,7 +2,7 @@
 
 A derivative is `formula(grad, ctx)` on tensors, so that it can be differentiated in turn. `ctx` has
 the arguments that are no tensors, the tensors that are saved, and the operands' `shapes` by name.
-Where an operand is a list, `ctx.position` says which of its tensors is meant.
+Where the operands are one list, `ctx.position` says which of them is meant.
 """
 
 from __future__ import annotations
@@ -75,30 +75,29 @@ class Kernel(Operator[Tensor]):
 
 class _KernelCall(Call):
     def __init__(self, kernel: Kernel, given: dict[str, Any]) -> None:
-        # For each operand, its parameter and its position in that parameter's list.
-        self.slots: list[tuple[str, int]] = []
-        operands = []
-        for name in kernel.derivatives:
-            if name in kernel.lists:
-                self.slots += [(name, position) for position in range(len(given[name]))]
-                operands += given[name]
-            elif given[name] is not None or name not in kernel.parameters.defaults:
-                self.slots.append((name, 0))
-                operands.append(given[name])
+        # The parameter of each operand.
+        if kernel.lists:
+            operands = list(given[kernel.lists[0]])
+            self.names = list(kernel.lists) * len(operands)
+        else:
+            optional = kernel.parameters.defaults
+            self.names = [
+                n for n in kernel.derivatives if given[n] is not None or n not in optional
+            ]
+            operands = [given[name] for name in self.names]
         self.kernel, self.args, self.sources = kernel, Arguments(given, operands), operands
         self.dtype = kernel.dtype(self.args)
         for at, operand in enumerate(operands):
             if not isinstance(operand, Tensor):
-                operands[at] = given[self.slots[at][0]] = _number_as_tensor(operand, self.dtype)
+                operands[at] = given[self.names[at]] = _number_as_tensor(operand, self.dtype)
         self.constants = [name for name in kernel.constants if isinstance(given[name], Tensor)]
         self.tensors = operands + [given[name] for name in self.constants]
         self.device = kernel.device(self.args) if kernel.device else common_device(self.tensors)
 
     def _by_parameter(self, per_operand: Sequence[Any]) -> dict[str, Any]:
-        found: dict[str, Any] = {name: [] for name in self.kernel.lists}
-        for (name, _), each in zip(self.slots, per_operand, strict=True):
-            found[name] = [*found[name], each] if name in self.kernel.lists else each
-        return found
+        if self.kernel.lists:  # It is then the only operand.
+            return {self.kernel.lists[0]: list(per_operand)}
+        return dict(zip(self.names, per_operand, strict=True))
 
     @np.errstate(all="ignore")
     def compute(self) -> list[Array]:
@@ -139,12 +138,12 @@ class _KernelCall(Call):
         self.saved: Any = kernel.saves
         if self.saved and not WATCHER.get():  # SAVE-3
             tracked = (
-                s for s, each in zip(self.slots, operands, strict=True) if each.requires_grad
+                s for s, each in zip(self.names, operands, strict=True) if each.requires_grad
             )
-            self.saved = {saved for name, _ in tracked for saved in kernel.saves_for[name]}
+            self.saved = {saved for name in tracked for saved in kernel.saves_for[name]}
         options = {name: each for name, each in given.items() if not isinstance(each, Tensor)}
         options["shapes"] = self._by_parameter([each.geometry.shape for each in operands])
-        self.node = kernel.node_type(edges, kernel, self.slots, options)
+        self.node = kernel.node_type(edges, kernel, self.names, options)
         for name in self.saved:
             if isinstance(tensor := given.get(name), Tensor):
                 # Only the target is protected from the write: `y.mul_(y)` goes stale (INPL-12).
@@ -162,18 +161,18 @@ class KernelNode(SavingNode):
         self,
         edges: list[Edge | None],
         kernel: Kernel,
-        slots: list[tuple[str, int]],
+        names: list[str],
         options: dict[str, Any],
     ) -> None:
         super().__init__(edges)
-        self.kernel, self.slots, self.options = kernel, slots, options
+        self.kernel, self.names, self.options = kernel, names, options
 
     def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
         known = self.options | self.unpack()
         ctx, gradients = Arguments(known, []), []
         for edge in wanted:
-            name, known["position"] = self.slots[edge]
-            gradients.append(self.kernel.derivatives[name](grads[0], ctx))
+            known["position"] = edge
+            gradients.append(self.kernel.derivatives[self.names[edge]](grads[0], ctx))
         return gradients
 
 

@@ -9,6 +9,8 @@ import warnings
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,19 +61,17 @@ class Tensor:
     # Makes NumPy's numbers hand `np.float64(2) * tensor` over to the tensor.
     __array_priority__ = 1000
 
+    origin: Origin | None = None  # Set on views.
+    history: Edge | None = None  # May be out of date on a view: see `current_history`.
+    wants_grad = False  # The flag of a leaf.
+    accumulator: weakref.ref[AccumulateGrad] | None = None
+    stored_grad: Tensor | None = None
+    retains_grad = False
+
     def __init__(
         self, memory: Memory, geometry: Geometry, dtype: DType, counter: VersionCounter
     ) -> None:
-        self.memory = memory
-        self.geometry = geometry
-        self.dtype = dtype
-        self.counter = counter
-        self.origin: Origin | None = None  # Set on views.
-        self.history: Edge | None = None  # May be out of date on a view: see `current_history`.
-        self.wants_grad = False  # The flag of a leaf.
-        self.accumulator: weakref.ref[AccumulateGrad] | None = None
-        self.stored_grad: Tensor | None = None
-        self.retains_grad = False
+        self.memory, self.geometry, self.dtype, self.counter = memory, geometry, dtype, counter
         self.leaf_hooks: list[Hook] = []
         self.post_accumulate_hooks: list[Hook] = []
 
@@ -110,7 +110,7 @@ class Tensor:
         if 0 in shape:
             return np.empty(shape, self.dtype.numpy)
         size = self.dtype.itemsize
-        in_bytes = [stride * size for stride in strides]
+        in_bytes = _in_bytes(strides, size)
         return np.ndarray(shape, self.dtype.numpy, self.memory.cells, offset * size, in_bytes)
 
     # Flags and history.
@@ -328,6 +328,14 @@ class Tensor:
         def __float__(self) -> float: ...
 
 
+_REQUIRES_GRAD = attrgetter("requires_grad")
+
+
+@lru_cache(maxsize=1024)
+def _in_bytes(strides: Shape, itemsize: int) -> Shape:
+    return tuple(stride * itemsize for stride in strides)
+
+
 def is_recorded(*tensors: Tensor) -> bool:
     """Whether an operation on these tensors enters the graph (FLAG-1)."""
-    return is_recording() and any(tensor.requires_grad for tensor in tensors)
+    return is_recording() and any(map(_REQUIRES_GRAD, tensors))

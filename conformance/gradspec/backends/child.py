@@ -5,6 +5,7 @@ Usage: python -m gradspec.backends.child BACKEND DEVICE [MODULE ...]
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import pickle
@@ -15,6 +16,7 @@ from dataclasses import replace
 
 from gradspec.backends import Adapter, Inquiry, LastWords, start_adapter
 from gradspec.backends.adapters.adapter import Translating
+from gradspec.backends.garbage import collecting_seldom
 from gradspec.model.errors import UsageError
 from gradspec.model.example import Example
 from gradspec.model.program import Program
@@ -29,6 +31,7 @@ def _start(backend: str, device: str, modules: list[str]) -> Adapter:
     return start_adapter(backend, device)
 
 
+@collecting_seldom()
 def serve(backend: str, device: str, *modules: str) -> None:
     # The pipes become private, so that a backend which prints or reads cannot disturb them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -40,11 +43,14 @@ def serve(backend: str, device: str, *modules: str) -> None:
         pickle.dump(message, replies)
         replies.flush()
 
+    gc.disable()  # Importing makes little garbage, and what it leaves stays for good.
     try:
         adapter = _start(backend, device, list(modules))
     except UsageError as error:
         reply(error)
         return
+    gc.freeze()
+    gc.enable()
     if isinstance(adapter, Translating):
         adapter.announce = reply
     reply(replace(adapter.backend, imports=list(modules)))

@@ -15,7 +15,7 @@ import sys
 
 def _has_mark(pid: str, mark: bytes) -> bool:
     try:
-        with open(f"/proc/{pid}/environ", "rb") as file:
+        with open(f"/proc/{pid}/environ", "rb") as file:  # noqa: PTH123
             return mark in file.read().split(b"\0")
     except OSError:
         return False
@@ -31,7 +31,7 @@ def _end(leader: str, mark: bytes) -> None:
             os.killpg(int(leader), signal.SIGKILL)
     # A daemon leaves the group, and keeps the environment.
     while sys.platform == "linux":
-        pids = filter(str.isdigit, os.listdir("/proc"))
+        pids = filter(str.isdigit, os.listdir("/proc"))  # noqa: PTH208
         if not (marked := [each for each in pids if _has_mark(each, mark)]):
             return
         for pid in marked:

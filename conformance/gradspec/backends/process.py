@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -45,7 +45,7 @@ class Recordable(Protocol):
 class _Child:
     def __init__(self, arguments: Sequence[str]) -> None:
         self._resources = resources = contextlib.ExitStack()
-        self.log = resources.enter_context(tempfile.TemporaryFile())
+        self.log = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (see `stop`)
         command = [sys.executable, "-m", "gradspec.backends.child", *arguments]
         pipe = subprocess.PIPE
         self.process = resources.enter_context(
@@ -100,6 +100,20 @@ class _Child:
             self.process.stdin.close()
 
 
+_head_starts: dict[tuple[str, ...], _Child] = {}
+
+
+@contextlib.contextmanager
+def head_start(*arguments: str) -> Iterator[None]:
+    """Lets a backend import while we select cases. The next `BackendProcess` takes it over."""
+    _head_starts[arguments] = _Child(arguments)
+    try:
+        yield
+    finally:
+        if unused := _head_starts.pop(arguments, None):
+            unused.stop()
+
+
 def _outcome(subject: Program | Example, answer: Outcome | LastWords) -> Outcome:
     return with_lost_device(subject, answer.outcome) if isinstance(answer, LastWords) else answer
 
@@ -114,7 +128,7 @@ class BackendProcess:
         start_timeout: float | None = None,
     ) -> None:
         """Raises `UsageError` if the backend cannot start."""
-        self._arguments, self._timeout = [name, device, *imports], timeout
+        self._arguments, self._timeout = (name, device, *imports), timeout
         self._start_timeout = start_timeout or max(timeout, LEAST_SECONDS_TO_START)
         self._child: _Child | None = None
         # Set once a start has hung, as each further try would take as long.
@@ -124,7 +138,7 @@ class BackendProcess:
     def _start(self) -> Backend:
         if self._given_up:
             raise UsageError(self._given_up)
-        self._child = _Child(self._arguments)
+        self._child = _head_starts.pop(self._arguments, None) or _Child(self._arguments)
         try:
             return self._greet(self._child)
         except BaseException:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 from gradspec import spec
 from gradspec.cases.case import Batch, Built, Candidate, Filter
@@ -20,6 +20,7 @@ _SYNTAX: dict[type, str] = {
 _BY_STEM = {OPERATORS[name].stem: name for name in sorted(OPERATORS, reverse=True)}
 
 
+@cache
 def operators_in(code: str) -> list[str]:
     """The operators that an example spells out. `==` is left out: it compares the results."""
     found = set()

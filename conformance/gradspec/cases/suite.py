@@ -119,7 +119,7 @@ class Selection:
     def batches(self) -> list[Batch]:
         """The batches that may hold a selected case. None of their cases is built yet."""
         parts = [self.only] if self.only else list(Part)
-        return [batch for part in parts for batch in _BATCHES[part]() if self._may_select(batch)]
+        return [batch for part in parts for batch in _batches_of(part) if self._may_select(batch)]
 
     def cases(
         self,
@@ -131,11 +131,8 @@ class Selection:
         with_answers: bool = False,
     ) -> Iterator[Case]:
         """`can_run` is for the smaller sizes, which choose among the cases that it accepts."""
-        is_full, dtypes, ops = self.size is Size.FULL, self.dtypes, frozenset(self.ops)
-        matches = re.compile("|".join(map(translate, self.case))).match if self.case else None
-        # What a smaller size takes must not depend on the filters.
-        named = batch.candidates(Filter(matches, ops) if is_full else Filter())
-        candidates = [adapt(each) if adapt else each for each in named if each.dtypes <= dtypes]
+        is_full, ops, matches = self.size is Size.FULL, frozenset(self.ops), self._matches
+        candidates = [adapt(each) if adapt else each for each in self._candidates(batch)]
         if is_full:
             can_run = None
         chosen = slots(self.size, candidates, batch.smoke_cases, can_run)
@@ -149,6 +146,21 @@ class Selection:
                 if (not ops or ops.intersection(used)) and (not matches or matches(candidate.id)):
                     known = answer() if with_answers else None
                     yield Case(candidate.id, batch.chapter, used, subject, place, known)
+
+    def has_at_most(self, count: int) -> bool:
+        """By the names alone, and whatever the size."""
+        named = (each for batch in self.batches() for each in self._candidates(batch))
+        return next(itertools.islice(named, count, None), None) is None
+
+    @property
+    def _matches(self) -> Callable[[str], object] | None:
+        return re.compile("|".join(map(translate, self.case))).match if self.case else None
+
+    def _candidates(self, batch: Batch) -> Iterator[Candidate]:
+        # What a smaller size takes must not depend on the filters.
+        wanted = Filter(self._matches, frozenset(self.ops)) if self.size is Size.FULL else Filter()
+        dtypes, matches = self.dtypes, wanted.matches_id or bool
+        return (e for e in batch.candidates(wanted) if e.dtypes <= dtypes and matches(e.id))
 
     def _share(self, batch: Batch, chosen: list[Slot]) -> Iterator[tuple[list[int] | None, Slot]]:
         """Cases are dealt out in turn, so every shard gets its part of each slow operator."""
@@ -174,6 +186,11 @@ class Selection:
             start.startswith(batch.prefix) or batch.prefix.startswith(start)
             for start in literal_starts
         )
+
+
+@cache
+def _batches_of(part: Part) -> list[Batch]:
+    return [replace(batch, ops=cache(batch.ops)) for batch in _BATCHES[part]()]
 
 
 @cache

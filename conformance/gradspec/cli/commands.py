@@ -10,7 +10,6 @@ from typer.core import TyperCommand
 
 from gradreport.folder import withdraw_reports
 from gradspec.cli.exits import one_line_errors
-from gradspec.runner import checkpoint
 from gradspec.runner.interrupts import interrupts
 
 
@@ -21,8 +20,12 @@ def withdraw_earlier_reports(flags: list[str], default: Path | None) -> None:
     out = parser.parse_known_args(flags)[0].out
     if out is None or {"-h", "--help", "--list"} & {*flags}:
         return
-    if not ("--resume" in flags and checkpoint.exists(out)):  # Then the reports are its own.
-        withdraw_reports(out)
+    if "--resume" in flags:
+        from gradspec.runner import checkpoint  # It is slow to import.
+
+        if checkpoint.exists(out):  # Then the reports are its own.
+            return
+    withdraw_reports(out)
 
 
 class WritesReports(TyperCommand):

@@ -6,11 +6,9 @@ from typing import Annotated
 
 import typer
 from rich.console import Console
-from rich.markdown import Markdown
 
 from gradspec.backends.listing import print_backends
 from gradspec.cli.exits import one_line_errors
-from gradspec.cli.explain import explain as explanation
 from gradspec.cli.spellings import without_namespace
 
 
@@ -28,6 +26,10 @@ def explain(
     ],
 ) -> None:
     """Print a rule with its examples, or what the spec says of an operator."""
+    from rich.markdown import Markdown  # These are slow to import.
+
+    from gradspec.cli.explain import explain as explanation
+
     with one_line_errors():
         text = explanation(without_namespace(name))
     console = Console()

@@ -1,11 +1,11 @@
-"""The commands that run a backend."""
+"""The commands that run a backend. They import the runner late, once the backend is starting."""
 
 from __future__ import annotations
 
 import math
 import random
 import re
-from dataclasses import replace
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +13,7 @@ import typer
 
 from gradreport.expectations import read_expectations
 from gradspec.backends import registration
+from gradspec.backends.process import head_start
 from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Part, Selection
 from gradspec.cli.exits import one_line_errors
@@ -31,8 +32,6 @@ from gradspec.cli.options import (
 )
 from gradspec.cli.spellings import dtypes, operators
 from gradspec.model.errors import UsageError
-from gradspec.runner import run as running
-from gradspec.runner.check import check as check_file
 from gradspec.runner.settings import Settings
 
 
@@ -127,18 +126,23 @@ def run(
             start_timeout,
         )
         count = worker_count(workers, device)
-        (
-            replace(selection, size=Size.FULL) if settings.chooses_by_backend else selection
-        ).require_matches()
         if context.obj:  # pytest is the runner already, and only wants the flags read.
+            settings.require_matches()
             if resume:
                 raise UsageError("--resume is for `gradspec run`; pytest has --lf and --sw")
             context.obj(settings, out)
             return
+        is_plain = (backend, device, workers) == ("torch", "cpu", "auto") and not imports
+        may_be_few = is_plain and (ops or case) and not list_only
+        with head_start(backend, device) if may_be_few else nullcontext():
+            from gradspec.runner import run as running
+
+            status = running.run_alone(settings, out, resume=resume) if may_be_few else None
         if list_only:
             running.list_cases(settings)
             return
-        status = running.run(settings, out, count, resume=resume)
+        if status is None:
+            status = running.run(settings, out, count, resume=resume)
     raise typer.Exit(status)
 
 
@@ -201,6 +205,8 @@ def fuzz(
             start_timeout,
         )
         seed = random.randrange(10**6) if seed is None else seed
+        from gradspec.runner import run as running
+
         status = running.fuzz(settings, out, worker_count(workers, device), seed, seconds)
     raise typer.Exit(status)
 
@@ -234,5 +240,7 @@ def check(
         settings = Settings(
             backend, device, imported, Selection(), strict, False, timeout, None, start_timeout
         )
+        from gradspec.runner.check import check as check_file
+
         status = check_file(file, settings, out)
     raise typer.Exit(status)

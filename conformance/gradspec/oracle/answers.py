@@ -36,21 +36,14 @@ class Oracle:
     def __init__(self, program: Program, new_scope: Callable[[], Scope] = ReferenceScope) -> None:
         self.program, self._new_scope, self._noisy_runs = program, new_scope, 0
         audit = Audit()
-        self.answer = answer_from(program, self._run(audit), audit)
-
-    def _run(self, audit: Audit) -> Observer:
-        observer = Observer(self._new_scope())
-        with auditing(audit):
-            observer.forward(self.program)
-        differentiate(self.program, observer, audit)
-        return observer
+        self.answer = answer_from(program, observed(program, new_scope(), audit), audit)
 
     def noisier(self) -> Iterator[Answer]:
         """The answer with one more noisy run each time. They are dear, and one often is enough."""
         while self._noisy_runs < _NOISY_RUNS:
             answer = self.answer
             audit = Audit(Noise(self._noisy_runs, answer.precision), seeks_kinks=False)
-            seen = without_own_error(self._run(audit).observation)
+            seen = without_own_error(observed(self.program, self._new_scope(), audit).observation)
             facts = [fact for fact, each in answer.facts.items() if not isinstance(each, bool)]
             by_cotangent = (f for f in answer.facts if f.aspect is Aspect.COTANGENT_GRADIENT)
             facts += [Fact(Aspect.TANGENT, each.subject) for each in by_cotangent]
@@ -79,6 +72,14 @@ def _move(answer: Answer, fact: Fact, noisy: Observation) -> float:
     return 0 if moved.tobytes() == expected.tobytes() else answer.largest_gap(fact, moved)
 
 
+def observed(program: Program, scope: Scope, audit: Audit) -> Observer:
+    observer = Observer(scope)
+    with auditing(audit):
+        observer.forward(program)
+    differentiate(program, observer, audit)
+    return observer
+
+
 def differentiate(program: Program, observer: Observer, audit: Audit) -> None:
     """The reference's gradients are the same with and without a graph, so one pass gives both."""
     audit.seeks_kinks, seen = False, observer.observation
@@ -89,15 +90,13 @@ def differentiate(program: Program, observer: Observer, audit: Audit) -> None:
             return
         first, recorded, *rest = program.derivatives
         both = replace(recorded, vectors=first.vectors)
-        is_plain = type(observer.scope) is ReferenceScope
-        observer.backward(replace(program, derivatives=(both, *rest)) if is_plain else program)
-        if is_plain and seen.raised and seen.raised.stage.phase is Phase.RECORDED_BACKWARD:
+        observer.backward(replace(program, derivatives=(both, *rest)))
+        if seen.raised and seen.raised.stage.phase is Phase.RECORDED_BACKWARD:
             seen.raised = None  # Only running both tells which of the two raises.
             observer.backward(program)
-        elif is_plain:
-            for name in program.tracked:
-                with_graph = seen.facts[Fact(Aspect.RECORDED_GRADIENT, name)]
-                seen.facts[Fact(Aspect.GRADIENT, name)] = with_graph
+            return
+    for name in program.tracked:
+        seen.facts[Fact(Aspect.GRADIENT, name)] = seen.facts[Fact(Aspect.RECORDED_GRADIENT, name)]
 
 
 def answer_from(program: Program, observer: Observer, audit: Audit) -> Answer:

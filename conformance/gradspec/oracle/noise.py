@@ -6,6 +6,8 @@ before. So a step rounds alike in a whole program and in a shrunken one.
 
 from __future__ import annotations
 
+import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,14 +18,18 @@ from gradspec.model.hashing import WEIGHTS, words
 from refgrad.arguments import Arguments
 from refgrad.operator import Operator
 
-# A value counts by its leading bits, which noise seldom changes.
-_LEVELS = 64
+# A value counts by its sign, its exponent and six more bits, which noise seldom changes.
+_BITS_LEFT_OUT = 46
+# Seeds recur in every run, and hashing them would be much of its cost.
+_MOST_REMEMBERED = 2048
+_remembered = lru_cache(maxsize=1024)(words)
 
 
 class Noise:
     def __init__(self, number: int, precision: Precision) -> None:
         # Runs come in opposite pairs, so that a value on the brink of a branch falls both ways.
-        self.pair, self.sign, self.precision = number // 2, (-1) ** number, precision
+        self.pair, self.precision = number // 2, precision
+        self.factors = 1 + (-1) ** number * precision.eps * WEIGHTS
 
     def run(self, operator: Operator[Any], args: Arguments) -> Array:
         given = vars(args)
@@ -31,18 +37,33 @@ class Noise:
         seed = f"{self.pair}/{operator.function.__name__}/{options}"
         for name, each in given.items():
             if isinstance(each, np.ndarray) and each.dtype == np.float64:
-                # Small multiples of 1/2 enter exactly everywhere. Moving them would excuse a jump.
-                is_exact = (np.rint(each * 2) == each * 2) & (np.abs(each) <= 64)
-                given[name] = np.where(is_exact, each, self._moved(each, f"{seed}/{name}"))
+                given[name] = self._entered(each, f"{seed}/{name}")
         result = np.asarray(operator.function(**given))
         return self._moved(result, seed) if result.dtype == np.float64 else result
 
+    def _entered(self, values: Array, seed: str) -> Array:
+        """Small multiples of 1/2 enter exactly everywhere. Moving them would excuse a jump."""
+        twice = values + values
+        is_exact = np.rint(twice) == twice
+        if not np.count_nonzero(is_exact):
+            return self._moved(values, seed)
+        is_exact &= np.abs(values) <= 64
+        if np.count_nonzero(is_exact) == values.size:
+            return values
+        return np.where(is_exact, values, self._moved(values, seed))
+
     def _moved(self, values: Array, seed: str) -> Array:
         """It also lets a value overflow and underflow."""
-        eps, _, smallest, largest = self.precision
-        fraction, exponent = np.frexp(np.where(np.isfinite(values), values, 0))
-        level = np.rint(np.abs(fraction) * 2 * _LEVELS).astype(np.int64) + _LEVELS * exponent
-        mixed = (words(seed, values.shape) | 1) * (2 * level + np.signbit(values)) >> 16
-        noisy = values * (1 + self.sign * eps * WEIGHTS[mixed % len(WEIGHTS)])
+        leading = (values.view(np.int64) + (1 << _BITS_LEFT_OUT - 1)) >> _BITS_LEFT_OUT
+        mixed = _multipliers(seed, values.shape) * leading >> 16
+        noisy = np.asarray(values * self.factors[mixed % len(WEIGHTS)])
         size = np.abs(noisy)
-        return np.where(size < smallest, 0, np.where(size > largest, noisy * np.inf, noisy))
+        noisy[size < self.precision.smallest] = 0
+        if np.count_nonzero(overflows := size > self.precision.largest):
+            noisy[overflows] *= np.inf
+        return noisy
+
+
+def _multipliers(seed: str, shape: tuple[int, ...]) -> Array:
+    is_small = math.prod(shape) <= _MOST_REMEMBERED
+    return (_remembered if is_small else words)(seed, shape)

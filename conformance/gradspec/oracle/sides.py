@@ -18,7 +18,7 @@ from gradspec.model.arrays import Array, is_floating
 from gradspec.model.facts import DERIVATIVES, Fact
 from gradspec.model.hashing import draw, pick
 from gradspec.model.program import COMPARISONS, Program, Step
-from gradspec.oracle.answers import without_own_error
+from gradspec.oracle.answers import observed, without_own_error
 from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.replay import widened
 from gradspec.oracle.scope import ReferenceScope
@@ -89,8 +89,8 @@ class Sides:
 
     def gradients(self, side: Side | None, hair: float = HAIR) -> dict[Fact, Array] | None:
         """`None` if that side lies outside an operator's domain."""
-        with auditing(Audit(seeks_kinks=False)):
-            seen = without_own_error(Observer(_Mover(self.done, side, hair)).observe(self.program))
+        mover, audit = _Mover(self.done, side, hair), Audit(seeks_kinks=False)
+        seen = without_own_error(observed(self.program, mover, audit).observation)
         facts = {fact: each for fact, each in seen.facts.items() if fact.aspect in DERIVATIVES}
         return {fact: np.asarray(each) for fact, each in facts.items()} or None
 

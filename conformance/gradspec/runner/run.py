@@ -6,7 +6,8 @@ import itertools
 import os
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,40 +17,59 @@ from rich.console import Console
 from gradreport.results import Backend, Verdict
 from gradreport.terminal import print_summary
 from gradspec.backends import registration
-from gradspec.cases.case import Batch
+from gradspec.cases.case import Batch, Case
 from gradspec.cases.search.drawing import Repertoire
 from gradspec.model.errors import UsageError
 from gradspec.runner import checkpoint, output
-from gradspec.runner.batch import selected
 from gradspec.runner.console import complain
 from gradspec.runner.follow_up import followed_up
 from gradspec.runner.interrupts import interrupts
 from gradspec.runner.progress import showing_progress
+from gradspec.runner.selecting import fill_store, selected
 from gradspec.runner.session import Harvest, run_batches
 from gradspec.runner.settings import BatchReport, Search, Settings
+from gradspec.store.batch_file import BatchFile
 from gradspec.store.folder import remove_old_folders
 from gradspec.triage.assess import Assessment
 from gradspec.triage.grouping import group_failures
 
 # pytest has to know its items in advance, so a long search is several of its sessions.
 _ROUNDS_IN_A_SESSION = 1000
+# PyTorch runs so many on the CPU in the time that another worker takes to start.
+_CASES_IN_A_START = 1000
 _NOTHING_SELECTED = "no case matches the filters; `gradspec run --list` prints every id"
 
 
 def list_cases(settings: Settings) -> None:
-    selection, found = settings.selection, False
-    with ExitStack() as stack:
-        process = settings.start_backend() if settings.chooses_by_backend else None
-        stack.callback(process.close if process else bool)
-        for batch in selection.batches():
-            for case in selected(batch, settings, process) if process else selection.cases(batch):
-                found = True
-                print(case.id)
+    settings.require_matches()
+    found = False
+    for case in _listed(settings):
+        found = True
+        print(case.id)
     if not found:
         raise UsageError(_NOTHING_SELECTED)
 
 
+def _listed(settings: Settings) -> Iterator[Case]:
+    batches = settings.selection.batches()
+    if not settings.chooses_by_backend:
+        yield from (case for batch in batches for case in settings.selection.cases(batch))
+        return
+    with closing(settings.start_backend()) as process:
+        for batch in batches:
+            yield from selected(batch, settings, process, BatchFile(None))
+
+
+def run_alone(settings: Settings, out: Path, *, resume: bool) -> int | None:
+    """For a backend that is already starting. `None` if more workers would be worth their start."""
+    if not settings.selection.has_at_most(_CASES_IN_A_START):
+        return None
+    fill_store(settings.selection)
+    return run(settings, out, 1, resume=resume)
+
+
 def run(settings: Settings, out: Path, workers: int, *, resume: bool) -> int:
+    settings.require_matches()
     batches = settings.selection.batches()
     if not batches:
         raise UsageError(_NOTHING_SELECTED)

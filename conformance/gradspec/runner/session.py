@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -118,6 +119,7 @@ def _run_pytest(settings: Settings, workers: int, collector: Collector) -> None:
         *(["-p", "xdist.plugin", f"-n{workers}", "--maxschedchunk=1"] if workers > 1 else []),
         *(["-x"] if settings.exit_first else []),
     ]
+    gc.freeze()  # Or pytest, and Python as it exits, would search all that was imported.
     with contextlib.redirect_stdout(io.StringIO()) as transcript:
         status = pytest.main(arguments, plugins=[collector])
     if status not in (

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import base64
 import pickle
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gradreport.expectations import Expectations
 from gradreport.results import Backend
@@ -16,8 +16,10 @@ from gradspec.cases.search.drawing import Repertoire
 from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Selection
 from gradspec.model.errors import UsageError
-from gradspec.runner.checkpoint import Checkpoint
-from gradspec.triage.assess import Assessment
+
+if TYPE_CHECKING:
+    from gradspec.runner.checkpoint import Checkpoint
+    from gradspec.triage.assess import Assessment
 
 REPORT_ATTRIBUTE = "gradspec_report"
 
@@ -53,6 +55,11 @@ class Settings:
         """Whether the size leaves out cases that the backend cannot run, as far as names tell."""
         is_complete = self.backend == "reference" or (self.backend, self.device) == ("torch", "cpu")
         return self.selection.size is not Size.FULL and not is_complete
+
+    def require_matches(self) -> None:
+        """Which cases a size takes may be known only once the backend has started."""
+        size = Size.FULL if self.chooses_by_backend else self.selection.size
+        replace(self.selection, size=size).require_matches()
 
     def start_backend(self) -> BackendProcess:
         process = BackendProcess(

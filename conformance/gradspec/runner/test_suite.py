@@ -13,6 +13,7 @@ import pytest
 from gradreport.results import Verdict
 from gradreport.scores import first_few
 from gradreport.text import printable, shortened
+from gradspec.backends.garbage import collecting_seldom
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Batch
 from gradspec.model.errors import UsageError
@@ -56,7 +57,7 @@ def process(
     except UsageError as error:
         yield error
         return
-    with closing(started):
+    with closing(started), collecting_seldom():
         yield started
 
 

@@ -7,14 +7,11 @@ import gzip
 import hashlib
 import uuid
 import zlib
-from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import msgspec
 
 from gradspec.cases.case import Built, Candidate
-from gradspec.cases.suite import Adapt
 from gradspec.model.answer import Answer
 from gradspec.model.program import Program
 from gradspec.store.folder import folder, key
@@ -36,12 +33,18 @@ class _Contents(msgspec.Struct):
     entries: dict[str, _Entry | None]
 
 
-class _BatchFile:
-    def __init__(self, path: Path, name: str) -> None:
-        self.path, self.name = path, name
-        self.entries, self.has_news = self._read(), False
+class BatchFile:
+    """Without a `batch`, or with the store switched off, it keeps nothing."""
+
+    def __init__(self, batch: str | None) -> None:
+        root, digest = folder(), hashlib.sha256(str(batch).encode()).hexdigest()[:24]
+        self.path = root / f"{digest}.msgpack.gz" if root and batch else None
+        self.name, self.has_news = f"{key()} {batch}", False
+        self.entries = self._read()
 
     def _read(self) -> dict[str, _Entry | None]:
+        if not self.path:
+            return {}
         try:  # gzip's checksum shows any damage.
             found = msgspec.msgpack.decode(gzip.decompress(self.path.read_bytes()), type=_Contents)
         except (OSError, EOFError, zlib.error, msgspec.DecodeError):
@@ -50,6 +53,8 @@ class _BatchFile:
 
     def write(self) -> None:
         """Another run may have written since. Of two that write at once, one's news is lost."""
+        if not (self.path and self.has_news):
+            return
         data = msgspec.msgpack.encode(_Contents(self.name, self._read() | self.entries))
         unfinished = self.path.with_suffix(f".{uuid.uuid4().hex}")
         with contextlib.suppress(OSError):
@@ -61,7 +66,12 @@ class _BatchFile:
                 unfinished.unlink(missing_ok=True)
 
     def stored(self, candidate: Candidate) -> Candidate:
-        return candidate._replace(build=partial(self._build, candidate))
+        """The same candidate, but it builds from the store, and fills it."""
+        return candidate._replace(build=partial(self._build, candidate)) if self.path else candidate
+
+    def keep(self, case_id: str, answer: Answer) -> None:
+        if entry := self.entries.get(case_id):
+            entry.answer, self.has_news = encode_answer(answer), True
 
     def _build(self, candidate: Candidate) -> Built | None:
         if candidate.id in self.entries:
@@ -83,18 +93,5 @@ class _BatchFile:
             return decode_answer(entry.answer)
         built = built or candidate.build()
         if answer := built and built.answer():
-            entry.answer, self.has_news = encode_answer(answer), True
+            self.keep(candidate.id, answer)
         return answer or None
-
-
-@contextlib.contextmanager
-def storing(batch: str) -> Iterator[Adapt]:
-    """Gives a function by which a candidate builds from the store, and fills it."""
-    if not (root := folder()):
-        yield lambda candidate: candidate
-        return
-    path = root / f"{hashlib.sha256(batch.encode()).hexdigest()[:24]}.msgpack.gz"
-    file = _BatchFile(path, f"{key()} {batch}")
-    yield file.stored
-    if file.has_news:
-        file.write()

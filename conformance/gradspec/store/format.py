@@ -18,6 +18,7 @@ class _Answer(msgspec.Struct, array_like=True):
     # Apart from the rest, since not every library takes a map whose keys are no strings.
     tensors: list[tuple[Fact, Array]]
     flags: list[tuple[Fact, bool]]
+    moves: list[tuple[Fact, tuple[float, ...]]]
     rest: Answer
 
 
@@ -83,9 +84,12 @@ def encode_answer(answer: Answer) -> bytes:
     facts = answer.facts.items()
     flags = [each for each in facts if isinstance(each[1], bool)]
     tensors = [each for each in facts if not isinstance(each[1], bool)]
-    return _encode(_Answer(tensors, flags, replace(answer, facts={}, moves={})))
+    return _encode(
+        _Answer(tensors, flags, list(answer.moves.items()), replace(answer, facts={}, moves={}))
+    )
 
 
 def decode_answer(data: msgspec.Raw | bytes) -> Answer:
     stored = _decode_answer(data)
-    return replace(stored.rest, facts=dict[Fact, Any](stored.tensors) | dict(stored.flags))
+    facts = dict[Fact, Any](stored.tensors) | dict(stored.flags)
+    return replace(stored.rest, facts=facts, moves=dict(stored.moves))

@@ -16,6 +16,7 @@ from gradspec.cases.case import Case
 from gradspec.judge.examples import judge_example
 from gradspec.judge.facts import why_nothing_is_judged
 from gradspec.judge.wording import MOST_SHOWN, absence, numbers
+from gradspec.model.answer import Answer
 from gradspec.model.example import Example
 from gradspec.model.facts import DERIVATIVES, Fact
 from gradspec.model.finding import Finding, Mismatch
@@ -76,6 +77,7 @@ def assess(
     *,
     excuse: Excuse | None = None,
     witnessed: bool = False,
+    on_pass: Callable[[Answer], None] | None = None,
 ) -> Assessment:
     """`excuse` replaces the known failures. `witnessed` has finite differences see a failure."""
     excuse = excuse or partial(known_failure, backend, case.subject)
@@ -83,7 +85,10 @@ def assess(
     if isinstance(outcome, Lacking):
         return Assessment(replace(result, verdict=Verdict.UNSUPPORTED, message=outcome.reason))
     try:
-        evidence = _settle(result, case, outcome, backend, timeout, excuse, witnessed)
+        oracle = Oracle(case.subject) if isinstance(case.subject, Program) else None
+        evidence = _settle(result, case, oracle, outcome, backend, timeout, excuse, witnessed)
+        if on_pass and oracle and result.verdict is Verdict.PASS:
+            on_pass(oracle.answer)
         return Assessment(result, evidence)
     except Exception as error:  # Our fault, and no reason to lose the rest of the batch.
         result.verdict = Verdict.ERROR
@@ -116,18 +121,18 @@ def against(expectations: Expectations, assessment: Assessment) -> Assessment:
 def _settle(
     result: CaseResult,
     case: Case,
+    oracle: Oracle | None,
     outcome: Outcome,
     backend: Backend,
     timeout: float,
     excuse: Excuse,
     witnessed: bool,
 ) -> Evidence | None:
-    oracle, unjudged = None, list[Fact]()
-    if isinstance(case.subject, Program):
-        oracle = Oracle(case.subject)
+    unjudged = list[Fact]()
+    if oracle:
         findings, unjudged, differences = examine(oracle, outcome, backend)
         result.finite_differences = differences.value if differences else None
-    elif isinstance(outcome, ExampleOutcome):
+    elif isinstance(outcome, ExampleOutcome) and isinstance(case.subject, Example):
         findings = judge_example(case.subject, outcome)
     else:
         assert isinstance(outcome, Crash)

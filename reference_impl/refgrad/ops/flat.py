@@ -31,7 +31,7 @@ _LONG_SUM = 256
 )
 def take_flat(input: Array, index: np.ndarray[Any, Any]) -> Any:
     """The elements at these flat indices, and zero for NOWHERE."""
-    return np.append(input, input.dtype.type(0))[index]
+    return np.concatenate([input.ravel(), np.zeros(1, input.dtype)])[index]
 
 
 @kernel(forms=Forms.METHOD, derivatives={"input": lambda grad, ctx: grad.take_flat(ctx.index)})

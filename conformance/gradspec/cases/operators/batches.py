@@ -94,7 +94,7 @@ def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:
     may_need_invariants = wanted.ops and wanted.ops.isdisjoint({*_HELPERS, operator.name})
 
     def of(call: Call, label: str, variations: Iterable[Variation]) -> Iterator[Candidate]:
-        if may_need_invariants and wanted.ops.isdisjoint(_ops_in_invariants(call)):
+        if may_need_invariants and wanted.ops.isdisjoint(call.ops_in_invariants):
             return
         covers = coverage(call, calls[0])
         prefix = f"ops/{operator.name}/{label}/"
@@ -117,14 +117,10 @@ def _build(
     return build(case_id, Recipe(operator, call, choices).write)
 
 
-def _ops_in_invariants(call: Call) -> set[str]:
-    return {step.op for step in call.trace(is_tied=True).steps}
-
-
 def _ops_of(operator: Declaration) -> frozenset[str]:
     described = DESCRIPTIONS[operator.name]
     calls = described.calls if described.invariants else ()
-    return _HELPERS.union([operator.name], *map(_ops_in_invariants, calls))
+    return _HELPERS.union([operator.name], *(each.ops_in_invariants for each in calls))
 
 
 def batches() -> Iterator[Batch]:

@@ -91,6 +91,13 @@ class Call:
         """Whether its results are not unique even without ties."""
         return bool(self.trace(is_tied=False).outputs)
 
+    @cached_property
+    def ops_in_invariants(self) -> set[str]:
+        tensors = Tensors({}, is_tied=True)
+        if self.invariants:
+            self.invariants(self, tensors)
+        return {step.op for step in tensors.steps}
+
     def but(self, **changes: Any) -> Call:
         return replace(self, **changes)
 

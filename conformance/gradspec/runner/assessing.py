@@ -1,0 +1,76 @@
+"""Sends cases to the backend, and each outcome to the judge or on to triage."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+from gradreport.results import Verdict
+from gradspec.backends import Outcome, registration
+from gradspec.backends.process import BackendProcess
+from gradspec.cases.case import Batch, Case
+from gradspec.judge.programs import judge
+from gradspec.model.observation import Observation
+from gradspec.runner.bundles import observed_in_bundles
+from gradspec.runner.settings import Settings
+from gradspec.store.batch_file import BatchFile
+from gradspec.triage.assess import Assessment, assess, passed
+from gradspec.triage.attribution import assess_drawn
+from gradspec.triage.examiner import Examiner
+
+Assessments = Generator[Assessment, None, None]
+
+
+@dataclass(frozen=True)
+class Assessor:
+    batch: Batch
+    process: BackendProcess
+    settings: Settings
+    stored: BatchFile
+
+    def assessments(self, cases: list[Case]) -> Assessments:
+        if self.batch.is_drawn:
+            return self._drawn(cases)
+        is_bundled = registration(self.settings.backend).takes_bundles
+        return self._bundled(cases) if is_bundled else self._streamed(cases)
+
+    def _assess(self, case: Case, outcome: Outcome) -> Assessment:
+        if _passes(case, outcome):
+            return passed(case)
+        # With its noisy runs in the store, the next run needs no triage for a pass.
+        keep = partial(self.stored.keep, case.id)
+        return assess(case, outcome, self.process.backend, self.settings.timeout, on_pass=keep)
+
+    def _streamed(self, cases: list[Case]) -> Assessments:
+        with closing(self.process.observe([case.subject for case in cases])) as outcomes:
+            for case, outcome in zip(cases, outcomes, strict=True):
+                yield self._assess(case, outcome)
+
+    def _bundled(self, cases: list[Case]) -> Assessments:
+        observe = self.process.observe_one
+        for case, part in zip(cases, observed_in_bundles(cases, observe), strict=True):
+            shared = part and self._assess(case, part)
+            if shared and shared.result.verdict is Verdict.PASS:
+                yield shared
+            else:
+                yield self._assess(case, observe(case.subject))
+
+    def _drawn(self, cases: list[Case]) -> Assessments:
+        """One at a time, since triage runs parts of a failing one."""
+        examiner = Examiner(self.process.backend, self.process.observe_one)
+        timeout, is_search = self.settings.timeout, bool(self.settings.search)
+        for case in cases:
+            outcome = self.process.observe_one(case.subject)
+            if _passes(case, outcome):
+                yield passed(case)
+            else:
+                yield assess_drawn(case, outcome, examiner, timeout, may_shrink=is_search)
+
+
+def _passes(case: Case, outcome: Outcome) -> bool:
+    """Most cases end here. About the others, triage asks the oracle afresh."""
+    if not (case.answer and isinstance(outcome, Observation)):
+        return False
+    return judge(case.answer, outcome).is_pass

@@ -1,0 +1,56 @@
+"""The cases of a batch as one backend gets them."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from gradreport.results import Backend
+from gradspec.backends import registration
+from gradspec.backends.process import BackendProcess
+from gradspec.cases.case import Batch, Case
+from gradspec.cases.narrowing import narrowed
+from gradspec.cases.suite import Selection
+from gradspec.model.program import DTYPES
+from gradspec.runner.settings import Settings
+from gradspec.store.batch_file import BatchFile
+
+
+def batch_file(batch: Batch, settings: Settings, backend: Backend) -> BatchFile:
+    is_stored = not settings.search and _has_programs(batch)
+    return BatchFile(batch.prefix + "float32" * _needs_float32(backend) if is_stored else None)
+
+
+def fill_store(selection: Selection) -> None:
+    """For the time in which a backend with every dtype is still starting."""
+    for batch in filter(_has_programs, selection.batches()):
+        if (stored := BatchFile(batch.prefix)).path:
+            list(selection.cases(batch, adapt=stored.stored, with_answers=True))
+            stored.write()
+
+
+def _has_programs(batch: Batch) -> bool:
+    return not batch.prefix.startswith("rules/")
+
+
+def selected(
+    batch: Batch,
+    settings: Settings,
+    process: BackendProcess,
+    stored: BatchFile,
+    without: Container[str] = (),
+) -> list[Case]:
+    narrows, abilities = _needs_float32(process.backend), process.backend.abilities
+    runs_everything = abilities and abilities.rules and len(abilities.dtypes) == len(DTYPES)
+    cases = settings.selection.cases(
+        batch,
+        adapt=lambda candidate: stored.stored(narrowed(candidate) if narrows else candidate),
+        can_run=None if runs_everything else process.can_run,
+        without=without,
+        # Finite differences judge the reference, which no answer can stand in for.
+        with_answers=not registration(settings.backend).is_reference,
+    )
+    return list(cases)
+
+
+def _needs_float32(backend: Backend) -> bool:
+    return bool(backend.abilities and "float64" not in backend.abilities.dtypes)
