@@ -1,4 +1,7 @@
-"""How many planted faults does the suite catch? `python benchmarks/detection.py [FAULT ...]`"""
+"""How many planted faults does the suite catch? `python benchmarks/detection.py [NAME ...]`
+
+A name is that of a fault, `seen` or `held-out`.
+"""
 
 from __future__ import annotations
 
@@ -14,14 +17,13 @@ from gradreport.results import CaseResult
 from gradreport.summary import table
 from gradspec.model.program import DTYPES
 
-_SMOKE = ("--size", "smoke")
+_SIZES = ("full", "standard", "smoke")
 
 
 class Catch(NamedTuple):
     fault: Fault
-    # The first case that failed.
-    by_smoke: CaseResult | None
-    by_full: CaseResult | None
+    # The sizes in which a case fails. Each lies within the one before it.
+    sizes: Sequence[str]
 
 
 def first_failure(fault: str, *flags: str) -> CaseResult | None:
@@ -35,36 +37,52 @@ def _aimed_at(fault: Fault) -> tuple[str, str]:
     return ("--ops", ",".join(fault.ops)) if fault.ops else ("--only", "rules")
 
 
-def in_the_full_suite(fault: Fault) -> CaseResult | None:
-    return first_failure(fault.name, *_aimed_at(fault), "--dtype", ",".join(DTYPES))
+def in_the_standard_size(fault: Fault) -> CaseResult | None:
+    return first_failure(fault.name, *_aimed_at(fault), "--size=standard")
 
 
 def _catch(fault: Fault) -> Catch:
-    by_smoke = first_failure(fault.name, *_aimed_at(fault), *_SMOKE)
-    case = by_smoke or in_the_full_suite(fault)
-    how = f"{'smoke' if by_smoke else 'full'}, {case.id}: {case.message}" if case else "MISSED"
+    def fails(*flags: str) -> CaseResult | None:
+        return first_failure(fault.name, *_aimed_at(fault), *flags)
+
+    if case := in_the_standard_size(fault):
+        sizes = _SIZES[: 3 if fails("--size=smoke") else 2]
+    else:
+        case = fails("--dtype", ",".join(DTYPES))
+        sizes = _SIZES[: bool(case)]
+    how = f"{sizes[-1]}, {case.id}: {case.message}" if case else "MISSED"
     print(f"{fault.name}: {how}", file=sys.stderr, flush=True)
-    return Catch(fault, by_smoke, case)
+    return Catch(fault, sizes)
 
 
-def _row(area: str, catches: Sequence[Catch]) -> list[str]:
-    counts = [sum(bool(each.by_full) for each in catches), sum(bool(c.by_smoke) for c in catches)]
-    return [area, str(len(catches)), *map(str, counts)]
+def _row(name: str, catches: Sequence[Catch]) -> list[str]:
+    counts = [sum(size in each.sizes for each in catches) for size in _SIZES]
+    return [name, str(len(catches)), *map(str, counts)]
+
+
+def _set_of(fault: Fault) -> str:
+    return "held-out" if ".held_out." in fault.behaviour.__module__ else "seen"
 
 
 def main(names: Sequence[str]) -> None:
-    if unknown := set(names) - FAULTS.keys():
+    if unknown := set(names) - {*FAULTS, "held-out", "seen"}:
         sys.exit(f"no fault is named {min(unknown)}")
-    if alarm := first_failure("", *_SMOKE):
+    chosen = [
+        each for each in FAULTS.values() if not names or {each.name, _set_of(each)} & {*names}
+    ]
+    if alarm := first_failure("", "--size=smoke"):
         sys.exit(f"{alarm.id} fails with no fault planted, so nothing can be measured")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        catches = list(pool.map(_catch, [FAULTS[name] for name in names or FAULTS]))
-    areas = sorted({each.fault.area for each in catches})
-    rows = [_row(area, [each for each in catches if each.fault.area == area]) for area in areas]
-    print("\n".join(table(["Area", "Faults", "Full", "Smoke"], [*rows, _row("all", catches)])))
+        catches = list(pool.map(_catch, chosen))
+    rows = [
+        _row(name, [each for each in catches if name in (each.fault.area, _set_of(each.fault))])
+        for name in [*sorted({e.area for e in chosen}), *sorted({_set_of(e) for e in chosen})]
+    ]
+    print("\n".join(table(["Faults", "Count", *map(str.title, _SIZES)], rows)))
     for each in catches:
-        if not each.by_full:
-            print(f"- Missed `{each.fault.name}`: {each.fault.summary}")
+        if "standard" not in each.sizes:
+            by = "Only full catches" if each.sizes else "Missed"
+            print(f"- {by} `{each.fault.name}`: {each.fault.summary}")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 A first pass notes which cases reach each mutant. Then the mutant runs the spec's examples among
 them, and judges PyTorch on the others, as `gradspec run --strict` does. Every task has a process of
-its own, which imports gradspec only after refgrad's source has been rewritten.
+its own, which imports gradspec only after refgrad's source has been rewritten. None uses the store.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from gradreport.summary import table
 from mutation import Mutant
 
 if TYPE_CHECKING:
+    from gradspec.cases.case import Candidate
 
 _MOST_CASES = 1500
 _SECONDS_FOR_A_CASE = 60
@@ -38,6 +39,7 @@ def _reaching(mutants: Sequence[Mutant], part: int, parts: int) -> list[Reach]:
     setattr(builtins, mutation.PROBE, reached.add)
     mutation.probe(mutants)
     from gradspec.backends import start_adapter
+    from gradspec.cases.case import Filter
     from gradspec.cases.suite import Selection
     from gradspec.model.program import Program
 
@@ -45,20 +47,22 @@ def _reaching(mutants: Sequence[Mutant], part: int, parts: int) -> list[Reach]:
     by_importing = set(reached)
     found: list[Reach] = [defaultdict(list) for _ in mutants]
     for batch in batches[part::parts]:
-        for draft in batch.drafts():
+        for candidate in batch.candidates(Filter()):
             reached.clear()
-            subject = draft.build()
-            if isinstance(subject, Program):
-                Expectation(subject)
-            elif subject:
-                reference.observe(subject)
-            for number in (reached | by_importing) if subject else ():
-                found[number][batch.prefix].append(draft.id)
+            if not (built := candidate.build()):
+                continue
+            if isinstance(built.subject, Program):
+                built.answer()
+            else:
+                reference.observe(built.subject)
+            for number in reached | by_importing:
+                found[number][batch.prefix].append(candidate.id)
     return found
 
 
-def _drafts(reach: Reach) -> Iterator[tuple[Draft, bool]]:
+def _candidates(reach: Reach) -> Iterator[tuple[Candidate, bool]]:
     """The rule cases, and an even spread of the others. With each, whether it is drawn."""
+    from gradspec.cases.case import Filter
     from gradspec.cases.suite import Selection
 
     rules = [each for prefix, ids in reach.items() if prefix.startswith("rules/") for each in ids]
@@ -66,7 +70,9 @@ def _drafts(reach: Reach) -> Iterator[tuple[Draft, bool]]:
     wanted = {*rules, *others[:: 1 + len(others) // _MOST_CASES]}
     for batch in Selection().batches():
         if not wanted.isdisjoint(reach.get(batch.prefix, ())):
-            yield from ((each, batch.is_drawn) for each in batch.drafts() if each.id in wanted)
+            yield from (
+                (each, batch.is_drawn) for each in batch.candidates(Filter()) if each.id in wanted
+            )
 
 
 def killer(mutant: Mutant | None, reach: Reach) -> str | None:
@@ -89,19 +95,20 @@ def _first_failure(mutant: Mutant | None, reach: Reach) -> str | None:
     from gradspec.triage.examiner import Examiner
 
     pytorch, reference = start_adapter("torch", "cpu"), start_adapter("reference", "other")
-    for draft, is_drawn in _drafts(reach):
+    for candidate, is_drawn in _candidates(reach):
         signal.alarm(_SECONDS_FOR_A_CASE)
-        if not (subject := draft.build()):
+        if not (built := candidate.build()):
             continue
+        subject = built.subject
         adapter = pytorch if isinstance(subject, Program) else reference
-        case, outcome = Case(draft.id, "", [], subject), adapter.observe(subject)
+        case, outcome = Case(candidate.id, "", [], subject), adapter.observe(subject)
         if is_drawn:
             examiner = Examiner(adapter.backend, adapter.observe)
             result = assess_drawn(case, outcome, examiner, _SECONDS_FOR_A_CASE).result
         else:
             result = assess(case, outcome, adapter.backend, _SECONDS_FOR_A_CASE).result
         if result.breaks_gate(strict=True) or result.verdict is Verdict.ERROR:
-            return draft.id
+            return candidate.id
     return None
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from gradspec.backends import start_adapter
+from gradspec.backends.garbage import collecting_seldom
 from gradspec.cases.suite import Selection
 from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope

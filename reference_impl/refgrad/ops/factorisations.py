@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from ..arguments import Arguments
 from ..dtypes import Array
 from ..errors import LinAlgError, require
 from ..geometry import places
@@ -19,6 +20,7 @@ from .flat import constant
 from .matrices import identity, lapack, linalg, side_of_square, sides, symmetrised
 from .shape import cat
 from .solvers import OF_TORCH, solved
+from .spectral import completed
 
 
 def _cholesky_by_input(grad: Tensor, result: Tensor) -> Tensor:
@@ -54,21 +56,50 @@ class LuFactors(NamedTuple):
     pivots: Tensor
 
 
+def _eliminated(A: Array, *, pivot: bool) -> tuple[Array, Array, Array]:
+    """Gaussian elimination: L and U in one matrix, the row swapped in at each step, the order."""
+    A, order = A.copy(), np.broadcast_to(np.arange(A.shape[-2]), A.shape[:-1])
+    row, pivots = np.arange(A.shape[-2]), np.zeros((*A.shape[:-2], min(A.shape[-2:])), np.int32)
+    for k in range(pivots.shape[-1]):
+        pivots[..., k] = k + np.abs(A[..., k:, k]).argmax(-1) * pivot
+        largest = pivots[..., k, None]
+        swap = np.where(row == k, largest, np.where(row == largest, k, row))
+        A, order = np.take_along_axis(A, swap[..., None], -2), np.take_along_axis(order, swap, -1)
+        require(A[..., k, k].all(), "the matrix is singular", LinAlgError)
+        A[..., k + 1 :, k] /= A[..., k, k, None]
+        A[..., k + 1 :, k + 1 :] -= A[..., k + 1 :, k, None] * A[..., k, None, k + 1 :]
+    return A, pivots, order
+
+
+def _triangles(packed: Tensor) -> tuple[Tensor, Tensor]:
+    return packed.tril(-1) + identity(packed.shape[-1]), packed.triu()
+
+
+def _lu_by_input(grad: Tensor, ctx: Arguments) -> Tensor:
+    L, U = _triangles(ctx.result)
+    inside = (L.mT @ grad.tril(-1)).tril(-1) + (grad.triu() @ U.mT).triu()
+    return solved(U, solved(L.mT, inside).mT).mT
+
+
+@kernel(derivatives={"A": _lu_by_input}, saves="result")
+def square_lu(A: Array) -> Any:
+    return _eliminated(A, pivot=False)[0]
+
+
 @linalg("result0 result1")
 def lu_factor(A: Tensor, *, pivot: bool = True) -> LuFactors:
     rows, columns = sides(A)
-    row, column = np.arange(rows)[:, None], np.arange(columns)
-    pivots = np.zeros((*A.shape[:-2], min(rows, columns)), np.int32)
-    for k in range(pivots.shape[-1]):
-        pivots[..., k] = k + np.abs(A.array[..., k:, k]).argmax(-1) * pivot
-        largest = pivots[..., k, None, None]
-        order = np.where(row == k, largest, np.where(row == largest, k, row))
-        A = A.take_flat(np.take_along_axis(places(A.shape), order, -2))
-        require(A.array[..., k, k].all(), "the matrix is singular", LinAlgError)
-        multipliers = where(constant(row > k), A[..., k, None] / A[..., k, k, None, None], 0)
-        eliminated = A - multipliers * where(constant(column > k), A[..., k, None, :], 0)
-        A = where(constant((row > k) & (column == k)), multipliers, eliminated)
-    return LuFactors(A, constant(pivots + 1))
+    _, pivots, order = _eliminated(A.array, pivot=pivot)
+    A, size = (
+        A.take_flat(np.take_along_axis(places(A.shape), order[..., None], -2)),
+        min(rows, columns),
+    )
+    packed = square_lu(A[..., :size, :size])
+    if rows > columns:
+        packed = cat([packed, solved(packed.triu().mT, A[..., size:, :].mT).mT], -2)
+    if rows < columns:
+        packed = cat([packed, solved(_triangles(packed)[0], A[..., size:])], -1)
+    return LuFactors(packed, constant(pivots + 1))
 
 
 # A reflector is `I - tau * v @ v.T`, where v is 1 on the diagonal, and below it a column of A.
@@ -142,15 +173,28 @@ class QrFactors(NamedTuple):
     R: Tensor
 
 
+def _qr_by_input(grad: Tensor, ctx: Arguments) -> Tensor:
+    (Q, R), (by_Q, by_R) = (each.split(ctx.shapes["A"][-2:], -2) for each in (ctx.result, grad))
+    turning = R @ by_R.triu().mT - by_Q.mT @ Q
+    return solved(R.triu(), (by_Q + Q @ (turning.tril() + turning.tril(-1).mT)).mT).mT
+
+
+@kernel(derivatives={"A": _qr_by_input}, saves="result")
+def stacked_qr(A: Array) -> Any:
+    """For a matrix that is not wide."""
+    return np.concatenate(np.linalg.qr(A), -2)
+
+
 @linalg("result0 result1")
 def qr(A: Tensor, mode: str = "reduced") -> QrFactors:
     require(mode in ("reduced", "complete", "r"), f"there is no mode {mode!r}")
-    (rows, columns), (packed, tau) = sides(A), geqrf.function(A)
-    kept = rows if mode == "complete" else min(rows, columns)
-    R = packed.triu()[..., :kept, :]
+    rows, columns = sides(A)
+    Q, R = stacked_qr(A[..., :rows]).split((rows, min(rows, columns)), -2)
+    if rows < columns:
+        R = cat([R, Q.mT @ A[..., rows:]], -1)
     if mode == "r":
         return QrFactors(A.new_zeros(0), without_derivative(R, "qr"))
-    Q = _reflected(identity(rows, kept), packed, tau, range(_count(tau))[::-1])
-    if kept > columns:
-        return QrFactors(without_derivative(Q, "qr"), without_derivative(R, "qr"))
-    return QrFactors(Q, R)
+    if mode == "reduced" or rows <= columns:
+        return QrFactors(Q, R)
+    R = cat([R, R.new_zeros(*R.shape[:-2], rows - columns, columns)], -2)
+    return QrFactors(without_derivative(completed(Q), "qr"), without_derivative(R, "qr"))

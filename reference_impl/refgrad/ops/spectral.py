@@ -139,7 +139,7 @@ def singular_values(A: Tensor) -> Tensor:
     return stacked_svd(A)[..., sides(A)[0], :]
 
 
-def _completed(vectors: Tensor) -> Tensor:
+def completed(vectors: Tensor) -> Tensor:
     """Adds columns until the basis is whole. They are arbitrary, and get no gradient."""
     basis = np.linalg.qr(vectors.array, mode="complete")[0]
     return cat([vectors, constant(basis[..., vectors.shape[-1] :])], -1)
@@ -155,5 +155,5 @@ class Singular(NamedTuple):
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> Singular:
     rows, _ = sides(A)
     U, S, V = _unstacked(stacked_svd(A), rows)
-    U, V = (_completed(U), _completed(V)) if full_matrices else (U, V)
+    U, V = (completed(U), completed(V)) if full_matrices else (U, V)
     return Singular(U, S.squeeze(-2), V.mT)
