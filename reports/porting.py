@@ -11,9 +11,9 @@ from pathlib import Path
 from gradreport.results import Verdict
 from gradreport.summary import table
 from gradspec.backends.process import BackendProcess
-from gradspec.cases.case import Case
-from gradspec.cases.operators import batches as operator_cases
-from gradspec.model.finding import numbers
+from gradspec.cases.case import Case, Filter
+from gradspec.cases.operators import batches as operator_batches
+from gradspec.judge.wording import numbers
 from gradspec.model.program import Program
 from gradspec.triage.assess import Assessment, assess
 from gradspec.triage.examiner import Examiner
@@ -51,17 +51,17 @@ arguments in turn, so a difference that needs another option or shape is missing
 
 
 def _cases() -> Iterator[tuple[str, list[Case]]]:
-    for batch in operator_cases.batches():
-        drafts = list(batch.drafts())
-        first_call = drafts[0].id.rpartition("/")[0]
+    for batch in operator_batches.batches():
+        candidates = list(batch.candidates(Filter()))
+        first_call = candidates[0].id.rpartition("/")[0]
         cases = []
-        for draft in drafts:
-            call, _, choice = draft.id.rpartition("/")
-            is_half = any("float16" in dtype for dtype in draft.dtypes)
+        for candidate in candidates:
+            call, _, choice = candidate.id.rpartition("/")
+            is_half = any("float16" in dtype for dtype in candidate.dtypes)
             if call == first_call and _ONE_CHOICE.fullmatch(choice) and not is_half:
-                program = draft.build()
+                program = (built := candidate.build()) and built.subject
                 if isinstance(program, Program):
-                    cases.append(Case(draft.id, batch.chapter, program.ops, program))
+                    cases.append(Case(candidate.id, batch.chapter, program.ops, program))
         yield batch.prefix.split("/")[1], cases
 
 

@@ -6,7 +6,6 @@ has changed.
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import shutil
@@ -14,7 +13,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import gradspec
 from gradreport.comparison import Comparison
 from gradreport.folder import write_reports
 from gradreport.reading import read_results
@@ -22,6 +20,7 @@ from gradreport.summary import LEGEND, by_chapter, matrix
 from gradspec.cases.suite import digest
 from gradspec.model.program import DTYPES
 from gradspec.spec.rule_texts import rule_texts
+from gradspec.store.folder import key
 from porting import porting_table
 
 _ROOT = Path(__file__).parents[1]
@@ -54,12 +53,6 @@ def _gradspec(flags: str, out: Path) -> None:
     command = [sys.executable, "-m", "gradspec", "run", *flags.split(), "--out", str(out)]
     if subprocess.run(command).returncode not in (0, 1):
         sys.exit(f"gradspec run {flags} could not judge its backend")
-
-
-def _fingerprint() -> str:
-    """The suite's digest leaves out the judge and the adapters, which verdicts depend on too."""
-    sources = sorted(path.read_bytes() for path in Path(gradspec.__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"\0".join([digest().encode(), *sources])).hexdigest()[:16]
 
 
 def _picture(page: Path, path: Path) -> None:
@@ -97,4 +90,4 @@ def publish(kept: Path) -> None:
 
 
 if __name__ == "__main__":
-    publish(Path(sys.argv[1], _fingerprint()))
+    publish(Path(sys.argv[1], key() + digest()))

@@ -13,6 +13,8 @@ permissions:
 env:
   # Change: where gradspec is, such as a checkout of it or a wheel.
   GRADSPEC: .
+  GRADSPEC_CACHE: ${{ github.workspace }}/.gradspec-store
+  SIZE: ${{ github.event_name == 'pull_request' && 'standard' || 'full' }}
 
 jobs:
   shard:
@@ -29,8 +31,16 @@ jobs:
           python-version: "3.12"
       # Change: build or install your backend in place of this one.
       - run: pip install torch==2.13.0 "$GRADSPEC"
+      # A cache cannot be updated, so each run saves a new one and restores the latest.
+      - uses: actions/cache@v4
+        with:
+          path: ${{ env.GRADSPEC_CACHE }}
+          key: gradspec-${{ matrix.shard }}-${{ env.SIZE }}-${{ github.run_id }}
+          restore-keys: |
+            gradspec-${{ matrix.shard }}-${{ env.SIZE }}-
+            gradspec-${{ matrix.shard }}-
       # Change: add -b, --device or --import, and --expect expectations.txt.
-      - run: gradspec run --shard ${{ matrix.shard }}/${{ strategy.job-total }} --out results
+      - run: gradspec run --size "$SIZE" --shard ${{ matrix.shard }}/${{ strategy.job-total }} --out results
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

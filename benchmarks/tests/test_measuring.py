@@ -22,7 +22,7 @@ print(mutants.killer(found[0] if sys.argv[1] else None, {"ops/cos/": ["ops/cos/t
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", SAMPLE, ids=lambda fault: fault.name)
 def test_the_suite_catches_a_planted_fault(fault):
-    assert detection.in_the_full_suite(fault)
+    assert detection.in_the_standard_size(fault)
 
 
 def test_with_no_fault_planted_nothing_is_caught():

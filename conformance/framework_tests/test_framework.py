@@ -1,11 +1,12 @@
-"""One real framework, which FRAMEWORK names, in an environment without PyTorch: `tox -e jax`."""
+"""The real frameworks, in an environment without PyTorch: `tox -e frameworks`."""
 
 import json
 import os
 import re
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -15,9 +16,7 @@ from gradspec.backends.process import BackendProcess
 from gradspec.cases.suite import Part, Selection
 from gradspec.triage.assess import assess
 
-NAME = os.environ["FRAMEWORK"]
 PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
-LISTED = re.findall(rf"^\| `{NAME}` \| .* \| `(\w+/\S+)` \|$", PAGE, re.MULTILINE)
 # A glob, the exit status, and what the first failure then is.
 HEADLINES = {
     "jax": ("ops/abs/t2x3/values=zeros", 0, ("differs", "0", "1")),
@@ -31,24 +30,33 @@ HEADLINES = {
 }
 
 
+LISTED = re.findall(rf"^\| `({'|'.join(HEADLINES)})` \| .* \| `(\w+/\S+)` \|$", PAGE, re.MULTILINE)
+
+
 @pytest.fixture(scope="module")
 def assessed():
-    with closing(BackendProcess(NAME, "cpu", [], timeout=120)) as process:
-        yield lambda case: assess(case, process.observe_one(case.subject), process.backend, 120)
+    with ExitStack() as stack:
+        start = cache(
+            lambda name: stack.enter_context(closing(BackendProcess(name, "cpu", [], 120)))
+        )
+        yield lambda name, case: assess(
+            case, start(name).observe_one(case.subject), start(name).backend, 120
+        )
 
 
-def test_at_least_100_operators_conform_in_their_plainest_case(assessed):
+@pytest.mark.parametrize("name", HEADLINES)
+def test_at_least_100_operators_conform_in_their_plainest_case(assessed, name):
     selection = Selection(only=Part.OPS)
-    results = [assessed(next(selection.cases(batch))).result for batch in selection.batches()]
+    results = [assessed(name, next(selection.cases(batch))).result for batch in selection.batches()]
     assert sum(each.verdict is Verdict.PASS for each in results) >= 100
     assert [each for each in results if each.verdict is Verdict.ERROR] == []
 
 
-@pytest.mark.parametrize("case_id", LISTED)
-def test_a_listed_finding_fails_and_so_does_its_script_alone(assessed, case_id):
+@pytest.mark.parametrize(("name", "case_id"), LISTED)
+def test_a_listed_finding_fails_and_so_does_its_script_alone(assessed, name, case_id):
     selection = Selection(case=(case_id,))
     (case,) = [case for batch in selection.batches() for case in selection.cases(batch)]
-    assessment = assessed(case)
+    assessment = assessed(name, case)
     assert assessment.result.verdict in (Verdict.FAIL, Verdict.CRASH)
     script = assessment.evidence.script
     assert not re.search("^(import|from) (torch|gradspec|refgrad)", script, re.MULTILINE)
@@ -58,11 +66,17 @@ def test_a_listed_finding_fails_and_so_does_its_script_alone(assessed, case_id):
         assert "AssertionError" in run.stderr
 
 
-def test_the_command_shows_what_the_framework_is_known_for(tmp_path):
-    glob, status, shown = HEADLINES[NAME]
-    command = [sys.executable, "-m", "gradspec", "run", "-b", NAME, "--case", glob]
-    run = subprocess.run([*command, "--out", tmp_path], capture_output=True, text=True)
+@pytest.mark.parametrize("name", HEADLINES)
+def test_the_command_shows_what_the_framework_is_known_for(tmp_path, name):
+    glob, status, shown = HEADLINES[name]
+    command = [sys.executable, "-m", "gradspec", "run", "-b", name, "--case", glob]
+    run = subprocess.run(
+        [*command, "--out", tmp_path],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"GRADSPEC_CACHE": "off"},
+    )
     assert run.returncode == status, run.stdout + run.stderr
     failure = json.loads((tmp_path / "results.json").read_text())["failures"][0]
     assert (failure["verdict"], failure["expected"], failure["actual"]) == shown
-    assert LISTED
+    assert name in dict(LISTED)

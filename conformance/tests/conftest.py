@@ -9,6 +9,17 @@ import pytest
 from gradspec.cases.suite import Selection
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_store(tmp_path_factory):
+    """One for all workers, and not the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        base = tmp_path_factory.getbasetemp()
+        patch.setenv(
+            "GRADSPEC_CACHE", str((base.parent if "popen" in base.name else base) / "store")
+        )
+        yield
+
+
 class Shell:
     """Runs commands in an empty folder, with the modules under `plugins/` importable."""
 

@@ -19,19 +19,21 @@ from known_cases import cases_showing
 
 from gradreport.results import Verdict
 from gradspec.backends.process import BackendProcess
-from gradspec.cases.case import Case
+from gradspec.cases.case import Case, Filter
 from gradspec.cases.search.strategy import round_of
 from gradspec.cases.suite import Part, Selection
 from gradspec.judge.facts import comparable_facts
-from gradspec.model.finding import gaps
-from gradspec.model.observation import DERIVATIVES, SECOND_ORDER, Aspect, Fact, Observation
+from gradspec.judge.tolerance import scale, tolerance
+from gradspec.model.arrays import gaps, is_floating
+from gradspec.model.facts import DERIVATIVES, SECOND_ORDER, Aspect, Fact
+from gradspec.model.observation import Observation
 from gradspec.model.program import DTYPES
-from gradspec.oracle.answers import Expectation
+from gradspec.oracle.answers import Oracle
 from gradspec.triage.assess import assess
 from gradspec.triage.attribution import assess_drawn
-from gradspec.triage.examiner import Examiner, examine
+from gradspec.triage.examiner import Examiner
+from gradspec.triage.findings import examine
 from gradspec.triage.known import KNOWN_FAILURES, indeterminate, known_failure, suspects
-from refgrad.dtypes import is_floating
 
 CHANGES = {
     "NaN": lambda values: values * np.nan,
@@ -55,7 +57,7 @@ class Subject:
 
     def __init__(self, case, observation, backend, *, is_drawn=False):
         self.case, self.observation, self.backend = case, observation, backend
-        self.expectation = Expectation(case.subject)
+        self.oracle = Oracle(case.subject)
         # A known failure is then traced to its step, which takes more runs of the backend.
         self.is_traced = is_drawn and not suspects(backend).isdisjoint(case.ops)
 
@@ -68,7 +70,7 @@ class Subject:
         if not isinstance(self.observation, Observation) or self._fails(self.observation):
             return []
         found = []
-        for fact, values in comparable_facts(self.expectation, self.observation).items():
+        for fact, values in comparable_facts(self.oracle.answer, self.observation).items():
             found.append(Corruption(fact, "missing"))
             if isinstance(values, bool):
                 found.append(Corruption(fact, "denied"))
@@ -110,23 +112,23 @@ class Subject:
         """Where it can, this spares the reproduction that goes with a result."""
         if self.is_traced:
             return self._result_of(observation).verdict is Verdict.FAIL
-        findings, _ = examine(self.expectation, observation, self.backend)
+        findings = examine(self.oracle, observation, self.backend).findings
         excuse = partial(known_failure, self.backend, self.case.subject)
         return any(each.verdict is Verdict.FAIL and not excuse(each) for each in findings)
 
     def _fate_of_claim(self, corrupted, fact):
-        if corrupted.facts[fact] is self.expectation.facts[fact]:
+        if corrupted.facts[fact] is self.oracle.answer.facts[fact]:
             return "is the right answer"
         is_should = fact.aspect is Aspect.VERSION_ROSE and corrupted.facts[fact]
         is_should |= fact.aspect is Aspect.REQUIRES_GRAD and corrupted.is_transformed
-        findings, _ = examine(self.expectation, corrupted, self.backend)
+        findings = examine(self.oracle, corrupted, self.backend).findings
         is_told = any(each.mismatch and each.mismatch.fact == fact for each in findings)
         return "differs, in a flag that is a should" if is_should and is_told else SURVIVES
 
     def _fate_of_tensor(self, corrupted, fact, result):
-        expectation = self.expectation
-        right, before = expectation.facts[fact.counterpart], self.observation.facts[fact]
-        after, bound = corrupted.facts[fact], expectation.tolerance(fact)
+        answer = self.oracle.with_spread()
+        right, before = answer.facts[fact.counterpart], self.observation.facts[fact]
+        after, bound = corrupted.facts[fact], tolerance(answer, fact)
         if str(fact) in (result.unjudged or ()):
             return "is reported as not judged"
         if right.shape != after.shape:
@@ -135,16 +137,16 @@ class Subject:
         if not (left := left & (gaps(right, after) > 0)).any():
             return "is the right answer"
         by_chance = indeterminate(self.backend, self.case.subject, fact)
-        if not (left := left & ~expectation.undefined(fact) & ~by_chance).any():
+        if not (left := left & ~answer.undefined(fact) & ~by_chance).any():
             return "is in elements without a meaning"
         # A bound as large as the tensor hides nothing: that fact would have to be reported.
-        bound = min(bound, np.nextafter(expectation.scale(fact), 0))
+        bound = min(bound, np.nextafter(scale(answer, fact), 0))
         if not (left := left & (gaps(right, after) > bound) & (gaps(before, after) > bound)).any():
             return "is within rounding"
         if fact.aspect in DERIVATIVES and not (left := left & ~self._is_unbounded(fact)).any():
             return "is in elements without a meaning"
         if fact.aspect is Aspect.COTANGENT_GRADIENT and np.isnan(after[left]).all():
-            results = expectation.facts[Fact(Aspect.KEPT, fact.subject)]
+            results = answer.facts[Fact(Aspect.KEPT, fact.subject)]
             if np.isnan(results.astype(float)).all():
                 return "is in elements without a meaning"
         is_told = result.verdict is not Verdict.PASS or fact.aspect in SECOND_ORDER
@@ -160,7 +162,7 @@ class Subject:
         """As KINK-10 has it: a second gradient on either side, or a first one both ways."""
         fact = fact.counterpart
         sides = np.array([each[fact] for each in self._samples if fact in each])
-        right = np.asarray(self.expectation.facts[fact], float)
+        right = np.asarray(self.oracle.answer.facts[fact], float)
         if fact.aspect in SECOND_ORDER:
             return ~np.isfinite([*sides, right]).all(0)
         return np.isposinf(sides).any(0) & np.isneginf(sides).any(0)
@@ -170,7 +172,7 @@ class Subject:
         gradients = {each.counterpart: corrupted.facts[each] for each in alike}
         doubted = {each: np.zeros(values.shape, bool) for each, values in gradients.items()}
         doubted[fact.counterpart] = left
-        slack = max(map(self.expectation.tolerance, alike))
+        slack = max(tolerance(self.oracle.with_spread(), each) for each in alike)
         return is_subgradient(self._samples, gradients, doubted, slack)
 
 
@@ -199,22 +201,22 @@ def _batches(part):
 
 
 @cache
-def _drafts(part, place):
-    return list(_batches(part)[place].drafts())
+def _candidates(part, place):
+    return list(_batches(part)[place].candidates(Filter()))
 
 
 def _drawn_from(part, random, *, words="", backend="torch"):
     while True:
         place = random.randrange(len(_batches(part)))
-        drafts = [each for each in _drafts(part, place) if words in each.id]
-        if drafts and (program := (draft := random.choice(drafts)).build()):
-            case = Case(draft.id, "", program.ops, program)
+        candidates = [each for each in _candidates(part, place) if words in each.id]
+        if candidates and (built := (candidate := random.choice(candidates)).build()):
+            case = Case(candidate.id, "", built.subject.ops, built.subject)
             return observed(case, backend, is_drawn=_batches(part)[place].is_drawn)
 
 
 def _at_a_kink(random):
     subjects = (_drawn_from("ops", random, words="values=") for _ in itertools.count())
-    return next(each for each in subjects if each.expectation.kinked)
+    return next(each for each in subjects if each.oracle.answer.has_kink)
 
 
 @cache
@@ -253,7 +255,7 @@ def _tally(count, worker):
     drawn = (draw(random) for draw in itertools.cycle(SOURCES.values()))
     for subject in itertools.chain(() if worker else _excused_subjects(), drawn):
         # These take more runs of the backend or of the reference for each corruption.
-        share = 5 if subject.is_traced else 25 if subject.expectation.kinked else 1000
+        share = 5 if subject.is_traced else 25 if subject.oracle.answer.has_kink else 1000
         most = min(len(subject.corruptions), share, count - fates.total())
         for corruption in random.sample(subject.corruptions, most * (repr(subject) not in seen)):
             fates[fate := subject.fate_of(corruption)] += 1

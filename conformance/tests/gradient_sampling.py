@@ -3,23 +3,21 @@
 It knows of no kinks. It shakes the operands of every step, and collects the gradients.
 """
 
-from dataclasses import replace
-
 import numpy as np
-from refgrad.audit import Audit, auditing
 
-import refgrad
-from gradspec.eager.observer import Observer, Scope
-from gradspec.model.observation import DERIVATIVES, SECOND_ORDER
+from gradspec.eager.observer import Observer
+from gradspec.model.arrays import is_floating
+from gradspec.model.facts import DERIVATIVES, SECOND_ORDER
+from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.replay import widened
-from refgrad.dtypes import is_floating
+from gradspec.oracle.scope import ReferenceScope
 
 SAMPLES, FAR, SHAKE = 150, 1e90, 1e-10
 
 
-class Shaken(Scope):
+class Shaken(ReferenceScope):
     def __init__(self, seed, size):
-        super().__init__(refgrad)
+        super().__init__()
         self.random, self.size = np.random.default_rng(seed), size
         self.lean = seed % 6
 
@@ -33,9 +31,9 @@ class Shaken(Scope):
     def run(self, step):
         if step.targets:
             return self.run_shaken(step)
-        memories = {id(self.tensors[name].memory) for name in step.operands}
+        memories = {id(self.tensors[name].storage) for name in step.operands}
         value = super().run(step)
-        if any(id(self.tensors[name].memory) in memories for name in step.results):
+        if any(id(self.tensors[name].storage) in memories for name in step.results):
             return value
         # The gradient need not follow the indices, so those come from a shake of their own.
         self.run_shaken(step)
@@ -58,20 +56,12 @@ class Shaken(Scope):
 def sampled_gradients(program):
     """The derivatives of many shaken runs. One that grows as the shake shrinks is infinite."""
 
-    def wide(arrays):
-        return {name: a.astype(float) if is_floating(a) else a for name, a in arrays.items()}
-
-    steps = {
-        part: tuple(map(widened, getattr(program, part))) for part in ("setup", "body", "after")
-    }
-    arrays = {
-        part: wide(getattr(program, part)) for part in ("buffers", "cotangents", "directions")
-    }
-    program = replace(program, **steps, **arrays)
+    program = program.with_steps(widened)
+    program = program.with_arrays(lambda each: each.astype(float) if is_floating(each) else each)
 
     def shaken(seed, size):
         with auditing(Audit()):
-            facts = Observer(program, Shaken(seed, size)).observe().facts
+            facts = Observer(Shaken(seed, size)).observe(program).facts
         return {fact: each for fact, each in facts.items() if fact.aspect in DERIVATIVES}
 
     samples = [shaken(seed, SHAKE) for seed in range(SAMPLES)]

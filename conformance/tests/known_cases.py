@@ -3,10 +3,10 @@
 from functools import cache
 
 import numpy as np
+from written import parse
 
 from gradspec.cases.builder import build
 from gradspec.cases.case import Case
-from gradspec.cases.operators.invariants import parse
 from gradspec.cases.suite import Selection
 from gradspec.cases.values.domains import ordinary
 from gradspec.model.program import Form, Ref, Step
@@ -218,7 +218,7 @@ def case_of(name, steps, tracked, constant):
             builder.do(step)
         return ["result"]
 
-    program = build(name, write)
+    program = build(name, write).subject
     return Case(f"programs/known/{name}", "Programs", program.ops, program)
 
 

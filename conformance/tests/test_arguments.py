@@ -8,8 +8,8 @@ import torch
 
 import refgrad
 from gradspec.cases.operators.families import DESCRIPTIONS
-from gradspec.eager.observer import Scope, read
-from gradspec.model.finding import gaps
+from gradspec.eager.scope import Scope
+from gradspec.model.arrays import gaps
 from gradspec.model.program import Form
 from refgrad.registry import OPERATORS
 
@@ -48,7 +48,7 @@ def outcome(module, program, original, step):
     for earlier in program.steps[: program.steps.index(original)]:
         scope.run(earlier)
     result = scope.evaluate(step)
-    return [read(each) for each in (result if isinstance(result, tuple) else [result])]
+    return [Scope.read(each) for each in (result if isinstance(result, tuple) else [result])]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -9,7 +9,6 @@ from gradspec.cases.builder import build
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.invalid_calls import mistakes
 from gradspec.cases.operators.recipe import Recipe
-from gradspec.oracle.answers import Expectation
 from refgrad.registry import OPERATORS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -30,10 +29,10 @@ def test_pytorch_accepts_each_mistake_that_the_reference_accepts():
             if build(name, Recipe(operator, call, {"invalid": mistake}).write):
                 continue
             assert mistake != "index-out-of-range", name
-            program = build(name, Recipe(operator, call, {}).write)
-            if program and not Expectation(program).raised:
-                raised = adapter.observe(program).raised
-                assert not raised or raised.stage >= len(program.steps), (name, mistake)
+            built = build(name, Recipe(operator, call, {}).write)
+            if built and not built.answer().refusal:
+                raised = adapter.observe(built.subject).raised
+                assert not (raised and raised.stage.is_forward), (name, mistake)
                 accepted += 1
     assert accepted > 400
 

@@ -4,13 +4,13 @@ import contextlib
 import time
 
 import pytest
-from refgrad.formula import Formula
 
 import refgrad
 from gradspec import spec
 from gradspec.backends.pytorch.global_state import GlobalState
 from gradspec.eager.examples import run_example
-from refgrad import audit, engine, flags, functions, graph, inplace, saved, tensors, views
+from gradspec.model.example import Level
+from refgrad import engine, flags, functions, graph, inplace, refusals, saved, tensors, views
 from refgrad.ops import elementwise, reduce
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -25,7 +25,7 @@ def is_broken(example):
 def broken_rules():
     examples = [each for rule in spec.rules().values() for each in rule.examples]
     with refgrad.device("accelerator"):
-        return {e.rule for e in examples if e.level is not spec.Level.UNDEFINED and is_broken(e)}
+        return {e.rule for e in examples if e.level is not Level.UNDEFINED and is_broken(e)}
 
 
 def test_the_whole_engine_breaks_no_rule():
@@ -139,12 +139,14 @@ def exceptions_are_wrapped(patch):
 
 
 def a_missing_derivative_is_zero(patch):
-    patch.setattr(audit, "refuse_unless_audited", lambda *args: None)
+    patch.setattr(refusals, "refuse_unless_watched", lambda *args: None)
     patch.setattr("refgrad.refusals.Checkpoint.apply", lambda node, grads, wanted: [grads[0] * 0])
 
 
 def every_tied_element_gets_the_whole_gradient(patch):
-    whole = Formula(lambda grad, input, result: elementwise.where(input.eq(result), grad, 0))
+    def whole(grad, ctx):
+        return elementwise.where(ctx.input.eq(ctx.result), grad, 0)
+
     patch.setitem(reduce.amax.derivatives, "input", whole)
 
 

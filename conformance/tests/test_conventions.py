@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from gradreport.results import Verdict
-from gradspec.judge import judge_program
-from gradspec.model.observation import Aspect, Fact, Observation, Translation
-from gradspec.oracle.answers import Expectation
+from gradspec.model.facts import Aspect, Fact
+from gradspec.model.observation import Observation, Translation
+from gradspec.oracle.answers import Oracle
+from gradspec.triage.findings import judge_in_full
 
 TRANSLATED = Translation([], [], [], [], [], "", None, {}, [], is_refused=False)
 RESULT, INDICES = Fact(Aspect.VALUE, "result"), Fact(Aspect.VALUE, "indices")
@@ -39,9 +40,9 @@ def other_indices(indices):
 )
 def test_a_changed_fact(cases, case_id, fact, change, verdict):
     (case,) = cases(case_id)
-    expectation = Expectation(case.subject)
-    facts = expectation.facts | {fact: change(expectation.facts[fact])}
-    (finding,) = judge_program(expectation, Observation(facts, translation=TRANSLATED))
+    oracle = Oracle(case.subject)
+    facts = oracle.answer.facts | {fact: change(oracle.answer.facts[fact])}
+    (finding,) = judge_in_full(oracle, Observation(facts, translation=TRANSLATED)).findings
     assert finding.verdict is verdict
-    (on_pytorch,) = judge_program(expectation, Observation(facts))
+    (on_pytorch,) = judge_in_full(oracle, Observation(facts)).findings
     assert on_pytorch.verdict is Verdict.FAIL

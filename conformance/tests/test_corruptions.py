@@ -18,8 +18,7 @@ from excused import KINDS
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 
-from gradspec import judge
-from gradspec.oracle import answers as expectation
+from gradspec.judge import programs, tolerance
 from gradspec.triage import subgradients
 from gradspec.triage.known import KNOWN_FAILURES
 
@@ -77,8 +76,8 @@ def anything_goes_at_a_kink(self, actual):
     ("owner", "name", "lenient"),
     [
         (subgradients.Subgradients, "rule_on", anything_goes_at_a_kink),
-        (judge, "missing_facts", lambda *_: []),
-        (expectation.Expectation, "_is_clearly_within", lambda *_: True),
+        (programs, "missing_facts", lambda *_: []),
+        (tolerance, "_is_within_rounding", lambda *_: True),
     ],
 )
 def test_a_lenient_judge_is_found_out(cases, monkeypatch, owner, name, lenient):

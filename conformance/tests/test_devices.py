@@ -8,8 +8,9 @@ import torch
 from gradreport.results import Verdict
 from gradspec.backends.pytorch import eager as pytorch
 from gradspec.backends.pytorch.eager import PyTorch
-from gradspec.eager.observer import Observer, Scope
-from gradspec.model.observation import Nature
+from gradspec.eager.observer import Observer
+from gradspec.eager.scope import Scope
+from gradspec.model.observation import ErrorKind
 from gradspec.triage.assess import assess
 
 LAZY = ("run", "--device", "lazy", "-n1")
@@ -92,13 +93,14 @@ def test_tf32_is_off_for_a_case_and_its_reproduction_and_no_longer(monkeypatch, 
 
 
 @pytest.mark.parametrize(
-    ("release", "nature"), [("1.12.1+cu102", Nature.UNSUPPORTED), ("2.13.0a0", Nature.ORDINARY)]
+    ("release", "error_kind"),
+    [("1.12.1+cu102", ErrorKind.UNSUPPORTED), ("2.13.0a0", ErrorKind.ORDINARY)],
 )
-def test_only_an_older_release_may_lack_a_name(monkeypatch, release, nature):
+def test_only_an_older_release_may_lack_a_name(monkeypatch, release, error_kind):
     monkeypatch.setattr(torch, "__version__", release)
     with pytest.raises(AttributeError) as raised:
         eval(compile("torch.ones(1).newfangled()", "<step>", "eval"))
-    assert pytorch.PyTorch("torch", "cpu").classify(raised.value) is nature
+    assert pytorch.PyTorch("torch", "cpu").classify(raised.value) is error_kind
 
 
 def test_a_release_without_a_default_device_lacks_the_examples(monkeypatch, cases):
@@ -108,14 +110,16 @@ def test_a_release_without_a_default_device_lacks_the_examples(monkeypatch, case
 
 
 @pytest.mark.parametrize(
-    ("device", "weight", "nature"),
+    ("device", "weight", "error_kind"),
     [
-        ("cuda", torch.float32, Nature.UNSUPPORTED),
-        ("cuda", torch.float16, Nature.ORDINARY),
-        ("cpu", torch.float32, Nature.ORDINARY),
+        ("cuda", torch.float32, ErrorKind.UNSUPPORTED),
+        ("cuda", torch.float16, ErrorKind.ORDINARY),
+        ("cpu", torch.float32, ErrorKind.ORDINARY),
     ],
 )
-def test_only_the_cpu_owes_a_layer_norm_of_mixed_dtypes(cases, monkeypatch, device, weight, nature):
+def test_only_the_cpu_owes_a_layer_norm_of_mixed_dtypes(
+    cases, monkeypatch, device, weight, error_kind
+):
     def refuse(*_):
         raise RuntimeError("expected scalar type Half but found Float")
 
@@ -124,7 +128,10 @@ def test_only_the_cpu_owes_a_layer_norm_of_mixed_dtypes(cases, monkeypatch, devi
     adapter = PyTorch("torch", "cpu")
     adapter.device = device
     monkeypatch.setattr(torch, "layer_norm", refuse)
-    assert Observer(case.subject, Scope(torch), adapter.classify).observe().raised.nature is nature
+    assert (
+        Observer(Scope(torch), adapter.classify).observe(case.subject).raised.error_kind
+        is error_kind
+    )
 
 
 @pytest.mark.parametrize(("order", "verdict"), [(-1, Verdict.PASS), (None, Verdict.FAIL)])

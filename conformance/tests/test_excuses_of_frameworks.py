@@ -8,11 +8,12 @@ from excused import CAPPED, CLAMPED, CLAMPING, KINDS, OUT_OF_RANGE, SETUP, excus
 
 from gradreport.results import Verdict
 from gradspec import Difference, UsageError
-from gradspec.judge import judge_program
-from gradspec.model.finding import gaps
-from gradspec.model.observation import Aspect, Fact, Nature
-from gradspec.oracle.answers import Expectation
+from gradspec.model.arrays import gaps
+from gradspec.model.facts import Aspect, Fact
+from gradspec.model.observation import ErrorKind
+from gradspec.oracle.answers import Oracle
 from gradspec.triage.assess import assess
+from gradspec.triage.findings import judge_in_full
 
 CORRUPTIONS = {
     "nan": lambda each: each * np.nan,
@@ -27,8 +28,8 @@ def result_of(case, observation, backend):
     return assess(case, observation, backend, 10).result
 
 
-def is_failure(expectation, observation):
-    findings = judge_program(expectation, observation)
+def is_failure(oracle, observation):
+    findings = judge_in_full(oracle, observation).findings
     return any(each.verdict is Verdict.FAIL for each in findings)
 
 
@@ -55,15 +56,15 @@ def test_what_is_excused_differs(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_anything_worse_fails(kind, corruption):
     case, observation, _ = excused(kind)
-    expectation, tried = Expectation(case.subject), 0
+    oracle, tried = Oracle(case.subject), 0
     for fact, values in observation.facts.items():
         for wrong in corrupted(values, CORRUPTIONS[corruption]):
-            theirs = np.asarray(expectation.facts.get(fact, np.inf))
+            theirs = np.asarray(oracle.answer.facts.get(fact, np.inf))
             changed = gaps(values, wrong) > 0
             if "NaN" in KINDS[kind].words and not gaps(theirs, wrong)[changed].any():
                 continue  # PyTorch's own answer is as good.
             worse = replace(observation, facts=observation.facts | {fact: wrong})
-            assert is_failure(expectation, worse), (fact, values, wrong)
+            assert is_failure(oracle, worse), (fact, values, wrong)
             tried += 1
     assert tried or kind == "tangent of a NaN"
 
@@ -153,19 +154,19 @@ class Lazy:
 
 
 @pytest.mark.parametrize(
-    "spelling, nature",
+    "spelling, error_kind",
     [
-        ("engine.inner({input})", Nature.ORDINARY),
-        ("engine.Lazy().relu({input})", Nature.ORDINARY),
-        ("engine.operator.attrgetter('missing')({input})", Nature.ORDINARY),
-        ("engine.outer({input})", Nature.MISTAKE),
+        ("engine.inner({input})", ErrorKind.ORDINARY),
+        ("engine.Lazy().relu({input})", ErrorKind.ORDINARY),
+        ("engine.operator.attrgetter('missing')({input})", ErrorKind.ORDINARY),
+        ("engine.outer({input})", ErrorKind.MISTAKE),
     ],
 )
 def test_an_attribute_error_inside_the_framework_is_no_lack(
-    tmp_path, monkeypatch, spelling, nature
+    tmp_path, monkeypatch, spelling, error_kind
 ):
     (tmp_path / "slipping_engine.py").write_text(ENGINE)
     monkeypatch.syspath_prepend(tmp_path)
     setup = f"import slipping_engine as engine\n{SETUP}"
     seen = observed(RELU, {"relu": spelling}, setup=setup, lacks="Error", refuses="Error")
-    assert seen.observation.raised.nature is nature
+    assert seen.observation.raised.error_kind is error_kind

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from refgrad.formula import Formula
 
 from gradspec.cases.builder import build
-from gradspec.model.observation import DERIVATIVES
+from gradspec.judge.blame import rule_of_fact
+from gradspec.model.facts import DERIVATIVES
 from gradspec.model.program import Form, Step
-from gradspec.oracle.answers import Expectation
-from gradspec.oracle.finite_differences import Witness, witness
+from gradspec.oracle.answers import Oracle
+from gradspec.oracle.finite_differences import Confirmation, confirm
 from refgrad import views
 from refgrad.ops import elementwise
 
 
-def witnesses(cases):
-    return [witness(Expectation(case.subject)) for case in cases]
+def confirmations(cases):
+    return [confirm(Oracle(case.subject)) for case in cases]
 
 
 @pytest.mark.parametrize(
@@ -31,10 +31,15 @@ def witnesses(cases):
 )
 def test_a_wrong_derivative_is_rejected(cases, monkeypatch, derivative, rule):
     chosen = cases("ops/tanh/t2x3/plain")
-    assert witnesses(chosen) == [(Witness.CONFIRMED, None)]
-    monkeypatch.setitem(elementwise.tanh.derivatives, "input", Formula(derivative))
-    ((outcome, finding),) = witnesses(chosen)
-    assert (outcome, finding.rule) == (Witness.CONTRADICTED, rule)
+    assert confirmations(chosen) == [(Confirmation.CONFIRMED, None)]
+    monkeypatch.setitem(
+        elementwise.tanh.derivatives, "input", lambda grad, ctx: derivative(grad, ctx.result)
+    )
+    ((outcome, wrong),) = confirmations(chosen)
+    assert (outcome, rule_of_fact(Oracle(chosen[0].subject).answer, wrong.fact)) == (
+        Confirmation.CONTRADICTED,
+        rule,
+    )
 
 
 @pytest.mark.parametrize(
@@ -49,13 +54,13 @@ def test_a_wrong_derivative_is_rejected(cases, monkeypatch, derivative, rule):
 )  # fmt: skip
 def test_wrong_bookkeeping_of_views_is_rejected(cases, monkeypatch, owner, name, wrong):
     chosen = cases("programs/mul_-number/row/*,history,*")
-    assert {outcome for outcome, _ in witnesses(chosen)} == {Witness.CONFIRMED}
+    assert {outcome for outcome, _ in confirmations(chosen)} == {Confirmation.CONFIRMED}
     monkeypatch.setattr(owner, name, wrong)
-    assert Witness.CONTRADICTED in {outcome for outcome, _ in witnesses(chosen)}
+    assert Confirmation.CONTRADICTED in {outcome for outcome, _ in confirmations(chosen)}
 
 
 def test_a_kink_is_not_called_confirmed(cases):
-    assert witnesses(cases("ops/abs/t2x3/values=zeros")) == [(Witness.AT_KINK, None)]
+    assert confirmations(cases("ops/abs/t2x3/values=zeros")) == [(Confirmation.AT_KINK, None)]
 
 
 def test_the_gradient_at_a_masked_score_is_the_limit_that_differences_confirm(cases):
@@ -63,15 +68,17 @@ def test_the_gradient_at_a_masked_score_is_the_limit_that_differences_confirm(ca
     for case in cases(*(f"ops/log_softmax/*values=masked{each}" for each in endings)):
         buffers = {name: np.maximum(each, -100) for name, each in case.subject.buffers.items()}
         masked, near = (
-            Expectation(case.subject),
-            Expectation(replace(case.subject, buffers=buffers)),
+            Oracle(case.subject),
+            Oracle(replace(case.subject, buffers=buffers)),
         )
-        assert witness(masked)[1] is None, case.id
-        assert witness(near) == (Witness.CONFIRMED, None), case.id
-        for fact, gradient in masked.facts.items():
+        assert confirm(masked)[1] is None, case.id
+        assert confirm(near) == (Confirmation.CONFIRMED, None), case.id
+        for fact, gradient in masked.answer.facts.items():
             if fact.aspect in DERIVATIVES:
-                judged = ~masked.undefined(fact)
-                np.testing.assert_allclose(gradient[judged], near.facts[fact][judged], atol=1e-12)
+                judged = ~masked.answer.undefined(fact)
+                np.testing.assert_allclose(
+                    gradient[judged], near.answer.facts[fact][judged], atol=1e-12
+                )
 
 
 def test_the_slope_of_an_infinite_result_is_not_contradicted():
@@ -81,4 +88,4 @@ def test_the_slope_of_an_infinite_result_is_not_contradicted():
         builder.do(Step("add", Form.FUNCTION, (x, mask), result="a"))
         return ["a"]
 
-    assert witness(Expectation(build("mask", write))) == (Witness.INCONCLUSIVE, None)
+    assert confirm(Oracle(build("mask", write).subject)) == (Confirmation.INCONCLUSIVE, None)

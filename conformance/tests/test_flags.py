@@ -94,7 +94,7 @@ _LACKS = {
     "lambda self, b: setattr(self, 'without_half', "
     "replace(b, abilities=replace(b.abilities, dtypes=['float32']))))",
     "is unsupported: no kernel": "observe = Reference.observe\n"
-    "Reference.observe = lambda self, subject: Lacking('no kernel') "
+    "Reference.observe = lambda self, subject: Unsupported('no kernel') "
     "if subject.dtypes & {'float16', 'bfloat16'} else observe(self, subject)",
 }
 
@@ -104,7 +104,7 @@ def test_rule_cases_do_not_stand_in_for_a_dtype(shell, words):
     (shell.folder / "plugin.py").write_text(
         "from dataclasses import replace\n"
         "from gradspec.backends.reference import Reference\n"
-        f"from gradspec.observation import Lacking\n{_LACKS[words]}\n"
+        f"from gradspec.observation import Unsupported\n{_LACKS[words]}\n"
     )
     flags = ("--dtype=half,bf16", "--case=rules/OP-3/*", "--case=ops/abs/t/*", "-n1")
     run = shell.gradspec("run", "-b", "reference", "--import", "plugin", *flags)

@@ -1,16 +1,17 @@
-"""The whole suite, as a user runs it."""
+"""The suite as a user runs it: the standard size in every CI run, and the whole of it on demand."""
 
-import os
 import re
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
+from pins import moved_programs, moved_verdicts, pinned
 
 from gradspec import spec
+from gradspec.cases.suite import Selection
+from gradspec.model.program import DTYPES
 from gradspec.triage.known import KNOWN_FAILURES
 from refgrad.registry import OPERATORS
-
-pytestmark = pytest.mark.slow
 
 EVERY_DTYPE = "float64,float32,float16,bfloat16,int64,bool"
 FOUND_BY_THE_SEARCH = {
@@ -23,18 +24,64 @@ FOUND_BY_THE_SEARCH = {
 }
 
 
+def is_default(case_id):
+    return not re.search("float16|half", case_id)
+
+
+def shows(failure, run):
+    """Whether a reproduction ends by its fault, and not by a slip of its own."""
+    last_call, _, ending = run.stderr.rpartition("\n  File ")[2].partition("\n")
+    if failure["harm"] == "crash":
+        return run.returncode < 0
+    if failure["harm"] == "missing error":
+        return "AssertionError: the last step must raise" in ending
+    if failure["harm"] == "needless error":
+        return failure["actual"].partition(": ")[2].partition("\n")[0] in run.stderr
+    is_ours = failure["reproduction"] in last_call.replace("\\", "/")
+    return is_ours and ending.lstrip().startswith("assert ") and "AssertionError" in ending
+
+
+def check_reproductions(shell, failures):
+    with ThreadPoolExecutor(2) as pool:
+        runs = pool.map(lambda each: shell.python(shell.out / each["reproduction"]), failures)
+        for failure, run in zip(failures, runs, strict=True):
+            assert shows(failure, run), (failure["reproduction"], run.stderr)
+
+
+@pytest.mark.slow
+def test_pytorch_conforms_in_the_standard_size(shell):
+    run = shell.gradspec("run", "--strict", "--size", "standard")
+    assert run.returncode == 0, run.stdout + run.stderr
+    results = shell.results()
+    assert moved_verdicts(results["cases"]) == {}
+    old = [case for case in results["cases"] if case["id"] in pinned()]
+    assert 1 / 9 < len(old) / sum(map(is_default, pinned())) <= 1 / 8
+    check_reproductions(shell, results["failures"])
+
+
+@pytest.mark.full
+def test_every_pinned_id_has_its_program():
+    with ProcessPoolExecutor(2) as pool:
+        parts = list(
+            pool.map(moved_programs, [Selection(dtype=DTYPES, shard=(n, 2)) for n in (1, 2)])
+        )
+    assert [moved for moved, _ in parts] == [[], []]
+    assert pinned().keys() - parts[0][1] - parts[1][1] == set()
+
+
+@pytest.mark.full
 def test_pytorch_conforms_in_every_dtype(shell):
     run = shell.gradspec("run", "--strict", "--dtype", EVERY_DTYPE)
     assert run.returncode == 0, run.stdout + run.stderr
     results = shell.results()
     causes = {each["cause"] for each in results["failures"]}
     assert causes | FOUND_BY_THE_SEARCH == {each.name for each in KNOWN_FAILURES}
-    for failure in results["failures"]:
-        assert shell.python(shell.out / failure["reproduction"]).returncode != 0, failure
+    check_reproductions(shell, results["failures"])
+    assert moved_verdicts(results["cases"]) == {}
     ids = [case["id"] for case in results["cases"]]
     assert len(set(ids)) == len(ids)
 
-    by_default = [case for case in results["cases"] if not re.search("float16|half", case["id"])]
+    by_default = [case for case in results["cases"] if is_default(case["id"])]
     verdicts = Counter(case["verdict"] for case in by_default)
     assert verdicts.keys() == {"pass", "known", "unsupported", "unjudged"}
     assert results["summary"]["unjudged"] < len(ids) / 100
@@ -47,13 +94,19 @@ def test_pytorch_conforms_in_every_dtype(shell):
     assert min(rows[name] for name in OPERATORS) >= 30
 
 
-def test_finite_differences_confirm_the_reference(shell):
-    shards = int(os.getenv("DIFFERENCES_ON_ONE_CASE_IN", "1"))
-    flags = ("--strict", "--dtype=float64", "--device=other", f"--shard=1/{shards}")
+@pytest.mark.parametrize(
+    ("size", "least"),
+    [
+        pytest.param("standard", 10_000, marks=pytest.mark.slow),
+        pytest.param("full", 80_000, marks=pytest.mark.full),
+    ],
+)
+def test_finite_differences_confirm_the_reference(shell, size, least):
+    flags = ("--strict", "--dtype=float64", "--device=other", f"--size={size}")
     run = shell.gradspec("run", "-b", "reference", *flags)
     assert run.returncode == 0, run.stdout + run.stderr
     cases = shell.results()["cases"]
     assert {case["verdict"] for case in cases} == {"pass"}
-    witnessed = Counter(case.get("finite_differences") for case in cases)
-    assert witnessed["confirmed"] > 80_000 / shards
-    assert witnessed["inconclusive"] < witnessed["confirmed"] / 200
+    outcomes = Counter(case.get("finite_differences") for case in cases)
+    assert outcomes["confirmed"] > least
+    assert outcomes["inconclusive"] < outcomes["confirmed"] / 200

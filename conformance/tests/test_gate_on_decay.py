@@ -7,8 +7,8 @@ import pytest
 
 from gradreport.limits import PASS_OF, UNBOUNDED
 from gradreport.results import Verdict
+from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Finding, Mismatch, Symptom
-from gradspec.model.observation import Aspect, Fact
 from gradspec.triage.error_sizes import error_sizes
 
 FLAGS = ("-b", "decaying_library:torch", "--case=ops/erf/t2x3/plain")

@@ -8,12 +8,12 @@ import torch
 from corruptions import FAILS, Corruption, observed
 from known_cases import case_of
 from torch.utils._python_dispatch import TorchDispatchMode
+from written import parse
 
 import gradspec
 from gradreport.results import Verdict
 from gradspec.backends.pytorch.eager import PyTorch
-from gradspec.cases.operators.invariants import parse
-from gradspec.model.observation import FIRST_ORDER, Aspect, Fact
+from gradspec.model.facts import FIRST_ORDER, Aspect, Fact
 from gradspec.model.program import Form, Ref, Step
 from gradspec.triage.assess import assess
 
@@ -38,7 +38,7 @@ def summed(source, **inputs):
     tracked = {name: np.array(each, float) for name, each in inputs.items()}
     case = case_of("kink", parse(f"result = {source}").steps, tracked, {})
     ones = {name: np.ones_like(each) for name, each in case.subject.cotangents.items()}
-    return replace(case, subject=replace(case.subject, cotangents=ones))
+    return replace(case, subject=case.subject.with_vectors(ones, case.subject.directions))
 
 
 @pytest.mark.parametrize(

@@ -5,17 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from known_cases import case_of, cases_showing
+from written import parse
 
 from gradreport.results import Backend, Verdict
 from gradspec.backends.pytorch.eager import PyTorch
-from gradspec.cases.operators.invariants import parse
 from gradspec.cases.values.domains import ordinary
-from gradspec.model.finding import gaps
-from gradspec.model.observation import Aspect, Crash, Fact, Raised
-from gradspec.oracle.answers import Expectation
+from gradspec.judge.tolerance import mismatch as mismatch_of
+from gradspec.model.arrays import gaps
+from gradspec.model.facts import Aspect, Fact, Phase, Stage
+from gradspec.model.observation import Crash, Raised
+from gradspec.oracle.answers import Oracle
 from gradspec.triage.assess import assess
 from gradspec.triage.attribution import assess_drawn
-from gradspec.triage.examiner import Examiner, examine
+from gradspec.triage.examiner import Examiner
+from gradspec.triage.findings import examine
 from gradspec.triage.known import KNOWN_FAILURES, indeterminate, known_failure
 from gradspec.triage.known.instead import ReadsGarbage
 from gradspec.triage.known.occurrences import occurrences
@@ -40,25 +43,25 @@ def observe_with_garbage(program):
     return seen
 
 
-def excuses(expectation, outcome):
-    findings, _ = examine(expectation, outcome, TORCH)
-    return [known_failure(TORCH, expectation.program, each) for each in findings]
+def excuses(oracle, outcome):
+    findings = examine(oracle, outcome, TORCH).findings
+    return [known_failure(TORCH, oracle.program, each) for each in findings]
 
 
 def with_fact(observation, fact, value):
     return replace(observation, facts=observation.facts | {fact: value})
 
 
-def worse_values(expectation, fact, seen):
+def worse_values(oracle, fact, seen):
     """Each corruption of all elements and of single ones, if it is clearly worse than `seen`."""
-    right = expectation.facts[fact]
-    is_fixed = ~np.broadcast_to(indeterminate(TORCH, expectation.program, fact), seen.shape)
+    right = oracle.answer.facts[fact]
+    is_fixed = ~np.broadcast_to(indeterminate(TORCH, oracle.program, fact), seen.shape)
     places = np.arange(seen.size).reshape(seen.shape)
     chosen = [places == each for each in (gaps(right, seen).argmax(), gaps(right, seen).argmin())]
     for where in (is_fixed, *(each & is_fixed for each in chosen)):
         for corrupt in CORRUPTIONS:
             value = np.where(where, corrupt(seen), seen).astype(seen.dtype)
-            mismatch = expectation.mismatch(fact, value)
+            mismatch = mismatch_of(oracle.with_spread(), fact, value)
             if mismatch and mismatch.is_comparable:
                 moved = gaps(seen, value) > 4 * mismatch.tolerance
                 if (moved & mismatch.wrong).any():
@@ -67,9 +70,9 @@ def worse_values(expectation, fact, seen):
                 yield value
 
 
-def worse_outcomes(expectation, seen):
+def worse_outcomes(oracle, seen):
     for fact, value in seen.facts.items():
-        right = expectation.facts.get(fact)
+        right = oracle.answer.facts.get(fact)
         if fact.aspect is Aspect.REQUIRES_GRAD and value is right:
             yield with_fact(seen, fact, not value)
         is_judged = fact.aspect is not Aspect.UNTOUCHED and right is not None
@@ -77,43 +80,48 @@ def worse_outcomes(expectation, seen):
             if np.shape(right) != value.shape:
                 yield with_fact(seen, fact, value * 7)
             else:
-                yield from (
-                    with_fact(seen, fact, v) for v in worse_values(expectation, fact, value)
-                )
+                yield from (with_fact(seen, fact, v) for v in worse_values(oracle, fact, value))
     yield Crash("no answer", hung=True)
-    if expectation.audit.waived:
+    if oracle.answer.allowed_refusals.keys():
         return  # The spec lets any backend refuse it.
-    if not expectation.raised:
-        stage = seen.raised.stage if seen.raised else len(expectation.program.steps)
+    if not oracle.answer.refusal:
+        stage = seen.raised.stage if seen.raised else Stage(Phase.BACKWARD)
         yield replace(seen, raised=Raised(stage, ("RuntimeError",), "other words"))
     if seen.raised:
-        yield replace(seen, raised=replace(seen.raised, stage=seen.raised.stage - 1))
+        program = oracle.program
+        stages = [
+            Stage(Phase.SETUP),
+            *program.stages,
+            *(Stage(e.phase) for e in program.derivatives),
+        ]
+        earlier = stages[stages.index(seen.raised.stage) - 1]
+        yield replace(seen, raised=replace(seen.raised, stage=earlier))
 
 
 @each_entry
 def test_its_cases_are_known_and_nothing_worse_is(known):
     for case in cases_showing(known.name):
-        expectation, seen = Expectation(case.subject), observe_with_garbage(case.subject)
-        found = excuses(expectation, seen)
+        oracle, seen = Oracle(case.subject), observe_with_garbage(case.subject)
+        found = excuses(oracle, seen)
         assert known in found, case.id
         assert all(found), case.id
-        for outcome in worse_outcomes(expectation, seen):
-            verdicts = excuses(expectation, outcome)
+        for outcome in worse_outcomes(oracle, seen):
+            verdicts = excuses(oracle, outcome)
             # At a kink the judge leaves some facts alone, and so finds nothing more to excuse.
-            is_unseen = expectation.kinked and _findings(expectation, outcome) == _findings(
-                expectation, seen
+            is_unseen = oracle.answer.has_kink and _findings(oracle, outcome) == _findings(
+                oracle, seen
             )
             assert is_unseen or not all(verdicts), (case.id, outcome)
 
 
-def _findings(expectation, outcome):
-    return [(each.message, each.actual) for each in examine(expectation, outcome, TORCH)[0]]
+def _findings(oracle, outcome):
+    return [(each.message, each.actual) for each in examine(oracle, outcome, TORCH)[0]]
 
 
 @each_entry
 def test_only_garbage_leaves_elements_to_chance(known):
     program = cases_showing(known.name)[-1].subject
-    facts = Expectation(program).facts
+    facts = Oracle(program).answer.facts
     masks = [indeterminate(TORCH, program, fact) for fact in facts]
     if not any(isinstance(each, ReadsGarbage) for each in known.instead):
         assert not any(each.any() for each in masks)

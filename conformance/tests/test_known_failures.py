@@ -6,7 +6,7 @@ import torch
 import refgrad
 from gradreport.results import Backend, Verdict
 from gradspec.backends.pytorch.eager import PyTorch
-from gradspec.model.observation import Aspect, Fact
+from gradspec.model.facts import Aspect, Fact
 from gradspec.triage.assess import assess
 from gradspec.triage.known import KNOWN_FAILURES
 

@@ -12,7 +12,7 @@ from gradreport.results import Verdict
 from gradspec.backends import start_adapter
 from gradspec.backends.pytorch.library import Library
 from gradspec.cases.case import Case
-from gradspec.spec import Example, Level
+from gradspec.model.example import Example, Level
 from gradspec.triage.assess import assess
 
 SIN, COS = "ops/sin/t2x3/plain", "ops/cos/t2x3/plain"

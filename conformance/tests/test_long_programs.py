@@ -1,9 +1,8 @@
 from collections import Counter
 
-from refgrad.audit import auditing
-
 from gradspec.cases.builder import Builder
 from gradspec.cases.operators.recipe import write_forms
+from gradspec.oracle.audit import auditing
 from refgrad.registry import OPERATORS
 
 
@@ -36,7 +35,7 @@ def test_every_view_operator_is_in_a_deep_chain(cases):
 
 def test_one_base_takes_three_or_more_writes(cases):
     for case in cases("programs/many-writes/?"):
-        writes = Counter(target.memory for _, target in targets_of(case.subject))
+        writes = Counter(target.storage for _, target in targets_of(case.subject))
         assert max(writes.values()) >= 3
 
 

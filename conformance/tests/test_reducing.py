@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from written import parse
 
 from gradreport.results import Backend, Verdict
 from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.cases.builder import build
 from gradspec.cases.case import Case
-from gradspec.cases.operators.invariants import parse
 from gradspec.cases.values.domains import ordinary
-from gradspec.model.observation import Aspect, Fact
+from gradspec.model.facts import Aspect, Fact
 from gradspec.model.program import Form, Ref, Step
-from gradspec.oracle.answers import Expectation
+from gradspec.oracle.answers import Oracle
 from gradspec.triage.attribution import assess_drawn
 from gradspec.triage.examiner import Examiner
 from gradspec.triage.shrinking.revision import revised
@@ -31,7 +31,7 @@ def program_of(source, shape=(4, 6)):
             builder.do(step)
         return outputs
 
-    return build("test", write)
+    return build("test", write).subject
 
 
 def examiner(is_faulty):
@@ -74,9 +74,9 @@ def test_what_the_fault_needs_stays():
 
 def test_shrinking_stays_inside_the_domain_and_off_kinks():
     small = shrunk(program_of("result = (x * x - 0.01).acos()", (1,)), lambda each: True)
-    expectation = Expectation(small)
-    assert not expectation.kinked
-    assert all(np.isfinite(each).all() for each in expectation.facts.values())
+    oracle = Oracle(small)
+    assert not oracle.answer.has_kink
+    assert all(np.isfinite(each).all() for each in oracle.answer.facts.values())
 
 
 def test_an_edit_without_a_meaning_is_rejected():
@@ -90,7 +90,7 @@ def test_each_step_alone_computes_what_it_did_in_the_program(cases):
     for case in cases("programs/many-writes/?", "programs/written-input/?"):
         tape = Tape(case.subject)
         for unit in tape.units():
-            facts = Expectation(revised(tape.alone(unit)).program).facts
+            facts = Oracle(revised(tape.alone(unit)).program).answer.facts
             for name, snapshot in tape.made[unit.start].items():
                 np.testing.assert_array_equal(facts[Fact(Aspect.VALUE, name)], snapshot.values)
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 from corruptions import observed
 from known_cases import case_of
+from written import parse
 
 from gradreport.results import Verdict
-from gradspec.cases.operators.invariants import parse
 from gradspec.cases.values.domains import ordinary
-from gradspec.model.observation import Nature
+from gradspec.model.observation import ErrorKind
 from gradspec.model.program import Form, Ref, Step
 from gradspec.triage.assess import assess
 
@@ -48,7 +48,9 @@ class TestWhereARefusalIsDueOrAllowed:
     ("program", "backend"), [("stale", "torch"), ("stale", "trace"), ("guarded", "trace")]
 )
 def test_an_error_about_something_else_fails(program, backend):
-    result = assessed(program, backend, message="out of registers", nature=Nature.ORDINARY).result
+    result = assessed(
+        program, backend, message="out of registers", error_kind=ErrorKind.ORDINARY
+    ).result
     assert result.verdict is Verdict.FAIL
 
 

@@ -7,17 +7,18 @@ import pytest
 
 from gradreport.results import Backend, Verdict
 from gradspec.backends.pytorch.eager import PyTorch
-from gradspec.model.finding import Mismatch, wrong_fact
-from gradspec.model.observation import Aspect
-from gradspec.oracle.answers import Expectation
+from gradspec.judge.wording import wrong_fact
+from gradspec.model.facts import Aspect
+from gradspec.model.finding import Mismatch
+from gradspec.oracle.answers import Oracle
 from gradspec.triage.reproductions.writing import reproduction
 
 BACKEND = Backend("torch", "2.13.0", "cpu", [])
 
 
-def run_script(case, expectation, mismatch):
+def run_script(case, oracle, mismatch):
     finding = wrong_fact(Verdict.FAIL, "OP-1", mismatch)
-    script = reproduction(case, finding, expectation, BACKEND, 1)
+    script = reproduction(case, finding, oracle, BACKEND, 1)
     exec(script, {"__name__": "__main__"})
 
 
@@ -45,12 +46,12 @@ def run_script(case, expectation, mismatch):
 )
 def test_a_script_checks_its_fact(cases, glob):
     (case,) = cases(glob)
-    expectation = Expectation(case.subject)
+    oracle = Oracle(case.subject)
     # Where PyTorch refuses a program, it has no gradients that a script could check.
-    for fact in PyTorch("torch", "cpu").observe(case.subject).facts.keys() & expectation.facts:
-        right = expectation.facts[fact]
+    for fact in PyTorch("torch", "cpu").observe(case.subject).facts.keys() & oracle.answer.facts:
+        right = oracle.answer.facts[fact]
         mismatch = Mismatch(fact, right, right, tolerance=1e-5)
-        run_script(case, expectation, mismatch)
+        run_script(case, oracle, mismatch)
         if fact.aspect is Aspect.RETURNS_TARGET or not np.size(right):
             continue  # These have no other value to expect.
         if isinstance(right, bool):
@@ -60,4 +61,4 @@ def test_a_script_checks_its_fact(cases, glob):
                 ~right if right.dtype == bool else np.nan_to_num(right, posinf=0) + 1, right.dtype
             )
         with pytest.raises(AssertionError):
-            run_script(case, expectation, replace(mismatch, expected=wrong))
+            run_script(case, oracle, replace(mismatch, expected=wrong))

@@ -9,37 +9,42 @@ from hypothesis import HealthCheck, given, settings
 
 import gradspec
 import refgrad
+from gradspec.cases.case import Filter
 from gradspec.cases.search.strategy import round_of
-from gradspec.model.observation import Aspect
-from gradspec.oracle.answers import Expectation
+from gradspec.model.facts import Aspect
+from gradspec.oracle.answers import Oracle
+from gradspec.triage.shrinking.revision import revised
 from refgrad.registry import OPERATORS
 
 
 def drawn(seed, rounds, ops=()):
     batches = [round_of(seed, number, ops, ("float64",)) for number in range(rounds)]
-    return [draft.build() for batch in batches for draft in batch.drafts()]
+    return [each.build().subject for batch in batches for each in batch.candidates(Filter())]
 
 
-def reaches_a_gradient(expectation):
-    may_be_refused = expectation.audit.waived - {"ERR-3"}
-    gradients = [each for fact, each in expectation.facts.items() if fact.aspect is Aspect.GRADIENT]
+def reaches_a_gradient(oracle):
+    may_be_refused = oracle.answer.allowed_refusals.keys() - {"ERR-3"}
+    gradients = [
+        each for fact, each in oracle.answer.facts.items() if fact.aspect is Aspect.GRADIENT
+    ]
     return not may_be_refused and any(np.any(each) for each in gradients)
 
 
-def writes_shared_memory(expectation):
-    steps = expectation.program.steps
+def writes_shared_memory(oracle):
+    steps = oracle.program.steps
     return any(
         fact.aspect is Aspect.VERSION_ROSE and rose and fact.subject not in steps[fact.step].targets
-        for fact, rose in expectation.facts.items()
+        for fact, rose in oracle.answer.facts.items()
     )
 
 
 def test_programs_are_defined_varied_and_worth_judging():
-    expectations = [Expectation(each) for each in drawn(0, 6)]
-    assert not any(each.audit.undefined or each.raised for each in expectations)
-    assert np.mean([reaches_a_gradient(each) for each in expectations]) >= 0.8
-    assert np.mean([writes_shared_memory(each) for each in expectations]) >= 0.5
-    programs = [each.program for each in expectations]
+    oracles = [Oracle(each) for each in drawn(0, 6)]
+    assert not any(each.answer.refusal for each in oracles)
+    assert all(revised(each.program) for each in oracles), "one is undefined"
+    assert np.mean([reaches_a_gradient(each) for each in oracles]) >= 0.8
+    assert np.mean([writes_shared_memory(each) for each in oracles]) >= 0.5
+    programs = [each.program for each in oracles]
     assert len({str(each) for each in programs}) == len(programs) == 300
     assert len({op for each in programs for op in each.ops}) > 0.9 * len(OPERATORS)
     assert any(each.after for each in programs)

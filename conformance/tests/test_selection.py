@@ -1,8 +1,12 @@
 import hashlib
 
+from pins import digest
+
 from gradspec import spec
+from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Part, Selection
-from gradspec.cases.values import domains as values
+from gradspec.model.example import Level
+from gradspec.model.hashing import pick
 from refgrad.registry import OPERATORS
 
 
@@ -30,23 +34,23 @@ def test_only_keeps_one_part():
 def test_an_id_selects_its_own_case_with_the_same_values():
     for case in selected(case=("ops/setitem.basic/*", "programs/copy_/*"))[::150]:
         (again,) = selected(case=(case.id,))
-        assert repr(vars(again.subject)) == repr(vars(case.subject))
+        assert digest(again.subject) == digest(case.subject)
 
 
 def test_values_come_from_a_hash_of_the_seed_alone():
     word = int.from_bytes(hashlib.shake_128(b"seed").digest(4), "little")
-    assert values.pick("seed", range(1000)) == word % 1000
+    assert pick("seed", range(1000)) == word % 1000
 
 
 def test_the_smoke_size_is_a_subset_that_touches_every_operator_and_rule():
-    smoke = selected(smoke=True)
+    smoke = selected(size=Size.SMOKE)
     assert 900 < len(smoke) < 1200
     touched = {case.id.split("/")[1] for case in smoke}
     assert touched >= OPERATORS.keys()
     levels = {rule.id: {each.level for each in rule.examples} for rule in spec.rules().values()}
-    assert touched >= {rule for rule in levels if levels[rule] - {spec.Level.UNDEFINED}}
+    assert touched >= {rule for rule in levels if levels[rule] - {Level.UNDEFINED}}
     of_abs = {case.id for case in smoke if case.id.startswith("ops/abs/")}
-    assert of_abs == {case.id for case in selected(smoke=True, case=("ops/abs/*",))}
+    assert of_abs == {case.id for case in selected(size=Size.SMOKE, case=("ops/abs/*",))}
     assert of_abs < {case.id for case in selected(case=("ops/abs/*",))}
 
 

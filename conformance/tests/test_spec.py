@@ -1,30 +1,63 @@
+import ast
+import itertools
 import re
 from pathlib import Path
 
+import generate
 import pytest
-from refgrad.audit import Audit, auditing
 
 import gradspec
 import refgrad
 from gradspec import spec
+from gradspec.backends.pytorch.global_state import GlobalState
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.eager.examples import run_example
-from gradspec.spec import contents, operator_table
-from gradspec.triage.known import page as findings
+from gradspec.model.example import Example, Level
+from gradspec.oracle.audit import Audit, auditing
 from refgrad.registry import OPERATORS
 
 EXAMPLES = [example for rule in spec.rules().values() for example in rule.examples]
 
 
 def outcome_of(code):
-    return run_example(spec.Example("OP-1", spec.Level.MUST, "title", code), refgrad)
+    return run_example(Example("OP-1", Level.MUST, "title", code), refgrad)
 
 
-def test_each_chapter_numbers_its_rules_without_gaps():
-    counts = {"FLAG": 9, "GRAPH": 17, "FUNC": 7, "INPL": 14, "VIEW": 16, "SAVE": 7, "OP": 6}
-    counts |= {"ERR": 6, "KINK": 10, "UNDEF": 7}
-    expected = [f"{prefix}-{n + 1}" for prefix, count in counts.items() for n in range(count)]
-    assert list(spec.rules()) == expected
+def test_each_chapter_numbers_its_rules_from_one_without_gaps():
+    for prefix, rules in itertools.groupby(spec.rules().values(), lambda r: r.id.split("-")[0]):
+        rules = list(rules)
+        assert [each.id for each in rules] == [f"{prefix}-{n + 1}" for n in range(len(rules))]
+        assert len({each.file for each in rules}) == 1
+
+
+def test_no_heading_of_a_rule_is_passed_over():
+    text = "\n".join(map(spec.text_of, {rule.file for rule in spec.rules().values()}))
+    assert sorted(re.findall(r"^#+ *([A-Z]+-\d+)", text, re.MULTILINE)) == sorted(spec.rules())
+
+
+def test_a_rule_has_an_example_of_its_own_level():
+    for rule in spec.rules().values():
+        levels = {each.level for each in rule.examples}
+        assert rule.level in levels or (rule.level is Level.UNDEFINED and not levels), rule.id
+
+
+def negations(code):
+    """The code with each of its assertions denied in turn."""
+    for position, node in enumerate(ast.walk(ast.parse(code))):
+        if isinstance(node, ast.Assert):
+            denied = list(ast.walk(tree := ast.parse(code)))[position]
+            denied.test = ast.UnaryOp(ast.Not(), denied.test)
+            yield ast.unparse(tree)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("rule", spec.rules())
+def test_every_example_checks_something_that_can_fail(rule):
+    for example in spec.rules()[rule].examples:
+        if example.level is not Level.UNDEFINED and not re.search(r"\braises\(", example.code):
+            # A refusal that is allowed ends an example early, unless an audit lets it go on.
+            with refgrad.device("other"), auditing(Audit()), GlobalState(refgrad, "cpu").kept():
+                assert any(outcome_of(each).raised for each in negations(example.code)), example.id
 
 
 def test_every_rule_that_is_cited_exists():
@@ -42,38 +75,24 @@ def test_the_reference_recognises_exactly_the_undefined_examples():
     for example in EXAMPLES:
         with auditing(Audit()) as audit:
             run_example(example, refgrad)
-        expected = {example.rule} if example.level is spec.Level.UNDEFINED else set()
+        expected = {example.rule} if example.level is Level.UNDEFINED else set()
         assert audit.undefined == expected, example.id
 
 
 def test_a_must_example_needs_nothing_private():
     for example in EXAMPLES:
-        if example.level is spec.Level.MUST:
+        if example.level is Level.MUST:
             assert not re.search(r"\._|next_functions|(raises|refuse)\(\w", example.code), (
                 example.id
             )
 
 
-def test_the_operator_table_is_up_to_date():
-    assert spec.text_of("operator-table.md") == operator_table.markdown() + "\n"
-
-
-def test_the_contents_are_up_to_date():
-    assert spec.text_of("contents.md") == contents.markdown() + "\n"
-
-
-def test_every_rule_with_a_meaning_has_examples():
-    for rule in spec.rules().values():
-        assert rule.examples or rule.level is spec.Level.UNDEFINED, rule.id
-
-
-def test_the_findings_are_up_to_date():
-    page = Path(__file__).parents[2] / "docs" / "findings.md"
-    assert page.read_text(encoding="utf-8").endswith(findings.markdown() + "\n")
+def test_the_generated_files_are_up_to_date():
+    for path, text in generate.generated().items():
+        assert (generate.ROOT / path).read_text(encoding="utf-8") == text, "run `tox -e generate`"
 
 
 def test_every_operator_has_cases():
-    assert len(OPERATORS) == 209
     assert DESCRIPTIONS.keys() == OPERATORS.keys()
 
 
@@ -97,7 +116,11 @@ def test_the_helpers_can_fail(code):
 
 def test_a_failed_example_reports_its_line_and_both_sides():
     outcome = outcome_of("x = torch.ones(2)\nassert x.tolist() == [1, 2]")
-    assert (outcome.raised.stage, outcome.actual, outcome.expected) == (2, "[1.0, 1.0]", "[1, 2]")
+    assert (outcome.raised.stage.code, outcome.actual, outcome.expected) == (
+        "assert x.tolist() == [1, 2]",
+        "[1.0, 1.0]",
+        "[1, 2]",
+    )
 
 
 @pytest.mark.parametrize(

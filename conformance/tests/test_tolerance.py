@@ -7,28 +7,29 @@ import pytest
 import torch
 from corruptions import observed
 from known_cases import case_of
+from written import parse
 
 import gradspec
 from gradreport.results import Verdict
-from gradspec.cases.operators.invariants import parse
-from gradspec.judge import judge_program
-from gradspec.model.observation import Aspect, Fact, Observation
-from gradspec.oracle import answers as expectations
-from gradspec.oracle.answers import Expectation
+from gradspec.model.facts import Aspect, Fact
+from gradspec.model.observation import Observation
+from gradspec.oracle.answers import Oracle
+from gradspec.oracle.noise import Noise
 from gradspec.triage.assess import assess
+from gradspec.triage.findings import judge_in_full
 from refgrad.registry import OPERATORS
 
 
 @pytest.mark.parametrize("op", OPERATORS)
 def test_ordinary_values_are_judged_to_nine_digits(cases, op):
     for case in cases(f"ops/{op}/*/plain")[:3]:
-        expectation = Expectation(case.subject)
-        if expectation.precision.eps > 1e-15:
+        oracle = Oracle(case.subject)
+        if oracle.answer.precision.eps > 1e-15:
             continue
-        for fact, values in expectation.facts.items():
+        for fact, values in oracle.answer.facts.items():
             if isinstance(values, np.ndarray):
                 scale = np.abs(values.astype(float)).max(initial=1, where=np.isfinite(values))
-                assert expectation.spread(fact) < 1e-9 * scale, (case.id, str(fact))
+                assert oracle.with_spread().spread(fact) < 1e-9 * scale, (case.id, str(fact))
 
 
 @pytest.mark.parametrize(
@@ -37,10 +38,10 @@ def test_ordinary_values_are_judged_to_nine_digits(cases, op):
 )
 def test_lost_digits_differ_only_where_values_are_arbitrary(cases, arbitrary, error, verdict):
     (case,) = cases("ops/exp/t2x3/plain")
-    expectation = Expectation(replace(case.subject, has_arbitrary_values=arbitrary))
+    oracle = Oracle(replace(case.subject, has_arbitrary_values=arbitrary))
     fact = Fact(Aspect.GRADIENT, "x")
-    facts = expectation.facts | {fact: expectation.facts[fact] * (1 + error)}
-    (finding,) = judge_program(expectation, Observation(facts))
+    facts = oracle.answer.facts | {fact: oracle.answer.facts[fact] * (1 + error)}
+    (finding,) = judge_in_full(oracle, Observation(facts)).findings
     assert finding.verdict is verdict
 
 
@@ -81,10 +82,10 @@ def test_a_bound_that_would_accept_zero_earns_no_pass(change, verdict):
 
 
 def test_a_noisy_run_out_of_memory_widens_no_bound(cases, monkeypatch):
-    def out_of_memory(self, values):
+    def out_of_memory(self, operator, args):
         raise MemoryError
 
-    monkeypatch.setattr(expectations._Noise, "__call__", out_of_memory)
+    monkeypatch.setattr(Noise, "run", out_of_memory)
     result = result_with(*cases("ops/exp/t2x3/plain"), Fact(Aspect.GRADIENT, "x"), np.negative)
     assert result.verdict is Verdict.ERROR and "MemoryError" in result.message
 

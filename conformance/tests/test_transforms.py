@@ -8,8 +8,9 @@ import torch
 import gradspec
 from gradreport.results import Verdict
 from gradspec.backends import start_adapter
+from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Part, Selection
-from gradspec.model.observation import Aspect, Fact
+from gradspec.model.facts import Aspect, Fact
 from gradspec.triage.assess import assess
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -87,7 +88,9 @@ def test_an_unknown_compiler_is_named(shell):
 
 
 def test_the_smoke_size_exposes_aot_eager():
-    selection = Selection(Part.PROGRAMS, case=("programs/t_/*", "programs/mul_/g*"), smoke=True)
+    selection = Selection(
+        Part.PROGRAMS, case=("programs/t_/*", "programs/mul_/g*"), size=Size.SMOKE
+    )
     smoke = [case for batch in selection.batches() for case in selection.cases(batch)]
     failing = [case for case in smoke if verdict_of("compile:aot_eager", case) == "fail"]
     assert {op for case in failing for op in case.ops} >= {"t", "unfold"}

@@ -134,7 +134,7 @@ class _CompositeCall(Call):
             return operand
         wide = dtypes.float64 if self.dtype.is_floating_point else self.dtype
         values = operand.array.astype(wide.numpy, copy=False)
-        copy = Tensor.holding(values, device=operand.memory.device)
+        copy = Tensor.holding(values, device=operand.storage.device)
         if wide.is_floating_point and is_recorded(operand):
             copy.history = Boundary([operand.gradient_edge()]).add_result(copy)
         is_once = self.operator.order == 1

@@ -58,18 +58,18 @@ def common_device(tensors: Collection[Tensor]) -> Device | None:
     """A 0-d tensor on the CPU goes with any device, and so do the reference's own constants."""
     found = None
     for tensor in tensors:
-        device = tensor.memory.device
+        device = tensor.storage.device
         if device is None or device == found or (device == CPU and not tensor.ndim):
             continue
         if found:
             message = f"a tensor on {device} is not on the expected device {found}"
             raise violation("GRAPH-16", message)
         found = device
-    return found or next((each.memory.device for each in tensors if each.memory.device), None)
+    return found or next((each.storage.device for each in tensors if each.storage.device), None)
 
 
 def transferred(source: Tensor, destination: str | None) -> Device | None:
     """The device of a copy."""
     if destination and source.device == META != destination:
         raise violation("GRAPH-16", "Cannot copy out of meta tensor; no data", NotImplementedError)
-    return Device(destination) if destination else source.memory.device
+    return Device(destination) if destination else source.storage.device

@@ -16,7 +16,7 @@ from .geometry import Geometry, MemoryFormat, Shape, contiguous, gather_sizes, l
 from .promotion import promote
 from .randomness import numbers
 from .registry import method
-from .tensors import Memory, Tensor, VersionCounter
+from .tensors import Storage, Tensor, VersionCounter
 
 STRIDED = "strided"
 
@@ -67,7 +67,7 @@ def from_numpy(array: Array) -> Tensor:
         raise invalid_call("tensors cannot have negative or fractional strides", ValueError)
     geometry = Geometry(array.shape, tuple(each // array.itemsize for each in array.strides))
     cells = np.lib.stride_tricks.as_strided(array, (geometry.extent,), (array.itemsize,))
-    return Tensor(Memory(cells, CPU), geometry, dtypes.of_array(array), VersionCounter())
+    return Tensor(Storage(cells, CPU), geometry, dtypes.of_array(array), VersionCounter())
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: str | None = None) -> Tensor:
@@ -174,7 +174,7 @@ def _declare_new(factory: Callable[..., Tensor]) -> None:
     def new(input: Tensor, *args: Any, dtype: DType | None = None, **options: Any) -> Tensor:
         made = factory(*args, dtype=dtype or input.dtype, **options)
         if not options.get("device"):
-            made.memory.device = input.memory.device
+            made.storage.device = input.storage.device
         return made
 
 

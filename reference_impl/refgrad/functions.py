@@ -14,7 +14,7 @@ from .graph import Edge
 from .refusals import Refusal
 from .saved import SavingNode
 from .tensors import Tensor, is_recorded
-from .views import Birth
+from .views import Creation
 
 
 class FunctionCtx:
@@ -100,7 +100,7 @@ class FunctionNode(SavingNode):
             with no_grad():
                 output = output.view_as(output)
         if output.origin:  # Rebuilding its history from the base would skip the custom backward.
-            output.origin.birth, output.origin.version = Birth.CUSTOM, output.counter.writes
+            output.origin.creation, output.origin.version = Creation.CUSTOM, output.counter.writes
         output.rebase(history)
         return output
 

@@ -34,7 +34,7 @@ def check_recordable(target: Tensor, tense: str = "is being used") -> None:
 
 
 def is_same_window(first: Tensor, second: Tensor) -> bool:
-    return first.memory is second.memory and first.geometry == second.geometry
+    return first.storage is second.storage and first.geometry == second.geometry
 
 
 def check_overlap(target: Tensor, operands: Iterable[Tensor]) -> None:
@@ -44,7 +44,7 @@ def check_overlap(target: Tensor, operands: Iterable[Tensor]) -> None:
             "INPL-10", "more than one element of the written-to tensor lies at one memory location"
         )
     for operand in operands:
-        if operand.memory is not target.memory or is_same_window(operand, target):
+        if operand.storage is not target.storage or is_same_window(operand, target):
             continue
         if not np.shares_memory(operand.array, target.array):
             continue
@@ -116,10 +116,10 @@ def resize(target: Tensor, shape: Shape, memory_format: MemoryFormat | None = No
         return
     dense = laid_out(contiguous(shape), memory_format or MemoryFormat.CONTIGUOUS)
     geometry = dense._replace(offset=target.geometry.offset)
-    cells = target.memory.cells
+    cells = target.storage.data
     missing = geometry.extent * target.dtype.itemsize - cells.nbytes
     if missing > 0:
-        target.memory.cells = np.pad(cells, (0, -(-missing // cells.itemsize)))
+        target.storage.data = np.pad(cells, (0, -(-missing // cells.itemsize)))
     rearrange(target, geometry)
 
 

@@ -129,7 +129,7 @@ class _KernelCall(Call):
         layout = memory_format and laid_out(self.args.input.geometry, memory_format)
         result = Tensor.holding(values[0], layout, self.device)
         if self.kernel.sparse:
-            result.memory.is_sparse = self.kernel.sparse(self.args)
+            result.storage.is_sparse = self.kernel.sparse(self.args)
         return [result]
 
     def record(self, results: Sequence[Tensor], *, in_place: bool) -> list[Edge | None]:

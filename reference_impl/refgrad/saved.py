@@ -50,7 +50,7 @@ def _itself(tensor: Tensor) -> Tensor:
 
 
 def _copy_of(tensor: Tensor) -> Tensor:
-    return Tensor.holding(tensor.array, device=tensor.memory.device)
+    return Tensor.holding(tensor.array, device=tensor.storage.device)
 
 
 class SavingNode(Node):

@@ -37,17 +37,17 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False)
-class Memory:
+class Storage:
     """A flat array, held indirectly so that every alias follows when `resize_` replaces it."""
 
-    cells: Array
+    data: Array
     # `None` for the reference's own constants, which go with any device.
     device: Device | None = None
     # A label too: every element is stored (GRAPH-15).
     is_sparse: bool = False
 
     def data_ptr(self) -> int:
-        return self.cells.ctypes.data
+        return self.data.ctypes.data
 
 
 @dataclass(eq=False)
@@ -69,9 +69,9 @@ class Tensor:
     retains_grad = False
 
     def __init__(
-        self, memory: Memory, geometry: Geometry, dtype: DType, counter: VersionCounter
+        self, storage: Storage, geometry: Geometry, dtype: DType, counter: VersionCounter
     ) -> None:
-        self.memory, self.geometry, self.dtype, self.counter = memory, geometry, dtype, counter
+        self.storage, self.geometry, self.dtype, self.counter = storage, geometry, dtype, counter
         self.leaf_hooks: list[Hook] = []
         self.post_accumulate_hooks: list[Hook] = []
 
@@ -88,8 +88,8 @@ class Tensor:
     ) -> Tensor:
         """A constant with a copy of `values` in memory of its own."""
         geometry = layout or contiguous(values.shape)
-        memory = Memory(values.flatten(), device)
-        tensor = Tensor(memory, geometry, dtypes.of_array(values), VersionCounter())
+        storage = Storage(values.flatten(), device)
+        tensor = Tensor(storage, geometry, dtypes.of_array(values), VersionCounter())
         if layout:
             tensor.array[...] = values
         return tensor
@@ -101,7 +101,7 @@ class Tensor:
 
     def aliased(self, geometry: Geometry | None = None) -> Tensor:
         """A constant that shares this tensor's memory and version counter."""
-        return Tensor(self.memory, geometry or self.geometry, self.dtype, self.counter)
+        return Tensor(self.storage, geometry or self.geometry, self.dtype, self.counter)
 
     @property
     def array(self) -> Array:
@@ -111,7 +111,7 @@ class Tensor:
             return np.empty(shape, self.dtype.numpy)
         size = self.dtype.itemsize
         in_bytes = _in_bytes(strides, size)
-        return np.ndarray(shape, self.dtype.numpy, self.memory.cells, offset * size, in_bytes)
+        return np.ndarray(shape, self.dtype.numpy, self.storage.data, offset * size, in_bytes)
 
     # Flags and history.
 
@@ -210,14 +210,14 @@ class Tensor:
     @property
     def data(self) -> Tensor:
         return Tensor(
-            self.memory, self.geometry, self.dtype, VersionCounter(0, self.is_inference())
+            self.storage, self.geometry, self.dtype, VersionCounter(0, self.is_inference())
         )
 
     @data.setter
     def data(self, other: Tensor) -> None:
         if self.requires_grad and not other.dtype.is_floating_point:
             raise violation("FLAG-2", "a tensor that requires grad needs floating point data")
-        self.memory, self.geometry, self.dtype = other.memory, other.geometry, other.dtype
+        self.storage, self.geometry, self.dtype = other.storage, other.geometry, other.dtype
 
     def numpy(self, *, force: bool = False) -> Array:
         if is_recorded(self) and not force:
@@ -230,18 +230,18 @@ class Tensor:
 
     @property
     def kind(self) -> Kind:
-        return Kind(self.geometry.shape, self.dtype, self.memory.device or CPU)
+        return Kind(self.geometry.shape, self.dtype, self.storage.device or CPU)
 
     @property
     def device(self) -> Device:
-        return self.memory.device or CPU
+        return self.storage.device or CPU
 
     @property
     def is_sparse(self) -> bool:
-        return self.memory.is_sparse
+        return self.storage.is_sparse
 
-    def untyped_storage(self) -> Memory:
-        return self.memory
+    def untyped_storage(self) -> Storage:
+        return self.storage
 
     @property
     def shape(self) -> Size:
@@ -275,7 +275,7 @@ class Tensor:
         return self.geometry.offset
 
     def data_ptr(self) -> int:
-        return self.memory.data_ptr() + self.geometry.offset * self.dtype.itemsize
+        return self.storage.data_ptr() + self.geometry.offset * self.dtype.itemsize
 
     def is_contiguous(self, memory_format: MemoryFormat = MemoryFormat.CONTIGUOUS) -> bool:
         if CHANNELS_LAST_RANKS.get(memory_format, self.ndim) != self.ndim:

@@ -28,7 +28,7 @@ from .tensors import Tensor
 from .watching import refuse_unless_watched, report
 
 
-class Birth(Enum):
+class Creation(Enum):
     ORDINARY = auto()
     MULTI_OUTPUT = auto()
     NO_GRAD = auto()
@@ -41,7 +41,7 @@ class Origin:
     """What makes a tensor a view."""
 
     base: Tensor
-    birth: Birth
+    creation: Creation
     # The version of the base that the view's history describes.
     version: int
 
@@ -58,12 +58,12 @@ class Origin:
         self.version = view.counter.writes
 
     def check_rewirable(self, event: str) -> None:
-        if self.birth in (Birth.NO_GRAD, Birth.INFERENCE):
-            mode = self.birth.name.lower()
+        if self.creation in (Creation.NO_GRAD, Creation.INFERENCE):
+            mode = self.creation.name.lower()
             raise violation("VIEW-9", f"a view was created in {mode} mode and {event}")
-        if self.birth is Birth.CUSTOM:
+        if self.creation is Creation.CUSTOM:
             raise violation("FUNC-7", f"a view was created inside a custom Function and {event}")
-        if self.birth is Birth.MULTI_OUTPUT:
+        if self.creation is Creation.MULTI_OUTPUT:
             refuse_unless_watched(
                 "VIEW-7", f"a view comes from a function that returns multiple views, and {event}"
             )
@@ -72,14 +72,14 @@ class Origin:
 def view_of(source: Tensor, geometry: Geometry, *, among_several: bool) -> Tensor:
     """A view without history yet. A view of a view has the same base (VIEW-1)."""
     if not is_recording():
-        birth = Birth.INFERENCE if is_inference_mode_enabled() else Birth.NO_GRAD
+        creation = Creation.INFERENCE if is_inference_mode_enabled() else Creation.NO_GRAD
     elif among_several:
-        birth = Birth.MULTI_OUTPUT
+        creation = Creation.MULTI_OUTPUT
     else:
-        birth = source.origin.birth if source.origin else Birth.ORDINARY
+        creation = source.origin.creation if source.origin else Creation.ORDINARY
     view = source.aliased(geometry)
     view.origin = Origin(
-        source.origin.base if source.origin else source, birth, source.counter.writes
+        source.origin.base if source.origin else source, creation, source.counter.writes
     )
     return view
 

@@ -44,7 +44,7 @@ def test_values_and_gradients_agree(name, data):
 
     x = leaf(data.draw(array_shapes(min_dims=2, max_dims=2, min_side=2, max_side=3)))
     take = TARGETS[data.draw(st.sampled_from(list(TARGETS)))]
-    parameters = inspect.signature(getattr(elementwise, name).forward).parameters.values()
+    parameters = inspect.signature(getattr(elementwise, name).function).parameters.values()
     count = sum(each.annotation.startswith("Array") for each in parameters)
     others = [leaf(take(x).shape[data.draw(st.integers(0, 2)) :]) for _ in range(count - 1)]
 

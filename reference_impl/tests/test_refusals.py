@@ -1,10 +1,13 @@
-"""Each refusal names its rule. An audit lets those go on that have a meaning."""
+"""Each refusal names its rule. A watcher lets those go on that have a meaning."""
+
+import contextvars
+from unittest.mock import Mock
 
 import pytest
-from refgrad.audit import Audit, auditing
 
 import refgrad as torch
 from refgrad.errors import rule_of
+from refgrad.watching import WATCHER
 
 MARGIN = "torch.nn.functional.multi_margin_loss(x, torch.tensor(0), p=2)"
 
@@ -58,7 +61,9 @@ def test_a_refusal_names_its_rule(rule, code):
         ("VIEW-7", "v = y.unbind()[1]; y.mul_(5); v.backward()", [0, 5]),
     ],
 )
-def test_an_audit_gives_the_true_gradient_of_a_refused_program(rule, code, gradient):
-    with auditing(Audit()) as audit:
-        assert run(code)["x"].grad.tolist() == gradient
-    assert audit.waived == {rule}
+def test_a_watcher_gets_the_true_gradient_of_a_refused_program(rule, code, gradient):
+    watcher = Mock(run=lambda operator, args: operator.function(**vars(args)))
+    context = contextvars.copy_context()
+    context.run(WATCHER.set, watcher)
+    assert context.run(run, code)["x"].grad.tolist() == gradient
+    assert {each.args for each in watcher.on_refusal.call_args_list} == {(rule,)}

@@ -16,14 +16,14 @@ from gradreport.results import Backend
 from gradspec.backends.pytorch.transforms import COMPILE
 from gradspec.model.errors import unknown
 from gradspec.model.example import Example
-from gradspec.model.observation import Crash, ExampleOutcome, Lacking, Observation
+from gradspec.model.observation import Crash, ExampleOutcome, Observation, Unsupported
 from gradspec.model.program import Program
 
-Outcome = Observation | ExampleOutcome | Lacking | Crash
+Outcome = Observation | ExampleOutcome | Unsupported | Crash
 
 
 @dataclass(frozen=True)
-class LastWords:
+class FinalOutcome:
     """An outcome after which the backend needs a new process."""
 
     outcome: Outcome
@@ -41,7 +41,7 @@ class Adapter(Protocol):
 
     backend: Backend
 
-    def lack(self, subject: Program | Example) -> Lacking | None:
+    def lack(self, subject: Program | Example) -> Unsupported | None:
         """Why it cannot run the subject, where that is known without trying."""
 
     def observe(self, subject: Program | Example) -> Outcome: ...

@@ -14,7 +14,7 @@ import sys
 import warnings
 from dataclasses import replace
 
-from gradspec.backends import Adapter, Inquiry, LastWords, start_adapter
+from gradspec.backends import Adapter, FinalOutcome, Inquiry, start_adapter
 from gradspec.backends.adapters.adapter import Translating
 from gradspec.backends.garbage import collecting_seldom
 from gradspec.model.errors import UsageError
@@ -65,7 +65,7 @@ def serve(backend: str, device: str, *modules: str) -> None:
                 continue
             outcome = adapter.observe(subject)
             if not adapter.is_usable():
-                reply(LastWords(outcome))
+                reply(FinalOutcome(outcome))
                 return
             reply(outcome)
 

@@ -9,7 +9,7 @@ import numpy as np
 from gradspec.backends import Outcome
 from gradspec.model.derivatives import reverse_mode
 from gradspec.model.facts import OF_SECOND_ORDER
-from gradspec.model.observation import Crash, Lacking, Nature, Observation
+from gradspec.model.observation import Crash, ErrorKind, Observation, Unsupported
 from gradspec.model.program import Form, Program, Ref, Step
 
 _STEPS = (Step("mul", Form.OPERATOR, (Ref("x"), 2), result="y"),)
@@ -31,13 +31,13 @@ def doubling(dtypes: Collection[str]) -> Program:
 
 def complaint(outcome: Outcome) -> str | None:
     """Wrong numbers are for the suite to find, and so is trouble with second gradients."""
-    if isinstance(outcome, Crash | Lacking):
+    if isinstance(outcome, Crash | Unsupported):
         return f"cannot run `x * 2`: {outcome.reason}"
     assert isinstance(outcome, Observation)
     raised = outcome.raised
     if raised is None or raised.stage.phase in OF_SECOND_ORDER:
         return None
-    whose = ", by a mistake in its adapter" * (raised.nature is Nature.MISTAKE)
+    whose = ", by a mistake in its adapter" * (raised.error_kind is ErrorKind.MISTAKE)
     return (
         f"cannot {'run' if raised.stage.is_forward else 'differentiate'} `x * 2`{whose}: {raised}"
     )

@@ -17,13 +17,13 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from gradreport.results import Backend
-from gradspec.backends import Inquiry, LastWords, Outcome, probe
+from gradspec.backends import FinalOutcome, Inquiry, Outcome, probe
 from gradspec.backends.guarded import guarded
 from gradspec.backends.lost_device import with_lost_device
 from gradspec.backends.pytorch.transforms import COMPILE
 from gradspec.model.errors import UsageError
 from gradspec.model.example import Example
-from gradspec.model.observation import Crash, Lacking, Translation
+from gradspec.model.observation import Crash, Translation, Unsupported
 from gradspec.model.program import Program
 
 # Importing a framework, waking its device and a compiler's first graph can outlast any case.
@@ -114,8 +114,8 @@ def head_start(*arguments: str) -> Iterator[None]:
             unused.stop()
 
 
-def _outcome(subject: Program | Example, answer: Outcome | LastWords) -> Outcome:
-    return with_lost_device(subject, answer.outcome) if isinstance(answer, LastWords) else answer
+def _outcome(subject: Program | Example, answer: Outcome | FinalOutcome) -> Outcome:
+    return with_lost_device(subject, answer.outcome) if isinstance(answer, FinalOutcome) else answer
 
 
 class BackendProcess:
@@ -175,7 +175,7 @@ class BackendProcess:
                 self._running().send(pending)
                 while pending and self._child:
                     answer = self._child.receive(self._timeout)
-                    if isinstance(answer, Crash | LastWords):
+                    if isinstance(answer, Crash | FinalOutcome):
                         self.close()
                     yield _outcome(pending.pop(0), answer)
         finally:
@@ -198,7 +198,7 @@ class BackendProcess:
         child.send([Inquiry(subject)])
         if isinstance(answer := child.receive(self._timeout), Crash):
             self.close()
-        return not isinstance(answer, Lacking)
+        return not isinstance(answer, Unsupported)
 
     def _running(self) -> _Child:
         if self._child is None:

@@ -125,8 +125,8 @@ class Builder:
                     self.scope.run(step)
             raise
 
-    def seal(self) -> None:
-        self.body = [replace(step, sealed=True) for step in self.body]
+    def mark_inseparable(self) -> None:
+        self.body = [replace(step, is_inseparable=True) for step in self.body]
 
     def prepare(self, step: Step) -> None:
         self._add(self.setup, step)

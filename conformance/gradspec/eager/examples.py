@@ -11,7 +11,7 @@ from typing import Any
 from gradspec.eager.raising import Classifier, describe
 from gradspec.model.example import Example
 from gradspec.model.facts import Phase, Stage
-from gradspec.model.observation import ExampleOutcome, Lacking, Nature
+from gradspec.model.observation import ErrorKind, ExampleOutcome, Unsupported
 from gradspec.spec import helpers
 
 _FILENAME = "<example>"
@@ -43,12 +43,12 @@ class _KeepBothSides(ast.NodeTransformer):
 
 def run_on_device(
     example: Example, torch: Any, device: str, classify: Classifier
-) -> ExampleOutcome | Lacking:
+) -> ExampleOutcome | Unsupported:
     # Examples name no device. The context intercepts every call, so the CPU goes without.
     if device == "cpu":
         return run_example(example, torch, classify)
     if not hasattr(getattr(torch, "device", None), "__enter__"):
-        return Lacking("there is no default device, which the spec's examples need")
+        return Unsupported("there is no default device, which the spec's examples need")
     with torch.device(device):
         return run_example(example, torch, classify)
 
@@ -70,7 +70,7 @@ def run_example(example: Example, torch: Any, classify: Classifier | None = None
         stage = Stage(Phase.BODY, code=example.code.splitlines()[(line or 1) - 1].strip())
         raised = describe(error, stage, classify)
         if "other_device(" in example.code and _NO_SECOND_DEVICE in raised.message:
-            raised = replace(raised, nature=Nature.UNSUPPORTED)
+            raised = replace(raised, error_kind=ErrorKind.UNSUPPORTED)
         if isinstance(error, _Unequal):
             return ExampleOutcome(raised, error.expected, error.actual)
         return ExampleOutcome(raised)

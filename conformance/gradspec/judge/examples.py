@@ -7,14 +7,14 @@ from gradspec.judge.changed_state import changed_state
 from gradspec.judge.wording import unsupported
 from gradspec.model.example import Example, Level
 from gradspec.model.finding import Finding, Symptom
-from gradspec.model.observation import ExampleOutcome, Nature
+from gradspec.model.observation import ErrorKind, ExampleOutcome
 
 
 def judge_example(example: Example, outcome: ExampleOutcome) -> list[Finding]:
     raised = outcome.raised
     if raised is None:
         return changed_state(outcome, example.rule)
-    if raised.nature is Nature.UNSUPPORTED:
+    if raised.error_kind is ErrorKind.UNSUPPORTED:
         return [unsupported(raised)]
     if "AssertionError" not in raised.types:
         expected, actual = "no error", str(raised)

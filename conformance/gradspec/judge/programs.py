@@ -15,7 +15,7 @@ from gradspec.judge.wording import wrong_fact
 from gradspec.model.answer import Answer
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Finding, Mismatch, Symptom
-from gradspec.model.observation import Nature, Observation, Raised, Translation
+from gradspec.model.observation import ErrorKind, Observation, Raised, Translation
 
 _ORDER = list(Aspect)
 
@@ -38,7 +38,7 @@ class Judgement(NamedTuple):
 def judge(answer: Answer, seen: Observation) -> Judgement:
     """Everything that is unlike the answer. Triage may yet find an excuse for it."""
     findings, unjudged, wrong = changed_state(seen), [], []
-    if seen.raised and seen.raised.nature is Nature.MISTAKE:
+    if seen.raised and seen.raised.error_kind is ErrorKind.MISTAKE:
         return Judgement([*findings, _mistake(seen.raised, seen.translation)], [])
     for fact, actual in comparable_facts(answer, seen).items():
         match = compare(answer, fact, actual)

@@ -9,7 +9,7 @@ from gradspec.judge.blame import rule_of_stage
 from gradspec.judge.wording import unsupported
 from gradspec.model.answer import Answer
 from gradspec.model.finding import Finding, Symptom
-from gradspec.model.observation import Nature, Observation, Raised
+from gradspec.model.observation import ErrorKind, Observation, Raised
 
 # The rules that refuse a call because it has no result.
 _INVALID = ("OP-6", "INPL-11")
@@ -47,7 +47,7 @@ def judge_errors(answer: Answer, seen: Observation) -> Finding | None:
     is_invalid = expected and expected.rule == "OP-6" and expected.stage == actual.stage
     if is_invalid and not _is_breakdown(actual):
         return None  # PyTorch itself refuses alike calls with different types on each device.
-    if actual.nature is Nature.UNSUPPORTED:
+    if actual.error_kind is ErrorKind.UNSUPPORTED:
         return unsupported(actual)
     if _is_allowed(answer, seen, actual):
         return None
@@ -55,7 +55,7 @@ def judge_errors(answer: Answer, seen: Observation) -> Finding | None:
     where = str(actual.stage) if actual.is_located else whole
     if expected and is_due:
         return _refused(expected, actual, where, seen)
-    is_stale = actual.nature is Nature.STALE and not _is_breakdown(actual)
+    is_stale = actual.error_kind is ErrorKind.STALE and not _is_breakdown(actual)
     if is_stale and answer.first_write is not None and actual.stage.has_reached(answer.first_write):
         verdict, rule = Verdict.DIFFERS, "SAVE-2"
     else:

@@ -9,7 +9,7 @@ import numpy as np
 from gradreport.results import Verdict
 from gradspec.model.arrays import Array, gaps, is_floating
 from gradspec.model.finding import Finding, Mismatch, Symptom
-from gradspec.model.observation import Crash, Lacking, Raised
+from gradspec.model.observation import Crash, Raised, Unsupported
 
 MOST_SHOWN = 12
 
@@ -28,9 +28,9 @@ def unsupported(reason: Raised | str) -> Finding:
     return Finding(Verdict.UNSUPPORTED, None, Symptom.UNEXPECTED_ERROR, str(reason))
 
 
-def absence(outcome: Crash | Lacking) -> Finding:
+def absence(outcome: Crash | Unsupported) -> Finding:
     """For a case of which nothing was observed."""
-    if isinstance(outcome, Lacking):
+    if isinstance(outcome, Unsupported):
         return unsupported(outcome.reason)
     symptom = Symptom.HANG if outcome.hung else Symptom.CRASH
     return Finding(Verdict.CRASH, None, symptom, outcome.reason)

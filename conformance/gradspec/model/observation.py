@@ -10,7 +10,7 @@ from gradspec.model.arrays import Array
 from gradspec.model.facts import Aspect, Fact, Phase, Stage
 
 
-class Nature(Enum):
+class ErrorKind(Enum):
     """What an adapter recognises in an exception."""
 
     ORDINARY = "ordinary"
@@ -25,7 +25,7 @@ class Raised:
     # The exception's class, then its bases.
     types: tuple[str, ...]
     message: str
-    nature: Nature = Nature.ORDINARY
+    error_kind: ErrorKind = ErrorKind.ORDINARY
     # The reference says which rule it enforces.
     rule: str | None = None
     # False if the body ran as one function, and the error is only put at its last step.
@@ -120,7 +120,7 @@ class ExampleOutcome:
 
 
 @dataclass(frozen=True)
-class Lacking:
+class Unsupported:
     """The case needs something that the backend is declared not to have."""
 
     reason: str

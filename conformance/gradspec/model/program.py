@@ -56,8 +56,8 @@ class Step:
     item: int | None = None
     no_grad: bool = False
     # Its results are not unique, or it turns such results into ones that are. Neighbouring
-    # sealed steps mean something only together, and as they are.
-    sealed: bool = False
+    # inseparable steps mean something only together, and as they are.
+    is_inseparable: bool = False
     # The strides that the results were seen to have, which the reference then gives them too.
     strides: tuple[Shape, ...] = ()
     # For a step of a user's code: where it stands there.

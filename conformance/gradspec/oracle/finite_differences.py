@@ -31,7 +31,7 @@ _ROUNDING_MARGIN = 64
 _ORDINARY = 8
 
 
-class Witness(Enum):
+class Confirmation(Enum):
     CONFIRMED = "confirmed"
     CONTRADICTED = "contradicted"
     INCONCLUSIVE = "inconclusive"  # The differences cannot tell.
@@ -41,16 +41,16 @@ class Witness(Enum):
     NO_GRADIENT = "without a gradient"
 
 
-def witness(oracle: Oracle) -> tuple[Witness, Mismatch | None]:
+def confirm(oracle: Oracle) -> tuple[Confirmation, Mismatch | None]:
     """With the first gradient that they contradict."""
     if not oracle.program.cotangents:
-        return Witness.NO_GRADIENT, None
+        return Confirmation.NO_GRADIENT, None
     if oracle.answer.has_kink:
-        return Witness.AT_KINK, None
+        return Confirmation.AT_KINK, None
     if oracle.answer.has_surrogate:
-        return Witness.SURROGATE, None
+        return Confirmation.SURROGATE, None
     if oracle.answer.precision.eps > np.finfo(np.float32).eps:
-        return Witness.HALF_PRECISION, None
+        return Confirmation.HALF_PRECISION, None
     with np.errstate(all="ignore"):
         return _compare(oracle)
 
@@ -61,15 +61,15 @@ def estimate(oracle: Oracle, fact: Fact) -> Array:
     return _Differences(oracle).estimate(fact, oracle.answer.facts[fact])
 
 
-def _compare(oracle: Oracle) -> tuple[Witness, Mismatch | None]:
-    differences, outcome = _Differences(oracle), Witness.CONFIRMED
+def _compare(oracle: Oracle) -> tuple[Confirmation, Mismatch | None]:
+    differences, outcome = _Differences(oracle), Confirmation.CONFIRMED
     for fact, gradient in oracle.answer.facts.items():
         if fact.aspect not in (Aspect.GRADIENT, *SECOND_ORDER):  # The recorded one is the same.
             continue
         verdict = differences.check(fact, np.asarray(gradient))
         if isinstance(verdict, Mismatch):
-            return Witness.CONTRADICTED, verdict
-        if verdict is Witness.INCONCLUSIVE:
+            return Confirmation.CONTRADICTED, verdict
+        if verdict is Confirmation.INCONCLUSIVE:
             outcome = verdict
     return outcome, None
 
@@ -86,7 +86,7 @@ class _Differences:
         self._outputs: dict[bytes, dict[str, Array]] = {}
         self.magnitude = sum(float(np.abs(each).sum()) for each in self._weighted({}))
 
-    def check(self, fact: Fact, gradient: Array) -> Witness | Mismatch:
+    def check(self, fact: Fact, gradient: Array) -> Confirmation | Mismatch:
         if not self.all_finite:
             gradient = np.where(np.isnan(gradient), 0, gradient)  # UNDEF-5
         moved = self.inputs[fact.subject].array if fact.aspect in FIRST_ORDER else np.ones(1)
@@ -98,9 +98,9 @@ class _Differences:
         verdict = self._check_in(unit, fact, gradient, must_tell=True)
         size = float(np.abs(gradient).sum())
         for longer in (1, _power_of_two(self.magnitude / size if size else 1)):
-            if verdict is not Witness.CONFIRMED:
+            if verdict is not Confirmation.CONFIRMED:
                 second = self._check_in(longer, fact, gradient, must_tell=True, floor=0)
-                verdict = second if second is Witness.CONFIRMED else verdict
+                verdict = second if second is Confirmation.CONFIRMED else verdict
         return verdict
 
     def estimate(self, fact: Fact, like: Array) -> Array:
@@ -117,7 +117,7 @@ class _Differences:
 
     def _check_in(
         self, unit: float, fact: Fact, gradient: Array, *, must_tell: bool = False, floor: float = 1
-    ) -> Witness | Mismatch:
+    ) -> Confirmation | Mismatch:
         """`must_tell` rejects a comparison so coarse that it would accept zero as well.
 
         `floor` is the least scale, for a gradient that is only what is left of a cancellation.
@@ -137,16 +137,16 @@ class _Differences:
         except RuntimeError as error:
             if rule_of(error) is None:
                 raise
-            return Witness.INCONCLUSIVE  # The step has left the operator's domain.
+            return Confirmation.INCONCLUSIVE  # The step has left the operator's domain.
         tolerance = max(ACCURACY[order], self.rounding) * scale(fine)
         if not (is_conclusive and tolerance < math.inf) or (must_tell and 0 < size < tolerance):
-            return Witness.INCONCLUSIVE
+            return Confirmation.INCONCLUSIVE
         if abs(float(terms.sum()) - fine) <= tolerance:
-            return Witness.CONFIRMED
+            return Confirmation.CONFIRMED
         if self.oracle.with_spread().spread(fact) > tolerance:  # Within a rounding error of a kink.
-            return Witness.INCONCLUSIVE
+            return Confirmation.INCONCLUSIVE
         if not self.all_finite:  # `x - inf` has a slope, which no difference can show.
-            return Witness.INCONCLUSIVE
+            return Confirmation.INCONCLUSIVE
         whole = self._whole_gradient(fact, gradient, partial(estimate, step=step / 2))
         return Mismatch(fact, whole, gradient, tolerance / (2 * gradient.size))
 

@@ -18,7 +18,7 @@ from gradspec.model.arrays import Array, is_floating
 from gradspec.model.program import Constant, Program, Step
 from gradspec.oracle.scope import ReferenceScope
 from refgrad.differences import STEP
-from refgrad.tensors import Memory, Tensor
+from refgrad.tensors import Storage, Tensor
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Replay:
         for step in self.program.setup:
             result = scope.run(step)
             if hiding and step.op == "detach":  # Leaves that share memory move apart.
-                result.memory = Memory(result.memory.cells.copy())
+                result.storage = Storage(result.storage.data.copy())
         return scope
 
     def outputs(self, shifts: Mapping[str, Array]) -> dict[str, Array]:
@@ -63,13 +63,13 @@ class Replay:
             written = None
             if not (step.targets and step.no_grad):
                 scope.run(step)
-                written = tensors[step.targets[0]].memory if step.targets else None
+                written = tensors[step.targets[0]].storage if step.targets else None
             if unperturbed.change is not None:
-                for memory in {tensors[name].memory for name in unperturbed.sharers} - {written}:
-                    memory.cells += unperturbed.change
+                for memory in {tensors[name].storage for name in unperturbed.sharers} - {written}:
+                    memory.data += unperturbed.change
             for name, cells in unperturbed.hidden.items():
                 tensors[name] = tensors[name].aliased()
-                tensors[name].memory = Memory(cells.copy())
+                tensors[name].storage = Storage(cells.copy())
         return {name: tensors[name].array for name in self.program.cotangents}
 
     def tangents(self) -> dict[str, Array]:
@@ -84,15 +84,15 @@ class Replay:
 
 def _record(scope: Scope, step: Step) -> _Unperturbed:
     tensors = scope.tensors
-    memory = tensors[step.targets[0]].memory if step.targets else None
-    old = memory.cells.copy() if memory else None
+    memory = tensors[step.targets[0]].storage if step.targets else None
+    old = memory.data.copy() if memory else None
     scope.run(step)
     hidden, change = {}, None
     if step.op == "detach" or (step.no_grad and not step.targets):
-        hidden = {name: tensors[name].memory.cells.copy() for name in step.targets or step.results}
-    if memory and old is not None and old.dtype.kind == "f" and old.shape == memory.cells.shape:
-        change = memory.cells - old
-    sharers = [name for name, tensor in tensors.items() if tensor.memory is memory]
+        hidden = {name: tensors[name].storage.data.copy() for name in step.targets or step.results}
+    if memory and old is not None and old.dtype.kind == "f" and old.shape == memory.data.shape:
+        change = memory.data - old
+    sharers = [name for name, tensor in tensors.items() if tensor.storage is memory]
     return _Unperturbed(hidden, change, sharers)
 
 

@@ -34,5 +34,5 @@ class ReferenceScope(Scope):
 def _lay_out(fresh: Tensor, strides: Shape) -> None:
     layout = Geometry(fresh.geometry.shape, strides)
     if len(strides) == fresh.ndim and layout.is_dense and not fresh.origin:
-        fresh.memory.cells = Tensor.holding(fresh.array, layout).memory.cells
+        fresh.storage.data = Tensor.holding(fresh.array, layout).storage.data
         fresh.geometry = layout

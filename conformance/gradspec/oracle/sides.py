@@ -1,6 +1,6 @@
 """The reference's gradients with each kink taken from one of its sides.
 
-A step that sits on a kink has its operands moved by a hair, so that backward sees one side. Its
+A step that sits on a kink has its operands moved by a nudge, so that backward sees one side. Its
 results are then put back, so that a jump changes nothing further on. No operator needs to say what
 its sides are.
 """
@@ -26,7 +26,7 @@ from refgrad.saved import snapshot
 from refgrad.watching import KINK
 
 # Relative to a value: far above float64's rounding, and far below float32's.
-HAIR = 2.0**-32
+NUDGE = 2.0**-32
 # Takes the place of an infinity or a NaN, which cannot move.
 _FAR = 1e100
 _LEVELS = np.linspace(-1, 1, 4096)
@@ -34,7 +34,7 @@ _LEVELS = np.linspace(-1, 1, 4096)
 _LEADS = (2, -2, 1, 0.5)
 
 # From a seed for the operand, its operator, its values, and its place among the step's elements
-# from 0 to 1, to how many hairs each element moves.
+# from 0 to 1, to how many nudges each element moves.
 Side = Callable[[str, str, Array, Array], Array]
 
 # What kernels do: whether they go up or down, treat the two signs alike, and favour the last tie.
@@ -87,9 +87,9 @@ class Sides:
         self.meets_nan = recorder.meets_nan
         self.program = program.with_steps(widened).with_arrays(_wide)
 
-    def gradients(self, side: Side | None, hair: float = HAIR) -> dict[Fact, Array] | None:
+    def gradients(self, side: Side | None, nudge: float = NUDGE) -> dict[Fact, Array] | None:
         """`None` if that side lies outside an operator's domain."""
-        mover, audit = _Mover(self.done, side, hair), Audit(seeks_kinks=False)
+        mover, audit = _Mover(self.done, side, nudge), Audit(seeks_kinks=False)
         seen = without_own_error(observed(self.program, mover, audit).observation)
         facts = {fact: each for fact, each in seen.facts.items() if fact.aspect in DERIVATIVES}
         return {fact: np.asarray(each) for fact, each in facts.items()} or None
@@ -119,9 +119,9 @@ class _Recorder(ReferenceScope):
 
 
 class _Mover(ReferenceScope):
-    def __init__(self, done: list[_Done], side: Side | None, hair: float) -> None:
+    def __init__(self, done: list[_Done], side: Side | None, nudge: float) -> None:
         super().__init__()
-        self.done, self.side, self.hair = enumerate(done), side, hair
+        self.done, self.side, self.nudge = enumerate(done), side, nudge
 
     def run(self, step: Step) -> Any:
         position, done = next(self.done)
@@ -130,20 +130,20 @@ class _Mover(ReferenceScope):
             step = self._with_rounded_numbers(step, done)
             if not step.targets and len(values) < len(step.results):
                 # An index among ties need not be the one that the gradient follows (KINK-4).
-                self._run_moved(step, self.side, str(position), -self.hair)
+                self._run_moved(step, self.side, str(position), -self.nudge)
                 values = {name: self.tensors[name].array.copy() for name in step.results} | values
-            value = self._run_moved(step, self.side, str(position), self.hair)
+            value = self._run_moved(step, self.side, str(position), self.nudge)
         else:
             value = super().run(step)
         for name, each in values.items():
             self.tensors[name].array[...] = each
         return value
 
-    def _run_moved(self, step: Step, side: Side, seed: str, hair: float) -> Any:
+    def _run_moved(self, step: Step, side: Side, seed: str, nudge: float) -> Any:
         tracked = [name for name in step.operands if self.tensors[name].requires_grad]
         unmoved = {name: self.tensors[name] for name in tracked if name not in step.targets}
         self.tensors.update({name: snapshot(each) for name, each in unmoved.items()})
-        _move([self.tensors[name].array for name in tracked], side, seed, step.op, hair)
+        _move([self.tensors[name].array for name in tracked], side, seed, step.op, nudge)
         value = super().run(step)
         self.tensors.update({name: t for name, t in unmoved.items() if name not in step.results})
         return value
@@ -163,7 +163,7 @@ class _Mover(ReferenceScope):
             return step.with_arguments(rounded)
 
 
-def _move(arrays: list[Array], side: Side, seed: str, op: str, hair: float) -> None:
+def _move(arrays: list[Array], side: Side, seed: str, op: str, nudge: float) -> None:
     sizes = np.abs(np.concatenate([np.ones(1), *(each.ravel() for each in arrays)]))
     for_zero, first = sizes[sizes > 0].min(), 0
     for array in arrays:
@@ -171,5 +171,5 @@ def _move(arrays: list[Array], side: Side, seed: str, op: str, hair: float) -> N
         moves = side(f"{seed}/{first}", op, array, place)
         finite = np.where(np.isnan(array), np.sign(moves), np.sign(array)) * _FAR
         finite = np.where(np.isfinite(array), array, finite)
-        array[...] = finite + hair * moves * np.where(finite, np.abs(finite), for_zero)
+        array[...] = finite + nudge * moves * np.where(finite, np.abs(finite), for_zero)
         first += array.size

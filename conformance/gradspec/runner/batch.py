@@ -14,7 +14,7 @@ from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Batch, Case
 from gradspec.runner import journal
 from gradspec.runner.assessing import Assessments, Assessor
-from gradspec.runner.crashes import CrashLedger
+from gradspec.runner.crashes import CrashCounter
 from gradspec.runner.selecting import batch_file, selected
 from gradspec.runner.settings import BatchReport, Settings
 from gradspec.triage.assess import Assessment, against, given_up, skipped
@@ -28,7 +28,7 @@ def run_batch(
     batch: Batch,
     process: BackendProcess,
     settings: Settings,
-    ledger: CrashLedger,
+    crashes: CrashCounter,
     report: BatchReport,
 ) -> None:
     """Fills in the report."""
@@ -44,7 +44,7 @@ def run_batch(
     with (
         journal.keeping(settings.journals, report) as add,
         checkpoint.keeping(batch.prefix, process.backend) if checkpoint else nullcontext() as keep,
-        closing(_unless_skipped(work, settings, ledger, assessing)) as assessments,
+        closing(_unless_skipped(work, settings, crashes, assessing)) as assessments,
     ):
         for case, assessment in zip(work, assessments, strict=True):
             if isinstance(case, Case):
@@ -76,7 +76,7 @@ def _no_better_than(first: Assessment | None, again: Assessment) -> Assessment:
 def _unless_skipped(
     work: list[Case | Assessment],
     settings: Settings,
-    ledger: CrashLedger,
+    crashes: CrashCounter,
     assessing: Callable[[list[Case]], Assessments],
 ) -> Assessments:
     expectations = settings.expectations
@@ -85,16 +85,16 @@ def _unless_skipped(
         entry = expectations and expectations.entry_for(case.id)
         if entry and entry.standing is Standing.SKIP:
             return skipped(case, entry)
-        return given_up(case, culprit) if (culprit := ledger.culprit_in(case)) else None
+        return given_up(case, culprit) if (culprit := crashes.culprit_in(case)) else None
 
-    ledger.start_batch()
+    crashes.start_batch()
     pending = deque(work)
     while pending:
         cases = [each for each in pending if isinstance(each, Case) and not instead(each)]
         with closing(assessing(cases)) as stream:
             while pending:
                 if isinstance(case := pending.popleft(), Assessment):
-                    ledger.note(case.result)
+                    crashes.note(case.result)
                     yield case
                     continue
                 if not_run := instead(case):
@@ -104,7 +104,7 @@ def _unless_skipped(
                 # No file can list what a search draws, so there nothing has turned unsupported.
                 if expectations and not (settings.search and not assessment.evidence):
                     assessment = against(expectations, assessment)
-                ledger.note(assessment.result)
+                crashes.note(assessment.result)
                 yield assessment
                 if assessment.result.verdict is Verdict.CRASH:
-                    break  # The ledger may now rule out cases that this stream would run.
+                    break  # The count may now rule out cases that this stream would run.

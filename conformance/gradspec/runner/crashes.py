@@ -10,7 +10,7 @@ from gradspec.cases.case import Case
 _CRASHES_TO_GIVE_UP = 3
 
 
-class CrashLedger:
+class CrashCounter:
     """One for each worker.
 
     The first few crashes cost an operator only the rest of that batch: they may need a rare

@@ -34,7 +34,7 @@ class Reporter(Collector):
         escape_what_it_cannot_encode()
         try:
             with interrupts(allowed=False):
-                conclude(self.settings, self.out, self.harvested(self.settings.batches()))
+                conclude(self.settings, self.out, self.session_report(self.settings.batches()))
         except (FileError, UsageError) as error:
             complain(f"wrote no results: {error}")
             session.exitstatus = session.exitstatus or pytest.ExitCode.INTERRUPTED

@@ -18,7 +18,7 @@ from gradreport.results import Backend, Verdict
 from gradreport.terminal import print_summary
 from gradspec.backends import registration
 from gradspec.cases.case import Batch, Case
-from gradspec.cases.search.drawing import Repertoire
+from gradspec.cases.search.drawing import Support
 from gradspec.model.errors import UsageError
 from gradspec.runner import checkpoint, output
 from gradspec.runner.console import complain
@@ -26,7 +26,7 @@ from gradspec.runner.follow_up import followed_up
 from gradspec.runner.interrupts import interrupts
 from gradspec.runner.progress import showing_progress
 from gradspec.runner.selecting import fill_store, selected
-from gradspec.runner.session import Harvest, run_batches
+from gradspec.runner.session import SessionReport, run_batches
 from gradspec.runner.settings import BatchReport, Search, Settings
 from gradspec.store.batch_file import BatchFile
 from gradspec.store.folder import remove_old_folders
@@ -82,11 +82,11 @@ def run(settings: Settings, out: Path, workers: int, *, resume: bool) -> int:
     settings = replace(settings, checkpoint=kept)
     with interrupts(allowed=False):
         with showing_progress(settings.backend, len(batches)) as advance:
-            harvest = run_batches(settings, batches, min(workers, len(batches)), advance)
-        if backend and not harvest.complete:
-            harvest.reports = _with_earlier(harvest.reports, batches, kept, backend)
-        status = conclude(settings, out, harvest)
-        if harvest.complete:
+            session = run_batches(settings, batches, min(workers, len(batches)), advance)
+        if backend and not session.complete:
+            session.reports = _with_earlier(session.reports, batches, kept, backend)
+        status = conclude(settings, out, session)
+        if session.complete:
             kept.discard()
     return status
 
@@ -109,15 +109,15 @@ def fuzz(settings: Settings, out: Path, workers: int, seed: int, seconds: float)
     Console(stderr=True).print(
         f"Searching for {seconds:g} seconds with --seed {seed}", highlight=False
     )
-    repertoire = _repertoire(settings)
+    support = _support(settings)
     with interrupts(allowed=False):
-        harvest = _search(settings, workers, seed, seconds, repertoire)
-        return conclude(settings, out, harvest, {"search": {"seed": seed, "seconds": seconds}})
+        session = _search(settings, workers, seed, seconds, support)
+        return conclude(settings, out, session, {"search": {"seed": seed, "seconds": seconds}})
 
 
 def _search(
-    settings: Settings, workers: int, seed: int, seconds: float, repertoire: Repertoire
-) -> Harvest:
+    settings: Settings, workers: int, seed: int, seconds: float, support: Support
+) -> SessionReport:
     deadline = time.time() + seconds
     reports: list[BatchReport] = []
     with (
@@ -126,9 +126,9 @@ def _search(
     ):
         os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = scratch  # Not the user's folder.
         for first in itertools.count(0, _ROUNDS_IN_A_SESSION):
-            search = Search(seed, range(first, first + _ROUNDS_IN_A_SESSION), deadline, repertoire)
-            session = replace(settings, search=search)
-            last = run_batches(session, session.batches(), workers, advance)
+            search = Search(seed, range(first, first + _ROUNDS_IN_A_SESSION), deadline, support)
+            searching = replace(settings, search=search)
+            last = run_batches(searching, searching.batches(), workers, advance)
             reports += last.reports
             if last.faults or last.was_interrupted or len(last.reports) < _ROUNDS_IN_A_SESSION:
                 break
@@ -136,27 +136,27 @@ def _search(
     return replace(last, reports=reports, complete=complete)
 
 
-def _repertoire(settings: Settings) -> Repertoire:
+def _support(settings: Settings) -> Support:
     wanted = set(settings.selection.ops)
     listed = settings.expectations.broken_operators if settings.expectations else set()
-    repertoire = Repertoire(avoided=tuple(sorted(listed - wanted)))
+    support = Support(avoided=tuple(sorted(listed - wanted)))
     if not registration(settings.backend).target:
-        return repertoire
+        return support
     with closing(settings.start_backend()) as process:
         abilities = process.backend.abilities
     if not (abilities and abilities.operators):
-        return repertoire
+        return support
     if lacked := wanted.difference(abilities.operators):
         raise UsageError(f"{settings.backend} has no equivalent of {min(lacked)}")
-    return repertoire._replace(ops=tuple(abilities.operators), writes=abilities.mutable_views)
+    return support._replace(ops=tuple(abilities.operators), writes=abilities.mutable_views)
 
 
 def conclude(
-    settings: Settings, out: Path, harvest: Harvest, origin: dict[str, Any] | None = None
+    settings: Settings, out: Path, session: SessionReport, origin: dict[str, Any] | None = None
 ) -> int:
     """Writes and prints the results, and gives the exit status."""
-    complete, reports = harvest.complete, harvest.reports
-    for fault in dict.fromkeys(harvest.faults):
+    complete, reports = session.complete, session.reports
+    for fault in dict.fromkeys(session.faults):
         for line in fault.splitlines():
             complain(line)
     assessments = [each for report in reports for each in report.assessments]
@@ -167,7 +167,7 @@ def conclude(
     if complete:
         _require_more_than_rules(settings, assessments)
     groups = group_failures(assessments)
-    if not harvest.was_interrupted:
+    if not session.was_interrupted:
         groups = followed_up(groups, settings, backend)
     results = output.write(
         out, settings, backend, assessments, groups, complete=complete, origin=origin or {}

@@ -25,7 +25,7 @@ from gradspec.runner.settings import REPORT_ATTRIBUTE, BatchReport, Settings, pa
 
 
 @dataclass
-class Harvest:
+class SessionReport:
     # Those that arrived, in the order of their batches.
     reports: list[BatchReport] = field(default_factory=list)
     # What went wrong in gradspec itself.
@@ -38,7 +38,7 @@ class Collector:
     def __init__(self, on_report: Callable[[BatchReport], None], journals: Path | None) -> None:
         self.on_report, self.journals = on_report, journals
         self.reports: dict[str, BatchReport] = {}
-        self.harvest = Harvest()
+        self.session = SessionReport()
         self._workers: dict[str, int] = {}
 
     @pytest.hookimpl(optionalhook=True)
@@ -54,8 +54,8 @@ class Collector:
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # xdist stops for `-x` with a subclass.
-        self.harvest.was_interrupted = excinfo.type is KeyboardInterrupt
-        if self.harvest.was_interrupted:
+        self.session.was_interrupted = excinfo.type is KeyboardInterrupt
+        if self.session.was_interrupted:
             # xdist would wait for them, longer than CI waits before it kills a cancelled job.
             for pid in self._workers.values():
                 with contextlib.suppress(OSError):
@@ -72,20 +72,20 @@ class Collector:
         # `pytest.fail` is how a batch reports its verdicts; anything else is a fault of ours.
         is_verdict = batch and (batch.assessments or batch.cannot_start)
         if report.failed and "test_batch[" in report.nodeid and not is_verdict:
-            self.harvest.faults.append(report.longreprtext)
+            self.session.faults.append(report.longreprtext)
 
-    def harvested(self, batches: Sequence[Batch]) -> Harvest:
+    def session_report(self, batches: Sequence[Batch]) -> SessionReport:
         unfinished = journal.unfinished(self.journals) if self.journals else []
         found = {each.prefix: each for each in unfinished} | self.reports
-        harvest = self.harvest
-        harvest.reports = [found[each.prefix] for each in batches if each.prefix in found]
-        harvest.complete = sum(report.finished for report in harvest.reports) == len(batches)
-        for report in harvest.reports:
-            if report.cannot_start and not any(each.assessments for each in harvest.reports):
+        session = self.session
+        session.reports = [found[each.prefix] for each in batches if each.prefix in found]
+        session.complete = sum(report.finished for report in session.reports) == len(batches)
+        for report in session.reports:
+            if report.cannot_start and not any(each.assessments for each in session.reports):
                 raise UsageError(report.cannot_start)
             if report.cannot_start:
-                harvest.faults.append(shortened(report.cannot_start))
-        return harvest
+                session.faults.append(shortened(report.cannot_start))
+        return session
 
 
 def run_batches(
@@ -93,15 +93,15 @@ def run_batches(
     batches: Sequence[Batch],
     workers: int,
     on_report: Callable[[BatchReport], None],
-) -> Harvest:
+) -> SessionReport:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         collector = Collector(on_report, Path(scratch))
         try:
             with interrupts(allowed=True):
                 _run_pytest(replace(settings, journals=collector.journals), workers, collector)
         except KeyboardInterrupt:  # It came while pytest was starting or ending.
-            collector.harvest.was_interrupted = True
-        return collector.harvested(batches)
+            collector.session.was_interrupted = True
+        return collector.session_report(batches)
 
 
 def _run_pytest(settings: Settings, workers: int, collector: Collector) -> None:
@@ -127,4 +127,4 @@ def _run_pytest(settings: Settings, workers: int, collector: Collector) -> None:
         pytest.ExitCode.TESTS_FAILED,
         pytest.ExitCode.INTERRUPTED,
     ):
-        collector.harvest.faults.append(transcript.getvalue())
+        collector.session.faults.append(transcript.getvalue())

@@ -12,7 +12,7 @@ from gradreport.expectations import Expectations
 from gradreport.results import Backend
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Batch
-from gradspec.cases.search.drawing import Repertoire
+from gradspec.cases.search.drawing import Support
 from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Selection
 from gradspec.model.errors import UsageError
@@ -30,7 +30,7 @@ class Search:
     rounds: range
     # As `time.time` gives it, since workers are other processes. Only round 0 starts after it.
     deadline: float
-    repertoire: Repertoire
+    support: Support
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ class Settings:
         )
 
         ops, dtypes = self.selection.ops, self.selection.dtype
-        seed, repertoire = self.search.seed, self.search.repertoire
-        return [round_of(seed, number, ops, dtypes, repertoire) for number in self.search.rounds]
+        seed, support = self.search.seed, self.search.support
+        return [round_of(seed, number, ops, dtypes, support) for number in self.search.rounds]
 
 
 @dataclass

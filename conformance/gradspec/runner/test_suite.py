@@ -18,7 +18,7 @@ from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Batch
 from gradspec.model.errors import UsageError
 from gradspec.runner.batch import run_batch
-from gradspec.runner.crashes import CrashLedger
+from gradspec.runner.crashes import CrashCounter
 from gradspec.runner.hooks import REPORT, SETTINGS
 from gradspec.runner.settings import BatchReport, Settings
 from gradspec.triage.assess import Assessment
@@ -35,8 +35,8 @@ def settings(pytestconfig: pytest.Config) -> Settings:
 
 
 @pytest.fixture(scope="session")
-def ledger() -> CrashLedger:
-    return CrashLedger()
+def crashes() -> CrashCounter:
+    return CrashCounter()
 
 
 def _end_with(parent: int) -> None:
@@ -65,7 +65,7 @@ def test_batch(
     batch: Batch,
     process: BackendProcess | UsageError,
     settings: Settings,
-    ledger: CrashLedger,
+    crashes: CrashCounter,
     request: pytest.FixtureRequest,
 ) -> None:
     search = settings.search
@@ -75,7 +75,7 @@ def test_batch(
     try:
         if isinstance(process, UsageError):
             raise process
-        run_batch(batch, process, settings, ledger, report)
+        run_batch(batch, process, settings, crashes, report)
     except UsageError as error:
         report.cannot_start = str(error)
     if report.cannot_start:

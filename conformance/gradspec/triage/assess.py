@@ -1,4 +1,4 @@
-"""One case from observation to result: the judge, the second witness, known failures, evidence."""
+"""One case from observation to result: its findings, known failures, and evidence."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from gradspec.model.answer import Answer
 from gradspec.model.example import Example
 from gradspec.model.facts import DERIVATIVES, Fact
 from gradspec.model.finding import Finding, Mismatch
-from gradspec.model.observation import Crash, ExampleOutcome, Lacking, Observation
+from gradspec.model.observation import Crash, ExampleOutcome, Observation, Unsupported
 from gradspec.model.program import Program
 from gradspec.oracle.answers import Oracle
-from gradspec.oracle.finite_differences import Witness, estimate, witness
+from gradspec.oracle.finite_differences import Confirmation, confirm, estimate
 from gradspec.triage.error_sizes import error_sizes
 from gradspec.triage.findings import examine
 from gradspec.triage.known import known_failure
@@ -76,17 +76,19 @@ def assess(
     timeout: float,
     *,
     excuse: Excuse | None = None,
-    witnessed: bool = False,
+    with_differences: bool = False,
     on_pass: Callable[[Answer], None] | None = None,
 ) -> Assessment:
-    """`excuse` replaces the known failures. `witnessed` has finite differences see a failure."""
+    """`excuse` replaces the known failures. `with_differences` asks finite differences too."""
     excuse = excuse or partial(known_failure, backend, case.subject)
     result = passed(case).result
-    if isinstance(outcome, Lacking):
+    if isinstance(outcome, Unsupported):
         return Assessment(replace(result, verdict=Verdict.UNSUPPORTED, message=outcome.reason))
     try:
         oracle = Oracle(case.subject) if isinstance(case.subject, Program) else None
-        evidence = _settle(result, case, oracle, outcome, backend, timeout, excuse, witnessed)
+        evidence = _settle(
+            result, case, oracle, outcome, backend, timeout, excuse, with_differences
+        )
         if on_pass and oracle and result.verdict is Verdict.PASS:
             on_pass(oracle.answer)
         return Assessment(result, evidence)
@@ -126,7 +128,7 @@ def _settle(
     backend: Backend,
     timeout: float,
     excuse: Excuse,
-    witnessed: bool,
+    with_differences: bool,
 ) -> Evidence | None:
     unjudged = list[Fact]()
     if oracle:
@@ -156,7 +158,7 @@ def _settle(
     result.harm = finding.harm
     counted = (each for each, excused in matches if known or not excused)
     result.errors = error_sizes(counted, case.subject) or None
-    if witnessed and oracle and finding.mismatch:
+    if with_differences and oracle and finding.mismatch:
         finding = replace(finding, second_opinion=_second_opinion(oracle, finding.mismatch))
     translation = outcome.translation if isinstance(outcome, Crash | Observation) else None
     script = reproduction(case, finding, oracle, backend, timeout, translation)
@@ -176,7 +178,7 @@ def _size(case: Case) -> tuple[int, int]:
 def _second_opinion(oracle: Oracle, mismatch: Mismatch) -> str | None:
     """For a report: the gradient by finite differences, if they confirm the expected one."""
     fact, expected = mismatch.fact.counterpart, np.asarray(mismatch.expected)
-    if fact.aspect not in DERIVATIVES or witness(oracle)[0] is not Witness.CONFIRMED:
+    if fact.aspect not in DERIVATIVES or confirm(oracle)[0] is not Confirmation.CONFIRMED:
         return None
     if expected.size <= MOST_SHOWN:
         estimated = estimate(oracle, fact)

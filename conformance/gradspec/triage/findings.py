@@ -15,9 +15,9 @@ from gradspec.judge.wording import absence, wrong_fact
 from gradspec.model.arrays import gaps
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Finding, Mismatch
-from gradspec.model.observation import Crash, Lacking, Observation
+from gradspec.model.observation import Crash, Observation, Unsupported
 from gradspec.oracle.answers import Oracle
-from gradspec.oracle.finite_differences import Witness, witness
+from gradspec.oracle.finite_differences import Confirmation, confirm
 from gradspec.oracle.replay import Replay
 from gradspec.triage.frameworks.conventions import reconsidered
 from gradspec.triage.kinks import at_kinks
@@ -29,22 +29,22 @@ class Examination(NamedTuple):
     findings: list[Finding]
     unjudged: list[Fact]
     # For the reference: what finite differences say.
-    witness: Witness | None = None
+    confirmation: Confirmation | None = None
 
 
 def examine(oracle: Oracle, outcome: Outcome, backend: Backend) -> Examination:
-    if isinstance(outcome, Crash | Lacking):
+    if isinstance(outcome, Crash | Unsupported):
         found = Judgement([absence(outcome)], [])
     else:
         assert isinstance(outcome, Observation)
         found = judge_in_full(oracle, outcome)
     if not registration(backend.name).is_reference:
         return Examination(*found)
-    witnessed, wrong = witness(oracle)
+    confirmation, wrong = confirm(oracle)
     if wrong:
         rule, source = rule_of_fact(oracle.answer, wrong.fact), ", by finite differences"
         found.findings.insert(0, wrong_fact(Verdict.FAIL, rule, wrong, source))
-    return Examination(*found, witnessed)
+    return Examination(*found, confirmation)
 
 
 def judge_in_full(oracle: Oracle, seen: Observation) -> Judgement:

@@ -14,10 +14,10 @@ from gradspec.judge.tolerance import MARGIN, scale, tolerance
 from gradspec.model.arrays import Array, gaps
 from gradspec.model.facts import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
 from gradspec.oracle.answers import Oracle
-from gradspec.oracle.sides import CONVENTIONS, HAIR, Side, Sides, at_random, by_convention
+from gradspec.oracle.sides import CONVENTIONS, NUDGE, Side, Sides, at_random, by_convention
 
-# A smooth gradient moves too when its input moves by a hair, but by less than this of its size.
-_SMOOTH = 64 * HAIR
+# A smooth gradient moves too when its input moves by a nudge, but by less than this of its size.
+_SMOOTH = 64 * NUDGE
 # Sides are tried in rounds, until the gradient is explained or some rounds have not helped.
 _ROUND, _PATIENCE, _PATIENCE_WHEN_NEAR = 8, 2, 12
 _MOST_SIDES, _FEWEST_SIDES, _MOST_ELEMENTS_KEPT = 400, 32, 30_000_000
@@ -82,7 +82,7 @@ class Subgradients:
         if not (near := self.sides.gradients(side)):
             return
         self.samples.append(near)
-        further = self.sides.gradients(side, 16 * HAIR) if tests_growth else None
+        further = self.sides.gradients(side, 16 * NUDGE) if tests_growth else None
         for fact, each in (further or {}).items():
             floor = _SMOOTH * scale(self.answer, fact)
             self.unbounded[fact] |= np.abs(near[fact]) > 1.05 * np.abs(each) + floor

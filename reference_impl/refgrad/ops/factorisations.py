@@ -173,8 +173,12 @@ class QrFactors(NamedTuple):
     R: Tensor
 
 
+def _parted(stacked: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+    return stacked[..., :rows, :], stacked[..., rows:, :]
+
+
 def _qr_by_input(grad: Tensor, ctx: Arguments) -> Tensor:
-    (Q, R), (by_Q, by_R) = (each.split(ctx.shapes["A"][-2:], -2) for each in (ctx.result, grad))
+    (Q, R), (by_Q, by_R) = (_parted(e, ctx.shapes["A"][-2]) for e in (ctx.result, grad))
     turning = R @ by_R.triu().mT - by_Q.mT @ Q
     return solved(R.triu(), (by_Q + Q @ (turning.tril() + turning.tril(-1).mT)).mT).mT
 
@@ -189,7 +193,7 @@ def stacked_qr(A: Array) -> Any:
 def qr(A: Tensor, mode: str = "reduced") -> QrFactors:
     require(mode in ("reduced", "complete", "r"), f"there is no mode {mode!r}")
     rows, columns = sides(A)
-    Q, R = stacked_qr(A[..., :rows]).split((rows, min(rows, columns)), -2)
+    Q, R = _parted(stacked_qr(A[..., :rows]), rows)
     if rows < columns:
         R = cat([R, Q.mT @ A[..., rows:]], -1)
     if mode == "r":

@@ -12,7 +12,7 @@ from ..geometry import NOWHERE, places, wrap_dim, wrap_dims
 from ..operator import always
 from ..promotion import of_input
 from ..registry import Forms
-from ..tensors import Memory, Tensor, VersionCounter
+from ..tensors import Storage, Tensor, VersionCounter
 from .flat import constant, put_flat
 from .shape import cat, joined_dtype
 
@@ -110,7 +110,7 @@ def as_strided_scatter(
     """The arguments name places in memory, so the clone keeps the input's whole geometry."""
     if input.geometry.overlaps_itself:
         input = input.clone()
-    memory = Memory(input.memory.cells.copy(), input.memory.device)
+    memory = Storage(input.storage.data.copy(), input.storage.device)
     clone = Tensor(memory, input.geometry, input.dtype, VersionCounter())
     view = clone.copy_(input).as_strided(size, stride, storage_offset)
     _require_alike(src, view)

@@ -134,7 +134,7 @@ def _reinterpreted(input: Tensor, dtype: DType) -> Tensor:
             raise invalid_call(f"this geometry of {input.dtype} cannot be viewed as {dtype}")
         offset, last, *outer = (count // new for count in in_bytes)
         geometry = Geometry((*shape[:-1], last), (*outer, 1), offset)
-    return Tensor(input.memory, geometry, dtype, input.counter)
+    return Tensor(input.storage, geometry, dtype, input.counter)
 
 
 @composite("view", Forms.METHOD, aliases=True, inlined=True)

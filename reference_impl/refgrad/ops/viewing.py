@@ -33,7 +33,7 @@ def view_operator(
 
         def place(input: Tensor, *args: Any, **kwargs: Any) -> Geometry | list[Geometry]:
             placed = rearrange(input.geometry, *args, **kwargs)
-            capacity = input.memory.cells.nbytes // input.dtype.itemsize
+            capacity = input.storage.data.nbytes // input.dtype.itemsize
             if addresses_memory and any(each.extent > capacity for each in _listed(placed)):
                 raise invalid_call(f"the view is out of bounds for storage of {capacity} elements")
             return placed

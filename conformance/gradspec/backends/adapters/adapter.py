@@ -23,7 +23,14 @@ from gradspec.model.arrays import Array, is_floating
 from gradspec.model.errors import UsageError, first_line
 from gradspec.model.example import Example
 from gradspec.model.facts import Aspect, Fact, Phase, Stage
-from gradspec.model.observation import Lacking, Nature, Observation, Pass, Raised, Translation
+from gradspec.model.observation import (
+    ErrorKind,
+    Observation,
+    Pass,
+    Raised,
+    Translation,
+    Unsupported,
+)
 from gradspec.model.program import DTYPES, Program, leaves_of
 
 _SOURCE = "<translated>"
@@ -79,9 +86,9 @@ class Translating:
             raise UsageError(f"the adapter {name} has no device {device!r}")
         return source.splitlines()
 
-    def lack(self, subject: Program | Example) -> Lacking | None:
+    def lack(self, subject: Program | Example) -> Unsupported | None:
         translated = self._translated(subject)
-        return translated if isinstance(translated, Lacking) else None
+        return translated if isinstance(translated, Unsupported) else None
 
     def observe(self, subject: Program | Example) -> Outcome:
         translated = self._translated(subject)
@@ -90,16 +97,16 @@ class Translating:
         self.announce(translated.translation)
         return translated.observe()
 
-    def _translated(self, subject: Program | Example) -> _Run | Lacking | Observation:
+    def _translated(self, subject: Program | Example) -> _Run | Unsupported | Observation:
         if isinstance(subject, Example):
-            return Lacking("the spec's examples need PyTorch's API")
+            return Unsupported("the spec's examples need PyTorch's API")
         program = asked_of(self.backend, subject)
         try:
             return _Run(self, program, self.translator.translate(program))
         except NoEquivalent as lack:
-            return Lacking(str(lack))
+            return Unsupported(str(lack))
         except EntryFailed as error:
-            raised = Raised(Stage(Phase.SETUP), ("its entry",), str(error), Nature.MISTAKE)
+            raised = Raised(Stage(Phase.SETUP), ("its entry",), str(error), ErrorKind.MISTAKE)
             return Observation(raised=raised)
 
     def is_usable(self) -> bool:
@@ -208,18 +215,18 @@ class _Run:
         values, dtype_name = evaluate(self.translation.to_numpy), self.translation.dtype_name
         return np.array(values, evaluate(dtype_name) if dtype_name else None)
 
-    def _classify(self, error: BaseException) -> Nature:
+    def _classify(self, error: BaseException) -> ErrorKind:
         framework, text = self.adapter.framework, f"{type(error).__name__}: {error}"
         if _is_mistake(error):
-            return Nature.UNSUPPORTED if self.translation.is_refused else Nature.MISTAKE
+            return ErrorKind.UNSUPPORTED if self.translation.is_refused else ErrorKind.MISTAKE
         if isinstance(error, AttributeError | NameError):
-            return Nature.ORDINARY  # A slip in the framework's own code, whatever its words.
+            return ErrorKind.ORDINARY  # A slip in the framework's own code, whatever its words.
         if framework.version_check and re.search(framework.version_check, text):
-            return Nature.STALE
+            return ErrorKind.STALE
         is_forward = self.stage.is_forward and not self.translation.is_refused
         patterns = filter(None, [framework.lacks, framework.refuses if is_forward else None])
         said = any(re.search(each, text) for each in patterns)
-        return Nature.UNSUPPORTED if said else Nature.ORDINARY
+        return ErrorKind.UNSUPPORTED if said else ErrorKind.ORDINARY
 
 
 def _is_mistake(error: BaseException) -> bool:

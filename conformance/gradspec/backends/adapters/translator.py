@@ -21,7 +21,7 @@ from gradspec.oracle.scope import ReferenceScope
 from refgrad.errors import rule_of
 from refgrad.geometry import Shape
 from refgrad.registry import OPERATORS
-from refgrad.tensors import Memory, Tensor
+from refgrad.tensors import Storage, Tensor
 
 # Whether these give a view depends on the strides of their input.
 _MAY_COPY = ("reshape", "flatten", "contiguous", "view", "view_as", "to")
@@ -74,7 +74,7 @@ class _Walk:
         self.scope, self.has_writes = ReferenceScope(), any(step.targets for step in program.steps)
         self.scope.tensors = {name: Tensor.holding(each) for name, each in program.buffers.items()}
         self.by_design: list[Declared] = []
-        self.laid_out_freely: list[Memory] = []
+        self.laid_out_freely: list[Storage] = []
         self.is_refused = False
 
     def translation(self, results: Results | None) -> Translation:
@@ -136,7 +136,7 @@ class _Walk:
     def _follow(self, step: Step) -> None:
         """Runs the step on the reference, and sees whether writes could go through its result."""
         tensors = self.scope.tensors
-        memories = [tensors[name].memory for name in step.operands]
+        memories = [tensors[name].storage for name in step.operands]
         sees_strides = step.op.startswith("as_strided") or (
             self.has_writes and step.op in _MAY_COPY
         )
@@ -149,10 +149,10 @@ class _Walk:
                 raise
             self.is_refused = True
             return
-        is_view = any(tensors[name].memory in memories for name in step.results)
+        is_view = any(tensors[name].storage in memories for name in step.results)
         if not is_view:
             results = (tensors[name] for name in step.results)
-            self.laid_out_freely += [each.memory for each in results if not each.is_contiguous()]
+            self.laid_out_freely += [each.storage for each in results if not each.is_contiguous()]
         if self.has_writes and is_view and step.op not in self.framework.mutable_views.split():
             raise NoEquivalent(f"the program writes in place, and {step.op} gives no mutable view")
 

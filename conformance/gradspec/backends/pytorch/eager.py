@@ -28,7 +28,7 @@ from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
 from gradspec.model.errors import UsageError, first_line
 from gradspec.model.example import Example
-from gradspec.model.observation import Lacking, Nature
+from gradspec.model.observation import ErrorKind, Unsupported
 from gradspec.model.program import DTYPES, Program
 
 HOW_TO_INSTALL = "PyTorch is not installed; install your own build, or: pip install torch==2.13.0"
@@ -125,16 +125,16 @@ class PyTorch:
     def is_usable(self) -> bool:
         return not self._error_in("float32")
 
-    def classify(self, error: BaseException) -> Nature:
+    def classify(self, error: BaseException) -> ErrorKind:
         if "modified by an inplace operation" in str(error):
-            return Nature.STALE
+            return ErrorKind.STALE
         lacks = (
             (lacks_name(error) and inspect.ismodule(getattr(error, "obj", None)))
             or (isinstance(error, RuntimeError | TypeError) and _LACKS.search(str(error)))
             or (self.device != "cpu" and _is_mixed_layer_norm(error))
             or (self.release < _DESCRIBED and self.is_new_call(error))
         )
-        return Nature.UNSUPPORTED if lacks else Nature.ORDINARY
+        return ErrorKind.UNSUPPORTED if lacks else ErrorKind.ORDINARY
 
     def is_new_call(self, error: BaseException) -> bool:
         """Whether an older release does not know our call, as opposed to one that it makes."""
@@ -143,11 +143,11 @@ class PyTorch:
         is_unknown = is_ours and _OLDER_RELEASE_LACKS.search(str(error))
         return bool(is_unknown) or lacks_name(error) or lacks_keyword(error)
 
-    def lack(self, subject: Program | Example) -> Lacking | None:
+    def lack(self, subject: Program | Example) -> Unsupported | None:
         if lacked := self._lacked_dtypes and self._lacked_dtypes & subject.dtypes:
-            return Lacking(f"device {self.device} has no {min(lacked)}")
+            return Unsupported(f"device {self.device} has no {min(lacked)}")
         if isinstance(subject, Example) and not registration(self.backend.name).runs_rules:
-            return Lacking("the spec's examples are for eager mode")
+            return Unsupported("the spec's examples are for eager mode")
         return None
 
     def observe(self, subject: Program | Example) -> Outcome:

@@ -14,7 +14,7 @@ from gradspec.eager.scope import Scope
 from gradspec.model.derivatives import FORWARD_AD
 from gradspec.model.example import Example
 from gradspec.model.facts import Phase
-from gradspec.model.observation import Lacking, Nature
+from gradspec.model.observation import ErrorKind, Unsupported
 from gradspec.model.program import Program
 
 _NO_FORMULA = re.compile("Trying to use forward AD with|forward AD is not")
@@ -25,21 +25,23 @@ class ForwardMode(PyTorch):
         super().__init__(name, device)
         self.forward_ad: Any = importlib.import_module(FORWARD_AD)
 
-    def lack(self, subject: Program | Example) -> Lacking | None:
+    def lack(self, subject: Program | Example) -> Unsupported | None:
         if (lack := super().lack(subject)) or isinstance(subject, Example):
             return lack
         if not subject.directions:
-            return Lacking("the program has no tangent to judge")
+            return Unsupported("the program has no tangent to judge")
         if any(step.no_grad for step in subject.steps):
-            return Lacking("no_grad does not stop forward mode, so the gradients say nothing of it")
+            return Unsupported(
+                "no_grad does not stop forward mode, so the gradients say nothing of it"
+            )
         return None
 
     def observe_program(self, program: Program) -> Outcome:
         with self.forward_ad.dual_level():
             seen = Observer(Scope(self.torch, self.device), self.classify).observe(program)
         if seen.raised and seen.raised.stage.phase is Phase.SETUP:
-            return Lacking(f"an input cannot be given a tangent: {seen.raised}")
+            return Unsupported(f"an input cannot be given a tangent: {seen.raised}")
         return replace(seen, is_transformed=True)
 
-    def classify(self, error: BaseException) -> Nature:
-        return Nature.UNSUPPORTED if _NO_FORMULA.search(str(error)) else super().classify(error)
+    def classify(self, error: BaseException) -> ErrorKind:
+        return ErrorKind.UNSUPPORTED if _NO_FORMULA.search(str(error)) else super().classify(error)

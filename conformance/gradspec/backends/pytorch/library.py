@@ -14,15 +14,15 @@ from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
 from gradspec.model.example import Example
 from gradspec.model.facts import OF_SECOND_ORDER
-from gradspec.model.observation import Lacking, Nature, Observation
+from gradspec.model.observation import ErrorKind, Observation, Unsupported
 from gradspec.model.program import DTYPES, Program
 
 
-def _classify(error: BaseException) -> Nature:
+def _classify(error: BaseException) -> ErrorKind:
     if "modified by an inplace operation" in str(error):
-        return Nature.STALE
+        return ErrorKind.STALE
     lacks = isinstance(error, NotImplementedError) or lacks_name(error) or lacks_keyword(error)
-    return Nature.UNSUPPORTED if lacks else Nature.ORDINARY
+    return ErrorKind.UNSUPPORTED if lacks else ErrorKind.ORDINARY
 
 
 class Library:
@@ -49,15 +49,15 @@ class Library:
         """1 if it says that it lacks second gradients. Any other error is for the cases to show."""
         doubling = probe.doubling(self.dtypes)
         raised = self._run(doubling).raised
-        is_once = raised and raised.nature is Nature.UNSUPPORTED
+        is_once = raised and raised.error_kind is ErrorKind.UNSUPPORTED
         return 1 if raised and is_once and raised.stage.phase in OF_SECOND_ORDER else 2
 
     def _run(self, program: Program) -> Observation:
         return Observer(Scope(self.torch, self.device), _classify).observe(program)
 
-    def lack(self, subject: Program | Example) -> Lacking | None:
+    def lack(self, subject: Program | Example) -> Unsupported | None:
         lacked = subject.dtypes.intersection(DTYPES).difference(self.dtypes)
-        return Lacking(f"there is no {min(lacked)}") if lacked else None
+        return Unsupported(f"there is no {min(lacked)}") if lacked else None
 
     def observe(self, subject: Program | Example) -> Outcome:
         return self.lack(subject) or self._state.watched(lambda: self._observe(subject))

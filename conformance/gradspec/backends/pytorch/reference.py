@@ -10,7 +10,7 @@ from gradspec.eager.examples import run_example
 from gradspec.eager.observer import Observer
 from gradspec.model.arrays import Array
 from gradspec.model.example import Example
-from gradspec.model.observation import Lacking
+from gradspec.model.observation import Unsupported
 from gradspec.model.program import DTYPES, Program
 from gradspec.model.version import VERSION
 from gradspec.oracle.scope import ReferenceScope
@@ -30,7 +30,7 @@ class Reference:
         self.backend = Backend(name, VERSION, device, [], Abilities(list(DTYPES), 2, True))
         self._state = GlobalState(refgrad, device)
 
-    def lack(self, subject: Program | Example) -> Lacking | None:
+    def lack(self, subject: Program | Example) -> Unsupported | None:
         return None
 
     def observe(self, subject: Program | Example) -> Outcome:

@@ -21,7 +21,7 @@ from gradspec.eager.scope import Scope
 from gradspec.model.derivatives import tuple_of
 from gradspec.model.errors import UsageError, first_line, unknown
 from gradspec.model.facts import Phase, Stage
-from gradspec.model.observation import Lacking, Nature, Visible
+from gradspec.model.observation import ErrorKind, Unsupported, Visible
 from gradspec.model.program import Program
 
 # How a transform says that a program is beyond it.
@@ -101,9 +101,9 @@ class Transformed(PyTorch):
     def observe_program(self, program: Program) -> Outcome:
         return _WholeBody(self).observe(program)
 
-    def classify(self, error: BaseException) -> Nature:
+    def classify(self, error: BaseException) -> ErrorKind:
         is_beyond = _BEYOND.search(f"{type(error).__name__}: {error}")
-        return Nature.UNSUPPORTED if is_beyond else super().classify(error)
+        return ErrorKind.UNSUPPORTED if is_beyond else super().classify(error)
 
 
 def _exists(setting: str) -> bool:
@@ -149,7 +149,7 @@ class Compiled(Transformed):
         before = statistics["unique_graphs"]
         observation = _WholeBody(self).observe(program)
         if statistics["unique_graphs"] == before and not observation.raised:
-            return Lacking("Dynamo compiled nothing")
+            return Unsupported("Dynamo compiled nothing")
         return observation
 
     def is_new_call(self, error: BaseException) -> bool:
@@ -158,7 +158,11 @@ class Compiled(Transformed):
         is_unknown = re.search("has no attribute|unexpected keyword argument", str(error))
         return bool(is_wrapped and is_unknown) or super().is_new_call(error)
 
-    def classify(self, error: BaseException) -> Nature:
-        nature = super().classify(error)
+    def classify(self, error: BaseException) -> ErrorKind:
+        error_kind = super().classify(error)
         is_graph_break = isinstance(error, self.dynamo.exc.Unsupported)
-        return Nature.UNSUPPORTED if is_graph_break and nature is Nature.ORDINARY else nature
+        return (
+            ErrorKind.UNSUPPORTED
+            if is_graph_break and error_kind is ErrorKind.ORDINARY
+            else error_kind
+        )

@@ -222,7 +222,7 @@ class Recipe:
             return results
         for step in steps:
             builder.do(step)
-        builder.seal()
+        builder.mark_inseparable()
         return outputs
 
 

@@ -13,7 +13,7 @@ from gradspec.cases.programs.parts import VIEWS, View
 from gradspec.cases.search import drawn_calls
 from gradspec.cases.search.drawing import Drawing
 from gradspec.cases.search.pool import Pool
-from gradspec.cases.search.rng import Dice
+from gradspec.cases.search.rng import Rng
 from gradspec.cases.values import layouts
 from refgrad.registry import OPERATORS, Declaration
 
@@ -50,14 +50,14 @@ def _writes_to_family(drawing: Drawing, base: str, count: int) -> None:
 
 
 def _base(drawing: Drawing) -> str:
-    _must(drawing, partial(drawing.input, tracked=not drawing.dice.chance(25)))
+    _must(drawing, partial(drawing.input, tracked=not drawing.rng.chance(25)))
     _must(drawing, drawing.clone)
     return drawing.pool.live[-1]
 
 
 def _deep_chain(view: View, drawing: Drawing) -> None:
-    base, depth = _base(drawing), 3 + drawing.dice.below(3)
-    place = drawing.dice.below(depth)
+    base, depth = _base(drawing), 3 + drawing.rng.below(3)
+    place = drawing.rng.below(depth)
 
     def chain() -> None:
         for link in range(depth):
@@ -69,26 +69,26 @@ def _deep_chain(view: View, drawing: Drawing) -> None:
 
 def _many_writes(drawing: Drawing) -> None:
     base = _base(drawing)
-    for _ in range(3 + drawing.dice.below(3)):
-        _must(drawing, lambda: drawing.view(drawing.dice.pick([base, *drawing.pool.aliases(base)])))
+    for _ in range(3 + drawing.rng.below(3)):
+        _must(drawing, lambda: drawing.view(drawing.rng.pick([base, *drawing.pool.aliases(base)])))
         _writes_to_family(drawing, base, 1)
 
 
 def _written_input(drawing: Drawing) -> None:
     _must(drawing, partial(drawing.input, tracked=False))
     (given,) = drawing.pool.live
-    if drawing.dice.chance(50):
+    if drawing.rng.chance(50):
         _must(drawing, drawing.aliased_input)
     _must(drawing, partial(drawing.view, given))
     _writes_to_family(drawing, given, 2)
 
 
 def _program(opening: Opening, builder: Builder, *, writes_afterwards: bool) -> list[str]:
-    dice = Dice.seeded(builder.seed)
-    pool = Pool(builder, dice, "float64", frozen.CHOICES, daring=dice.chance(10))
+    rng = Rng.seeded(builder.seed)
+    pool = Pool(builder, rng, "float64", frozen.CHOICES, may_be_refused=rng.chance(10))
     drawing = Drawing(pool, frozen.OPS)
     opening(drawing)
-    drawing.steps(until=len(builder.body) + 1 + dice.below(3))
+    drawing.steps(until=len(builder.body) + 1 + rng.below(3))
     for _ in range(3):  # Constants alone would leave no gradient to judge.
         if not any(builder[name].requires_grad for name in pool.live):
             pool.attempt(drawing.write, _TRIES)

@@ -26,7 +26,7 @@ _TRIES = 6
 COMMON_WRITES = ("mul", "add", "sub", "div", "copy_", "fill_", SETITEM)
 
 
-class Repertoire(NamedTuple):
+class Support(NamedTuple):
     """What a backend can run. One step beyond it would waste a whole program."""
 
     # `None` for all.
@@ -39,7 +39,7 @@ class Repertoire(NamedTuple):
         return op not in self.avoided and (self.ops is None or op in self.ops)
 
 
-EVERYTHING = Repertoire()
+EVERYTHING = Support()
 
 
 @cache
@@ -58,21 +58,21 @@ class Drawing:
         pool: Pool,
         ops: Collection[str],
         wanted: Sequence[str] = (),
-        repertoire: Repertoire = EVERYTHING,
+        support: Support = EVERYTHING,
     ) -> None:
         """Steps use views, clones and `ops`. A third of the others use a `wanted` operator."""
-        self.repertoire = repertoire
-        self.pool, self.dice, self.builder = pool, pool.dice, pool.builder
-        self.ops, self.wanted = tuple(sorted(filter(repertoire.has, ops))), wanted
+        self.support = support
+        self.pool, self.rng, self.builder = pool, pool.rng, pool.builder
+        self.ops, self.wanted = tuple(sorted(filter(support.has, ops))), wanted
 
     def start(self) -> None:
         """An input that requires grad, maybe an alias of it, and something to write to."""
         pool = self.pool
         pool.attempt(partial(self.input, tracked=True), _TRIES)
-        if self.dice.chance(20):
+        if self.rng.chance(20):
             pool.attempt(self.aliased_input, _TRIES)
         pool.attempt(self.clone)
-        if self.dice.chance(25):
+        if self.rng.chance(25):
             pool.attempt(partial(self.input, tracked=False))
 
     def steps(self, until: int) -> None:
@@ -82,39 +82,39 @@ class Drawing:
             self.compute: 6,
             self.clone: 1,
         }
-        if not self.repertoire.writes:
+        if not self.support.writes:
             del kinds[self.write]
         for _ in range(2 * until):
             if len(self.builder.body) < until:
-                self.pool.attempt(self.dice.weighted(kinds), _TRIES)
+                self.pool.attempt(self.rng.weighted(kinds), _TRIES)
 
     def input(self, *, tracked: bool) -> None:
-        operand = Operand(self.dice.pick(_SHAPES))
+        operand = Operand(self.rng.pick(_SHAPES))
         self.pool.live.append(self.pool.input(operand, tracked=tracked).name)
 
     def aliased_input(self) -> None:
         source, name = self.pool.recent(self.pool.live), self.pool.name("x")
-        view = self.dice.pick([VIEWS[each] for each in ("row", "column", "tail", "transpose")])
+        view = self.rng.pick([VIEWS[each] for each in ("row", "column", "tail", "transpose")])
         step = view.step(source, self.builder[source].shape, result=name)
-        require(self.repertoire.has(view.op))
-        self.builder.aliased_input(step, tracked=self.dice.chance(50))
+        require(self.support.has(view.op))
+        self.builder.aliased_input(step, tracked=self.rng.chance(50))
         self.pool.live.append(name)
 
     def clone(self) -> None:
-        require(self.repertoire.has("clone"))
+        require(self.support.has("clone"))
         self.pool.compute(Step("clone", Form.METHOD, (Ref(self.pool.recent(self.pool.real())),)))
 
     def view(self, source: str | None = None, view: View | None = None) -> None:
         pool = self.pool
         source = source or pool.recent(pool.writable() or pool.real())
         require(self.builder[source].ndim)
-        view = view or VIEWS[self.dice.pick(list(pool.choices.views))]
-        require(self.repertoire.has(view.op))
+        view = view or VIEWS[self.rng.pick(list(pool.choices.views))]
+        require(self.support.has(view.op))
         pool.compute(view.step(source, self.builder[source].shape), "v")
 
     def compute(self) -> None:
         pool, operator = self.pool, self._operator(writing=False)
-        no_grad = self.dice.chance(10) and self.repertoire.writes
+        no_grad = self.rng.chance(10) and self.support.writes
 
         def on_live() -> None:
             drawn_calls.compute(pool, operator, pool.recent(pool.real()), no_grad=no_grad)
@@ -123,9 +123,9 @@ class Drawing:
             drawn_calls.compute(pool, operator, None)
 
     def write(self, among: Collection[str] | None = None) -> None:
-        pool, no_grad = self.pool, self.dice.chance(10)
+        pool, no_grad = self.pool, self.rng.chance(10)
         operator = self._operator(writing=True)
-        form = self.dice.pick(write_forms(operator))
+        form = self.rng.pick(write_forms(operator))
         writable = pool.writable(recorded=not no_grad)
         targets = [each for each in writable if among is None or each in among]
         targets = [each for each in targets if pool.aliases(each)] or targets
@@ -134,18 +134,18 @@ class Drawing:
             drawn_calls.write(pool, operator, form, pool.recent(targets), no_grad=no_grad)
 
         if not pool.attempt(on_live, 2):
-            require(among is None and (operator.name in self.wanted or self.dice.chance(30)))
-            layout = self.dice.pick([None, "strided", "transposed"])
-            tracked = not self.dice.chance(25)
+            require(among is None and (operator.name in self.wanted or self.rng.chance(30)))
+            layout = self.rng.pick([None, "strided", "transposed"])
+            tracked = not self.rng.chance(25)
             drawn_calls.write_afresh(pool, operator, form, layout, tracked=tracked)
 
     def _operator(self, *, writing: bool) -> Declaration:
         ops = self.ops
-        if _by_family(tuple(self.wanted), writing=writing) and self.dice.chance(33):
+        if _by_family(tuple(self.wanted), writing=writing) and self.rng.chance(33):
             ops = tuple(self.wanted)
-        elif writing and self.dice.chance(50):
-            return OPERATORS[self.dice.weighted(dict.fromkeys(COMMON_WRITES, 1) | {"mul": 2})]
-        return self.dice.pick(self.dice.pick(_by_family(ops, writing=writing)))
+        elif writing and self.rng.chance(50):
+            return OPERATORS[self.rng.weighted(dict.fromkeys(COMMON_WRITES, 1) | {"mul": 2})]
+        return self.rng.pick(self.rng.pick(_by_family(ops, writing=writing)))
 
     def outputs(self) -> list[str]:
         """Each result that nothing has used, and the base and one view of whatever was written."""
@@ -165,10 +165,10 @@ class Drawing:
         del self.builder.after[-len(names) :]
 
     def write_afterwards(self, outputs: Sequence[str]) -> None:
-        no_grad = self.dice.chance(50)
+        no_grad = self.rng.chance(50)
         visible = {*outputs, *self.builder.inputs}
         targets = [each for each in self.pool.writable(recorded=not no_grad) if each in visible]
-        op, number = self.dice.pick([("mul", -1.5), ("add", 0.75), ("fill_", 0.375)])
+        op, number = self.rng.pick([("mul", -1.5), ("add", 0.75), ("fill_", 0.375)])
         arguments = (Ref(self.pool.recent(targets)), number)
         self.builder.afterwards(Step(op, Form.INPLACE, arguments, no_grad=no_grad))
         self._use(outputs)

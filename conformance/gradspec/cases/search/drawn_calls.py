@@ -26,7 +26,7 @@ def compute(
     require(not call.is_random)
     forms = [each for each in forms_of(operator) if each in ("function", "method", "operator")]
     require(forms)
-    form = "operator" if call.only_operator else pool.dice.pick(forms)
+    form = "operator" if call.only_operator else pool.rng.pick(forms)
     require(not (form == "operator" and call.kwargs))
     call = _with_operands(pool, operator, call, source, is_write=False)
     args = list(call.args)
@@ -69,18 +69,20 @@ def _write(
     require(not (WRITES[form] is Form.AUGMENTED and call.kwargs))
     call = _with_operands(pool, operator, call, target, is_write=True)
     no_grad = no_grad and operator.family != "view"
-    step = replace(write_step(operator, call, form), no_grad=no_grad, sealed=is_fill)
+    step = replace(write_step(operator, call, form), no_grad=no_grad, is_inseparable=is_fill)
     pool.add(step)
     if is_fill:  # The numbers are the backend's own, but the history that they leave is not.
         pool.builder.prepare(Step("manual_seed", Form.FUNCTION, (0,)))
-        pool.add(Step("fill_", Form.INPLACE, (Ref(target), 0.625), no_grad=True, sealed=True))
+        pool.add(
+            Step("fill_", Form.INPLACE, (Ref(target), 0.625), no_grad=True, is_inseparable=True)
+        )
 
 
 def _call_for(pool: Pool, operator: Declaration, source: str | None) -> Call:
     tensor = pool.builder[source] if source else None
     calls = pool.choices.calls(operator.name, None if tensor is None else tensor.ndim)
     require(calls)
-    call = pool.dice.pick(calls)
+    call = pool.rng.pick(calls)
     if tensor is None:
         return call
     require(is_in_domain(tensor, call.operands[0]))
@@ -100,10 +102,10 @@ def _with_operands(
         if operand in fixed:
             return pool.input(operand, tracked=False, may_be_strided=False)
         fitting = [name for name in pool.live if name not in shunned and _fits(pool, name, operand)]
-        if fitting and pool.dice.chance(60):
+        if fitting and pool.rng.chance(60):
             return Ref(pool.recent(fitting))
         may_be_tracked = operand.may_be_tracked and not operand.dtype
-        return pool.input(operand, tracked=may_be_tracked and not pool.dice.chance(25))
+        return pool.input(operand, tracked=may_be_tracked and not pool.rng.chance(25))
 
     given = [Ref(first)] if first else []
     return call.with_operands([*given, *map(supply, call.operands[len(given) :])])

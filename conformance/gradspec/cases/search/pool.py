@@ -13,7 +13,7 @@ from gradspec.cases.builder import Builder, Inapplicable, Refused, require
 from gradspec.cases.operators.description import Call, Operand
 from gradspec.cases.programs.parts import VIEWS
 from gradspec.cases.search.fitting import small_calls
-from gradspec.cases.search.rng import Dice
+from gradspec.cases.search.rng import Rng
 from gradspec.cases.search.strides import open_results, reads_strides
 from gradspec.cases.values.layouts import LAYOUTS, lay_out
 from gradspec.cases.values.operands import values_of
@@ -40,15 +40,15 @@ class Pool:
     def __init__(
         self,
         builder: Builder,
-        dice: Dice,
+        rng: Rng,
         dtype: str,
         choices: Choices = ALL_CHOICES,
         *,
-        daring: bool,
+        may_be_refused: bool,
     ) -> None:
-        self.builder, self.dice, self.dtype, self.choices = builder, dice, dtype, choices
+        self.builder, self.rng, self.dtype, self.choices = builder, rng, dtype, choices
         # Whether the program may be one that a backend is allowed to refuse.
-        self.daring = daring
+        self.may_be_refused = may_be_refused
         # What later steps may use, the oldest first.
         self.live: list[str] = []
         # What no step may use, and the program returns.
@@ -74,11 +74,13 @@ class Pool:
         return [name for name in self.live if self.builder[name].is_floating_point()]
 
     def aliases(self, name: str) -> list[str]:
-        memory = self.builder[name].memory
-        return [each for each in self.live if each != name and self.builder[each].memory is memory]
+        memory = self.builder[name].storage
+        return [each for each in self.live if each != name and self.builder[each].storage is memory]
 
     def writable(self, *, recorded: bool = True) -> list[str]:
-        saved = set() if self.daring else {counter for counter, _ in self.builder.audit.saved}
+        saved = (
+            set() if self.may_be_refused else {counter for counter, _ in self.builder.audit.saved}
+        )
 
         def may_write(name: str) -> bool:
             tensor = self.builder[name]
@@ -91,19 +93,17 @@ class Pool:
     def recent(self, names: Sequence[str]) -> str:
         """Favours the newest, so that steps build on each other."""
         require(names)
-        return names[-1 - min(self.dice.below(len(names)), self.dice.below(len(names)))]
+        return names[-1 - min(self.rng.below(len(names)), self.rng.below(len(names)))]
 
     def values(self, operand: Operand, name: str) -> Array:
-        indices = self.dice.pick(["plain", "negative", "duplicates"]) if operand.indices else ""
+        indices = self.rng.pick(["plain", "negative", "duplicates"]) if operand.indices else ""
         choices = {"dtype": self.dtype, "indices": indices}
         return values_of([operand], f"{self.builder.seed}/{name}", choices, [])[0]
 
     def input(self, operand: Operand, *, tracked: bool, may_be_strided: bool = True) -> Ref:
         name, structure = self.name("x"), operand.structure
         layout = (
-            self.dice.pick(self.choices.layouts)
-            if may_be_strided and self.dice.chance(25)
-            else None
+            self.rng.pick(self.choices.layouts) if may_be_strided and self.rng.chance(25) else None
         )
         laid_out = lay_out(self.values(operand, name), layout, structure.dims if structure else 0)
         if structure and structure.project:
@@ -133,10 +133,10 @@ class Pool:
             require(0 < tensor.numel() <= _MOST_ELEMENTS)
             if tensor.is_floating_point():
                 require(tensor.dtype.name == self.dtype)
-                require(step.sealed or (np.abs(tensor.array) < _LARGEST_VALUE).all())
+                require(step.is_inseparable or (np.abs(tensor.array) < _LARGEST_VALUE).all())
         self.require_sound()
 
     def require_sound(self) -> None:
         audit = self.builder.audit
         require(not audit.is_ambiguous)
-        require(self.daring or not (audit.waived or audit.has_stale_tensor))
+        require(self.may_be_refused or not (audit.waived or audit.has_stale_tensor))

@@ -8,14 +8,14 @@ from collections.abc import Callable, Mapping, Sequence
 from gradspec.model.hashing import Choice, pick
 
 
-class Dice:
+class Rng:
     def __init__(self, below: Callable[[int], int]) -> None:
         self.below = below
 
     @staticmethod
-    def seeded(seed: str) -> Dice:
-        throws = itertools.count()
-        return Dice(lambda stop: pick(f"{seed}/throw/{next(throws)}", range(stop)))
+    def seeded(seed: str) -> Rng:
+        draws = itertools.count()
+        return Rng(lambda stop: pick(f"{seed}/throw/{next(draws)}", range(stop)))
 
     def pick(self, choices: Sequence[Choice]) -> Choice:
         return choices[self.below(len(choices))]
@@ -24,5 +24,5 @@ class Dice:
         return self.pick([choice for choice, weight in weights.items() for _ in range(weight)])
 
     def chance(self, percent: int) -> bool:
-        """The lowest throw says no, so that Hypothesis shrinks towards plainer programs."""
+        """The lowest draw says no, so that Hypothesis shrinks towards plainer programs."""
         return self.below(100) >= 100 - percent

@@ -13,9 +13,9 @@ from hypothesis import strategies
 
 from gradspec.cases.builder import Builder, build, require
 from gradspec.cases.case import Batch, Built, Candidate, Filter
-from gradspec.cases.search.drawing import EVERYTHING, Drawing, Repertoire
+from gradspec.cases.search.drawing import EVERYTHING, Drawing, Support
 from gradspec.cases.search.pool import Pool
-from gradspec.cases.search.rng import Dice
+from gradspec.cases.search.rng import Rng
 from gradspec.cases.suite import Selection
 from gradspec.model.errors import UsageError
 from gradspec.model.program import Program
@@ -46,16 +46,16 @@ def _programs(
     ops: Sequence[str],
     dtypes: Sequence[str],
     max_steps: int,
-    repertoire: Repertoire = EVERYTHING,
+    support: Support = EVERYTHING,
 ) -> strategies.SearchStrategy[Program]:
     Selection(ops=tuple(ops), dtype=tuple(dtypes)).require_floating()
     if max_steps < 2:
         raise UsageError(f"max_steps must be at least 2, not {max_steps}")
 
     def draw(random: Random) -> Program:
-        dice = Dice(random.randrange)
-        write = partial(_write, dice, ops, dice.pick(dtypes), max_steps, repertoire)
-        built = build(f"drawn/{dice.below(2**32)}", write)
+        rng = Rng(random.randrange)
+        write = partial(_write, rng, ops, rng.pick(dtypes), max_steps, support)
+        built = build(f"drawn/{rng.below(2**32)}", write)
         if built is None:
             hypothesis.reject()
         assert isinstance(built.subject, Program)
@@ -65,24 +65,24 @@ def _programs(
 
 
 def _write(
-    dice: Dice,
+    rng: Rng,
     ops: Sequence[str],
     dtype: str,
     max_steps: int,
-    repertoire: Repertoire,
+    support: Support,
     builder: Builder,
 ) -> list[str]:
-    pool = Pool(builder, dice, dtype, daring=dice.chance(10))
-    drawing = Drawing(pool, OPERATORS, ops, repertoire)
+    pool = Pool(builder, rng, dtype, may_be_refused=rng.chance(10))
+    drawing = Drawing(pool, OPERATORS, ops, support)
     drawing.start()
-    drawing.steps(until=2 + max(dice.below(max_steps - 1), dice.below(max_steps - 1)))
+    drawing.steps(until=2 + max(rng.below(max_steps - 1), rng.below(max_steps - 1)))
     outputs = drawing.outputs()
     require(outputs and (not ops or any(step.op in ops for step in builder.body)))
-    if dice.chance(15) and repertoire.writes:
+    if rng.chance(15) and support.writes:
         pool.attempt(partial(drawing.write_afterwards, outputs))
     steps = builder.setup + builder.body + builder.after
-    require(not any(step.op in repertoire.avoided for step in steps))
-    builder.expand_cotangents = dice.chance(10)
+    require(not any(step.op in support.avoided for step in steps))
+    builder.expand_cotangents = rng.chance(10)
     return outputs
 
 
@@ -91,10 +91,10 @@ def round_of(
     number: int,
     ops: Sequence[str],
     dtypes: Sequence[str],
-    repertoire: Repertoire = EVERYTHING,
+    support: Support = EVERYTHING,
 ) -> Batch:
     prefix = f"programs/search/{seed}/{number}/"
-    most_steps = _MOST_STEPS if repertoire.ops is None else _MOST_STEPS_THROUGH_AN_ADAPTER
+    most_steps = _MOST_STEPS if support.ops is None else _MOST_STEPS_THROUGH_AN_ADAPTER
 
     def candidates(wanted: Filter) -> Iterator[Candidate]:
         drawn: list[Program] = []
@@ -107,7 +107,7 @@ def round_of(
             deadline=None,
             suppress_health_check=list(hypothesis.HealthCheck),
         )
-        @hypothesis.given(_programs(_SEEDED_RANDOMS, ops, dtypes, most_steps, repertoire))
+        @hypothesis.given(_programs(_SEEDED_RANDOMS, ops, dtypes, most_steps, support))
         def keep(program: Program) -> None:
             drawn.append(program)
 

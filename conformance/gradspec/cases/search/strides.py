@@ -20,7 +20,7 @@ def open_results(step: Step, tensors: Mapping[str, Tensor], already: set[str]) -
     if step.strides or not step.results:
         return set()
     source = step.operands[0]
-    is_alias = tensors[step.results[0]].memory is tensors[source].memory
+    is_alias = tensors[step.results[0]].storage is tensors[source].storage
     keeps_strides = is_alias or (step.op == "clone" and tensors[source].geometry.is_dense)
     is_settled = step.op in ("contiguous", "new_ones") or (keeps_strides and source not in already)
     return set() if is_settled else set(step.results)

@@ -56,7 +56,7 @@ class Call:
     def has_made(self, name: str) -> bool:
         """Once it has run: whether a tensor lies in the memory of its results or its targets."""
         tensors, made = self.scope.tensors, (*self.step.results, *self.step.targets)
-        return any(tensors[name].memory is tensors[each].memory for each in made)
+        return any(tensors[name].storage is tensors[each].storage for each in made)
 
     @property
     def is_in_place(self) -> bool:

@@ -58,5 +58,5 @@ def packed(tensor: Tensor) -> Geometry:
 
 def read_at(tensor: Tensor, geometry: Geometry, garbage: float = math.nan) -> Array:
     """What the tensor's memory holds at these places, as floats."""
-    cells = tensor.memory.cells.astype(float)
+    cells = tensor.storage.data.astype(float)
     return np.asarray(np.append(cells, garbage)[np.minimum(positions(geometry), cells.size)])

@@ -24,14 +24,14 @@ def _writes_an_old_view(call: Call) -> bool:
 
 def _writes_a_no_grad_result(call: Call) -> bool:
     made = [name for step in call.earlier if step.no_grad for name in step.results]
-    return any(call.scope.tensors[name].memory is call.targets[0].memory for name in made)
+    return any(call.scope.tensors[name].storage is call.targets[0].storage for name in made)
 
 
 def _reads_its_target_by_other_strides(call: Call) -> bool:
     """Views may differ from the reference's in the stride of a dimension of size 1."""
     target = call.targets[0]
     return 1 in target.shape and any(
-        each.memory is target.memory
+        each.storage is target.storage
         and each is not target
         and np.array_equal(positions(each.geometry), positions(target.geometry))
         for each in call.operands
@@ -138,7 +138,7 @@ assert x.view_as(x).add_(x).sum().item() == 8
         "as-strided-scatter-out-of-bounds",
         "as_strided_scatter",
         "backward can raise if the input is only a part of its memory",
-        lambda call: call.input.numel() < call.input.memory.cells.size,
+        lambda call: call.input.numel() < call.input.storage.data.size,
         [Raises(Phase.BACKWARD, "out of bounds for storage")],
         """
 source = torch.ones(2, requires_grad=True)

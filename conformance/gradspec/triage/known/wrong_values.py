@@ -23,7 +23,7 @@ from refgrad.dtypes import bfloat16, float64
 from refgrad.geometry import places, positions, wrap_dim
 from refgrad.ops.flat import constant
 from refgrad.ops.loss import _reduced
-from refgrad.tensors import Memory, Tensor, VersionCounter
+from refgrad.tensors import Storage, Tensor, VersionCounter
 
 
 def _is_along_an_expanded_dimension(call: Call) -> bool:
@@ -34,7 +34,7 @@ def _median_with_a_stride_of_one(call: Call) -> tuple[Tensor, ...]:
     input, dim = call.input, wrap_dim(call.dim, call.input.ndim)
     strides = tuple(1 if nr == dim else each for nr, each in enumerate(input.stride()))
     misread = input.geometry._replace(strides=strides)
-    is_beyond = (positions(misread) >= input.memory.cells.size).any(dim, keepdims=call.keepdim)
+    is_beyond = (positions(misread) >= input.storage.data.size).any(dim, keepdims=call.keepdim)
     values, indices = call.run(input=with_values(input, read_at(input, misread, 0)))
     # Any element of such a slice may be the one that is chosen.
     anywhere = with_values(input.sum(dim, call.keepdim).to(values.dtype), 0)
@@ -67,12 +67,12 @@ def _into_a_copy_that_overlaps(call: Call) -> Tensor:
     marks = constant(np.zeros(input.shape, bool)), constant(np.ones(call.src.shape, bool))
     is_written = call.run(input=marks[0], src=marks[1]).array
     where, values = positions(input.geometry)[is_written], right.array[is_written]
-    cells = input.memory.cells.copy()
+    cells = input.storage.data.copy()
     cells[where] = values
     # Of two writes to one place, either may come last.
     contested = where[cells[where] != values]
     cells[contested] = call.garbage if input.is_floating_point() else np.nan_to_num(call.garbage)
-    copy = Tensor(Memory(cells), input.geometry, input.dtype, VersionCounter())
+    copy = Tensor(Storage(cells), input.geometry, input.dtype, VersionCounter())
     return with_gradients(copy, (right, lambda grad: grad))
 
 

@@ -35,7 +35,7 @@ def without(program: Program, positions: Collection[int]) -> Program:
             defined.update(step.results)
             body.append(step)
     outputs = tuple(name for name in program.outputs if name in defined)
-    if not outputs and body and not body[-1].sealed:
+    if not outputs and body and not body[-1].is_inseparable:
         outputs = body[-1].results + body[-1].targets
     after = tuple(
         step for step in program.after if set(step.operands) <= {*outputs, *program.inputs}

@@ -20,7 +20,7 @@ def candidates(program: Program) -> Iterator[Program]:
     for unit in reversed(units):
         yield without(program, unit)
     for unit in reversed(units):
-        if not program.body[unit.start].sealed:
+        if not program.body[unit.start].is_inseparable:
             yield from _bypasses(tape, unit)
     yield from map(tape.alone, units)
     yield from _plainer_inputs(tape)
@@ -60,7 +60,7 @@ def _bypasses(tape: Tape, unit: range) -> Iterator[Program]:
 
 def _plainer_inputs(tape: Tape) -> Iterator[Program]:
     program = tape.program
-    if not any(step.sealed for step in program.body):  # Only those draw random numbers.
+    if not any(step.is_inseparable for step in program.body):  # Only those draw random numbers.
         yield replace(program, setup=tuple(step for step in program.setup if step.operands))
     for name, snapshot in tape.inputs.items():
         yield pruned(

@@ -23,10 +23,10 @@ def candidates(program: Program) -> Iterator[Program]:
     for name in program.tracked:
         yield replace(program, tracked=tuple(each for each in program.tracked if each != name))
     for position, step in enumerate(program.body):
-        for plainer in () if step.sealed else _plainer_calls(step):
+        for plainer in () if step.is_inseparable else _plainer_calls(step):
             yield pruned(with_step(program, position, plainer))
     # A reading holds only for the shapes and values that it was written for.
-    if not any(step.sealed for step in program.body):
+    if not any(step.is_inseparable for step in program.body):
         yield from _smaller_shapes(program)
         yield from _shorter_numbers(program)
 

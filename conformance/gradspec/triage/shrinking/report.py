@@ -1,4 +1,4 @@
-"""Replaces the evidence of a failure by that of a shrunken program, with a second witness."""
+"""Replaces the evidence of a failure by that of a shrunken program, with finite differences."""
 
 from __future__ import annotations
 
@@ -20,5 +20,5 @@ def shrunk(failed: Assessment, examiner: Examiner, timeout: float, seconds: floa
     small = Shrinker(evidence.program, evidence.finding, examiner, seconds=seconds).everything()
     case = Case(result.id, result.chapter, result.ops, small)
     excuse, outcome = partial(examiner.excuse, small), examiner.observe(small)
-    again = assess(case, outcome, examiner.backend, timeout, excuse=excuse, witnessed=True)
+    again = assess(case, outcome, examiner.backend, timeout, excuse=excuse, with_differences=True)
     return again if again.result.verdict is result.verdict else failed

@@ -22,17 +22,17 @@ from refgrad.tensors import Tensor
 @dataclass(frozen=True)
 class Snapshot:
     values: Array
-    cells: Array
+    data: Array
     geometry: Geometry
     tracked: bool
 
     @staticmethod
     def of(tensor: Tensor) -> Snapshot:
-        cells = tensor.memory.cells.copy()
+        cells = tensor.storage.data.copy()
         return Snapshot(np.array(tensor.array), cells, tensor.geometry, tensor.requires_grad)
 
     def laid_out(self, *, dense: bool = False) -> LaidOut:
-        return LaidOut(self.values) if dense else laid_out_as(self.geometry, self.cells)
+        return LaidOut(self.values) if dense else laid_out_as(self.geometry, self.data)
 
 
 class Tape:
@@ -52,14 +52,14 @@ class Tape:
                 self.made[-1] = {name: Snapshot.of(builder[name]) for name in changed}
 
     def units(self) -> Iterator[range]:
-        """The positions of each step, or of each run of sealed steps."""
+        """The positions of each step, or of each run of inseparable steps."""
         body = self.program.body
-        for is_sealed, run in itertools.groupby(
-            range(len(self.before)), lambda at: body[at].sealed
+        for is_inseparable, run in itertools.groupby(
+            range(len(self.before)), lambda at: body[at].is_inseparable
         ):
             positions = list(run)
             whole = range(positions[0], positions[-1] + 1)
-            yield from [whole] if is_sealed else (range(at, at + 1) for at in whole)
+            yield from [whole] if is_inseparable else (range(at, at + 1) for at in whole)
 
     def alone(self, unit: range) -> Program:
         """Just these steps, on inputs with the values and strides that their operands had."""
@@ -85,7 +85,7 @@ class Tape:
             copying.append(Step("clone", Form.METHOD, (Ref(source),), result=base))
             copying += filter(None, [laid_out.view(base, name)])
             written[base] = None
-        if steps[0].sealed:
+        if steps[0].is_inseparable:
             outputs = [name for name in made if name in original.outputs]
             outputs += [name for name in written if name not in made]
         else:
@@ -107,7 +107,7 @@ class Tape:
         program, body, dropped = self.program, list(self.program.body), []
         for at in itertools.chain(*units):
             step = body[at]
-            if step.sealed or not self.made[at] or len(step.targets) > 1:
+            if step.is_inseparable or not self.made[at] or len(step.targets) > 1:
                 dropped.append(at)
             elif step.targets:
                 (target,), source = step.targets, f"{step.targets[0]}_{at}"
