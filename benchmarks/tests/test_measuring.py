@@ -33,7 +33,7 @@ def test_with_no_fault_planted_nothing_is_caught():
     ("change", "killer"),
     [
         ("", "None"),
-        ("`-grad * input.sin()` to", "ops/cos/t2x3/plain"),
+        ("`-grad * ctx.input.sin()` to", "ops/cos/t2x3/plain"),
         ("ops/pool.py", "None"),
     ],
 )

@@ -55,7 +55,11 @@ def shell(tmp_path):
 def cases():
     def matching(*globs):
         selection = Selection(case=globs)
-        found = [case for batch in selection.batches() for case in selection.cases(batch)]
+        found = [
+            case
+            for batch in selection.batches()
+            for case in selection.cases(batch, with_answers=True)
+        ]
         assert found
         return found
 

@@ -13,6 +13,8 @@ from pathlib import Path
 from gradreport.reading import read_results
 from gradspec.cases.suite import Selection
 from gradspec.model.program import DTYPES, Program
+from gradspec.triage.known import KNOWN_FAILURES
+from gradspec.triage.known.instead import ReadsGarbage
 
 FILE = Path(__file__).with_name("pinned_cases.tsv.xz")
 
@@ -64,8 +66,15 @@ def moved_programs(selection):
 
 
 def moved_verdicts(cases):
-    verdicts = ((case["id"], case["verdict"]) for case in cases if case["id"] in pinned())
-    return {case_id: now for case_id, now in verdicts if now != pinned()[case_id][1]}
+    """What uninitialised memory holds may be the right answer by chance."""
+    garbage = (k for k in KNOWN_FAILURES if any(isinstance(e, ReadsGarbage) for e in k.instead))
+    by_chance = {op for known in garbage for op in known.ops.split()}
+
+    def has_moved(case):
+        both = {case["verdict"], pinned()[case["id"]][1]}
+        return len(both) > 1 and not (both == {"known", "pass"} and by_chance & {*case["ops"]})
+
+    return {c["id"]: c["verdict"] for c in cases if c["id"] in pinned() and has_moved(c)}
 
 
 if __name__ == "__main__":

@@ -94,7 +94,7 @@ def test_sigterm_keeps_the_results_under_plain_pytest(shell):
 def test_sigterm_keeps_the_results_of_a_search(shell):
     (shell.folder / "plugin.py").write_text(
         "import itertools, hanging\n"
-        "from gradspec.backends.reference import Reference\n"
+        "from gradspec.backends.pytorch.reference import Reference\n"
         "calls, observe = itertools.count(), Reference.observe\n"
         "Reference.observe = lambda *a: observe(*a) if next(calls) < 4 else hanging.hang()\n"
     )

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Part, Selection
 from gradspec.cli import parse_run_flags
 from gradspec.cli.options import worker_count
@@ -68,7 +69,7 @@ GOOD = "ops/abs/t2x3/plain"
     [
         ({"case": (GOOD, "ops/abs/typo")}, "--case 'ops/abs/typo'; "),
         ({"case": (GOOD, "ops/abs/typo"), "shard": (1, 2)}, "--case 'ops/abs/typo'; "),
-        ({"case": ("ops/abs/*", "ops/abs/t/form=method"), "smoke": True}, "that --size smoke"),
+        ({"case": ("ops/abs/*", "ops/abs/t/form=method"), "size": Size.SMOKE}, "that --size smoke"),
         ({"case": (GOOD, "rules/OP-3/*"), "only": Part.OPS}, "'rules/OP-3/*' that --only"),
         ({"case": (GOOD,), "ops": ("abs", "sin")}, "--ops sin that --case"),
         ({"ops": ("sqrt", "ormqr"), "only": Part.RULES}, "--ops ormqr that --only"),
@@ -103,8 +104,8 @@ _LACKS = {
 def test_rule_cases_do_not_stand_in_for_a_dtype(shell, words):
     (shell.folder / "plugin.py").write_text(
         "from dataclasses import replace\n"
-        "from gradspec.backends.reference import Reference\n"
-        f"from gradspec.observation import Unsupported\n{_LACKS[words]}\n"
+        "from gradspec.backends.pytorch.reference import Reference\n"
+        f"from gradspec.model.observation import Unsupported\n{_LACKS[words]}\n"
     )
     flags = ("--dtype=half,bf16", "--case=rules/OP-3/*", "--case=ops/abs/t/*", "-n1")
     run = shell.gradspec("run", "-b", "reference", "--import", "plugin", *flags)

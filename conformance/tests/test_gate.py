@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 
 from gradreport.schema import schema
+from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Selection
 
 CASES = ("--case=ops/erf/t2x3/*", "--case=ops/neg/t2x3/form=*", "--case=rules/OP-3/*")
@@ -38,7 +39,7 @@ def test_shards_merge_to_the_unsharded_results(shell):
     assert read(shell, "late") == read(shell, "whole")
 
 
-@pytest.mark.parametrize("filters", [{"smoke": True}, {"case": ("ops/abs/*",)}])
+@pytest.mark.parametrize("filters", [{"size": Size.SMOKE}, {"case": ("ops/abs/*",)}])
 def test_shards_are_even(filters):
     def ids(shard):
         selection = Selection(**filters, shard=shard)

@@ -7,7 +7,7 @@ import pytest
 
 from gradreport.limits import PASS_OF, UNBOUNDED
 from gradreport.results import Verdict
-from gradspec.model.facts import Aspect, Fact
+from gradspec.model.facts import Aspect, Fact, Phase, Stage
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.triage.error_sizes import error_sizes
 
@@ -62,7 +62,7 @@ def test_no_failure_goes_unnamed(program, symptom):
 
 def test_a_needless_error_is_told_by_its_pass(program):
     raised = Finding(Verdict.FAIL, "OP-1", Symptom.UNEXPECTED_ERROR, "")
-    stages = (len(program.steps) + each for each in (-1, 0, 2))
+    stages = map(Stage, (Phase.BODY, Phase.BACKWARD, Phase.SECOND_BACKWARD))
     assert [list(error_sizes([replace(raised, stage=each)], program)) for each in stages] == [
         ["error_in_forward"],
         ["error_in_backward"],

@@ -20,7 +20,7 @@ def test_only_the_refusal_of_an_invalid_call_may_cost_the_device(cases):
 def test_it_is_a_crash_of_that_case_alone(shell):
     (shell.folder / "plugin.py").write_text(
         "import refgrad\n"
-        "from gradspec.backends.reference import Reference\n"
+        "from gradspec.backends.pytorch.reference import Reference\n"
         "real = refgrad.exp\n"
         "refgrad.exp = lambda x: setattr(Reference, 'is_usable', lambda _: False) or real(x)\n"
     )

@@ -9,7 +9,7 @@ from gradspec.cases.suite import Selection
 GLOBS = ("ops/add/*", "ops/topk/*", "programs/mul_/*", "programs/many-writes/*")
 FEW = """
 import dataclasses, excused
-ADAPTER = dataclasses.replace(excused.PLAIN, operators={"add": "{input} + {other}"})
+ADAPTER = dataclasses.replace(excused.PLAIN, operators={"add mul": "{input}.{op}({other})"})
 """
 
 

@@ -54,10 +54,13 @@ def negations(code):
 @pytest.mark.parametrize("rule", spec.rules())
 def test_every_example_checks_something_that_can_fail(rule):
     for example in spec.rules()[rule].examples:
-        if example.level is not Level.UNDEFINED and not re.search(r"\braises\(", example.code):
-            # A refusal that is allowed ends an example early, unless an audit lets it go on.
-            with refgrad.device("other"), auditing(Audit()), GlobalState(refgrad, "cpu").kept():
-                assert any(outcome_of(each).raised for each in negations(example.code)), example.id
+        if example.level is Level.UNDEFINED or re.search(r"raises\(|may_refuse\(\w", example.code):
+            continue
+        denied = list(negations(example.code))
+        assert denied, example.id
+        if "may_refuse(" not in example.code:  # The reference refuses before it gets to those.
+            with refgrad.device("other"), GlobalState(refgrad, "cpu").kept():
+                assert any(outcome_of(each).raised for each in denied), example.id
 
 
 def test_every_rule_that_is_cited_exists():

@@ -210,7 +210,7 @@ def test_results_with_a_size_that_is_none_are_refused(failing, tmp_path, size):
     failing({"value": 1}).write(path := tmp_path / "results.json")
     assert read_results(path).cases[0].errors == {"value": 1}
     path.write_text(path.read_text().replace('"value": 1', f'"value": {json.dumps(size)}'))
-    with pytest.raises(FileError, match=r"cases\[0\].errors must hold numbers"):
+    with pytest.raises(FileError, match=r"Expected `float`.*cases\[0\].errors"):
         read_results(path)
 
 

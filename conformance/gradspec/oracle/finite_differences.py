@@ -63,10 +63,9 @@ def estimate(oracle: Oracle, fact: Fact) -> Array:
 
 def _compare(oracle: Oracle) -> tuple[Confirmation, Mismatch | None]:
     differences, outcome = _Differences(oracle), Confirmation.CONFIRMED
-    for fact, gradient in oracle.answer.facts.items():
-        if fact.aspect not in (Aspect.GRADIENT, *SECOND_ORDER):  # The recorded one is the same.
-            continue
-        verdict = differences.check(fact, np.asarray(gradient))
+    facts, aspects = oracle.answer.facts, (Aspect.GRADIENT, *SECOND_ORDER)
+    for fact in (fact for aspect in aspects for fact in facts if fact.aspect is aspect):
+        verdict = differences.check(fact, facts[fact])
         if isinstance(verdict, Mismatch):
             return Confirmation.CONTRADICTED, verdict
         if verdict is Confirmation.INCONCLUSIVE:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from gradspec.model.observation import Observation
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.subgradients import Ruling, Subgradients
 
+# Outcomes of one program share the sides that were tried.
+_subgradients_of = lru_cache(maxsize=1)(Subgradients)
+
 
 def at_kinks(findings: list[Finding], oracle: Oracle, seen: Observation) -> list[Finding]:
     wrong = {e.fact: e for e in (each.mismatch for each in findings) if e}
@@ -24,7 +28,7 @@ def at_kinks(findings: list[Finding], oracle: Oracle, seen: Observation) -> list
     aspects = dict.fromkeys(f.aspect for f in wrong if f.aspect in DERIVATIVES and f not in unlike)
     if not aspects:
         return findings
-    answer, subgradients = oracle.with_spread(), Subgradients(oracle)
+    answer, subgradients = oracle.with_spread(), _subgradients_of(oracle)
     facts = {f: np.asarray(e) for f, e in comparable_facts(answer, seen).items() if f not in unlike}
     rulings: dict[Fact, Ruling] = {}
     for aspect in aspects:

@@ -12,7 +12,7 @@ from ..arguments import Arguments
 from ..composite import Indices, composite
 from ..dtypes import Array, Number
 from ..errors import invalid_call, require
-from ..geometry import broadcast_shapes, places, require_expandable, wrap_dim
+from ..geometry import broadcast_shapes, can_expand, places, require_expandable, wrap_dim
 from ..promotion import Operand, of_input
 from ..refusals import behind_checkpoint, without_derivative
 from ..registry import Forms, also_named
@@ -225,7 +225,8 @@ def index(input: Tensor, indices: Sequence[Indices | None]) -> Tensor:
 def _puts_a_variable_twice(args: Arguments) -> bool:
     """Even if the value is a single one."""
     is_variable = args.values.requires_grad and not args.accumulate
-    return bool(is_variable) and has_duplicates(_named(args.input, args.indices))
+    flat = _named(args.input, args.indices) if is_variable else np.zeros(0)
+    return has_duplicates(flat) and can_expand(args.values.shape, flat.shape)
 
 
 @composite(
