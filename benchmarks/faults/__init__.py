@@ -14,12 +14,12 @@ from . import (  # noqa: F401
     checks,
     elementwise,
     engine,
-    held_out,
     indexing,
     layers,
     layout,
     matrices,
     reductions,
+    second_set,
     writes,
 )
 from .planting import FAULTS, Fault, plant

@@ -98,7 +98,7 @@ def test_a_console_that_is_not_utf_8_changes_no_verdict_and_no_status(shell):
     (shell.folder / "plugin.py").write_text(
         "import refgrad\n"
         "from gradspec.backends.pytorch import reference\n"
-        f"reference.__version__ = {HOSTILE * 3!r}\n"
+        f"reference.VERSION = {HOSTILE * 3!r}\n"
         "real = refgrad.abs\n"
         f"refgrad.abs = lambda x: print({HOSTILE!r}) or real(x)\n"
     )

@@ -27,9 +27,10 @@ def coverage(call: Call, plain: Call) -> Callable[[Choices], Hashable]:
         return _of_the_plain_call
     shapes = [each.shape for each in call.operands]
     is_tiny = math.prod(shapes[0]) < 2 or any(0 in each for each in shapes)
-    has_plain_shapes = shapes == [each.shape for each in plain.operands]
+    # A number in place of a tensor is another overload, and so counts as an option.
+    has_plain_shapes = shapes == [each.shape for each in plain.operands[: len(shapes)]]
     if call.departures == 2:
-        one_in = 1 if has_plain_shapes else 6 if is_tiny else 3
+        one_in = 1 if has_plain_shapes else 12 if is_tiny else 6
         return lambda choices: None if pick(call.label, range(one_in)) else call.label
     if is_tiny:
         return lambda choices: None if choices else call.label
@@ -44,14 +45,17 @@ def _of_the_plain_call(choices: Choices) -> Hashable:
         return dtype, values == "huge"
     if values:  # In float32, and in half precision if that is asked for.
         return (values, dtype) if dtype and "float" in dtype else None
-    if choices.get("form") in WRITES and choices.keys() & {"x", "overwrite", "same"}:
+    is_about_writes = (
+        choices.keys() & {"x", "overwrite", "same"} or choices.get("tracked") == "none"
+    )
+    if choices.get("form") in WRITES and is_about_writes:
         return "write", *(each for each in choices.items() if each[0] != "form")
     return tuple(choices.items()) if len(choices) < 2 else None
 
 
 def _of_an_option(label: str, choices: Choices) -> Hashable:
     if values := choices.get("values"):
-        return label, values in MAGNITUDES, values in NOT_FINITE
+        return label, values if values in NOT_FINITE else values in MAGNITUDES
     if choices.get("dtype") == "int64" or choices.get("indices") == "duplicates":
         return label, *choices
     if choices.get("form") in WRITES:
@@ -64,6 +68,6 @@ def _of_an_option(label: str, choices: Choices) -> Hashable:
 def _of_a_shape(label: str, is_long: bool, choices: Choices) -> Hashable:
     if is_long and choices.get("dtype") == "float32":
         return label, "float32"
-    if choices.get("x") in ("transposed", "channels-last"):
+    if not is_long and choices.get("x") in ("transposed", "channels-last"):
         return label, "permuted"
     return None if choices else label

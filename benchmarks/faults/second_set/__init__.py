@@ -1,4 +1,4 @@
-"""A second set of faults, written without sight of the suite, to measure it on unknown bugs."""
+"""Thirty more faults, written after the first eighty and likewise without sight of the suite."""
 
 # Importing a module declares its faults.
 from . import arithmetic, memory, networks  # noqa: F401
