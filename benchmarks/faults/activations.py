@@ -19,7 +19,7 @@ from .planting import (
 )
 from .witnesses import doubles, gradient, sample
 
-_MEAN = 1  # ATen's code for reduction="mean"
+MEAN_REDUCTION = 1  # ATen's code for reduction="mean"
 
 
 @fault(
@@ -89,7 +89,7 @@ def _weighted_nll_with_ignored_class(x: Tensor) -> Tensor:
 def weighted_nll_gradient_counts_ignored(call: Call) -> Any:
     """The gradient of a weighted mean nll_loss counts ignored targets in its divisor."""
     loss, total_weight = call.real()
-    weighted_mean = call.weight is not None and call.reduction == _MEAN
+    weighted_mean = call.weight is not None and call.reduction == MEAN_REDUCTION
     if weighted_mean and 0 <= call.ignore_index < call.weight.numel():
         ignored = (call.target == call.ignore_index).sum() * call.weight.flatten()[
             call.ignore_index

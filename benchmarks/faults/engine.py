@@ -83,7 +83,7 @@ def hooks_run_newest_first(real: Behaviour, tensor: Tensor, /, hook: Behaviour) 
     return handle
 
 
-def _leaves_under(roots: Any) -> Iterator[Tensor]:
+def leaves_under(roots: Any) -> Iterator[Tensor]:
     pending = [root.grad_fn for root in roots if isinstance(root, Tensor)]
     seen = {None}
     while pending:
@@ -102,15 +102,15 @@ def _accumulate_twice_into_transposed_leaf() -> Tensor:
 
 
 # `backward` and `grad` both end here, whatever name they were imported under.
-_ENGINE = attribute(torch.autograd, "_engine_run_backward")
+ENGINE = attribute(torch.autograd, "_engine_run_backward")
 
 
-@fault("graph", "", _ENGINE, _accumulate_twice_into_transposed_leaf)
+@fault("graph", "", ENGINE, _accumulate_twice_into_transposed_leaf)
 def permuted_grad_is_overwritten(real: Behaviour, roots: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A plain backward overwrites a transposed or channels-last .grad instead of adding to it."""
     _, _, _, inputs = args[:4]
     if kwargs["accumulate_grad"] and not inputs:
-        for leaf in _leaves_under(roots):
+        for leaf in leaves_under(roots):
             grad = leaf.grad
             if grad is not None and grad.layout == torch.strided and is_permuted(grad):
                 grad.data.zero_()
@@ -123,7 +123,7 @@ def _root_listed_twice() -> Any:
     return torch.autograd.grad([y, y], x, [sample(2), sample(2)])
 
 
-@fault("graph", "", _ENGINE, _root_listed_twice)
+@fault("graph", "", ENGINE, _root_listed_twice)
 def repeated_root_counts_once(
     real: Behaviour, roots: Any, cotangents: Any, /, *args: Any, **kwargs: Any
 ) -> Any:

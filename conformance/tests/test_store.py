@@ -4,6 +4,7 @@ import gzip
 import shutil
 import subprocess
 import sys
+import zlib
 from dataclasses import replace
 
 import msgspec
@@ -125,7 +126,7 @@ def test_a_wrong_stored_answer_causes_no_failure(verdicts, store):
     right, file = verdicts(), BatchFile("ops/sin/")
     for case_id, entry in file.entries.items():
         if entry:
-            answer = decode_answer(entry.answer)
+            answer = decode_answer(zlib.decompress(entry.answer))
             facts = {
                 f: e if isinstance(e, bool) else np.asarray(e + 1) for f, e in answer.facts.items()
             }

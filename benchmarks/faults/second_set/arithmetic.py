@@ -13,7 +13,7 @@ from ..planting import Behaviour, Call, Site, amend_gradient, attribute, fault, 
 from ..witnesses import doubles, gradient, sample
 
 
-def _function_and_methods(name: str, *methods: str) -> Site:
+def function_and_methods(name: str, *methods: str) -> Site:
     """The site of a fault in `torch.name`, `Tensor.name` and the other methods given.
 
     A replaced kernel will not do for these: it cannot pass on a number in a tensor's place.
@@ -27,7 +27,7 @@ def _function_and_methods(name: str, *methods: str) -> Site:
     return install
 
 
-def _operands(args: Any, kwargs: Any) -> tuple[Any, Any]:
+def operands_of(args: Any, kwargs: Any) -> tuple[Any, Any]:
     given = dict(zip(("input", "other"), args, strict=False)) | kwargs
     return given.get("input"), given.get("other")
 
@@ -67,12 +67,12 @@ def clamp_turns_nan_into_bound(call: Call) -> Tensor:
 @fault(
     "elementwise",
     "sub",
-    _function_and_methods("sub", "sub_"),
+    function_and_methods("sub", "sub_"),
     lambda: sample(3).sub(doubles(2), alpha=3),
 )
 def sub_of_0d_ignores_alpha(real: Behaviour, /, *args: Any, **kwargs: Any) -> Any:
     """The shortcut for subtracting a 0-d tensor or a number from a larger one leaves out alpha."""
-    (x, y), alpha = _operands(args, kwargs), kwargs.get("alpha")
+    (x, y), alpha = operands_of(args, kwargs), kwargs.get("alpha")
     single = not isinstance(y, Tensor) or y.dim() == 0
     if isinstance(alpha, int | float) and single and isinstance(x, Tensor) and x.dim():
         # Of the same type, so that an alpha that does not fit the dtype is still refused.
@@ -112,12 +112,12 @@ def pow_narrows_exponent_to_float32(call: Call) -> Tensor:
 @fault(
     "elementwise",
     "div",
-    _function_and_methods("div", "__truediv__"),
+    function_and_methods("div", "__truediv__"),
     lambda: gradient(lambda y: torch.tensor([1e-25]) / y, torch.tensor([1e-25])),
 )
 def div_gradient_squares_divisor(real: Behaviour, /, *args: Any, **kwargs: Any) -> Any:
     """The gradient of a divisor divides by its square, which overflows or underflows first."""
-    result, (x, y) = real(*args, **kwargs), _operands(args, kwargs)
+    result, (x, y) = real(*args, **kwargs), operands_of(args, kwargs)
     if not isinstance(y, Tensor) or not y.requires_grad or kwargs.get("rounding_mode"):
         return result
     # Meta tensors and those of a transform have no values to look at.

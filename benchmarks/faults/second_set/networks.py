@@ -19,10 +19,10 @@ from ..planting import (
 )
 from ..witnesses import doubles, gradient, sample
 
-_NONE, _MEAN = 0, 1  # ATen's codes for reduction="none" and "mean"
+NO_REDUCTION, MEAN_REDUCTION = 0, 1  # ATen's codes for reduction="none" and "mean"
 
 
-def _pair(sizes: list[int]) -> list[int]:
+def pair_of(sizes: list[int]) -> list[int]:
     """The height and width of an option, for which one number can stand."""
     return sizes * (2 // len(sizes))
 
@@ -83,9 +83,9 @@ def label_smoothing_counts_ignored_targets(call: Call) -> Tensor:
     logs = scores.log_softmax(0) if scores.dim() == 1 else scores.log_softmax(1).movedim(1, -1)
     weight = logs.new_ones(logs.size(-1)) if call.weight is None else call.weight
     extra = torch.where(ignored, -call.label_smoothing * (logs * weight).mean(-1), 0)
-    if call.reduction == _NONE:
+    if call.reduction == NO_REDUCTION:
         return loss + extra.view_as(loss)
-    divisor = weight[target[~ignored].long()].sum() if call.reduction == _MEAN else 1
+    divisor = weight[target[~ignored].long()].sum() if call.reduction == MEAN_REDUCTION else 1
     return loss + extra.sum() / divisor
 
 
@@ -104,7 +104,9 @@ def bce_logarithms_are_unbounded(call: Call) -> Tensor:
         excess = torch.where(certain, -target * x.log() - (1 - target) * (1 - x).log(), 0)
         if call.weight is not None:
             excess = excess * call.weight.detach()
-        overwrite(loss, loss.detach() + (excess if call.reduction == _NONE else excess.sum()))
+        overwrite(
+            loss, loss.detach() + (excess if call.reduction == NO_REDUCTION else excess.sum())
+        )
     return loss
 
 
@@ -137,7 +139,7 @@ def same_padding_puts_extra_in_front(call: Call) -> Tensor:
     """Where padding="same" needs an odd total, conv2d puts the spare row or column first."""
     result = call.real()
     if call.padding == "same":
-        steps = zip(call.weight.shape[2:], _pair(call.dilation), strict=True)
+        steps = zip(call.weight.shape[2:], pair_of(call.dilation), strict=True)
         rows, columns = ((size - 1) * step for size, step in steps)
         if (rows % 2 or columns % 2) and result.numel():
             sides = columns - columns // 2, columns // 2, rows - rows // 2, rows // 2
@@ -174,7 +176,7 @@ def conv_weight_gradient_misreads_channels_last(call: Call) -> Any:
 def max_pool2d_pads_with_zeros(call: Call) -> Any:
     """max_pool2d pads with zeros, which beat a border window of negative values."""
     result, indices = call.real()
-    rows, columns = _pair(call.padding)
+    rows, columns = pair_of(call.padding)
     if (rows or columns) and result.numel():
         padded = F.pad(call.self.detach(), (columns, columns, rows, rows))
         pooled, _ = call.real(self=padded, padding=[0, 0])

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, nullcontext
 from dataclasses import replace
 
@@ -21,6 +22,8 @@ from gradspec.triage.assess import Assessment, against, given_up, skipped
 
 # In which a search may finish the rounds that it has begun. A compiler would need minutes.
 _SECONDS_OF_GRACE = 30
+# A whole batch of convolutions, with its answers, would take hundreds of megabytes.
+_CASES_AT_ONCE = 100
 _ONLY_BEFORE = " (before --resume, and not again after it)"
 
 
@@ -38,15 +41,17 @@ def run_batch(
     settled = {name for name, each in earlier.items() if not each.evidence}
     stored = batch_file(batch, settings, process.backend)
     cases = selected(batch, settings, process, stored, without=settled)
-    # What was judged before a resume is the start of the batch, and so keeps its order.
-    work = list((earlier | {case.id: case for case in cases}).values())
+    work: Iterable[Case | Assessment] = cases
+    if earlier:  # What was judged before a resume is the start of the batch, and keeps its order.
+        work = (earlier | {case.id: case for case in cases}).values()
+    is_last = True
     assessing = Assessor(batch, process, settings, stored).assessments
     with (
         journal.keeping(settings.journals, report) as add,
         checkpoint.keeping(batch.prefix, process.backend) if checkpoint else nullcontext() as keep,
-        closing(_unless_skipped(work, settings, crashes, assessing)) as assessments,
+        closing(_in_portions(work, settings, crashes, assessing)) as assessed,
     ):
-        for case, assessment in zip(work, assessments, strict=True):
+        for case, assessment, is_last in assessed:
             if isinstance(case, Case):
                 assessment.result.position = case.position
                 assessment = _no_better_than(earlier.get(case.id), assessment)
@@ -56,10 +61,29 @@ def run_batch(
             if settings.exit_first and assessment.result.breaks_gate(strict=settings.strict):
                 break
             if settings.search and time.time() > settings.search.deadline + _SECONDS_OF_GRACE:
-                del work[len(report.assessments) :]
+                is_last = True
                 break
     stored.write()
-    report.finished = len(report.assessments) == len(work)
+    report.finished = is_last
+
+
+def _in_portions(
+    work: Iterable[Case | Assessment],
+    settings: Settings,
+    crashes: CrashCounter,
+    assessing: Callable[[list[Case]], Assessments],
+) -> Generator[tuple[Case | Assessment, Assessment, bool], None, None]:
+    """With each assessment, whether it is the batch's last."""
+    crashes.start_batch()
+    rest = iter(work)
+    portion = list(itertools.islice(rest, 1))
+    while portion:
+        portion += itertools.islice(rest, _CASES_AT_ONCE)
+        following = list(itertools.islice(rest, 1))
+        with closing(_unless_skipped(portion, settings, crashes, assessing)) as assessments:
+            for case, assessment in zip(portion, assessments, strict=True):
+                yield case, assessment, case is portion[-1] and not following
+        portion = following
 
 
 def _no_better_than(first: Assessment | None, again: Assessment) -> Assessment:
@@ -87,7 +111,6 @@ def _unless_skipped(
             return skipped(case, entry)
         return given_up(case, culprit) if (culprit := crashes.culprit_in(case)) else None
 
-    crashes.start_batch()
     pending = deque(work)
     while pending:
         cases = [each for each in pending if isinstance(each, Case) and not instead(each)]

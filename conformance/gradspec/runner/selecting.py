@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from gradreport.results import Backend
 from gradspec.backends import registration
@@ -38,10 +38,10 @@ def selected(
     process: BackendProcess,
     stored: BatchFile,
     without: Container[str] = (),
-) -> list[Case]:
+) -> Iterator[Case]:
     narrows, abilities = _needs_float32(process.backend), process.backend.abilities
     runs_everything = abilities and abilities.rules and len(abilities.dtypes) == len(DTYPES)
-    cases = settings.selection.cases(
+    return settings.selection.cases(
         batch,
         adapt=lambda candidate: stored.stored(narrowed(candidate) if narrows else candidate),
         can_run=None if runs_everything else process.can_run,
@@ -49,7 +49,6 @@ def selected(
         # Finite differences judge the reference, which no answer can stand in for.
         with_answers=not registration(settings.backend).is_reference,
     )
-    return list(cases)
 
 
 def _needs_float32(backend: Backend) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
 import time
@@ -52,6 +53,7 @@ def process(
 ) -> Iterator[BackendProcess | UsageError]:
     if hasattr(pytestconfig, "workerinput"):
         threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+        gc.freeze()
     try:
         started = settings.start_backend()
     except UsageError as error:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import gzip
 import hashlib
+import itertools
 import uuid
 import zlib
+from collections.abc import Iterator
 from functools import partial
 
 import msgspec
@@ -19,18 +21,25 @@ from gradspec.store.format import decode_answer, decode_program, encode_answer, 
 
 
 class _Entry(msgspec.Struct, array_like=True):
-    """Each part is decoded only if its case is selected."""
+    """Each part stays compressed until its case is run."""
 
     program: bytes
     # Missing if the case has only been looked at.
     answer: bytes | None = None
 
 
-class _Contents(msgspec.Struct):
+# By case id. `None` for a candidate that is no case.
+Entries = dict[str, _Entry | None]
+# A file is a gzip stream of pages, each after its length. One message would double the memory.
+_ENTRIES_ON_A_PAGE = 100
+# A damaged length must not ask for gigabytes.
+_LONGEST_PAGE = 1 << 27
+
+
+class _Page(msgspec.Struct):
     # The key and the batch, so that a file from another folder is not believed.
     name: str
-    # `None` for a candidate that is no case.
-    entries: dict[str, _Entry | None]
+    entries: Entries
 
 
 class BatchFile:
@@ -40,27 +49,37 @@ class BatchFile:
         root, digest = folder(), hashlib.sha256(str(batch).encode()).hexdigest()[:24]
         self.path = root / f"{digest}.msgpack.gz" if root and batch else None
         self.name, self.has_news = f"{key()} {batch}", False
-        self.entries = self._read()
+        self.entries: Entries = {}
+        self._add_from_disk()
 
-    def _read(self) -> dict[str, _Entry | None]:
-        if not self.path:
-            return {}
-        try:  # gzip's checksum shows any damage.
-            found = msgspec.msgpack.decode(gzip.decompress(self.path.read_bytes()), type=_Contents)
-        except (OSError, EOFError, zlib.error, msgspec.DecodeError):
-            return {}
-        return found.entries if found.name == self.name else {}
+    def _pages(self) -> Iterator[Entries]:
+        assert self.path
+        with gzip.open(self.path) as file:
+            while length := int.from_bytes(file.read(4), "little"):
+                page = msgspec.msgpack.decode(file.read(min(length, _LONGEST_PAGE)), type=_Page)
+                yield page.entries if page.name == self.name else {}
+            file.read()  # The checksum comes last.
+
+    def _add_from_disk(self) -> None:
+        with contextlib.suppress(OSError, EOFError, ValueError, zlib.error, msgspec.DecodeError):
+            pages = self._pages() if self.path else ()
+            self.entries |= {
+                k: e for page in pages for k, e in page.items() if k not in self.entries
+            }
 
     def write(self) -> None:
         """Another run may have written since. Of two that write at once, one's news is lost."""
         if not (self.path and self.has_news):
             return
-        data = msgspec.msgpack.encode(_Contents(self.name, self._read() | self.entries))
-        unfinished = self.path.with_suffix(f".{uuid.uuid4().hex}")
+        self._add_from_disk()
+        unfinished, rest = self.path.with_suffix(f".{uuid.uuid4().hex}"), iter(self.entries.items())
         with contextlib.suppress(OSError):
             try:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-                unfinished.write_bytes(gzip.compress(data, compresslevel=1))
+                with gzip.open(unfinished, "wb", compresslevel=0) as file:
+                    while entries := dict(itertools.islice(rest, _ENTRIES_ON_A_PAGE)):
+                        page = msgspec.msgpack.encode(_Page(self.name, entries))
+                        file.write(len(page).to_bytes(4, "little") + page)
                 unfinished.replace(self.path)
             finally:
                 unfinished.unlink(missing_ok=True)
@@ -71,26 +90,26 @@ class BatchFile:
 
     def keep(self, case_id: str, answer: Answer) -> None:
         if entry := self.entries.get(case_id):
-            entry.answer, self.has_news = encode_answer(answer), True
+            entry.answer, self.has_news = zlib.compress(encode_answer(answer), 1), True
 
     def _build(self, candidate: Candidate) -> Built | None:
         if candidate.id in self.entries:
             entry = self.entries[candidate.id]
             answer = partial(self._answer, candidate)
-            return Built(decode_program(entry.program), answer) if entry else None
+            return Built(decode_program(zlib.decompress(entry.program)), answer) if entry else None
         built, self.has_news = candidate.build(), True
         if built is None:
             self.entries[candidate.id] = None
             return None
         assert isinstance(built.subject, Program)
-        self.entries[candidate.id] = _Entry(encode_program(built.subject))
+        self.entries[candidate.id] = _Entry(zlib.compress(encode_program(built.subject), 1))
         return Built(built.subject, partial(self._answer, candidate, built))
 
     def _answer(self, candidate: Candidate, built: Built | None = None) -> Answer | None:
         entry = self.entries[candidate.id]
         assert entry
         if entry.answer:
-            return decode_answer(entry.answer)
+            return decode_answer(zlib.decompress(entry.answer))
         built = built or candidate.build()
         if answer := built and built.answer():
             self.keep(candidate.id, answer)
