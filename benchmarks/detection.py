@@ -37,15 +37,11 @@ def _aimed_at(fault: Fault) -> tuple[str, str]:
     return ("--ops", ",".join(fault.ops)) if fault.ops else ("--only", "rules")
 
 
-def in_the_standard_size(fault: Fault) -> CaseResult | None:
-    return first_failure(fault.name, *_aimed_at(fault), "--size=standard")
-
-
 def _catch(fault: Fault) -> Catch:
     def fails(*flags: str) -> CaseResult | None:
         return first_failure(fault.name, *_aimed_at(fault), *flags)
 
-    if case := in_the_standard_size(fault):
+    if case := fails("--size=standard"):
         sizes = _SIZES[: 3 if fails("--size=smoke") else 2]
     else:
         case = fails("--dtype", ",".join(DTYPES))
