@@ -20,6 +20,8 @@ from gradspec.runner import checkpoint
 from gradspec.runner.settings import Settings
 from gradspec.triage.assess import Assessment, Evidence
 
+pytestmark = pytest.mark.slow
+
 BACKEND = ("-b", "reference", "--import", "hanging", "--import", "faulty_reference")
 # In the suite's order: a pass, a failure, and a batch that hangs at its second case.
 CASES = ["ops/acos/t/form=method", "ops/exp/t/form=method", "ops/tan/t/plain"]

@@ -22,7 +22,10 @@ from gradspec.judge import programs, tolerance
 from gradspec.triage import subgradients
 from gradspec.triage.known import KNOWN_FAILURES
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning"),
+]
 seeded = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

@@ -13,6 +13,8 @@ from gradspec.eager.scope import Scope
 from gradspec.model.observation import ErrorKind
 from gradspec.triage.assess import assess
 
+pytestmark = pytest.mark.slow
+
 LAZY = ("run", "--device", "lazy", "-n1")
 
 
@@ -20,7 +22,6 @@ def verdicts(shell):
     return {case["id"]: case["verdict"] for case in shell.results()["cases"]}
 
 
-@pytest.mark.slow
 def test_the_lazy_device_is_started_and_its_faults_are_its_own(shell):
     wrong = "programs/t_/row/square,history,write=base,returned=view"
     right = ["rules/OP-3/*", "ops/exp/t2x3/x=strided", "ops/gather/*/invalid=index-out-of-range"]

@@ -6,6 +6,8 @@ from typer.testing import CliRunner
 from gradreport.results import Backend, CaseResult, Results, Verdict
 from gradspec.cli import app
 
+pytestmark = pytest.mark.slow
+
 REPORTS = ("badge.svg", "summary.md", "junit.xml", "index.html")
 REFERENCE = ("run", "-b", "reference", "--import", "plugin", "-n1")
 

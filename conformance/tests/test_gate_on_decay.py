@@ -11,6 +11,8 @@ from gradspec.model.facts import Aspect, Fact, Phase, Stage
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.triage.error_sizes import error_sizes
 
+pytestmark = pytest.mark.slow
+
 FLAGS = ("-b", "decaying_library:torch", "--case=ops/erf/t2x3/plain")
 RUN = ("run", "-n1", *FLAGS)
 GATE = "--expect=expected.txt"

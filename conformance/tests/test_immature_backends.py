@@ -9,6 +9,8 @@ from collections import Counter
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 REFERENCE = ("run", "-b", "reference", "--import", "plugin")
 
 
@@ -61,7 +63,6 @@ def test_a_backend_that_cannot_double_is_told_at_once(shell, source, words):
     assert words in run.stderr
 
 
-@pytest.mark.slow
 def test_what_a_broken_basic_operator_causes_is_one_failure(shell):
     (shell.folder / "plugin.py").write_text(
         "import torch\ntorch.clone = torch.Tensor.clone = lambda x, **_: x * 2"

@@ -1,5 +1,9 @@
 """The installed suite under a user's own pytest."""
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 FLAGS = "--gradspec=-b reference --import faulty_reference --case ops/*/t2x3/form=method"
 PYTEST = ("-m", "pytest", "--pyargs", "gradspec", "-q")
 

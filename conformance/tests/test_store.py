@@ -101,6 +101,7 @@ def verdicts(shell, store):
     return run
 
 
+@pytest.mark.slow
 def test_a_damaged_stale_or_unwritable_store_changes_no_verdict(verdicts, store):
     right = verdicts(GRADSPEC_CACHE="off")
     assert set(right.values()) == {"pass", "fail"} and not store.parent.exists()
@@ -136,6 +137,7 @@ def test_a_wrong_stored_answer_causes_no_failure(verdicts, store):
     assert verdicts() == right
 
 
+@pytest.mark.slow
 def test_runs_can_share_a_store(shell, verdicts):
     command = [sys.executable, "-m", "gradspec", *RUN, "--out"]
     options = {"cwd": shell.folder, "stdout": subprocess.DEVNULL}
