@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from gradspec.cases.builder import build
@@ -25,6 +25,7 @@ from refgrad.registry import OPERATORS, Declaration
 # What cases use beside their own operator, to copy and overwrite tensors.
 _HELPERS = frozenset({*layouts.OPS, "detach", "clone", "fill_", "stack"})
 _SMOKE_CASES = 3
+_DTYPE_SETS = {choice: frozenset(each) for choice, each in DTYPES.items()}
 
 Axes = tuple[tuple[str, tuple[str, ...]], ...]
 
@@ -66,7 +67,7 @@ def _axes(operator: Declaration, call: Call) -> dict[str, Sequence[str]]:
     }
 
 
-@cache
+@lru_cache(maxsize=16)
 def _variations(axes: Axes, most: int) -> list[Variation]:
     """Every way to depart from the plain case in at most so many choices."""
     found = []
@@ -86,7 +87,7 @@ def _variations(axes: Axes, most: int) -> list[Variation]:
 
 def _variation(choices: dict[str, str]) -> Variation:
     label = ",".join(f"{axis}={choice}" for axis, choice in choices.items()) or "plain"
-    return Variation(label, choices, frozenset(DTYPES[choices.get("dtype", "float64")]))
+    return Variation(label, choices, _DTYPE_SETS[choices.get("dtype", "float64")])
 
 
 def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:

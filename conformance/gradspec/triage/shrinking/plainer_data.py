@@ -25,7 +25,7 @@ def candidates(program: Program) -> Iterator[Program]:
     for position, step in enumerate(program.body):
         for plainer in () if step.is_inseparable else _plainer_calls(step):
             yield pruned(with_step(program, position, plainer))
-    # A reading holds only for the shapes and values that it was written for.
+    # Invariants hold only for the shapes and values that they were written for.
     if not any(step.is_inseparable for step in program.body):
         yield from _smaller_shapes(program)
         yield from _shorter_numbers(program)
