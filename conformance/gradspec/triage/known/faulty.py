@@ -11,7 +11,7 @@ import numpy as np
 
 import refgrad
 from gradspec.judge.tolerance import mismatch as mismatch_of
-from gradspec.model.arrays import Array, gaps
+from gradspec.model.arrays import Array, gaps, largest_finite
 from gradspec.model.facts import Fact
 from gradspec.model.finding import Mismatch
 from gradspec.model.program import Program, Step, leaves_of
@@ -100,6 +100,6 @@ class FaultyProgram:
         # The wrong formula may round worse than the right one, but overflow makes its spread void.
         if is_near.all() or not math.isfinite(run.with_spread().spread(seen.fact)):
             return is_near
-        sizes, left = np.abs(faulty.astype(float)), mismatch_of(run.answer, seen.fact, actual)
-        is_alike = apart <= _WIDEST_TOLERANCE * sizes[np.isfinite(sizes)].max(initial=0)
+        left = mismatch_of(run.answer, seen.fact, actual)
+        is_alike = apart <= _WIDEST_TOLERANCE * largest_finite(faulty)
         return np.asarray(is_near | (is_alike & ~left.wrong if left else is_alike))
