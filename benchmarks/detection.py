@@ -39,12 +39,12 @@ def _aimed_at(fault: Fault) -> tuple[str, str]:
 
 def _catch(fault: Fault) -> Catch:
     def fails(*flags: str) -> CaseResult | None:
-        return first_failure(fault.name, *_aimed_at(fault), *flags)
+        return first_failure(fault.name, *_aimed_at(fault), f"--dtype={','.join(DTYPES)}", *flags)
 
     if case := fails("--size=standard"):
         sizes = _SIZES[: 3 if fails("--size=smoke") else 2]
     else:
-        case = fails("--dtype", ",".join(DTYPES))
+        case = fails("--size=full")
         sizes = _SIZES[: bool(case)]
     how = f"{sizes[-1]}, {case.id}: {case.message}" if case else "MISSED"
     print(f"{fault.name}: {how}", file=sys.stderr, flush=True)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+import covering_array
+
 from gradreport.schema import schema
 from gradspec.cases.operators.recipe import write_forms
 from gradspec.cases.programs import frozen
@@ -40,3 +42,4 @@ def generated() -> dict[str, str]:
 if __name__ == "__main__":
     for path, text in generated().items():
         (ROOT / path).write_text(text, encoding="utf-8")
+    covering_array.write()

@@ -14,13 +14,13 @@ from . import (  # noqa: F401
     checks,
     elementwise,
     engine,
-    held_out,
     indexing,
     layers,
     layout,
     matrices,
     reductions,
     second_set,
+    third_set,
     writes,
 )
 from .planting import FAULTS, Fault, plant

@@ -189,6 +189,11 @@ PROGRAMS = {
             "columns": np.array([[[1], [2], [3]]] * 2, np.int32),
         },
     ),
+    "batch-norm-of-an-empty-batch": (
+        [Step("batch_norm", Form.FUNCTION, (Ref("batch"), Ref("mean"), Ref("x")), result="result")],
+        {"x": np.ones(2)},
+        {"batch": np.ones((0, 2)), "mean": np.zeros(2)},
+    ),
     "logsigmoid-second-derivative-precision": (
         [Step("logsigmoid", Form.FUNCTION, (Ref("x"),), result="result")],
         {"x": np.array([20.0, 21.0, 22.0])},

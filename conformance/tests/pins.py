@@ -15,6 +15,7 @@ from gradspec.cases.suite import Selection
 from gradspec.model.program import DTYPES, Program
 from gradspec.triage.known import KNOWN_FAILURES
 from gradspec.triage.known.instead import ReadsGarbage
+from gradspec.triage.known.occurrences import occurrences
 
 FILE = Path(__file__).with_name("pinned_cases.tsv.xz")
 
@@ -65,14 +66,19 @@ def moved_programs(selection):
     return moved, ids
 
 
+def _reads_garbage(case_id):
+    selection = Selection(case=(case_id,), dtype=DTYPES)
+    (case,) = [each for batch in selection.batches() for each in selection.cases(batch)]
+    entries = [k for k in KNOWN_FAILURES if any(map(k.is_about, case.subject.steps))]
+    return any(isinstance(e.instead, ReadsGarbage) for e in occurrences(entries, case.subject))
+
+
 def moved_verdicts(cases):
     """What uninitialised memory holds may be the right answer by chance."""
-    garbage = (k for k in KNOWN_FAILURES if any(isinstance(e, ReadsGarbage) for e in k.instead))
-    by_chance = {op for known in garbage for op in known.ops.split()}
 
     def has_moved(case):
         both = {case["verdict"], pinned()[case["id"]][1]}
-        return len(both) > 1 and not (both == {"known", "pass"} and by_chance & {*case["ops"]})
+        return len(both) > 1 and not (both == {"known", "pass"} and _reads_garbage(case["id"]))
 
     return {c["id"]: c["verdict"] for c in cases if c["id"] in pinned() and has_moved(c)}
 

@@ -147,3 +147,16 @@ def test_any_of_the_most_frequent_values_is_a_mode(cases, monkeypatch, order, ve
     monkeypatch.setattr(torch, "mode", other_mode)
     adapter = PyTorch("torch", "cpu")
     assert assess(case, adapter.observe(case.subject), adapter.backend, 1).result.verdict is verdict
+
+
+@pytest.mark.parametrize("kind", ["nan", "infinite", "ties"])
+@pytest.mark.parametrize(("shift", "verdict"), [(0, Verdict.PASS), (1, Verdict.FAIL)])
+def test_unsorted_topk_may_give_any_order(cases, monkeypatch, kind, shift, verdict):
+    def reversed_topk(x, k, sorted, topk=torch.topk):
+        values, indices = topk(x, k)
+        return values.flip(-1), indices.flip(-1).roll(shift, -1)
+
+    (case,) = cases(f"ops/topk/t2x3x4,k=2,sorted=False/values={kind}")
+    monkeypatch.setattr(torch, "topk", reversed_topk)
+    adapter = PyTorch("torch", "cpu")
+    assert assess(case, adapter.observe(case.subject), adapter.backend, 1).result.verdict is verdict

@@ -14,7 +14,8 @@ from gradspec.triage.known import KNOWN_FAILURES
 from refgrad.registry import OPERATORS
 
 EVERY_DTYPE = "float64,float32,float16,bfloat16,int64,bool"
-FOUND_BY_THE_SEARCH = {
+SHOWN_BY_NO_CASE = {
+    "batch-norm-of-an-empty-batch",
     "logsigmoid-second-derivative-precision",
     "lu-solve-misreads-its-pivots",
     "no-grad-result-is-a-hidden-view",
@@ -75,7 +76,7 @@ def test_pytorch_conforms_in_every_dtype(shell):
     assert run.returncode == 0, run.stdout + run.stderr
     results = shell.results()
     causes = {each["cause"] for each in results["failures"]}
-    assert causes | FOUND_BY_THE_SEARCH == {each.name for each in KNOWN_FAILURES}
+    assert causes | SHOWN_BY_NO_CASE == {each.name for each in KNOWN_FAILURES}
     check_reproductions(shell, results["failures"])
     assert moved_verdicts(results["cases"]) == {}
     ids = [case["id"] for case in results["cases"]]

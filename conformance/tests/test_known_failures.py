@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -54,3 +55,13 @@ def test_an_entry_holds_for_its_backend_until_the_release_that_fixes_it():
     fixed = replace(known, fixed_in="2.15")
     assert fixed.holds_for(replace(TORCH, version="2.9.1+cu128"))
     assert not fixed.holds_for(replace(TORCH, version="2.15.0+cpu"))
+
+
+def test_addmv_of_an_empty_matrix_is_known_with_an_expanded_cotangent_too(cases):
+    (case,) = cases("ops/addmv/t1,t2x0,t0/plain")
+    program = case.subject.with_vectors({"result": np.array(1.0)}, case.subject.directions)
+    adapter = PyTorch("torch", "cpu")
+    seen = adapter.observe(program)
+    assert "invalid gradient" in seen.raised.message
+    assessed = assess(replace(case, subject=program), seen, adapter.backend, 1)
+    assert assessed.result.verdict is Verdict.KNOWN

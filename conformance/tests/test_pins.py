@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from pins import digest, moved_programs, pinned
+from pins import digest, moved_programs, moved_verdicts, pinned
 
 from gradspec.cases.operators.description import call, tensor
 from gradspec.cases.operators.families import DESCRIPTIONS
@@ -29,6 +29,19 @@ def test_the_digest_sees_values_steps_and_vectors(cases):
         program.with_vectors(program.cotangents, {}),
     ]
     assert len({digest(each) for each in [program, *others]}) == 4
+
+
+@pytest.mark.parametrize(
+    ("case_id", "verdict", "has_moved"),
+    [
+        ("ops/median/t2x3x4,dim=0/x=expanded", "pass", False),
+        ("ops/median/t2x3x4,dim=0/x=expanded", "fail", True),
+        ("ops/median/t2x3x4,dim=0/plain", "known", True),
+    ],
+)
+def test_only_a_case_that_reads_garbage_may_pass_by_chance(case_id, verdict, has_moved):
+    assert pinned()[case_id][1] != verdict
+    assert bool(moved_verdicts([{"id": case_id, "verdict": verdict}])) == has_moved
 
 
 @pytest.fixture

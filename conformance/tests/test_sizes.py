@@ -28,7 +28,7 @@ def test_standard_has_every_choice_of_an_operator():
     def choices(case_ids):
         return {choice for each in case_ids for choice in each.rpartition("/")[2].split(",")}
 
-    only = {"case": ("ops/add/t2x3,t2x3/*",)}
+    only = {"case": ("ops/add/*",)}
     assert choices(ids(Size.STANDARD, **only)) == choices(ids(Size.FULL, **only))
 
 

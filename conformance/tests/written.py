@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from gradspec.cases.operators.invariants import function, traced
+from gradspec.cases.operators.invariants import Tensors, function, traced
 
 
 class _Torch:
@@ -26,4 +26,4 @@ def parse(source):
         exec("\n".join(map(str.strip, source.splitlines())), {}, names := _Names(tensors))
         return {name: each for name, each in names.items() if name[0] != "_" and name != "torch"}
 
-    return traced(run, {}, is_tied=False)
+    return traced(run, Tensors({}, is_tied=False))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from gradspec.model.answer import Answer
@@ -30,6 +31,14 @@ class Built(NamedTuple):
     answer: Callable[[], Answer | None] = lambda: None
 
 
+class Smoke(Enum):
+    """Whether the smoke size takes a case."""
+
+    ALWAYS = auto()
+    MAYBE = auto()
+    NEVER = auto()
+
+
 class Candidate(NamedTuple):
     """A case that is named but not yet built, so that filtering by id is cheap."""
 
@@ -38,9 +47,9 @@ class Candidate(NamedTuple):
     build: Callable[[], Built | None]
     # It is selected only if all of these are.
     dtypes: frozenset[str] = frozenset()
-    # What it covers for the standard size, which takes one case for each value of this.
-    covers: Hashable = None
-    always_in_smoke: bool = False
+    # The standard size takes one case for each value of this, and first the one whose id it is.
+    covers: Callable[[], Hashable] = lambda: None
+    smoke: Smoke = Smoke.MAYBE
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Batch:
     chapter: str
     # No case in the batch uses an operator outside this set.
     ops: Callable[[], frozenset[str]]
-    # It may leave out those that the filter rules out.
+    # Those whose ids match. It may also leave out those that use none of the operators.
     candidates: Callable[[Filter], Iterable[Candidate]]
     # How many cases the smoke size picks. `None` for all.
     smoke_cases: int | None = None
@@ -59,6 +68,6 @@ class Batch:
 
 
 class Filter(NamedTuple):
-    matches_id: Callable[[str], object] | None = None
+    matches_id: Callable[[str], object] = bool
     # A case must use one of these, if there are any.
     ops: frozenset[str] = frozenset()

@@ -36,7 +36,8 @@ def operators_in(code: str) -> list[str]:
 
 def _candidates(examples: list[Example], wanted: Filter) -> Iterator[Candidate]:
     for example in examples:
-        yield Candidate(example.id, partial(Built, example))
+        if wanted.matches_id(example.id):
+            yield Candidate(example.id, partial(Built, example))
 
 
 def _ops_of(examples: list[Example]) -> frozenset[str]:

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import Enum
 
-from gradspec.cases.case import Built, Candidate
+from gradspec.cases.case import Built, Candidate, Smoke
 from gradspec.model.example import Example
 from gradspec.model.program import Program
 
@@ -52,17 +52,21 @@ def slots(
     groups: dict[Hashable, Slot] = defaultdict(list)
     taken = {each.id for each in smoke}
     for each in candidates if size is Size.STANDARD else ():
-        if each.covers is not None and each.id not in taken:
-            groups[each.covers].append(each)
-    return [[each] for each in smoke] + [sorted(each, key=_hash) for each in groups.values()]
+        covers = each.covers()
+        if covers is not None and taken.isdisjoint((each.id, covers)):
+            groups[covers].append(each)
+    return [[each] for each in smoke] + [
+        sorted(group, key=lambda each: (each.id != covers, _hash(each)))
+        for covers, group in groups.items()
+    ]
 
 
 def _smoke(candidates: list[Candidate], count: int, can_run: CanRun | None) -> list[Candidate]:
     """The first case, which is the plainest, and others by a hash of their ids."""
-    rest = [each for each in candidates if not each.always_in_smoke]
+    rest = [each for each in candidates if each.smoke is Smoke.MAYBE]
     found = runnable(rest[:1] + sorted(rest[1:], key=_hash), can_run)
     picked = [candidate for candidate, _ in itertools.islice(found, count)]
-    return picked + [each for each in candidates if each.always_in_smoke]
+    return picked + [each for each in candidates if each.smoke is Smoke.ALWAYS]
 
 
 def _hash(candidate: Candidate) -> bytes:

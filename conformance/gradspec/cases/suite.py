@@ -136,14 +136,14 @@ class Selection:
         if is_full:
             can_run = None
         chosen = slots(self.size, candidates, batch.smoke_cases, can_run)
-        if matches:
+        if self.case:
             chosen = [slot for slot in chosen if any(matches(each.id) for each in slot)]
         for place, slot in self._share(batch, chosen):
             if any(each.id in without for each in slot):
                 continue
             for candidate, (subject, answer) in itertools.islice(runnable(slot, can_run), 1):
                 used = subject.ops if isinstance(subject, Program) else operators_in(subject.code)
-                if (not ops or ops.intersection(used)) and (not matches or matches(candidate.id)):
+                if (not ops or ops.intersection(used)) and matches(candidate.id):
                     known = answer() if with_answers else None
                     yield Case(candidate.id, batch.chapter, used, subject, place, known)
 
@@ -153,14 +153,14 @@ class Selection:
         return next(itertools.islice(named, count, None), None) is None
 
     @property
-    def _matches(self) -> Callable[[str], object] | None:
-        return re.compile("|".join(map(translate, self.case))).match if self.case else None
+    def _matches(self) -> Callable[[str], object]:
+        return re.compile("|".join(map(translate, self.case))).match if self.case else bool
 
     def _candidates(self, batch: Batch) -> Iterator[Candidate]:
         # What a smaller size takes must not depend on the filters.
         wanted = Filter(self._matches, frozenset(self.ops)) if self.size is Size.FULL else Filter()
-        dtypes, matches = self.dtypes, wanted.matches_id or bool
-        return (e for e in batch.candidates(wanted) if e.dtypes <= dtypes and matches(e.id))
+        dtypes = self.dtypes
+        return (each for each in batch.candidates(wanted) if each.dtypes <= dtypes)
 
     def _share(self, batch: Batch, chosen: list[Slot]) -> Iterator[tuple[list[int] | None, Slot]]:
         """Cases are dealt out in turn, so every shard gets its part of each slow operator."""

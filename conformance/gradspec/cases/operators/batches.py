@@ -1,120 +1,83 @@
 """Operator cases: each described call of an operator, varied along the axes that all share.
 
-A case departs from the plain one in at most two choices, those within its call included. That
-covers every pair, keeps failures small, and lets a new choice add cases without changing any other.
+Every two choices have a case of their own, those within a call included. That keeps failures small,
+and lets a new choice add cases without changing any other. The covering array adds its rows.
 """
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache, partial
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from gradspec.cases.builder import build
-from gradspec.cases.case import Batch, Built, Candidate, Filter
+from gradspec.cases.case import Batch, Built, Candidate, Filter, Smoke
 from gradspec.cases.operators import invalid_calls
-from gradspec.cases.operators.coverage import coverage
+from gradspec.cases.operators.covering import rows_of
 from gradspec.cases.operators.description import Call
 from gradspec.cases.operators.families import DESCRIPTIONS
-from gradspec.cases.operators.recipe import OPERAND_NAMES, REFUSED_FORMS, Recipe, forms_of
+from gradspec.cases.operators.recipe import Recipe
+from gradspec.cases.operators.variations import Variation, pairwise
 from gradspec.cases.values import layouts
-from gradspec.cases.values.operands import DTYPES, INDEX_CHOICES
+from gradspec.cases.values.edges import MAGNITUDES
+from gradspec.model.hashing import pick
 from refgrad.registry import OPERATORS, Declaration
 
 # What cases use beside their own operator, to copy and overwrite tensors.
 _HELPERS = frozenset({*layouts.OPS, "detach", "clone", "fill_", "stack"})
 _SMOKE_CASES = 3
-_DTYPE_SETS = {choice: frozenset(each) for choice, each in DTYPES.items()}
+HALF_PRECISION = ("float16", "bfloat16", "mixed-half")
+# From so many elements on, a sum in half precision shows how it was accumulated.
+_LONG = 64
 
-Axes = tuple[tuple[str, tuple[str, ...]], ...]
-
-
-class Variation(NamedTuple):
-    label: str
-    choices: dict[str, str]
-    dtypes: frozenset[str]
-
-
-def _axes(operator: Declaration, call: Call) -> dict[str, Sequence[str]]:
-    """For each shared axis, the choices other than the plain one."""
-    description = DESCRIPTIONS[operator.name]
-    operands = dict(zip(OPERAND_NAMES, call.operands, strict=False))
-    floats = {name: each for name, each in operands.items() if each.dtype is None}
-    mixed = ["mixed", "mixed-half", *(["mixed-int"] if description.takes else [])]
-    return {
-        "form": forms_of(operator)[1:],
-        **dict.fromkeys(operands, layouts.LAYOUTS),
-        "values": list(description.values),
-        "indices": [
-            choice
-            for choice, applies in INDEX_CHOICES.items()
-            if any(map(applies, operands.values()))
-        ],
-        "dtype": ["float32", "float16", "bfloat16", *description.takes, *mixed * (len(floats) > 1)],
-        "tracked": [
-            "none",
-            *(floats if len(floats) > 1 else []),
-            *(f"not-{name}" for name in floats if len(floats) > 2),
-        ],
-        "same": [
-            first + second
-            for first, second in itertools.combinations(floats, 2)
-            if floats[first].shape == floats[second].shape
-        ],
-        "overwrite": [*operands, "result"],
-        "cotangent": ["expanded", "transposed", "strided"],
-    }
-
-
-@lru_cache(maxsize=16)
-def _variations(axes: Axes, most: int) -> list[Variation]:
-    """Every way to depart from the plain case in at most so many choices."""
-    found = []
-    per_axis = [[(axis, each) for each in choices] for axis, choices in axes]
-    for count in range(most + 1):
-        for chosen in itertools.combinations(per_axis, count):
-            for departures in itertools.product(*chosen):
-                choices = dict(departures)
-                # A refusal comes before values, layouts and backward can matter.
-                if choices.get("form") not in REFUSED_FORMS or choices.keys() <= {
-                    "form",
-                    "tracked",
-                }:
-                    found.append(_variation(choices))
-    return found
-
-
-def _variation(choices: dict[str, str]) -> Variation:
-    label = ",".join(f"{axis}={choice}" for axis, choice in choices.items()) or "plain"
-    return Variation(label, choices, _DTYPE_SETS[choices.get("dtype", "float64")])
+Covers = Callable[[str, Mapping[str, str]], Hashable]
 
 
 def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:
-    calls = DESCRIPTIONS[operator.name].calls
+    calls, rows = DESCRIPTIONS[operator.name].calls, rows_of(operator.name).by_call
+    row_ids = {
+        label: [f"ops/{operator.name}/{label}/{name}" for name in names]
+        for label, names in rows.items()
+    }
+    every_row = [each for ids in row_ids.values() for each in ids]
     may_need_invariants = wanted.ops and wanted.ops.isdisjoint({*_HELPERS, operator.name})
 
-    def of(call: Call, label: str, variations: Iterable[Variation]) -> Iterator[Candidate]:
+    def of(
+        call: Call, label: str, variations: Iterable[Variation], covers: Covers, smoke: Smoke
+    ) -> Iterator[Candidate]:
         if may_need_invariants and wanted.ops.isdisjoint(call.ops_in_invariants):
             return
-        covers = coverage(call, calls[0])
         prefix = f"ops/{operator.name}/{label}/"
         for name, choices, dtypes in variations:
-            if not wanted.matches_id or wanted.matches_id(prefix + name):
-                make = partial(_build, prefix + name, operator, call, choices)
-                yield Candidate(prefix + name, make, dtypes, covers(choices))
+            if wanted.matches_id(case_id := prefix + name):
+                make = partial(built, case_id, operator, call, choices)
+                yield Candidate(case_id, make, dtypes, partial(covers, case_id, choices), smoke)
 
     for call in calls:
-        most = 2 - call.departures
-        axes = _axes(operator, call).items() if most else ()
-        yield from of(call, call.label, _variations(tuple((a, tuple(c)) for a, c in axes), most))
+        covers = partial(_covers, call, row_ids.get(call.label, every_row))
+        variations = pairwise(operator, call)
+        yield from of(call, call.label, variations, covers, Smoke.MAYBE)
+        named = {each.label for each in variations}
+        others = (Variation.named(each) for each in rows.get(call.label, ()) if each not in named)
+        yield from of(call, call.label, others, covers, Smoke.NEVER)
     for mistake, call in () if may_need_invariants else invalid_calls.mistakes(operator, calls[0]):
-        yield from of(call, calls[0].label, [_variation({"invalid": mistake})])
+        mistaken = [Variation.of({"invalid": mistake})]
+        yield from of(call, calls[0].label, mistaken, lambda own_id, _: own_id, Smoke.MAYBE)
 
 
-def _build(
-    case_id: str, operator: Declaration, call: Call, choices: dict[str, str]
-) -> Built | None:
+def _covers(call: Call, rows: Sequence[str], case_id: str, choices: Mapping[str, str]) -> Hashable:
+    """A row covers itself. Any other case stands in for one, should that not be able to run."""
+    if (dtype := choices.get("dtype")) not in HALF_PRECISION:
+        return case_id if case_id in rows or not rows else pick(case_id, rows)
+    if call.departures == 0:
+        values = choices.get("values")
+        kind = values if values in (None, *MAGNITUDES) else "special"
+        return (dtype, kind) if choices.keys() <= {"dtype", "values"} else None
+    is_long = any(math.prod(each.shape) >= _LONG for each in call.operands)
+    return case_id if is_long else None
+
+
+def built(case_id: str, operator: Declaration, call: Call, choices: dict[str, str]) -> Built | None:
     return build(case_id, Recipe(operator, call, choices).write)
 
 

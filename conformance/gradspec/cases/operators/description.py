@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
@@ -70,6 +70,8 @@ class Call:
     is_random: bool = False
     # In how many choices it differs from the operator's first call.
     departures: int = 1
+    # The shapes and options that `pairs` chose for it. Calls that share one have the same key.
+    chosen: tuple[Hashable, ...] = field(default=(), compare=False)
 
     @cached_property
     def operands(self) -> list[Operand]:
@@ -81,15 +83,13 @@ class Call:
         named = [f"{name}={_label(value)}" for name, value in self.kwargs.items()]
         return ",".join([*map(_label, self.args), *named])
 
-    def trace(self, *, is_tied: bool, **renamed: str) -> Trace:
-        if not self.invariants:
-            return Trace([], [])
-        return traced(partial(self.invariants, self), renamed, is_tied=is_tied)
+    def trace(self, tensors: Tensors) -> Trace:
+        return traced(partial(self.invariants, self), tensors) if self.invariants else Trace([], [])
 
     @cached_property
     def needs_invariants(self) -> bool:
         """Whether its results are not unique even without ties."""
-        return bool(self.trace(is_tied=False).outputs)
+        return bool(self.trace(Tensors({}, is_tied=False)).outputs)
 
     @cached_property
     def ops_in_invariants(self) -> set[str]:
@@ -163,17 +163,24 @@ def dims_of(shape: Shape) -> range:
     return range(-rank, rank)
 
 
+@dataclass(frozen=True, eq=False)
+class _Choice:
+    axis: str
+    value: Any
+
+
 def pairs(make: Callable[..., Call | None], **axes: Sequence[Any]) -> Iterator[Call]:
     """Calls in which every two choices meet. The first choice on each axis is the plain one.
 
     `make` gives `None` for choices that do not fit together.
     """
     plain = {axis: choices[0] for axis, choices in axes.items()}
+    others = [[_Choice(axis, each) for each in choices[1:]] for axis, choices in axes.items()]
     for count in range(3):
-        for chosen in itertools.combinations(axes, count):
-            for choices in itertools.product(*(axes[axis][1:] for axis in chosen)):
-                if made := make(**plain | dict(zip(chosen, choices, strict=True))):
-                    yield made.but(departures=count)
+        for varied in itertools.combinations(others, count):
+            for chosen in itertools.product(*varied):
+                if made := make(**plain | {each.axis: each.value for each in chosen}):
+                    yield made.but(departures=count, chosen=chosen)
 
 
 def over_shapes(shapes: Sequence[Shape], /, **options: Sequence[Any]) -> Iterator[Call]:

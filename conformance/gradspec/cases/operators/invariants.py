@@ -68,9 +68,12 @@ def _record(op: str, form: Form, *args: Any, **kwargs: Any) -> Symbol:
 class Tensors:
     """The operand `x` and the results: `result`, or PyTorch's names, or `part0` and so on."""
 
-    def __init__(self, renamed: Mapping[str, str], *, is_tied: bool) -> None:
-        # Whether the reference chose an index among equal elements.
-        self.is_tied, self._renamed, self.steps = is_tied, renamed, list[Step]()
+    def __init__(
+        self, renamed: Mapping[str, str], *, is_tied: bool, is_finite: bool = True
+    ) -> None:
+        # Whether the reference chose an index among equal elements, and whether `x` is finite.
+        self.is_tied, self.is_finite = is_tied, is_finite
+        self._renamed, self.steps = renamed, list[Step]()
 
     def __getattr__(self, name: str) -> Symbol:
         return Symbol(self._renamed.get(name, name), self.steps)
@@ -85,10 +88,7 @@ class Trace(NamedTuple):
     outputs: list[str]
 
 
-def traced(
-    invariants: Callable[[Tensors], Outputs], renamed: Mapping[str, str], *, is_tied: bool
-) -> Trace:
-    tensors = Tensors(renamed, is_tied=is_tied)
+def traced(invariants: Callable[[Tensors], Outputs], tensors: Tensors) -> Trace:
     names = {symbol.name: name for name, symbol in invariants(tensors).items()}
     steps = [step.renamed(lambda name: names.get(name, name)) for step in tensors.steps]
     return Trace(steps, list(names.values()))

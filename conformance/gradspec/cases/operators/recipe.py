@@ -11,6 +11,7 @@ import numpy as np
 from gradspec.cases.builder import Builder, Refused, names_of, require
 from gradspec.cases.operators.description import Call, Operand
 from gradspec.cases.operators.families import DESCRIPTIONS
+from gradspec.cases.operators.invariants import Tensors
 from gradspec.cases.values import edges
 from gradspec.cases.values.layouts import lay_out
 from gradspec.cases.values.operands import values_of
@@ -217,7 +218,9 @@ class Recipe:
         self, builder: Builder, results: list[str], target: Ref | None
     ) -> list[str]:
         renamed = {"result": target.name, "x": "before"} if target else {}
-        steps, outputs = self.call.trace(is_tied=builder.audit.tied, **renamed)
+        is_finite = self.choices.get("values") not in edges.NOT_FINITE
+        tensors = Tensors(renamed, is_tied=builder.audit.tied, is_finite=is_finite)
+        steps, outputs = self.call.trace(tensors)
         if not outputs:
             return results
         for step in steps:

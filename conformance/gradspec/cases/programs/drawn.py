@@ -19,7 +19,7 @@ from refgrad.registry import OPERATORS, Declaration
 
 _OPS = frozenset({*frozen.OPS, *layouts.OPS, *(view.op for view in VIEWS.values())})
 _TRIES = 20
-_STANDARD_TAKES_ONE_IN = 20
+_STANDARD_TAKES_ONE_IN = 10
 _DTYPES = frozenset({"float64"})
 # Where an in-place form is tried: the layout of its target, and whether that has a history.
 _SITES = {"plain": (None, True), "strided": ("strided", True), "constant": ("strided", False)}
@@ -99,6 +99,10 @@ def _program(opening: Opening, builder: Builder, *, writes_afterwards: bool) -> 
     return outputs
 
 
+def _covers(label: str, number: int) -> tuple[str, int]:
+    return label, number // _STANDARD_TAKES_ONE_IN
+
+
 def _batch(
     name: str, openings: dict[str, Opening], count: int, op: str = "clone", smoke_cases: int = 0
 ) -> Batch:
@@ -107,8 +111,9 @@ def _batch(
             for number in range(count):
                 case_id = f"programs/{name}/{label}{number}"
                 write = partial(_program, opening, writes_afterwards=name == "written-afterwards")
-                covers = label, number // _STANDARD_TAKES_ONE_IN
-                yield Candidate(case_id, partial(build, case_id, write), _DTYPES, covers)
+                covers = partial(_covers, label, number)
+                if wanted.matches_id(case_id):
+                    yield Candidate(case_id, partial(build, case_id, write), _DTYPES, covers)
 
     ops = partial(_OPS.union, {op})
     return Batch(f"programs/{name}/", "Programs", ops, candidates, smoke_cases, is_drawn=True)

@@ -19,7 +19,7 @@ from functools import partial
 from typing import Any
 
 from gradspec.cases.builder import Builder, Inapplicable, Refused, build
-from gradspec.cases.case import Batch, Candidate, Filter
+from gradspec.cases.case import Batch, Candidate, Filter, Smoke
 from gradspec.cases.programs.parts import VIEWS, WRITES, WRITES_OF_EACH_KIND, Site
 from gradspec.cases.values import domains
 from gradspec.model.hashing import pick
@@ -62,10 +62,13 @@ class Plan:
             f"{self.shape},{self.base},write={target},{self.use}={used}"
         )
 
-    @property
     def covers(self) -> Hashable:
-        """The standard size has each write through each view, directly and under another view."""
-        return self.chain[-1:], len(self.chain)
+        """Each write through each view, directly and under another, and before each kind of use."""
+        if self.base == "leaf":
+            return self.base
+        if not self.chain:
+            return self.use, self.base, self.roles[0] == self.roles[1]
+        return self.chain[-1], len(self.chain)
 
     def build_into(self, builder: Builder) -> list[str]:
         target, used = self.roles
@@ -160,8 +163,10 @@ def _basic(write: str) -> Iterator[Plan]:
 def _candidates(write: str, wanted: Filter) -> Iterator[Candidate]:
     basic = {plan.id: plan for plan in _basic(write)}
     for case_id, plan in (basic | {plan.id: plan for plan in _plans(write)}).items():
-        built = partial(build, case_id, plan.build_into)
-        yield Candidate(case_id, built, frozenset({"float64"}), plan.covers, case_id in basic)
+        if wanted.matches_id(case_id):
+            built = partial(build, case_id, plan.build_into)
+            smoke = Smoke.ALWAYS if case_id in basic else Smoke.MAYBE
+            yield Candidate(case_id, built, frozenset({"float64"}), plan.covers, smoke)
 
 
 def batches() -> Iterator[Batch]:

@@ -16,6 +16,7 @@ from gradspec.triage.known.instead import (
     Accepts,
     Computes,
     Crashes,
+    DetachesItsResult,
     Differentiates,
     Instead,
     Raises,
@@ -76,6 +77,8 @@ class Excuses:
                 return finding.symptom is Symptom.CRASH
             case TracksItsTarget() if mismatch and mismatch.fact.aspect is Aspect.REQUIRES_GRAD:
                 return mismatch.actual is True and call.has_made(mismatch.fact.subject)
+            case DetachesItsResult() if mismatch and mismatch.fact.aspect is Aspect.REQUIRES_GRAD:
+                return mismatch.actual is False and call.has_made(mismatch.fact.subject)
         return False
 
     def _faulty(self, faults: Sequence[Occurrence]) -> FaultyProgram:
@@ -106,7 +109,8 @@ def may_cause(known: KnownFailure, finding: Finding) -> bool:
 def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
     aspect = mismatch.fact.aspect
     if isinstance(mismatch.expected, bool):
-        return aspect is Aspect.REQUIRES_GRAD and isinstance(instead, TracksItsTarget)
+        moves_the_flag = isinstance(instead, TracksItsTarget | DetachesItsResult)
+        return aspect is Aspect.REQUIRES_GRAD and moves_the_flag
     if isinstance(instead, Within) and mismatch.is_comparable:
         apart = gaps(mismatch.expected, mismatch.actual)[mismatch.wrong]
         is_reached = aspect in instead.aspects or Aspect.VALUE in instead.aspects

@@ -40,6 +40,11 @@ class TracksItsTarget:
 
 
 @dataclass(frozen=True)
+class DetachesItsResult:
+    """The result does not require grad."""
+
+
+@dataclass(frozen=True)
 class Computes:
     """It gives what the program gives with `formula` in place of the step."""
 
@@ -67,4 +72,4 @@ class Within:
     bound: Callable[[Call, Array], Array | float]
 
 
-Instead = Raises | Accepts | Crashes | TracksItsTarget | Computes | Within
+Instead = Raises | Accepts | Crashes | TracksItsTarget | DetachesItsResult | Computes | Within

@@ -2,8 +2,17 @@
 
 from __future__ import annotations
 
+from gradspec.model.facts import Phase
+from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.instead import Accepts
+from gradspec.triage.known.instead import Accepts, DetachesItsResult, Raises
+
+
+def _tracks_only_statistics_of_no_samples(call: Call) -> bool:
+    if call.input.numel() or any(map(is_tracked, (call.input, call.weight, call.bias))):
+        return False
+    return not call.training and any(map(is_tracked, (call.running_mean, call.running_var)))
+
 
 ENTRIES = [
     KnownFailure(
@@ -67,6 +76,21 @@ try:
 except RuntimeError:
     pass
 assert not out.requires_grad  # And its backward raises.
+""",
+    ),
+    KnownFailure(
+        "batch-norm-of-an-empty-batch",
+        "batch_norm",
+        "for an empty batch, running statistics that require grad are neither refused nor tracked",
+        _tracks_only_statistics_of_no_samples,
+        [DetachesItsResult(), Raises(Phase.BACKWARD, "does not require grad")],
+        """
+variance = torch.ones(1, requires_grad=True)
+try:
+    y = torch.nn.functional.batch_norm(torch.ones(0, 1), torch.zeros(1), variance)
+except RuntimeError:  # As for any other batch.
+    y = variance
+assert y.requires_grad
 """,
     ),
 ]

@@ -220,7 +220,7 @@ assert loss != loss, loss  # The mean of nothing is NaN, as for every other loss
         ),
         [
             Computes(lambda call: call.input * call.beta),
-            Raises(Phase.BACKWARD, "Mismatch in shape"),
+            Raises(Phase.BACKWARD, "Mismatch in shape|AddmvBackward0 returned an invalid gradient"),
         ],
         """
 result = torch.addmv(torch.tensor(5.0), torch.ones(2, 0), torch.ones(0))

@@ -132,10 +132,12 @@ def _by_index(
     else:
         values = got.values.detach()
         found = values.sort(dim).values if is_unsorted else values.clone()
+    # Multiplying by 1 turns booleans into numbers.
+    residual = 1 * with_dim(got.values) - 1 * x.gather(dim, indices)
     return {
         "found": found,
-        # Multiplying by 1 turns booleans into numbers.
-        "residual": 1 * with_dim(got.values) - 1 * x.gather(dim, indices),
+        # It is NaN at a value that is not finite, which would give the order away.
+        "residual": residual.sort(dim).values if is_unsorted and not got.is_finite else residual,
         "distinct": function("zeros_like", x).scatter(dim, indices, 1).sum(dim),
     }
 
