@@ -57,11 +57,13 @@ def test_an_entry_holds_for_its_backend_until_the_release_that_fixes_it():
     assert not fixed.holds_for(replace(TORCH, version="2.15.0+cpu"))
 
 
-def test_addmv_of_an_empty_matrix_is_known_with_an_expanded_cotangent_too(cases):
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+@pytest.mark.parametrize(("tracked", "words"), [("y", "invalid gradient"), ("z", "size mismatch")])
+def test_addmv_of_an_empty_matrix_is_known_with_an_expanded_cotangent(cases, tracked, words):
     (case,) = cases("ops/addmv/t1,t2x0,t0/plain")
-    program = case.subject.with_vectors({"result": np.array(1.0)}, case.subject.directions)
+    program = replace(case.subject.with_vectors({"result": np.array(1.0)}, {}), tracked=(tracked,))
     adapter = PyTorch("torch", "cpu")
     seen = adapter.observe(program)
-    assert "invalid gradient" in seen.raised.message
+    assert words in seen.raised.message
     assessed = assess(replace(case, subject=program), seen, adapter.backend, 1)
     assert assessed.result.verdict is Verdict.KNOWN
