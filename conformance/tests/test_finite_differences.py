@@ -59,6 +59,11 @@ def test_wrong_bookkeeping_of_views_is_rejected(cases, monkeypatch, owner, name,
     assert Confirmation.CONTRADICTED in {outcome for outcome, _ in confirmations(chosen)}
 
 
+def test_overwriting_a_huge_result_hides_no_slope(cases):
+    chosen = cases("ops/addbmm/t2x2,t2x2x131,t2x131x2,alpha=-2/*values=huge,overwrite=result*")
+    assert confirmations(chosen) == [(Confirmation.CONFIRMED, None)]
+
+
 def test_a_kink_is_not_called_confirmed(cases):
     assert confirmations(cases("ops/abs/t2x3/values=zeros")) == [(Confirmation.AT_KINK, None)]
 

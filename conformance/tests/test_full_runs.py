@@ -96,13 +96,14 @@ def test_pytorch_conforms_in_every_dtype(shell):
 
 
 @pytest.mark.parametrize(
-    ("size", "least"),
+    ("size", "least", "one_in"),
     [
-        pytest.param("standard", 10_000, marks=pytest.mark.slow),
-        pytest.param("full", 80_000, marks=pytest.mark.full),
+        # More of its cases have extreme values, where differences drown in rounding.
+        pytest.param("standard", 12_000, 190, marks=pytest.mark.slow),
+        pytest.param("full", 95_000, 200, marks=pytest.mark.full),
     ],
 )
-def test_finite_differences_confirm_the_reference(shell, size, least):
+def test_finite_differences_confirm_the_reference(shell, size, least, one_in):
     flags = ("--strict", "--dtype=float64", "--device=other", f"--size={size}")
     run = shell.gradspec("run", "-b", "reference", *flags)
     assert run.returncode == 0, run.stdout + run.stderr
@@ -110,4 +111,7 @@ def test_finite_differences_confirm_the_reference(shell, size, least):
     assert {case["verdict"] for case in cases} == {"pass"}
     outcomes = Counter(case.get("finite_differences") for case in cases)
     assert outcomes["confirmed"] > least
-    assert outcomes["inconclusive"] < outcomes["confirmed"] / 200
+    assert outcomes["inconclusive"] < outcomes["confirmed"] / one_in
+    ordinary = (case for case in cases if not re.search("tiny|large|huge|masked", case["id"]))
+    outcomes = Counter(case.get("finite_differences") for case in ordinary)
+    assert outcomes["inconclusive"] < outcomes["confirmed"] / 1000

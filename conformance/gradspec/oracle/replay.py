@@ -38,6 +38,9 @@ class Replay:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.steps = [widened(step) for step in program.body + program.after]
+        # At the end, such a write only adds a constant, in whose rounding a shift could be lost.
+        while self.steps and self.steps[-1].targets and self.steps[-1].no_grad:
+            self.steps.pop()
         scope = self.start()
         self.unperturbed = [_record(scope, step) for step in self.steps]
 
