@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import random
 import re
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -132,18 +131,26 @@ def run(
                 raise UsageError("--resume is for `gradspec run`; pytest has --lf and --sw")
             context.obj(settings, out)
             return
-        is_plain = (backend, device, workers) == ("torch", "cpu", "auto") and not imports
-        may_be_few = is_plain and (ops or case) and not list_only
-        with head_start(backend, device) if may_be_few else nullcontext():
-            from gradspec.runner import run as running
-
-            status = running.run_alone(settings, out, resume=resume) if may_be_few else None
         if list_only:
-            running.list_cases(settings)
+            from gradspec.runner.run import list_cases
+
+            list_cases(settings)
             return
-        if status is None:
-            status = running.run(settings, out, count, resume=resume)
+        status = _run(settings, out, count, resume=resume, may_run_alone=workers == "auto")
     raise typer.Exit(status)
+
+
+def _run(settings: Settings, out: Path, workers: int, *, resume: bool, may_run_alone: bool) -> int:
+    selection = settings.selection
+    if may_run_alone and settings.is_plain_pytorch and (selection.ops or selection.case):
+        with head_start(settings.backend, settings.device):
+            from gradspec.runner.run import run_alone
+
+            if (status := run_alone(settings, out, resume=resume)) is not None:
+                return status
+    from gradspec.runner.run import run
+
+    return run(settings, out, workers, resume=resume)
 
 
 def fuzz(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 
 from gradreport.results import Verdict
 from gradspec.backends import Outcome, registration
@@ -19,6 +18,7 @@ from gradspec.store.batch_file import BatchFile
 from gradspec.triage.assess import Assessment, assess, passed
 from gradspec.triage.attribution import assess_drawn
 from gradspec.triage.examiner import Examiner
+from gradspec.triage.precedents import as_precedent, by_precedent, circumstances
 
 Assessments = Generator[Assessment, None, None]
 
@@ -39,9 +39,16 @@ class Assessor:
     def _assess(self, case: Case, outcome: Outcome) -> Assessment:
         if _passes(case, outcome):
             return passed(case)
-        # With its noisy runs in the store, the next run needs no triage for a pass.
-        keep = partial(self.stored.keep, case.id)
-        return assess(case, outcome, self.process.backend, self.settings.timeout, on_pass=keep)
+        backend, timeout = self.process.backend, self.settings.timeout
+        if not (case.answer and isinstance(outcome, Observation)):
+            return assess(case, outcome, backend, timeout)
+        seen_in, stored = circumstances(outcome, backend), self.stored.precedent(case.id, backend)
+        if recalled := stored and by_precedent(stored, seen_in):
+            return recalled
+        assessment = assess(case, outcome, backend, timeout)
+        if precedent := as_precedent(assessment, seen_in):
+            self.stored.keep_precedent(case.id, backend, precedent)
+        return assessment
 
     def _streamed(self, cases: list[Case]) -> Assessments:
         with closing(self.process.observe([case.subject for case in cases])) as outcomes:
@@ -70,7 +77,7 @@ class Assessor:
 
 
 def _passes(case: Case, outcome: Outcome) -> bool:
-    """Most cases end here. About the others, triage asks the oracle afresh."""
+    """Most cases end here. Without a precedent, triage asks the oracle afresh about the others."""
     if not (case.answer and isinstance(outcome, Observation)):
         return False
     return judge(case.answer, outcome).is_pass

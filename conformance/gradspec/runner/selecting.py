@@ -10,7 +10,6 @@ from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Batch, Case
 from gradspec.cases.narrowing import narrowed
 from gradspec.cases.suite import Selection
-from gradspec.model.program import DTYPES
 from gradspec.runner.settings import Settings
 from gradspec.store.batch_file import BatchFile
 
@@ -24,7 +23,8 @@ def fill_store(selection: Selection) -> None:
     """For the time in which a backend with every dtype is still starting."""
     for batch in filter(_has_programs, selection.batches()):
         if (stored := BatchFile(batch.prefix)).path:
-            list(selection.cases(batch, adapt=stored.stored, with_answers=True))
+            answered = set(filter(stored.has_answer, stored.entries))
+            list(selection.cases(batch, adapt=stored.stored, without=answered, with_answers=True))
             stored.write()
 
 
@@ -39,12 +39,11 @@ def selected(
     stored: BatchFile,
     without: Container[str] = (),
 ) -> Iterator[Case]:
-    narrows, abilities = _needs_float32(process.backend), process.backend.abilities
-    runs_everything = abilities and abilities.rules and len(abilities.dtypes) == len(DTYPES)
+    narrows = _needs_float32(process.backend)
     return settings.selection.cases(
         batch,
         adapt=lambda candidate: stored.stored(narrowed(candidate) if narrows else candidate),
-        can_run=None if runs_everything else process.can_run,
+        can_run=process.can_run if settings.chooses_by_backend else None,
         without=without,
         # Finite differences judge the reference, which no answer can stand in for.
         with_answers=not registration(settings.backend).is_reference,

@@ -51,9 +51,13 @@ class Settings:
     checkpoint: Checkpoint | None = None
 
     @property
+    def is_plain_pytorch(self) -> bool:
+        return (self.backend, self.device, self.imports) == ("torch", "cpu", ())
+
+    @property
     def chooses_by_backend(self) -> bool:
         """Whether the size leaves out cases that the backend cannot run, as far as names tell."""
-        is_complete = self.backend == "reference" or (self.backend, self.device) == ("torch", "cpu")
+        is_complete = self.backend == "reference" or self.is_plain_pytorch
         return self.selection.size is not Size.FULL and not is_complete
 
     def require_matches(self) -> None:

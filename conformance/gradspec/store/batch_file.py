@@ -13,10 +13,11 @@ from functools import partial
 
 import msgspec
 
+from gradreport.results import Backend
 from gradspec.cases.case import Built, Candidate
 from gradspec.model.answer import Answer
 from gradspec.model.program import Program
-from gradspec.store.folder import folder, key
+from gradspec.store.folder import folder
 from gradspec.store.format import decode_answer, decode_program, encode_answer, encode_program
 
 
@@ -26,6 +27,8 @@ class _Entry(msgspec.Struct, array_like=True):
     program: bytes
     # Missing if the case has only been looked at.
     answer: bytes | None = None
+    # By backend, for a case that needed triage: what came of it the last time.
+    precedents: dict[str, bytes] | None = None
 
 
 # By case id. `None` for a candidate that is no case.
@@ -46,9 +49,9 @@ class BatchFile:
     """Without a `batch`, or with the store switched off, it keeps nothing."""
 
     def __init__(self, batch: str | None) -> None:
-        root, digest = folder(), hashlib.sha256(str(batch).encode()).hexdigest()[:24]
-        self.path = root / f"{digest}.msgpack.gz" if root and batch else None
-        self.name, self.has_news = f"{key()} {batch}", False
+        root, digest = batch and folder(), hashlib.sha256(str(batch).encode()).hexdigest()[:24]
+        self.path = root / f"{digest}.msgpack.gz" if root else None
+        self.name, self.has_news = f"{root and root.name} {batch}", False
         self.entries: Entries = {}
         self._add_from_disk()
 
@@ -58,7 +61,6 @@ class BatchFile:
             while length := int.from_bytes(file.read(4), "little"):
                 page = msgspec.msgpack.decode(file.read(min(length, _LONGEST_PAGE)), type=_Page)
                 yield page.entries if page.name == self.name else {}
-            file.read()  # The checksum comes last.
 
     def _add_from_disk(self) -> None:
         with contextlib.suppress(OSError, EOFError, ValueError, zlib.error, msgspec.DecodeError):
@@ -91,6 +93,19 @@ class BatchFile:
     def keep(self, case_id: str, answer: Answer) -> None:
         if entry := self.entries.get(case_id):
             entry.answer, self.has_news = zlib.compress(encode_answer(answer), 1), True
+
+    def precedent(self, case_id: str, backend: Backend) -> bytes | None:
+        entry = self.entries.get(case_id)
+        return entry.precedents.get(str(backend)) if entry and entry.precedents else None
+
+    def keep_precedent(self, case_id: str, backend: Backend, precedent: bytes) -> None:
+        if entry := self.entries.get(case_id):
+            entry.precedents = (entry.precedents or {}) | {str(backend): precedent}
+            self.has_news = True
+
+    def has_answer(self, case_id: str) -> bool:
+        entry = self.entries.get(case_id)
+        return bool(entry and entry.answer)
 
     def _build(self, candidate: Candidate) -> Built | None:
         if candidate.id in self.entries:

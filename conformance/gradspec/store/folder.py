@@ -9,7 +9,6 @@ import os
 import re
 import shutil
 import sys
-import time
 from functools import cache
 from pathlib import Path
 
@@ -52,7 +51,7 @@ def remove_old_folders() -> None:
         return
     with contextlib.suppress(OSError):
         current.mkdir(parents=True, exist_ok=True)
-        os.utime(current, (time.time(), time.time()))
+        os.utime(current)
         ours = [each for each in current.parent.iterdir() if _FOLDER.fullmatch(each.name)]
         others = sorted(set(ours) - {current}, key=lambda each: -each.stat().st_mtime)
         for old in others[_FOLDERS_KEPT - 1 :]:

@@ -16,7 +16,6 @@ from gradspec.cases.case import Case
 from gradspec.judge.examples import judge_example
 from gradspec.judge.facts import why_nothing_is_judged
 from gradspec.judge.wording import MOST_SHOWN, absence, numbers
-from gradspec.model.answer import Answer
 from gradspec.model.example import Example
 from gradspec.model.facts import DERIVATIVES, Fact
 from gradspec.model.finding import Finding, Mismatch
@@ -77,7 +76,6 @@ def assess(
     *,
     excuse: Excuse | None = None,
     with_differences: bool = False,
-    on_pass: Callable[[Answer], None] | None = None,
 ) -> Assessment:
     """`excuse` replaces the known failures. `with_differences` asks finite differences too."""
     excuse = excuse or partial(known_failure, backend, case.subject)
@@ -89,8 +87,6 @@ def assess(
         evidence = _settle(
             result, case, oracle, outcome, backend, timeout, excuse, with_differences
         )
-        if on_pass and oracle and result.verdict is Verdict.PASS:
-            on_pass(oracle.answer)
         return Assessment(result, evidence)
     except Exception as error:  # Our fault, and no reason to lose the rest of the batch.
         result.verdict = Verdict.ERROR
