@@ -31,16 +31,18 @@ class Parameters:
         self.defaults = {
             each.name: each.default for each in listed if each.default is not each.empty
         }
+        # The calls that are known to fit, by their number of arguments and their keywords.
+        self._fitting: set[tuple[int | str, ...]] = set()
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        bound = self.defaults.copy()
-        bound.update(zip(self.positional, args, strict=False))
-        is_wrong = len(args) > len(self.positional)
+        if (form := (len(args), *kwargs)) not in self._fitting:
+            self.signature.bind(*args, **kwargs)  # Raises, and names the mistake.
+            self._fitting.add(form)
+        bound, positional = self.defaults.copy(), self.positional
+        for at, each in enumerate(args):
+            bound[positional[at]] = each
         if kwargs:
             bound.update(kwargs)
-            is_wrong |= not kwargs.keys().isdisjoint(self.positional[: len(args)])
-        if is_wrong or bound.keys() != self.by_name.keys():
-            self.signature.bind(*args, **kwargs)  # Raises, and names the mistake.
         return bound
 
     def annotated(self, *kinds: str) -> tuple[str, ...]:

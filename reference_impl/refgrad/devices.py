@@ -56,16 +56,19 @@ def set_default_device(device: str | None) -> None:
 
 def common_device(tensors: Collection[Tensor]) -> Device | None:
     """A 0-d tensor on the CPU goes with any device, and so do the reference's own constants."""
-    found = None
+    found = of_numbers = None
     for tensor in tensors:
         device = tensor.storage.device
-        if device is None or device == found or (device == CPU and not tensor.ndim):
+        if device is found or device is None:
             continue
-        if found:
+        if not tensor.geometry.shape and device == CPU:
+            of_numbers = device
+        elif found is None:
+            found = device
+        elif device != found:
             message = f"a tensor on {device} is not on the expected device {found}"
             raise violation("GRAPH-16", message)
-        found = device
-    return found or next((each.storage.device for each in tensors if each.storage.device), None)
+    return found or of_numbers
 
 
 def transferred(source: Tensor, destination: str | None) -> Device | None:

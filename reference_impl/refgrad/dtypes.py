@@ -15,6 +15,7 @@ from .errors import invalid_call
 
 Array = NDArray[Any]
 Number = bool | int | float
+NUMBER_TYPES = (int, float, np.number, np.bool_)
 
 
 class Category(IntEnum):
@@ -85,9 +86,9 @@ def set_default_dtype(dtype: DType) -> None:
 
 
 def of_array(array: Array) -> DType:
-    if array.dtype not in _BY_NUMPY:
+    if (dtype := _BY_NUMPY.get(array.dtype)) is None:
         raise invalid_call(f"tensors cannot hold elements of type {array.dtype}", TypeError)
-    return _BY_NUMPY[array.dtype]
+    return dtype
 
 
 def is_floating(array: Array) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -33,7 +34,8 @@ def propagate(
     reached: dict[Edge, Tensor] = {}
 
     def deliver(edge: Edge, grad: Tensor) -> None:
-        grad, slots, nr = _conform(grad, edge), arrived[edge.node], edge.output_nr
+        node, nr = edge
+        grad, slots = _conform(grad, edge), arrived[node]
         slots[nr] = summed(slots[nr], grad) if nr in slots else grad
 
     with Switch(grad=create_graph):  # GRAPH-9
@@ -42,7 +44,9 @@ def propagate(
         for node in reversed(nodes):
             if node not in wanted and node not in captured:
                 continue
-            grads = {nr: node.receive(nr, each) for nr, each in arrived.pop(node, {}).items()}
+            grads = arrived.pop(node, {})
+            if node.hooks or node.retaining:
+                grads = {nr: node.receive(nr, each) for nr, each in grads.items()}
             if node in captured:
                 reached |= {Edge(node, nr): each for nr, each in grads.items()}
             if node in wanted:
@@ -59,12 +63,14 @@ def _run(
     """A gradient of `None` is none at all, which is not the same as zeros (GRAPH-10)."""
     if not (grads or node.always_runs):
         return
-    for (position, edge), grad in zip(edges.items(), node.apply(grads, list(edges)), strict=True):
+    positions = list(edges)
+    for at, grad in enumerate(node.apply(grads, positions)):
         if grad is None:
             continue
+        position = positions[at]
         if modes.detects_anomalies and np.isnan(grad.array).any():
             raise violation("ERR-5", f"{node.name()} returned nan values for input {position}")
-        yield edge, grad
+        yield edges[position], grad
 
 
 def _oldest_first(roots: Iterable[Node]) -> list[Node]:
@@ -75,7 +81,7 @@ def _oldest_first(roots: Iterable[Node]) -> list[Node]:
             if edge and edge.node not in found:
                 found.add(edge.node)
                 pending.append(edge.node)
-    return sorted(found, key=lambda node: node.born)
+    return sorted(found, key=attrgetter("born"))
 
 
 def _wanted_edges(
@@ -84,11 +90,10 @@ def _wanted_edges(
     """The nodes that must run, each with the edges, by position, that need a gradient."""
     wanted: dict[Node, dict[int, Edge]] = {}
     for node in oldest_first:
-        edges = {
-            position: edge
-            for position, edge in enumerate(node.edges)
-            if edge and (targets is None or edge in targets or edge.node in wanted)
-        }
+        edges = {}
+        for position, edge in enumerate(node.edges):
+            if edge and (targets is None or edge.node in wanted or edge in targets):
+                edges[position] = edge
         if edges or targets is None:
             wanted[node] = edges
     return wanted

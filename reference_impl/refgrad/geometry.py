@@ -189,6 +189,7 @@ def wrap_dims(dims: int | Sequence[int], ndim: int) -> Shape:
     return wrapped
 
 
+@lru_cache(maxsize=1024)
 def broadcast_shapes(*shapes: Shape) -> Shape:
     try:
         return np.broadcast_shapes(*shapes)

@@ -15,9 +15,9 @@ import numpy as np
 from . import dtypes
 from .arguments import Arguments
 from .devices import Device, common_device
-from .dtypes import Array, DType
+from .dtypes import NUMBER_TYPES, Array, DType
 from .errors import invalid_call, require
-from .geometry import broadcast_shapes, laid_out
+from .geometry import Shape, broadcast_shapes, laid_out
 from .graph import Edge, named
 from .operator import Call, Operator
 from .promotion import promoted
@@ -74,58 +74,66 @@ class Kernel(Operator[Tensor]):
 
 
 class _KernelCall(Call):
+    """Every derivative comes through here, so it has plain loops, which Python runs fastest."""
+
     def __init__(self, kernel: Kernel, given: dict[str, Any]) -> None:
         # The parameter of each operand.
+        names, operands = [], []
         if kernel.lists:
             operands = list(given[kernel.lists[0]])
-            self.names = list(kernel.lists) * len(operands)
+            names = list(kernel.lists) * len(operands)
         else:
-            optional = kernel.parameters.defaults
-            self.names = [
-                n for n in kernel.derivatives if given[n] is not None or n not in optional
-            ]
-            operands = [given[name] for name in self.names]
-        self.kernel, self.args, self.sources = kernel, Arguments(given, operands), operands
+            for name in kernel.derivatives:
+                if given[name] is not None or name not in kernel.parameters.defaults:
+                    names.append(name)
+                    operands.append(given[name])
+        self.kernel, self.names, self.sources = kernel, names, operands
+        self.args = Arguments(given, operands)
         self.dtype = kernel.dtype(self.args)
         for at, operand in enumerate(operands):
             if not isinstance(operand, Tensor):
-                operands[at] = given[self.names[at]] = _number_as_tensor(operand, self.dtype)
-        self.constants = [name for name in kernel.constants if isinstance(given[name], Tensor)]
-        self.tensors = operands + [given[name] for name in self.constants]
+                operands[at] = given[names[at]] = _number_as_tensor(operand, self.dtype)
+        self.constants: Sequence[str] = ()
+        self.tensors = operands
+        if kernel.constants:
+            self.constants = [name for name in kernel.constants if isinstance(given[name], Tensor)]
+            self.tensors = operands + [given[name] for name in self.constants]
         self.device = kernel.device(self.args) if kernel.device else common_device(self.tensors)
 
-    def _by_parameter(self, per_operand: Sequence[Any]) -> dict[str, Any]:
+    def _enter(self, per_operand: list[Any], by_parameter: dict[str, Any]) -> dict[str, Any]:
         if self.kernel.lists:  # It is then the only operand.
-            return {self.kernel.lists[0]: list(per_operand)}
-        return dict(zip(self.names, per_operand, strict=True))
+            by_parameter[self.kernel.lists[0]] = per_operand
+        else:
+            for at, name in enumerate(self.names):
+                by_parameter[name] = per_operand[at]
+        return by_parameter
 
-    @np.errstate(all="ignore")
     def compute(self) -> list[Array]:
         """Floats are computed in float64 and rounded once, so the reference adds little error."""
-        given, operands, dtype = vars(self.args), self.args.operands, self.dtype
-        if self.kernel.broadcasts and len(self.tensors) > 1:
-            shapes = {tensor.geometry.shape for tensor in self.tensors} - {()}
-            if len(shapes) > 1:
-                broadcast_shapes(*shapes)
-        cast = [each.array.astype(dtype.numpy, copy=False) for each in operands]
-        if dtype.is_floating_point and dtype is not dtypes.float64:
-            cast = [each.astype(np.float64) for each in cast]
-        arrays = given | self._by_parameter(cast)
+        kernel, given, dtype = self.kernel, self.args.__dict__, self.dtype
+        if kernel.broadcasts:
+            _require_broadcastable(self.tensors)
+        cast = []
+        for operand in self.sources:
+            array = operand.array if operand.dtype is dtype else _cast(operand.array, dtype)
+            is_narrow = dtype.is_floating_point and dtype is not dtypes.float64
+            cast.append(_cast(array, dtypes.float64) if is_narrow else array)
+        arrays = self._enter(cast, given.copy())
         for name in self.constants:
             arrays[name] = given[name].array
-        values = np.asarray(self.kernel.evaluate(Arguments(arrays, operands)))
+        values = np.asarray(kernel.evaluate(Arguments(arrays, self.sources)))
         self.is_boolean = values.dtype.kind == "b"
-        return [values if self.is_boolean else values.astype(dtype.numpy, copy=False)]
+        return [values if self.is_boolean or values.dtype is dtype.numpy else _cast(values, dtype)]
 
     def is_recorded(self) -> bool:
-        if self.is_boolean or not (self.dtype.can_require_grad and is_recorded(*self.sources)):
+        if not is_recorded(*self.sources) or self.is_boolean or not self.dtype.can_require_grad:
             return False
         is_real = self.dtype.is_floating_point
         require(is_real, "complex gradients are out of scope", NotImplementedError)
         return True
 
     def new_results(self, values: list[Array]) -> list[Tensor]:
-        memory_format = vars(self.args).get("memory_format")
+        memory_format = self.args.__dict__.get("memory_format")
         layout = memory_format and laid_out(self.args.input.geometry, memory_format)
         result = Tensor.holding(values[0], layout, self.device)
         if self.kernel.sparse:
@@ -142,7 +150,7 @@ class _KernelCall(Call):
             )
             self.saved = {saved for name in tracked for saved in kernel.saves_for[name]}
         options = {name: each for name, each in given.items() if not isinstance(each, Tensor)}
-        options["shapes"] = self._by_parameter([each.geometry.shape for each in operands])
+        options["shapes"] = self._enter([each.geometry.shape for each in operands], {})
         self.node = kernel.node_type(edges, kernel, self.names, options)
         for name in self.saved:
             if isinstance(tensor := given.get(name), Tensor):
@@ -177,10 +185,22 @@ class KernelNode(SavingNode):
 
 
 def _number_as_tensor(number: Any, dtype: DType) -> Tensor:
-    if not isinstance(number, int | float | np.number | np.bool_):
+    if not isinstance(number, NUMBER_TYPES):
         raise invalid_call(f"expected a tensor or a number, not {type(number).__name__}", TypeError)
-    with np.errstate(all="ignore"):
-        return Tensor.holding(np.array(number).astype(dtype.numpy))
+    array = np.array(number)
+    return Tensor.holding(array if array.dtype is dtype.numpy else _cast(array, dtype))
+
+
+@np.errstate(all="ignore")
+def _cast(array: Array, dtype: DType) -> Array:
+    return array.astype(dtype.numpy, copy=False)
+
+
+def _require_broadcastable(tensors: Sequence[Tensor]) -> None:
+    shape: Shape = ()
+    for tensor in tensors:
+        if (other := tensor.geometry.shape) and other != shape:
+            shape = broadcast_shapes(shape, other) if shape else other
 
 
 def kernel(

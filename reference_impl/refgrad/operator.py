@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from . import inplace
 from .arguments import Arguments, Parameters
 from .devices import Device
@@ -70,8 +72,10 @@ class Operator(Generic[Result]):
         raise NotImplementedError
 
     def evaluate(self, args: Arguments) -> Any:
-        watcher = WATCHER.get()
-        return watcher.run(self, args) if watcher else self.function(**vars(args))
+        if watcher := WATCHER.get():
+            return watcher.run(self, args)
+        with np.errstate(all="ignore"):
+            return self.function(**vars(args))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Result:
         given = self.parameters.bind(args, kwargs)
@@ -79,10 +83,10 @@ class Operator(Generic[Result]):
         return result
 
     def with_out(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        given = self.parameters.bind(args, kwargs)
         if out is None:
-            return self(*args, **kwargs)
-        outs = out if isinstance(out, list | tuple) else [out]
-        return self._run(self.parameters.bind(args, kwargs), None, outs)
+            return self._run(given, given["input"] if given.get("inplace") else None, None)
+        return self._run(given, None, out if isinstance(out, list | tuple) else [out])
 
     def in_place(self, *args: Any, **kwargs: Any) -> Any:
         given = self.parameters.bind(args, kwargs)
@@ -105,8 +109,8 @@ class Operator(Generic[Result]):
             return call.returned(outs)
         results = call.new_results(values)
         if call.is_recorded():  # FLAG-1, FLAG-3
-            for result, edge in zip(results, call.record(results, in_place=False), strict=True):
-                result.history = edge
+            for at, edge in enumerate(call.record(results, in_place=False)):
+                results[at].history = edge
             call.save(results)
         return call.returned(results)
 

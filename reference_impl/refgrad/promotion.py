@@ -19,15 +19,25 @@ def result_type(tensor: Operand, other: Operand) -> DType:
 
 def promote(operands: Sequence[Operand]) -> DType:
     """Tensors with dimensions decide, then 0-d tensors, then Python numbers."""
-    found = {each.dtype for each in operands if isinstance(each, Tensor)}
-    if len(found) == 1 and (dtype := found.pop()).is_floating_point:
-        return dtype
+    if (shared := _shared_dtype(operands)) and shared.is_floating_point:
+        return shared
     return dtypes.promote_ranked(
         (0 if each.ndim else 1, each.dtype)
         if isinstance(each, Tensor)
         else (2, dtypes.of_number(each))
         for each in operands
     )
+
+
+def _shared_dtype(operands: Sequence[Operand]) -> DType | None:
+    """That of all the tensors, if they have only one."""
+    shared = None
+    for each in operands:
+        if isinstance(each, Tensor) and each.dtype is not shared:
+            if shared:
+                return None
+            shared = each.dtype
+    return shared
 
 
 def require_identical(operands: Sequence[Tensor]) -> DType:

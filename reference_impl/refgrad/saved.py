@@ -14,13 +14,13 @@ from .watching import WATCHER, refuse_unless_watched
 
 class SavedTensor:
     def __init__(self, tensor: Tensor, edge: Edge | None) -> None:
-        if tensor.is_inference():
+        if tensor.counter.is_inference:
             raise violation("FLAG-7", "Inference tensors cannot be saved for backward")
         self.edge, self.counter, self.version = edge, tensor.counter, tensor.counter.writes
-        self.unpack_hook: Callable[[Any], Tensor]
-        pack_hook, self.unpack_hook = modes.saved_tensor_hooks or (_itself, _itself)
+        self.unpack_hook: Callable[[Any], Tensor] | None = None
         self.packed = tensor
-        if modes.saved_tensor_hooks:  # SAVE-7
+        if hooks := modes.saved_tensor_hooks:  # SAVE-7
+            pack_hook, self.unpack_hook = hooks
             with Switch(grad=False, saved_tensor_hooks=None):
                 self.packed = pack_hook(tensor)
         self.copy = None
@@ -30,7 +30,7 @@ class SavedTensor:
 
     def unpack(self, needed_by: str) -> Tensor:
         """The saved value, with the history it had then, so that backward is differentiable."""
-        tensor: Tensor = self.unpack_hook(self.packed)
+        tensor: Tensor = self.unpack_hook(self.packed) if self.unpack_hook else self.packed
         # What a hook has copied is safe from writes to the original.
         if tensor.counter is self.counter and self.counter.writes != self.version:
             refuse_unless_watched(
@@ -45,12 +45,8 @@ class SavedTensor:
         return value
 
 
-def _itself(tensor: Tensor) -> Tensor:
-    return tensor
-
-
 def _copy_of(tensor: Tensor) -> Tensor:
-    return Tensor.holding(tensor.array, device=tensor.storage.device)
+    return Tensor.holding(tensor.array, None, tensor.storage.device)
 
 
 class SavingNode(Node):
@@ -67,7 +63,8 @@ class SavingNode(Node):
             raise violation(
                 "GRAPH-8", "going backward through the graph a second time needs retain_graph=True"
             )
-        return {name: saved.unpack(self.name()) for name, saved in self.saved.items()}
+        needed_by = self.name()
+        return {name: saved.unpack(needed_by) for name, saved in self.saved.items()}
 
     def release(self) -> None:
         self.freed = bool(self.saved)

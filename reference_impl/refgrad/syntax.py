@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
 from . import ops as ops  # Declares the operators that the syntax stands for.
-from .dtypes import Array
+from .dtypes import NUMBER_TYPES, Array
 from .errors import invalid_call
 from .refusals import refusing
 from .registry import FUNCTIONS, method
 from .tensors import Tensor
 
+_OPERAND_TYPES = (Tensor, *NUMBER_TYPES)
 _ARITHMETIC = {
     "add": "add",
     "sub": "sub",
@@ -34,7 +33,7 @@ _UNARY = {"neg": "neg", "abs": "abs", "invert": "bitwise_not"}
 def _binary(name: str, call: Callable[..., Any], *, swap: bool = False) -> None:
     @method(f"__{name}__")
     def apply(self: Tensor, other: Any) -> Any:
-        if not isinstance(other, Tensor | int | float | np.number | np.bool_):
+        if not isinstance(other, _OPERAND_TYPES):
             return NotImplemented
         return call(other, self) if swap else call(self, other)
 

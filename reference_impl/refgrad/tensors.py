@@ -9,7 +9,7 @@ import warnings
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from .views import Origin
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Storage:
     """A flat array, held indirectly so that every alias follows when `resize_` replaces it."""
 
@@ -50,7 +50,7 @@ class Storage:
         return self.data.ctypes.data
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class VersionCounter:
     writes: int = 0
     # The count of an inference tensor is not to be relied on (FLAG-7).
@@ -67,13 +67,21 @@ class Tensor:
     accumulator: weakref.ref[AccumulateGrad] | None = None
     stored_grad: Tensor | None = None
     retains_grad = False
+    # `array` as `holding` made it, with the memory and the geometry for which it is right.
+    _first_array: tuple[Array | None, Geometry | None, Any] = (None, None, None)
 
     def __init__(
         self, storage: Storage, geometry: Geometry, dtype: DType, counter: VersionCounter
     ) -> None:
         self.storage, self.geometry, self.dtype, self.counter = storage, geometry, dtype, counter
-        self.leaf_hooks: list[Hook] = []
-        self.post_accumulate_hooks: list[Hook] = []
+
+    @cached_property
+    def leaf_hooks(self) -> list[Hook]:
+        return []
+
+    @cached_property
+    def post_accumulate_hooks(self) -> list[Hook]:
+        return []
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy is a leaf of its own, outside the graphs and hooks of the original."""
@@ -87,11 +95,13 @@ class Tensor:
         values: Array, layout: Geometry | None = None, device: Device | None = None
     ) -> Tensor:
         """A constant with a copy of `values` in memory of its own."""
-        geometry = layout or contiguous(values.shape)
-        storage = Storage(values.flatten(), device)
-        tensor = Tensor(storage, geometry, dtypes.of_array(values), VersionCounter())
+        geometry, array = layout or contiguous(values.shape), np.array(values, order="C")
+        cells = array.ravel()
+        tensor = Tensor(Storage(cells, device), geometry, dtypes.of_array(array), VersionCounter())
         if layout:
             tensor.array[...] = values
+        else:
+            tensor._first_array = cells, geometry, array
         return tensor
 
     def blank(self) -> Tensor:
@@ -106,6 +116,9 @@ class Tensor:
     @property
     def array(self) -> Array:
         """The elements, as a NumPy view of the memory."""
+        cells, geometry, array = self._first_array
+        if cells is self.storage.data and geometry is self.geometry:
+            return array
         shape, strides, offset = self.geometry
         if 0 in shape:
             return np.empty(shape, self.dtype.numpy)
@@ -165,7 +178,7 @@ class Tensor:
 
     def gradient_edge(self) -> Edge | None:
         """Where a gradient for the tensor's present value goes. `None` for a constant."""
-        history = self.current_history()
+        history = self.history if self.origin is None else self.current_history()
         if history or not self.wants_grad:
             return history
         # Held weakly: the accumulator holds the leaf, and lives as long as a graph needs it.
@@ -218,13 +231,14 @@ class Tensor:
         if self.requires_grad and not other.dtype.is_floating_point:
             raise violation("FLAG-2", "a tensor that requires grad needs floating point data")
         self.storage, self.geometry, self.dtype = other.storage, other.geometry, other.dtype
+        self._first_array = other._first_array
 
     def numpy(self, *, force: bool = False) -> Array:
         if is_recorded(self) and not force:
             raise violation("SAVE-6", "Can't call numpy() on Tensor that requires grad; detach it")
         if self.device != CPU and not force:
             raise violation("GRAPH-16", f"a tensor on {self.device} needs cpu() first", TypeError)
-        return self.array
+        return self.array.view()
 
     # Geometry and values.
 
@@ -249,7 +263,7 @@ class Tensor:
 
     @property
     def ndim(self) -> int:
-        return self.geometry.ndim
+        return len(self.geometry.shape)
 
     @property
     def mT(self) -> Tensor:

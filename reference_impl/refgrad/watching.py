@@ -24,7 +24,10 @@ SURROGATE = "surrogate"  # Its gradient is, by design, not its derivative.
 
 class Watcher(Protocol):
     def run(self, operator: Operator[Any], args: Arguments) -> Any:
-        """Calls `operator.function`, and may ask `operator.events` about the arguments."""
+        """Calls `operator.function`, and may ask `operator.events` about the arguments.
+
+        Whoever sets the watcher has silenced NumPy's warnings, which is too slow for each call.
+        """
 
     def on_event(self, event: str) -> None: ...
 

@@ -29,6 +29,8 @@ class Audit:
     saved: list[tuple[VersionCounter, int]] = field(default_factory=list)
 
     def run(self, operator: Operator[Any], args: Arguments) -> Any:
+        if not (operator.events or operator.is_opaque or self.noise):
+            return operator.function(**vars(args))
         for event, applies in operator.events.items():
             if event != KINK and np.any(applies(args)):
                 self.events.add(event)
@@ -93,6 +95,7 @@ class Audit:
 def auditing(audit: Audit) -> Iterator[Audit]:
     token = WATCHER.set(audit)
     try:
-        yield audit
+        with np.errstate(all="ignore"):
+            yield audit
     finally:
         WATCHER.reset(token)
