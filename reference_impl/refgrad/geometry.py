@@ -34,6 +34,8 @@ class MemoryFormat(Enum):
     CHANNELS_LAST = "channels_last"
     CHANNELS_LAST_3D = "channels_last_3d"
 
+    __hash__ = object.__hash__  # It is part of the keys of caches, and `Enum` hashes slowly.
+
 
 CHANNELS_LAST_RANKS = {MemoryFormat.CHANNELS_LAST: 4, MemoryFormat.CHANNELS_LAST_3D: 5}
 
@@ -145,6 +147,11 @@ def locate(part: Geometry, whole: Geometry) -> Array:
 
 
 @lru_cache(maxsize=1024)
+def lies_within(part: Geometry, whole: Geometry) -> bool:
+    return not (locate(part, whole) == NOWHERE).any()
+
+
+@lru_cache(maxsize=1024)
 def reshaped(geometry: Geometry, shape: Shape) -> Geometry | None:
     """The same elements in the same order under another shape, if strides can express that."""
     strides = list(contiguous(shape).strides)
@@ -178,7 +185,7 @@ def wrap_dim(dim: int, ndim: int) -> int:
 
 def integers(given: Any) -> Shape:
     """One integer or several, of Python's, NumPy's or a tensor's type."""
-    is_several = isinstance(given, Sequence) or getattr(given, "ndim", 0) > 0
+    is_several = isinstance(given, (tuple, list, Sequence)) or getattr(given, "ndim", 0) > 0
     return tuple(map(operator.index, given if is_several else [given]))
 
 
@@ -197,6 +204,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         raise invalid_call(f"shapes {shapes} cannot be broadcast together") from None
 
 
+@lru_cache(maxsize=1024)
 def can_expand(shape: Shape, to: Shape) -> bool:
     pairs = zip(shape[::-1], to[::-1], strict=False)
     return len(shape) <= len(to) and all(small in (1, large) for small, large in pairs)

@@ -87,7 +87,7 @@ class Tensor:
         """A copy is a leaf of its own, outside the graphs and hooks of the original."""
         if not self.is_leaf:
             raise violation("FLAG-4", "only a leaf can be copied or pickled; use clone()")
-        state = vars(self.aliased())
+        state = vars(Tensor(self.storage, self.geometry, self.dtype, self.counter))
         return state | {"wants_grad": self.wants_grad, "stored_grad": self.stored_grad}
 
     @staticmethod
@@ -95,13 +95,13 @@ class Tensor:
         values: Array, layout: Geometry | None = None, device: Device | None = None
     ) -> Tensor:
         """A constant with a copy of `values` in memory of its own."""
-        geometry, array = layout or contiguous(values.shape), np.array(values, order="C")
-        cells = array.ravel()
-        tensor = Tensor(Storage(cells, device), geometry, dtypes.of_array(array), VersionCounter())
+        shape, cells = values.shape, values.flatten()
+        geometry = layout or contiguous(shape)
+        tensor = Tensor(Storage(cells, device), geometry, dtypes.of_array(cells), VersionCounter())
         if layout:
             tensor.array[...] = values
         else:
-            tensor._first_array = cells, geometry, array
+            tensor._first_array = cells, geometry, cells.reshape(shape)
         return tensor
 
     def blank(self) -> Tensor:
@@ -111,7 +111,9 @@ class Tensor:
 
     def aliased(self, geometry: Geometry | None = None) -> Tensor:
         """A constant that shares this tensor's memory and version counter."""
-        return Tensor(self.storage, geometry or self.geometry, self.dtype, self.counter)
+        alias = Tensor(self.storage, geometry or self.geometry, self.dtype, self.counter)
+        alias._first_array = self._first_array
+        return alias
 
     @property
     def array(self) -> Array:

@@ -22,7 +22,7 @@ import numpy as np
 from .dtypes import Array
 from .errors import violation
 from .flags import is_inference_mode_enabled, is_recording
-from .geometry import NOWHERE, Geometry, locate, places
+from .geometry import NOWHERE, Geometry, lies_within, locate, places
 from .graph import Edge, Node, named
 from .tensors import Tensor
 from .watching import refuse_unless_watched, report
@@ -36,7 +36,7 @@ class Creation(Enum):
     CUSTOM = auto()
 
 
-@dataclass
+@dataclass(slots=True)
 class Origin:
     """What makes a tensor a view."""
 
@@ -126,7 +126,6 @@ def record_on_base(view: Tensor, base: Tensor, written: Edge) -> None:
 
 
 def _locate_inside(view: Geometry, source: Geometry) -> Array:
-    index = locate(view, source)
-    if (index == NOWHERE).any():
+    if not lies_within(view, source):
         report("UNDEF-3")
-    return index
+    return locate(view, source)

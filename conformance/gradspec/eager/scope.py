@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, name_of
 from gradspec.model.program import Step
 
 
@@ -28,10 +28,10 @@ class Scope:
         self.globals = {"torch": torch, "inf": math.inf, "nan": math.nan}
 
     def tensor(self, values: Array) -> Any:
-        options = {"dtype": getattr(self.torch, values.dtype.name), "device": self.device}
+        dtype = getattr(self.torch, name_of(values.dtype))
         if values.size == 0:
-            return self.torch.zeros(values.shape, **options)
-        return self.torch.tensor(values.tolist(), **options)
+            return self.torch.zeros(values.shape, dtype=dtype, device=self.device)
+        return self.torch.tensor(values.tolist(), dtype=dtype, device=self.device)
 
     @staticmethod
     def read(tensor: Any) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -9,6 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+
+@cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes microseconds to work it out."""
+    return dtype.name
 
 
 def is_floating(array: Array) -> bool:

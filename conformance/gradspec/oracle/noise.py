@@ -7,6 +7,7 @@ before. So a step rounds alike in a whole program and in a shrunken one.
 from __future__ import annotations
 
 import math
+import sys
 from functools import lru_cache
 from typing import Any
 
@@ -19,29 +20,36 @@ from refgrad.arguments import Arguments
 from refgrad.operator import Operator
 
 # A value counts by its sign, its exponent and six more bits, which noise seldom changes.
-_BITS_LEFT_OUT = 46
+# The numbers are arrays, which NumPy need not convert in each call.
+_BITS_LEFT_OUT = np.array(46, np.int64)
+_HALF_OF_THE_LAST_BIT = np.array(1 << _BITS_LEFT_OUT - 1)
+_POORLY_MIXED_BITS = np.array(16, np.int64)
+_FACTORS = np.array(len(WEIGHTS), np.int64)
+_FLOAT64 = np.dtype(np.float64)
 # Any seed would do. With this one, the few cases at the edge of their tolerance keep their pins.
 _FIRST_PAIR = 180
 # Seeds recur in every run, and hashing them would be much of its cost.
-_MOST_REMEMBERED = 2048
-_remembered = lru_cache(maxsize=1024)(words)
+_MOST_REMEMBERED = 512
 
 
 class Noise:
     def __init__(self, number: int, precision: Precision) -> None:
         # Runs come in opposite pairs, so that a value on the brink of a branch falls both ways.
-        self.pair, self.precision = _FIRST_PAIR + number // 2, precision
+        self.pair = _FIRST_PAIR + number // 2
+        self.smallest, self.largest = np.array(precision.smallest), np.array(precision.largest)
+        # Only what is narrower than float64 needs help to overflow.
+        self.is_narrow = precision.largest < sys.float_info.max
         self.factors = 1 + (-1) ** number * precision.eps * WEIGHTS
 
     def run(self, operator: Operator[Any], args: Arguments) -> Array:
         given = vars(args)
-        options = [each for each in given.values() if isinstance(each, int | float | str)]
+        options = [each for each in given.values() if isinstance(each, (int, float, str))]
         seed = f"{self.pair}/{operator.function.__name__}/{options}"
         for name, each in given.items():
-            if isinstance(each, np.ndarray) and each.dtype == np.float64:
+            if isinstance(each, np.ndarray) and each.dtype == _FLOAT64:
                 given[name] = self._entered(each, f"{seed}/{name}")
         result = np.asarray(operator.function(**given))
-        return self._moved(result, seed) if result.dtype == np.float64 else result
+        return self._moved(result, seed) if result.dtype == _FLOAT64 else result
 
     def _entered(self, values: Array, seed: str) -> Array:
         """Small multiples of 1/2 enter exactly everywhere. Moving them would excuse a jump."""
@@ -56,16 +64,21 @@ class Noise:
 
     def _moved(self, values: Array, seed: str) -> Array:
         """It also lets a value overflow and underflow."""
-        leading = (values.view(np.int64) + (1 << _BITS_LEFT_OUT - 1)) >> _BITS_LEFT_OUT
-        mixed = _multipliers(seed, values.shape) * leading >> 16
-        noisy = np.asarray(values * self.factors[mixed % len(WEIGHTS)])
+        leading = (values.view(np.int64) + _HALF_OF_THE_LAST_BIT) >> _BITS_LEFT_OUT
+        mixed = _multipliers(seed, values.shape) * leading >> _POORLY_MIXED_BITS
+        noisy = np.asarray(values * self.factors[mixed % _FACTORS])
         size = np.abs(noisy)
-        noisy[size < self.precision.smallest] = 0
-        if np.count_nonzero(overflows := size > self.precision.largest):
-            noisy[overflows] *= np.inf
+        noisy[size < self.smallest] = 0
+        if self.is_narrow:
+            noisy[size > self.largest] *= np.inf
         return noisy
 
 
 def _multipliers(seed: str, shape: tuple[int, ...]) -> Array:
     is_small = math.prod(shape) <= _MOST_REMEMBERED
     return (_remembered if is_small else words)(seed, shape)
+
+
+@lru_cache(maxsize=1024)
+def _remembered(seed: str, shape: tuple[int, ...]) -> Array:
+    return words(seed, shape).astype(np.int64)

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from gradspec.model.answer import Answer
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, name_of
 from gradspec.model.facts import Fact
 from gradspec.model.program import Constant, Program, Ref, Step
 
@@ -24,7 +24,7 @@ class _Answer(msgspec.Struct, array_like=True):
 
 def _from_array(array: Array) -> Any:
     """Little-endian and row-major."""
-    return array.dtype.name, array.shape, array.tobytes()
+    return name_of(array.dtype), array.shape, array.tobytes()
 
 
 def _to_array(kind: type, stored: Any) -> Array:
