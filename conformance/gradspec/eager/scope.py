@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import CodeType
 from typing import Any
 
@@ -17,6 +17,11 @@ from gradspec.model.program import Step
 def compiled(code: str, mode: str = "exec") -> CodeType:
     result: CodeType = compile(code, "<step>", mode)
     return result
+
+
+@cache
+def _dtype_named(name: str) -> np.dtype[Any]:
+    return np.dtype(name.rpartition(".")[2])
 
 
 class Scope:
@@ -35,7 +40,7 @@ class Scope:
 
     @staticmethod
     def read(tensor: Any) -> Array:
-        dtype = str(tensor.dtype).rpartition(".")[2]
+        dtype = _dtype_named(str(tensor.dtype))
         if getattr(tensor, "_is_zerotensor", bool)():  # PyTorch's zeros that have no memory.
             return np.zeros(tensor.shape, dtype)
         return np.array(tensor.tolist(), dtype).reshape(tensor.shape)

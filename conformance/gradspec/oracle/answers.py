@@ -31,12 +31,20 @@ class ReferenceFailed(Exception):
 
 
 class Oracle:
-    """`new_scope` can run a step otherwise, to learn what a known wrong formula would give."""
+    """`new_scope` can run a step otherwise, to learn what a known wrong formula would give.
 
-    def __init__(self, program: Program, new_scope: Callable[[], Scope] = ReferenceScope) -> None:
+    An `answer` that the reference has just given saves a run. One from the store will not do.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        new_scope: Callable[[], Scope] = ReferenceScope,
+        answer: Answer | None = None,
+    ) -> None:
         self.program, self._new_scope, self._noisy_runs = program, new_scope, 0
         audit = Audit()
-        self.answer = answer_from(program, observed(program, new_scope(), audit), audit)
+        self.answer = answer or answer_from(program, observed(program, new_scope(), audit), audit)
 
     def noisier(self) -> Iterator[Answer]:
         """The answer with one more noisy run each time. They are dear, and one often is enough."""

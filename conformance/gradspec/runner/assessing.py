@@ -45,7 +45,8 @@ class Assessor:
         seen_in, stored = circumstances(outcome, backend), self.stored.precedent(case.id, backend)
         if recalled := stored and by_precedent(stored, seen_in):
             return recalled
-        assessment = assess(case, outcome, backend, timeout)
+        fresh = None if case.id in self.stored.answers_read else case.answer
+        assessment = assess(case, outcome, backend, timeout, fresh_answer=fresh)
         if precedent := as_precedent(assessment, seen_in):
             self.stored.keep_precedent(case.id, backend, precedent)
         return assessment
@@ -77,7 +78,7 @@ class Assessor:
 
 
 def _passes(case: Case, outcome: Outcome) -> bool:
-    """Most cases end here. Without a precedent, triage asks the oracle afresh about the others."""
+    """Most cases end here. Triage takes no stored answer for the others."""
     if not (case.answer and isinstance(outcome, Observation)):
         return False
     return judge(case.answer, outcome).is_pass

@@ -53,6 +53,8 @@ class BatchFile:
         self.path = root / f"{digest}.msgpack.gz" if root else None
         self.name, self.has_news = f"{root and root.name} {batch}", False
         self.entries: Entries = {}
+        # The cases whose answer came from here, and not from the reference.
+        self.answers_read: set[str] = set()
         self._add_from_disk()
 
     def _pages(self) -> Iterator[Entries]:
@@ -124,6 +126,7 @@ class BatchFile:
         entry = self.entries[candidate.id]
         assert entry
         if entry.answer:
+            self.answers_read.add(candidate.id)
             return decode_answer(zlib.decompress(entry.answer))
         built = built or candidate.build()
         if answer := built and built.answer():

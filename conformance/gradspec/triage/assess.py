@@ -16,6 +16,7 @@ from gradspec.cases.case import Case
 from gradspec.judge.examples import judge_example
 from gradspec.judge.facts import why_nothing_is_judged
 from gradspec.judge.wording import MOST_SHOWN, absence, numbers
+from gradspec.model.answer import Answer
 from gradspec.model.example import Example
 from gradspec.model.facts import DERIVATIVES, Fact
 from gradspec.model.finding import Finding, Mismatch
@@ -76,14 +77,15 @@ def assess(
     *,
     excuse: Excuse | None = None,
     with_differences: bool = False,
+    fresh_answer: Answer | None = None,
 ) -> Assessment:
     """`excuse` replaces the known failures. `with_differences` asks finite differences too."""
     excuse = excuse or partial(known_failure, backend, case.subject)
-    result = passed(case).result
+    subject, result = case.subject, passed(case).result
     if isinstance(outcome, Unsupported):
         return Assessment(replace(result, verdict=Verdict.UNSUPPORTED, message=outcome.reason))
     try:
-        oracle = Oracle(case.subject) if isinstance(case.subject, Program) else None
+        oracle = Oracle(subject, answer=fresh_answer) if isinstance(subject, Program) else None
         evidence = _settle(
             result, case, oracle, outcome, backend, timeout, excuse, with_differences
         )

@@ -123,12 +123,15 @@ class GlobalState:
     def snapshot(self) -> dict[_Setting, object]:
         found = {}
         for setting, reader in self._readers.items():
-            with contextlib.suppress(Exception):
+            try:  # noqa: SIM105 (`suppress` would take as long as the readers)
                 found[setting] = reader()
+            except Exception:
+                pass
         return found
 
     def changes(self, before: dict[_Setting, object]) -> list[ChangedState]:
-        now = self.snapshot()
+        if (now := self.snapshot()) == before:
+            return []
         return [
             ChangedState(each.name, each.read, value, now.get(each))
             for each, value in before.items()
