@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +10,7 @@ import typer
 
 from gradspec.backends.process import LEAST_SECONDS_TO_START
 from gradspec.model.errors import UsageError
+from gradspec.runner.cores import usable_cores
 
 # Each worker holds its own copy of the backend, and on a GPU its own context.
 _MOST_DEFAULT_WORKERS = 8
@@ -95,4 +95,4 @@ def worker_count(given: str, device: str) -> int:
     if given.lower() not in ("auto", "logical"):
         raise UsageError(f"-n takes a number or auto, and not {given!r}")
     most = _MOST_DEFAULT_WORKERS if device == "cpu" else _MOST_DEFAULT_WORKERS_ON_A_DEVICE
-    return min(os.cpu_count() or 1, most)
+    return min(usable_cores(), most)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from gradreport.results import Verdict
 from gradspec.backends.guarded import guarded
+from gradspec.runner.cores import usable_cores
 from gradspec.triage.assess import Evidence
 from gradspec.triage.grouping import Group
 
@@ -26,7 +26,7 @@ _MOST_AT_ONCE = 4
 def confirmed(groups: list[Group]) -> list[Group]:
     deadline, interrupted = time.monotonic() + _SECONDS_IN_ALL, threading.Event()
     confirm = partial(_confirmed, lambda: time.monotonic() > deadline or interrupted.is_set())
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE)) as pool:
+    with ThreadPoolExecutor(min(usable_cores(), _MOST_AT_ONCE)) as pool:
         try:
             return list(pool.map(confirm, groups))
         finally:

@@ -19,6 +19,7 @@ from gradreport.text import shortened
 from gradspec.cases.case import Batch
 from gradspec.model.errors import UsageError
 from gradspec.runner import journal
+from gradspec.runner.cores import usable_cores
 from gradspec.runner.hooks import PACKED_SETTINGS
 from gradspec.runner.interrupts import interrupts
 from gradspec.runner.settings import REPORT_ATTRIBUTE, BatchReport, Settings, pack, unpack
@@ -108,7 +109,7 @@ def _run_pytest(settings: Settings, workers: int, collector: Collector) -> None:
     # The pytest set-up of the project that we are called from must not reach this run.
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
     # Workers that each start a thread for every core only get in each other's way.
-    os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // workers, 1)))
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(usable_cores() // workers, 1)))
     here = Path(__file__).parent
     arguments = [
         str(here / "test_suite.py"),
