@@ -1,10 +1,9 @@
 """The store saves time, and changes no verdict whatever state it is in."""
 
-import gzip
 import shutil
 import subprocess
 import sys
-import zlib
+from contextlib import closing
 from dataclasses import replace
 
 import msgspec
@@ -16,9 +15,11 @@ from gradspec.cases.case import Filter
 from gradspec.cases.suite import Selection
 from gradspec.model.program import DTYPES, Program
 from gradspec.oracle.answers import Oracle
-from gradspec.store import folder
+from gradspec.runner.selecting import fill_store
+from gradspec.store import batch_file, folder
 from gradspec.store.batch_file import BatchFile
 from gradspec.store.format import decode_answer, decode_program, encode_answer, encode_program
+from gradspec.store.records import Records
 
 PLUGIN = """
 import refgrad
@@ -83,7 +84,7 @@ def test_a_stored_case_is_not_built_again_and_others_are_not_built_at_all(store)
         found = list(
             selection.cases(batch, adapt=lambda e: file.stored(counted(e)), with_answers=True)
         )
-        file.write()
+        file.close()
         return [as_data(each.answer) for each in found]
 
     assert answers() == answers() and len(built) == 1 < len(list(batch.candidates(Filter())))
@@ -108,33 +109,66 @@ def test_a_damaged_stale_or_unwritable_store_changes_no_verdict(verdicts, store)
     assert verdicts() == right
     first, second = sorted(store.iterdir())
     whole = first.read_bytes()
-    flipped = whole[:100] + bytes([whole[100] ^ 1]) + whole[101:]
-    for one, other in [
-        (flipped, b""),
-        (second.read_bytes(), whole[:50]),
-        (gzip.compress(b"?"), whole),
-    ]:
+    flipped = whole[:10] + bytes([whole[10] ^ 1]) + whole[11:]
+    for one, other in [(flipped, b""), (second.read_bytes(), whole[:50]), (b"?", whole)]:
         first.write_bytes(one)
         second.write_bytes(other)
         assert verdicts() == right
-        assert gzip.decompress(first.read_bytes()) == gzip.decompress(whole)
+        assert whole[:50] in first.read_bytes()
     shutil.rmtree(store.parent)
     store.parent.write_text("Even root can make no folder here.")
     assert verdicts() == right
 
 
 def test_a_wrong_stored_answer_causes_no_failure(verdicts, store):
-    right, file = verdicts(), BatchFile("ops/sin/")
-    for case_id, entry in file.entries.items():
-        if entry:
-            answer = decode_answer(zlib.decompress(entry.answer))
+    right = verdicts()
+    with closing(BatchFile("ops/sin/")) as file:
+        for key in (f"answer {case_id}" for case_id in right if case_id.startswith("ops/sin/")):
+            answer = decode_answer(file.records.get(key))
             facts = {
                 f: e if isinstance(e, bool) else np.asarray(e + 1) for f, e in answer.facts.items()
             }
-            file.keep(case_id, replace(answer, facts=facts))
-    assert file.has_news
-    file.write()
+            file.records.put(key, encode_answer(replace(answer, facts=facts)))
     assert verdicts() == right
+
+
+def test_damage_to_any_byte_of_a_file_can_only_lose_records(tmp_path):
+    path, kept = tmp_path / "file", {"a": b"first", "b": b"", "c": b"third"}
+    with closing(Records(path, "name")) as records:
+        for key, data in kept.items():
+            records.put(key, data)
+    whole = path.read_bytes()
+    cut = [whole[:at] for at in range(len(whole))]
+    flipped = [
+        e + bytes([whole[len(e)] ^ bit]) + whole[len(e) + 1 :] for e in cut for bit in (1, 128)
+    ]
+    for damaged in cut + flipped:
+        path.write_bytes(damaged)
+        with closing(Records(path, "name")) as records:
+            assert all(records.get(key) in (data, None) for key, data in kept.items())
+
+
+def test_a_file_keeps_what_another_run_wrote_meanwhile(tmp_path):
+    path = tmp_path / "file"
+    with closing(Records(path, "name")) as ours:
+        ours.put("both", b"ours")
+        with closing(Records(path, "name")) as theirs:
+            theirs.put("both", b"theirs")
+            theirs.put("other", b"theirs")
+        assert ours.get("both") == b"ours"
+        ours.put("later", b"ours")
+    with closing(Records(path, "name")) as found, closing(Records(path, "other")) as foreign:
+        assert [*map(found.get, ["both", "other", "later"])] == [b"ours", b"theirs", b"ours"]
+        assert foreign.get("both") is None
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_filling_a_filled_store_decodes_nothing(store, monkeypatch):
+    selection = Selection(case=("ops/sin/t2x3/x=*",))
+    fill_store(selection)
+    assert list(store.iterdir())
+    monkeypatch.setattr(batch_file, "decode_program", None)
+    fill_store(selection)
 
 
 @pytest.mark.slow

@@ -39,6 +39,9 @@ def serve(backend: str, device: str, *modules: str) -> None:
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the parent ends this process.
 
+    # oneDNN would keep a thousand compiled kernels, though few cases share one.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
+
     def reply(message: object) -> None:
         pickle.dump(message, replies)
         replies.flush()

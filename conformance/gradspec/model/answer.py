@@ -58,6 +58,10 @@ class Answer:
     # How far each noisy run has moved a tensor. Empty until a backend's result calls for them.
     moves: Mapping[Fact, tuple[float, ...]] = field(default_factory=dict)
 
+    @property
+    def elements(self) -> int:
+        return sum([each.size for each in self.facts.values() if not isinstance(each, bool)])
+
     def undefined(self, fact: Fact) -> Array:
         """The elements of a gradient that are NaN (UNDEF-5), or infinite by overflow."""
         expected = np.asarray(self.facts[fact.counterpart], float)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, nullcontext
 from dataclasses import replace
 
@@ -24,6 +24,7 @@ from gradspec.triage.assess import Assessment, against, given_up, skipped
 _SECONDS_OF_GRACE = 30
 # A whole batch of convolutions, with its answers, would take hundreds of megabytes.
 _CASES_AT_ONCE = 100
+_ELEMENTS_AT_ONCE = 200_000
 _ONLY_BEFORE = " (before --resume, and not again after it)"
 
 
@@ -35,21 +36,25 @@ def run_batch(
     report: BatchReport,
 ) -> None:
     """Fills in the report."""
+    with closing(batch_file(batch, settings, process.backend)) as stored:
+        _run_batch(Assessor(batch, process, settings, stored), crashes, report)
+
+
+def _run_batch(assessor: Assessor, crashes: CrashCounter, report: BatchReport) -> None:
+    batch, process, settings = assessor.batch, assessor.process, assessor.settings
     report.backend = process.backend
     checkpoint = settings.checkpoint
     earlier = checkpoint.judged(batch.prefix) if checkpoint else {}
     settled = {name for name, each in earlier.items() if not each.evidence}
-    stored = batch_file(batch, settings, process.backend)
-    cases = selected(batch, settings, process, stored, without=settled)
+    cases = selected(batch, settings, process, assessor.stored, without=settled)
     work: Iterable[Case | Assessment] = cases
     if earlier:  # What was judged before a resume is the start of the batch, and keeps its order.
         work = (earlier | {case.id: case for case in cases}).values()
     is_last = True
-    assessing = Assessor(batch, process, settings, stored).assessments
     with (
         journal.keeping(settings.journals, report) as add,
         checkpoint.keeping(batch.prefix, process.backend) if checkpoint else nullcontext() as keep,
-        closing(_in_portions(work, settings, crashes, assessing)) as assessed,
+        closing(_in_portions(work, settings, crashes, assessor.assessments)) as assessed,
     ):
         for case, assessment, is_last in assessed:
             if isinstance(case, Case):
@@ -63,7 +68,6 @@ def run_batch(
             if settings.search and time.time() > settings.search.deadline + _SECONDS_OF_GRACE:
                 is_last = True
                 break
-    stored.write()
     report.finished = is_last
 
 
@@ -78,12 +82,22 @@ def _in_portions(
     rest = iter(work)
     portion = list(itertools.islice(rest, 1))
     while portion:
-        portion += itertools.islice(rest, _CASES_AT_ONCE)
+        portion += _portion_of(rest)
         following = list(itertools.islice(rest, 1))
         with closing(_unless_skipped(portion, settings, crashes, assessing)) as assessments:
             for case, assessment in zip(portion, assessments, strict=True):
                 yield case, assessment, case is portion[-1] and not following
         portion = following
+
+
+def _portion_of(work: Iterator[Case | Assessment]) -> Iterator[Case | Assessment]:
+    elements = 0
+    for each in itertools.islice(work, _CASES_AT_ONCE):
+        yield each
+        if isinstance(each, Case) and each.answer:
+            elements += each.answer.elements
+        if elements > _ELEMENTS_AT_ONCE:
+            return
 
 
 def _no_better_than(first: Assessment | None, again: Assessment) -> Assessment:

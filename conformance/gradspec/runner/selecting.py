@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from contextlib import closing
 
 from gradreport.results import Backend
 from gradspec.backends import registration
@@ -22,10 +23,9 @@ def batch_file(batch: Batch, settings: Settings, backend: Backend) -> BatchFile:
 def fill_store(selection: Selection) -> None:
     """For the time in which a backend with every dtype is still starting."""
     for batch in filter(_has_programs, selection.batches()):
-        if (stored := BatchFile(batch.prefix)).path:
-            answered = set(filter(stored.has_answer, stored.entries))
-            list(selection.cases(batch, adapt=stored.stored, without=answered, with_answers=True))
-            stored.write()
+        with closing(BatchFile(batch.prefix)) as file:
+            if file.records:
+                list(selection.cases(batch, adapt=file.stored, without=file, with_answers=True))
 
 
 def _has_programs(batch: Batch) -> bool:

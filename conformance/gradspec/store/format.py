@@ -15,8 +15,10 @@ from gradspec.model.program import Constant, Program, Ref, Step
 
 
 class _Answer(msgspec.Struct, array_like=True):
+    # Each once, though most are the answer to two facts, such as a value before and after backward.
+    arrays: list[Array]
     # Apart from the rest, since not every library takes a map whose keys are no strings.
-    tensors: list[tuple[Fact, Array]]
+    tensors: list[tuple[Fact, int]]
     flags: list[tuple[Fact, bool]]
     moves: list[tuple[Fact, tuple[float, ...]]]
     rest: Answer
@@ -81,15 +83,19 @@ def decode_program(data: msgspec.Raw | bytes) -> Program:
 
 
 def encode_answer(answer: Answer) -> bytes:
-    facts = answer.facts.items()
-    flags = [each for each in facts if isinstance(each[1], bool)]
-    tensors = [each for each in facts if not isinstance(each[1], bool)]
-    return _encode(
-        _Answer(tensors, flags, list(answer.moves.items()), replace(answer, facts={}, moves={}))
-    )
+    places: dict[Any, int] = {}
+    tensors, flags = [], []
+    for fact, each in answer.facts.items():
+        if isinstance(each, bool):
+            flags.append((fact, each))
+        else:
+            tensors.append((fact, places.setdefault(_from_array(each), len(places))))
+    rest = replace(answer, facts={}, moves={})
+    return _encode(_Answer(list(places), tensors, flags, list(answer.moves.items()), rest))
 
 
 def decode_answer(data: msgspec.Raw | bytes) -> Answer:
     stored = _decode_answer(data)
-    facts = dict[Fact, Any](stored.tensors) | dict(stored.flags)
+    facts: dict[Fact, Any] = {fact: stored.arrays[place] for fact, place in stored.tensors}
+    facts.update(stored.flags)
     return replace(stored.rest, facts=facts, moves=dict(stored.moves))
