@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from gradspec.runner.hooks import SENDS_REPORTS, SETTINGS
+from gradspec.runner.hooks import pytest_runtest_logreport as pytest_runtest_logreport
 from gradspec.runner.hooks import pytest_runtest_makereport as pytest_runtest_makereport
 
 if TYPE_CHECKING:

@@ -28,7 +28,10 @@ class Shell:
         self.out = folder / "gradspec-results"
 
     def environment(self, **variables):
-        return os.environ | {"PYTHONPATH": str(Path(__file__).parent / "plugins")} | variables
+        """A checkout that is tested through `PYTHONPATH` must not yield to an installed one."""
+        given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        folders = [Path(__file__).parent / "plugins", *(Path(each).resolve() for each in given)]
+        return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))} | variables
 
     def python(self, *arguments, **variables):
         return subprocess.run(

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gradspec.runner.settings import BatchReport, Settings
 
 PACKED_SETTINGS = "--gradspec-settings"
+REPORT_ATTRIBUTE = "gradspec_report"
 # Whoever starts pytest leaves here how to get the settings.
 SETTINGS: pytest.StashKey[Callable[[], Settings]] = pytest.StashKey()
 # Set if something collects the batches' reports.
@@ -38,9 +39,16 @@ def pytest_runtest_makereport(
     """An attribute reaches xdist's controller, and stays out of pytest's own JUnit file."""
     report = yield
     if call.when == "call" and REPORT in item.stash:
-        from gradspec.runner.settings import REPORT_ATTRIBUTE, pack
+        from gradspec.runner.settings import pack
 
         if item.config.stash.get(SENDS_REPORTS, False):
             setattr(report, REPORT_ATTRIBUTE, pack(item.stash[REPORT]))
         del item.stash[REPORT]
     return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_logreport(report: pytest.TestReport) -> Generator[None, None, None]:
+    """pytest keeps every report to the end, in a worker too. By now this one has been passed on."""
+    yield
+    vars(report).pop(REPORT_ATTRIBUTE, None)

@@ -20,9 +20,9 @@ from gradspec.cases.case import Batch
 from gradspec.model.errors import UsageError
 from gradspec.runner import journal
 from gradspec.runner.cores import usable_cores
-from gradspec.runner.hooks import PACKED_SETTINGS
+from gradspec.runner.hooks import PACKED_SETTINGS, REPORT_ATTRIBUTE
 from gradspec.runner.interrupts import interrupts
-from gradspec.runner.settings import REPORT_ATTRIBUTE, BatchReport, Settings, pack, unpack
+from gradspec.runner.settings import BatchReport, Settings, pack, unpack
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Collector:
                     os.kill(pid, signal.SIGTERM)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        packed = vars(report).pop(REPORT_ATTRIBUTE, None)
+        packed = getattr(report, REPORT_ATTRIBUTE, None)
         batch = unpack(packed) if packed else None
         if batch:
             self.reports[batch.prefix] = batch

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from gradspec.runner.checkpoint import Checkpoint
     from gradspec.triage.assess import Assessment
 
-REPORT_ATTRIBUTE = "gradspec_report"
-
 
 @dataclass(frozen=True)
 class Search:
