@@ -17,6 +17,7 @@ from dataclasses import replace
 from gradspec.backends import Adapter, FinalOutcome, Inquiry, start_adapter
 from gradspec.backends.adapters.adapter import Translating
 from gradspec.backends.garbage import collecting_seldom
+from gradspec.backends.wire import send
 from gradspec.model.errors import UsageError
 from gradspec.model.example import Example
 from gradspec.model.program import Program
@@ -43,8 +44,7 @@ def serve(backend: str, device: str, *modules: str) -> None:
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
 
     def reply(message: object) -> None:
-        pickle.dump(message, replies)
-        replies.flush()
+        send(message, replies)
 
     gc.disable()  # Importing makes little garbage, and what it leaves stays for good.
     try:

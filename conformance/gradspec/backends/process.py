@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import pickle
 import queue
 import signal
@@ -17,7 +18,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from gradreport.results import Backend
-from gradspec.backends import FinalOutcome, Inquiry, Outcome, probe
+from gradspec.backends import FinalOutcome, Inquiry, Outcome, probe, wire
 from gradspec.backends.guarded import guarded
 from gradspec.backends.lost_device import with_lost_device
 from gradspec.backends.pytorch.transforms import COMPILE
@@ -42,6 +43,13 @@ class Recordable(Protocol):
     def recorded(self) -> Program | Exception: ...
 
 
+def _wake_without_preempting() -> None:
+    """On a shared core, a switch for every reply would keep both processes' caches cold."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # It holds for the calling thread alone.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 class _Child:
     def __init__(self, arguments: Sequence[str]) -> None:
         self._resources = resources = contextlib.ExitStack()
@@ -56,6 +64,7 @@ class _Child:
 
     def _listen(self) -> None:
         assert self.process.stdout
+        _wake_without_preempting()
         with self.process.stdout as pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
             while True:
                 self.replies.put(pickle.load(pipe))
@@ -64,8 +73,7 @@ class _Child:
     def send(self, message: object) -> None:
         assert self.process.stdin
         with contextlib.suppress(BrokenPipeError):  # `receive` then reports the death.
-            pickle.dump(message, self.process.stdin)
-            self.process.stdin.flush()
+            wire.send(message, self.process.stdin)
 
     def receive(self, seconds: float) -> Any:
         reply = self._next(seconds)

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from refgrad.geometry import Geometry, positions
+from refgrad.geometry import Geometry, Shape, positions
 
 
 class Footprint(NamedTuple):
     device: str
-    # In bytes, with the address of the first element as the offset.
-    geometry: Geometry
+    # The address of the first element, and one beyond that of the last.
+    start: int
+    end: int
+    # In bytes, from the start.
+    layout: Geometry
 
     def overlaps(self, other: Footprint) -> bool:
-        mine, theirs = self.geometry, other.geometry
-        if self.device != other.device or not (mine.numel and theirs.numel):
+        if self.device != other.device or max(self.start, other.start) >= min(self.end, other.end):
             return False
-        if mine.offset >= theirs.extent or theirs.offset >= mine.extent:
-            return False
-        if mine.offset == theirs.offset:
+        if self.start == other.start:
             return True
-        apart = theirs._replace(offset=theirs.offset - mine.offset)
-        return bool(np.isin(positions(mine._replace(offset=0)), positions(apart)).any())
+        apart = other.layout._replace(offset=other.start - self.start)
+        return bool(np.isin(positions(self.layout), positions(apart)).any())
 
 
 def footprint(tensor: Any) -> Footprint | None:
@@ -32,5 +33,12 @@ def footprint(tensor: Any) -> Footprint | None:
         address, width, strides = tensor.data_ptr(), tensor.element_size(), tensor.stride()
     except (AttributeError, RuntimeError):
         return None
-    geometry = Geometry(tuple(tensor.shape), tuple(width * each for each in strides), address)
-    return Footprint(str(tensor.device), geometry) if address or not geometry.numel else None
+    layout, extent = _in_bytes(tuple(tensor.shape), tuple(strides), width)
+    is_placed = address or not layout.numel
+    return Footprint(str(tensor.device), address, address + extent, layout) if is_placed else None
+
+
+@lru_cache(maxsize=1024)
+def _in_bytes(shape: Shape, strides: Shape, width: int) -> tuple[Geometry, int]:
+    layout = Geometry(shape, tuple(width * each for each in strides))
+    return layout, layout.extent

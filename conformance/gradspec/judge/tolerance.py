@@ -46,9 +46,15 @@ def _is_within_rounding(answer: Answer, expected: Array, actual: Array) -> bool:
     """A short cut for finite values, which most facts take."""
     if expected.dtype.kind != "f":
         return False
-    size, (eps, tiny, *_) = float(abs(expected).max()), answer.precision
-    gap = abs(np.subtract(expected, actual, dtype=float)).max()
+    size, (eps, tiny, *_) = _largest(expected), answer.precision
+    gap = _largest(np.subtract(expected, actual, dtype=float))
     return bool(gap <= MARGIN * (eps * size + tiny) < size < math.inf)
+
+
+def _largest(values: Array) -> float:
+    """In size, or NaN if any is. On a small array, `max` takes twice as long as `argmax`."""
+    sizes = np.abs(values)
+    return float(sizes.item(sizes.argmax()))
 
 
 def mismatch(answer: Answer, fact: Fact, actual: Array | bool) -> Mismatch | None:
