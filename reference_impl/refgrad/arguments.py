@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 
@@ -32,10 +32,10 @@ class Parameters:
             each.name: each.default for each in listed if each.default is not each.empty
         }
         # The calls that are known to fit, by their number of arguments and their keywords.
-        self._fitting: set[tuple[int | str, ...]] = set()
+        self._fitting: set[Hashable] = set()
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        if (form := (len(args), *kwargs)) not in self._fitting:
+        if (form := (len(args), *kwargs) if kwargs else len(args)) not in self._fitting:
             self.signature.bind(*args, **kwargs)  # Raises, and names the mistake.
             self._fitting.add(form)
         bound, positional = self.defaults.copy(), self.positional

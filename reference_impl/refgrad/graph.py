@@ -27,12 +27,8 @@ class Edge(NamedTuple):
     output_nr: int
 
 
-class Kind(NamedTuple):
-    """What a gradient has in common with its tensor (GRAPH-12, GRAPH-16)."""
-
-    shape: Shape
-    dtype: DType
-    device: Device
+# What a gradient has in common with its tensor (GRAPH-12, GRAPH-16).
+Kind = tuple[Shape, DType, Device]
 
 
 class Hook:

@@ -132,7 +132,7 @@ class Tensor:
 
     @property
     def requires_grad(self) -> bool:
-        if self.wants_grad or self.history is not None:
+        if self.history is not None or self.wants_grad:
             return True
         return self.origin is not None and self.origin.base.requires_grad  # VIEW-5
 
@@ -246,7 +246,7 @@ class Tensor:
 
     @property
     def kind(self) -> Kind:
-        return Kind(self.geometry.shape, self.dtype, self.storage.device or CPU)
+        return self.geometry.shape, self.dtype, self.storage.device or CPU
 
     @property
     def device(self) -> Device:

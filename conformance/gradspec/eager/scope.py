@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from functools import cache, lru_cache
+from functools import lru_cache
 from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from gradspec.model.arrays import Array, name_of
+from gradspec.model.arrays import Array, dtype_named, name_of
 from gradspec.model.program import Step
 
 
@@ -17,11 +17,6 @@ from gradspec.model.program import Step
 def compiled(code: str, mode: str = "exec") -> CodeType:
     result: CodeType = compile(code, "<step>", mode)
     return result
-
-
-@cache
-def _dtype_named(name: str) -> np.dtype[Any]:
-    return np.dtype(name.rpartition(".")[2])
 
 
 class Scope:
@@ -40,7 +35,7 @@ class Scope:
 
     @staticmethod
     def read(tensor: Any) -> Array:
-        dtype = _dtype_named(str(tensor.dtype))
+        dtype = dtype_named(str(tensor.dtype))
         if getattr(tensor, "_is_zerotensor", bool)():  # PyTorch's zeros that have no memory.
             return np.zeros(tensor.shape, dtype)
         return np.array(tensor.tolist(), dtype).reshape(tensor.shape)

@@ -18,6 +18,12 @@ def name_of(dtype: np.dtype[Any]) -> str:
     return dtype.name
 
 
+@cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    """With a module or without, as `torch.float32` or `float32`."""
+    return np.dtype(name.rpartition(".")[2])
+
+
 def is_floating(array: Array) -> bool:
     return array.dtype.kind == "f" or array.dtype == ml_dtypes.bfloat16
 

@@ -14,11 +14,12 @@ from gradspec.model.arrays import Array
 Choice = TypeVar("Choice")
 # For cotangents and directions: short to print, and never near zero.
 WEIGHTS = np.array([tenths / 10 for tenths in range(-19, 20) if abs(tenths) >= 3])
+_WORD = np.dtype("<u4")
 
 
 def words(seed: str, shape: tuple[int, ...]) -> Array:
     digest = hashlib.shake_128(seed.encode()).digest(4 * math.prod(shape))
-    return np.frombuffer(digest, "<u4").reshape(shape)
+    return np.ndarray(shape, _WORD, digest)
 
 
 def draw(seed: str, shape: tuple[int, ...], candidates: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import msgspec
 import numpy as np
 
 from gradspec.model.answer import Answer
-from gradspec.model.arrays import Array, name_of
+from gradspec.model.arrays import Array, dtype_named, name_of
 from gradspec.model.facts import Fact
 from gradspec.model.program import Constant, Program, Ref, Step
 
@@ -31,7 +32,7 @@ def _from_array(array: Array) -> Any:
 
 def _to_array(kind: type, stored: Any) -> Array:
     dtype, shape, data = stored
-    return np.ndarray(shape, dtype, data)
+    return np.ndarray(shape, dtype_named(dtype), data)
 
 
 _encode = msgspec.msgpack.Encoder(enc_hook=_from_array).encode
@@ -66,20 +67,20 @@ def _untagged(stored: Any) -> Any:
     return tuple(map(_untagged, value)) if tag == "tuple" else slice(*value) if value else Ellipsis
 
 
-def _converted(program: Program, convert: Any) -> Program:
-    def of(step: Step) -> Step:
-        kwargs = {name: convert(each) for name, each in step.kwargs.items()}
-        return replace(step, args=tuple(map(convert, step.args)), kwargs=kwargs)
-
-    return program.with_steps(of)
+def _arguments(step: Step, convert: Callable[[Any], Any]) -> dict[str, Any]:
+    kwargs = {name: convert(each) for name, each in step.kwargs.items()}
+    return {"args": tuple(map(convert, step.args)), "kwargs": kwargs}
 
 
 def encode_program(program: Program) -> bytes:
-    return _encode(_converted(program, _tagged))
+    return _encode(program.with_steps(lambda step: replace(step, **_arguments(step, _tagged))))
 
 
 def decode_program(data: msgspec.Raw | bytes) -> Program:
-    return _converted(_decode_program(data), _untagged)
+    program = _decode_program(data)
+    for step in program.steps:  # Nothing else has seen them yet, so they need not be copied.
+        vars(step).update(_arguments(step, _untagged))
+    return program
 
 
 def encode_answer(answer: Answer) -> bytes:

@@ -90,8 +90,11 @@ class FaultyProgram:
             return np.asarray(False)
         if not mismatch.is_comparable:
             return np.asarray(self._is_near(run, mismatch, faulty, actual).all())
-        is_changed = gaps(faulty, mismatch.expected) > 0
-        return self.indeterminate(fact) | is_changed & self._is_near(run, mismatch, faulty, actual)
+        by_chance = self.indeterminate(fact)
+        is_changed = (gaps(faulty, mismatch.expected) > 0) & ~by_chance
+        if not is_changed.any():  # That spares the noisy runs.
+            return by_chance
+        return by_chance | is_changed & self._is_near(run, mismatch, faulty, actual)
 
     @staticmethod
     def _is_near(run: Oracle, seen: Mismatch, faulty: Array, actual: Array) -> Array:
