@@ -71,8 +71,12 @@ class Assessor:
         timeout, is_search = self.settings.timeout, bool(self.settings.search)
         for case in cases:
             outcome = self.process.observe_one(case.subject)
-            if _passes(case, outcome):
-                yield passed(case)
+            # Any other verdict may rest on further observations, and so follows no precedent.
+            if (
+                case.answer
+                and (whole := self._assess(case, outcome)).result.verdict is Verdict.PASS
+            ):
+                yield whole
             else:
                 yield assess_drawn(case, outcome, examiner, timeout, may_shrink=is_search)
 

@@ -1,7 +1,7 @@
 """What triage made of an observation, for a later run that sees the very same one.
 
-Triage is a function of the program, the observation and the backend, and it is dear. Only a pass
-or a known failure is a precedent, so no stored file can cause a failure.
+Triage is a function of the program, the observation and the backend, and it is dear. Only a verdict
+that breaks no gate is a precedent, so no stored file can cause a failure.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from gradspec.model.finding import Finding, Symptom
 from gradspec.model.observation import Observation
 from gradspec.triage.assess import Assessment, Evidence
 
-_HARMLESS = (Verdict.PASS, Verdict.KNOWN)
+_HARMLESS = (Verdict.PASS, Verdict.UNJUDGED, Verdict.KNOWN)
 
 
 class _KnownEvidence(msgspec.Struct):
