@@ -76,6 +76,8 @@ class Kernel(Operator[Tensor]):
 class _KernelCall(Call):
     """Every derivative comes through here, so it has plain loops, which Python runs fastest."""
 
+    sources: list[Tensor]
+
     def __init__(self, kernel: Kernel, given: dict[str, Any]) -> None:
         # The parameter of each operand.
         names, operands = [], []
@@ -113,10 +115,9 @@ class _KernelCall(Call):
         kernel, given, dtype = self.kernel, self.args.__dict__, self.dtype
         if kernel.broadcasts:
             _require_broadcastable(self.tensors)
-        cast = []
+        cast, is_narrow = [], dtype.is_floating_point and dtype is not dtypes.float64
         for operand in self.sources:
             array = operand.array if operand.dtype is dtype else _cast(operand.array, dtype)
-            is_narrow = dtype.is_floating_point and dtype is not dtypes.float64
             cast.append(_cast(array, dtypes.float64) if is_narrow else array)
         arrays = self._enter(cast, given.copy())
         for name in self.constants:

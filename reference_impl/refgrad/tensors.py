@@ -68,7 +68,7 @@ class Tensor:
     stored_grad: Tensor | None = None
     retains_grad = False
     # `array` as `holding` made it, with the memory and the geometry for which it is right.
-    _first_array: tuple[Array | None, Geometry | None, Any] = (None, None, None)
+    _first_array: tuple[Array, Geometry, Array] | None = None
 
     def __init__(
         self, storage: Storage, geometry: Geometry, dtype: DType, counter: VersionCounter
@@ -118,9 +118,10 @@ class Tensor:
     @property
     def array(self) -> Array:
         """The elements, as a NumPy view of the memory."""
-        cells, geometry, array = self._first_array
-        if cells is self.storage.data and geometry is self.geometry:
-            return array
+        if self._first_array:
+            cells, geometry, array = self._first_array
+            if cells is self.storage.data and geometry is self.geometry:
+                return array
         shape, strides, offset = self.geometry
         if 0 in shape:
             return np.empty(shape, self.dtype.numpy)

@@ -107,3 +107,15 @@ def test_reshape_is_a_view_exactly_where_numpy_s_is(chain, data):
     ours, theirs = view.reshape(shape), indices.reshape(shape)
     assert ours.tolist() == theirs.tolist()
     assert (ours._base is base) == np.shares_memory(theirs, indices)
+
+
+def test_a_tensor_shows_its_present_memory_and_geometry_whatever_it_was_made_with():
+    x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+    x.numpy().flags.writeable = False
+    assert x.add_(1).t_().tolist() == [[2, 4], [3, 5]]
+    y = torch.tensor([1.0])
+    alias = y.detach()
+    y.resize_(3).fill_(7)
+    assert alias.tolist() == [7]
+    alias.data = alias.view(torch.int32)
+    assert alias.numpy().dtype == "int32"

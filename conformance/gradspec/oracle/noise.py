@@ -66,7 +66,7 @@ class Noise:
         """It also lets a value overflow and underflow."""
         leading = (values.view(np.int64) + _HALF_OF_THE_LAST_BIT) >> _BITS_LEFT_OUT
         mixed = _multipliers(seed, values.shape) * leading >> _POORLY_MIXED_BITS
-        noisy = np.asarray(values * self.factors[mixed % _FACTORS])
+        noisy = np.asarray(values * self.factors.take(mixed % _FACTORS))
         size = np.abs(noisy)
         noisy[size < self.smallest] = 0
         if self.is_narrow:
