@@ -55,10 +55,9 @@ def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:
 
     for call in calls:
         covers = partial(_covers, call, row_ids.get(call.label, every_row))
-        variations = pairwise(operator, call)
-        yield from of(call, call.label, variations, covers, Smoke.MAYBE)
-        named = {each.label for each in variations}
-        others = (Variation.named(each) for each in rows.get(call.label, ()) if each not in named)
+        yield from of(call, call.label, pairwise(operator, call), covers, Smoke.MAYBE)
+        names = (e.rpartition("/")[2] for e in row_ids.get(call.label, ()) if wanted.matches_id(e))
+        others = (e for e in map(Variation.named, names) if len(e.choices) + call.departures > 2)
         yield from of(call, call.label, others, covers, Smoke.NEVER)
     for mistake, call in () if may_need_invariants else invalid_calls.mistakes(operator, calls[0]):
         mistaken = [Variation.of({"invalid": mistake})]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gradspec.cases.operators.description import Call
@@ -72,18 +72,21 @@ def pairwise(operator: Declaration, call: Call) -> list[Variation]:
     return _with_at_most(most, tuple((axis, tuple(choices)) for axis, choices in axes))
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def _with_at_most(most: int, axes: tuple[tuple[str, tuple[str, ...]], ...]) -> list[Variation]:
     per_axis = [[(axis, each) for each in choices] for axis, choices in axes]
     every = (
-        dict(departures)
+        _departing(departures)
         for count in range(most + 1)
         for varied in itertools.combinations(per_axis, count)
         for departures in itertools.product(*varied)
     )
+    return [each for each in every if each]
+
+
+@cache
+def _departing(departures: tuple[tuple[str, str], ...]) -> Variation | None:
+    choices = dict(departures)
     # A refusal comes before values, layouts and backward can matter.
-    return [
-        Variation.of(choices)
-        for choices in every
-        if choices.get("form") not in REFUSED_FORMS or choices.keys() <= {"form", "tracked"}
-    ]
+    is_moot = choices.get("form") in REFUSED_FORMS and not choices.keys() <= {"form", "tracked"}
+    return None if is_moot else Variation.of(choices)
