@@ -1,8 +1,10 @@
-"""Python's garbage collector, for a process that imports much and then makes many small objects."""
+"""Freeing memory, in a process that imports much and then makes many small objects."""
 
 from __future__ import annotations
 
+import ctypes
 import gc
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,3 +20,9 @@ def collecting_seldom() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
+
+
+def release_free_memory() -> None:
+    """glibc keeps the pages that large tensors have left free."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

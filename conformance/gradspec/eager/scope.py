@@ -13,7 +13,7 @@ from gradspec.model.arrays import Array, dtype_named, name_of
 from gradspec.model.program import Step
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def compiled(code: str, mode: str = "exec") -> CodeType:
     result: CodeType = compile(code, "<step>", mode)
     return result

@@ -14,7 +14,7 @@ import pytest
 from gradreport.results import Verdict
 from gradreport.scores import first_few
 from gradreport.text import printable, shortened
-from gradspec.backends.garbage import collecting_seldom
+from gradspec.backends.garbage import collecting_seldom, release_free_memory
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Batch
 from gradspec.model.errors import UsageError
@@ -80,6 +80,7 @@ def test_batch(
         run_batch(batch, process, settings, crashes, report)
     except UsageError as error:
         report.cannot_start = str(error)
+    release_free_memory()
     if report.cannot_start:
         pytest.fail(shortened(report.cannot_start), pytrace=False)
     # `-x` is not for the faults of an adapter, which say nothing of the backend.

@@ -6,7 +6,7 @@ import inspect
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 from gradspec.cases.operators.invariants import Outputs, Tensors, Trace, traced
@@ -208,17 +208,24 @@ class Description:
     # Whether its in-place calls keep a meaning when they are fitted to a target of another shape.
     fits_any_shape: bool = True
 
-    @cached_property
+    @property
     def calls(self) -> list[Call]:
         """The first is the plain one."""
-        distinct: dict[str, Call] = {}
-        for each in self.make_calls():
-            departures = max(each.departures, 1) if distinct else 0
-            if each.label not in distinct:
-                is_as_made = departures == each.departures and not self.invariants
-                changes = {"departures": departures, "invariants": self.invariants}
-                distinct[each.label] = each if is_as_made else each.but(**changes)
-        return list(distinct.values())
+        return _distinct(self.make_calls, self.invariants)
+
+
+@lru_cache(maxsize=4)  # Those of all operators would take megabytes in every worker.
+def _distinct(
+    make_calls: Callable[[], Iterable[Call]], invariants: Invariants | None
+) -> list[Call]:
+    distinct: dict[str, Call] = {}
+    for each in make_calls():
+        departures = max(each.departures, 1) if distinct else 0
+        if each.label not in distinct:
+            is_as_made = departures == each.departures and not invariants
+            changes = {"departures": departures, "invariants": invariants}
+            distinct[each.label] = each if is_as_made else each.but(**changes)
+    return list(distinct.values())
 
 
 DESCRIPTIONS: dict[str, Description] = {}

@@ -72,7 +72,7 @@ def pairwise(operator: Declaration, call: Call) -> list[Variation]:
     return _with_at_most(most, tuple((axis, tuple(choices)) for axis, choices in axes))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _with_at_most(most: int, axes: tuple[tuple[str, tuple[str, ...]], ...]) -> list[Variation]:
     per_axis = [[(axis, each) for each in choices] for axis, choices in axes]
     every = (
