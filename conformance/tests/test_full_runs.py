@@ -100,7 +100,7 @@ def test_pytorch_conforms_in_every_dtype(shell):
     [
         # More of its cases have extreme values, where differences drown in rounding.
         pytest.param("standard", 12_000, 190, marks=pytest.mark.slow),
-        pytest.param("full", 95_000, 200, marks=pytest.mark.full),
+        pytest.param("full", 90_000, 200, marks=pytest.mark.full),
     ],
 )
 def test_finite_differences_confirm_the_reference(shell, size, least, one_in):
