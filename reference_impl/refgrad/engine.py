@@ -63,14 +63,12 @@ def _run(
     """A gradient of `None` is none at all, which is not the same as zeros (GRAPH-10)."""
     if not (grads or node.always_runs):
         return
-    positions = list(edges)
-    for at, grad in enumerate(node.apply(grads, positions)):
+    for (position, edge), grad in zip(edges.items(), node.apply(grads, list(edges)), strict=True):
         if grad is None:
             continue
-        position = positions[at]
         if modes.detects_anomalies and np.isnan(grad.array).any():
             raise violation("ERR-5", f"{node.name()} returned nan values for input {position}")
-        yield edges[position], grad
+        yield edge, grad
 
 
 def _oldest_first(roots: Iterable[Node]) -> list[Node]:

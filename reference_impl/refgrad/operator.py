@@ -83,10 +83,10 @@ class Operator(Generic[Result]):
         return result
 
     def with_out(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-        given = self.parameters.bind(args, kwargs)
         if out is None:
-            return self._run(given, given["input"] if given.get("inplace") else None, None)
-        return self._run(given, None, out if isinstance(out, list | tuple) else [out])
+            return self(*args, **kwargs)
+        outs = out if isinstance(out, list | tuple) else [out]
+        return self._run(self.parameters.bind(args, kwargs), None, outs)
 
     def in_place(self, *args: Any, **kwargs: Any) -> Any:
         given = self.parameters.bind(args, kwargs)
@@ -109,8 +109,8 @@ class Operator(Generic[Result]):
             return call.returned(outs)
         results = call.new_results(values)
         if call.is_recorded():  # FLAG-1, FLAG-3
-            for at, edge in enumerate(call.record(results, in_place=False)):
-                results[at].history = edge
+            for result, edge in zip(results, call.record(results, in_place=False), strict=True):
+                result.history = edge
             call.save(results)
         return call.returned(results)
 
