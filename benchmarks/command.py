@@ -24,8 +24,8 @@ class Run(NamedTuple):
     megabytes: float
 
 
-def gradspec(*arguments: str, **variables: str) -> Run:
-    """Modules of this folder can be named in `--import`."""
+def gradspec(*arguments: str, weighs: bool = False, **variables: str) -> Run:
+    """Modules of this folder can be named in `--import`. To weigh its memory slows a run."""
     path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.getenv("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": path} | variables
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile("w+") as printed:
@@ -33,10 +33,11 @@ def gradspec(*arguments: str, **variables: str) -> Run:
         start = time.perf_counter()
         process = subprocess.Popen(command, env=environment, stdout=printed, stderr=printed)
         megabytes = 0.0
-        while process.poll() is None:
+        while weighs and process.poll() is None:
             with contextlib.suppress(subprocess.TimeoutExpired, psutil.NoSuchProcess):
                 megabytes = max([megabytes, *map(_held, psutil.Process(process.pid).children())])
                 process.wait(0.5)
+        process.wait()
         seconds = time.perf_counter() - start
         if process.returncode not in (0, 1):
             printed.seek(0)

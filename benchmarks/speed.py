@@ -28,10 +28,10 @@ class Row(NamedTuple):
     aim: str
 
 
-def _twice(*arguments: str) -> Iterator[tuple[str, Run]]:
+def _twice(*arguments: str, weighs: bool = False) -> Iterator[tuple[str, Run]]:
     with tempfile.TemporaryDirectory() as store:
         for state in ("empty store", "filled store"):
-            yield state, gradspec(*arguments, GRADSPEC_CACHE=store)
+            yield state, gradspec(*arguments, weighs=weighs, GRADSPEC_CACHE=store)
 
 
 def operators() -> Iterator[Row]:
@@ -45,11 +45,11 @@ def operators() -> Iterator[Row]:
     beside = f"`gradcheck` and `gradgradcheck`, fast mode: {theirs:.0f}"
     for (state, run), aim in zip(runs, (1.2, 3), strict=True):
         what, ours = f"Operator cases a second, one core, {state}", len(programs) / run.seconds
-        yield Row(what, f"{ours:.0f}", beside, f"{ours / theirs:.1f}x", f"{aim}x")
+        yield Row(what, f"{ours:.0f}", beside, f"{ours / theirs:.2f}x", f"{aim}x")
 
 
 def full() -> Iterator[Row]:
-    runs = list(_twice("run", "-n2"))
+    runs = list(_twice("run", "-n2", weighs=True))
     with multiprocessing.get_context("spawn").Pool(2) as pool:
         alone = sum(pool.starmap(yardsticks.seconds_of_pytorch_alone, [(0, 2), (1, 2)])) / 2
     for (state, run), aim in zip(runs, (7, 4), strict=True):
@@ -107,7 +107,13 @@ def inductor() -> Iterator[Row]:
 
 def search() -> Iterator[Row]:
     short, long = (
-        gradspec("fuzz", "-n2", "--seed=0", f"--seconds={times * _SECONDS_OF_A_SHORT_SEARCH}")
+        gradspec(
+            "fuzz",
+            "-n2",
+            "--seed=0",
+            f"--seconds={times * _SECONDS_OF_A_SHORT_SEARCH}",
+            weighs=True,
+        )
         for times in (1, 10)
     )
     yield Row(

@@ -48,7 +48,7 @@ def outcome(module, program, original, step):
     for earlier in program.steps[: program.steps.index(original)]:
         scope.run(earlier)
     result = scope.evaluate(step)
-    return [Scope.read(each) for each in (result if isinstance(result, tuple) else [result])]
+    return [scope.read(each) for each in (result if isinstance(result, tuple) else [result])]
 
 
 @pytest.mark.filterwarnings("ignore")

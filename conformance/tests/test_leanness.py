@@ -9,11 +9,17 @@ from types import SimpleNamespace
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 
 from gradspec.backends import wire
+from gradspec.eager.scope import Scope
 from gradspec.model.facts import Aspect, Fact
+from gradspec.model.observation import Observation
+from gradspec.oracle.answers import Oracle
 from gradspec.runner import batch, hooks
 from gradspec.runner.cores import usable_cores
+from gradspec.triage.findings import judge_in_full
+from gradspec.triage.known import KNOWN_FAILURES
 
 
 @pytest.mark.parametrize("dtype", [float, ">f4", "f2", ml_dtypes.bfloat16, int, bool, object])
@@ -46,3 +52,27 @@ def test_pytest_keeps_no_batch_report_that_it_has_passed_on():
 def test_only_the_cores_of_this_process_count(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {3})
     assert usable_cores() == 1
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f2", ml_dtypes.bfloat16, int])
+def test_a_large_tensor_travels_as_a_small_one_does(dtype):
+    values = np.arange(60).reshape(6, 10).astype(dtype).T
+    bridged, listed = Scope(torch, is_bridged=True), Scope(torch)
+    tensor = bridged.tensor(values)
+    assert tensor.is_contiguous() and tensor.equal(listed.tensor(values))
+    read = bridged.read(tensor.t())
+    tensor.zero_()
+    assert read.dtype == values.dtype and read.tolist() == values.T.tolist()
+
+
+def test_noise_stops_early_only_for_a_gross_gap_that_is_excused(cases):
+    (case,) = cases("ops/sin/t2x3/plain")
+    fact = Fact(Aspect.GRADIENT, "x")
+
+    def noisy_runs(gap, excuse):
+        oracle, facts = Oracle(case.subject), case.answer.facts
+        judge_in_full(oracle, Observation(facts | {fact: facts[fact] + gap}), lambda _: excuse)
+        return len(oracle.answer.moves[fact])
+
+    known = KNOWN_FAILURES[0]
+    assert [noisy_runs(1, known), noisy_runs(1e-11, known), noisy_runs(1, None)] == [1, 4, 4]

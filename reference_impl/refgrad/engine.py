@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -35,8 +35,19 @@ def propagate(
 
     def deliver(edge: Edge, grad: Tensor) -> None:
         node, nr = edge
-        grad, slots = _conform(grad, edge), arrived[node]
+        if grad.kind != node.results[nr]:
+            grad = _conform(grad, edge)
+        slots = arrived[node]
         slots[nr] = summed(slots[nr], grad) if nr in slots else grad
+
+    def run(node: Node, grads: dict[int, Tensor], edges: dict[int, Edge]) -> None:
+        """A gradient of `None` is none at all, which is not the same as zeros (GRAPH-10)."""
+        for position, grad in zip(edges, node.apply(grads, list(edges)), strict=True):
+            if grad is None:
+                continue
+            if modes.detects_anomalies and np.isnan(grad.array).any():
+                raise violation("ERR-5", f"{node.name()} returned nan values for input {position}")
+            deliver(edges[position], grad)
 
     with Switch(grad=create_graph):  # GRAPH-9
         for edge, grad in roots:
@@ -50,25 +61,11 @@ def propagate(
             if node in captured:
                 reached |= {Edge(node, nr): each for nr, each in grads.items()}
             if node in wanted:
-                for edge, grad in _run(node, grads, wanted[node]):
-                    deliver(edge, grad)
+                if grads or node.always_runs:
+                    run(node, grads, wanted[node])
                 if not retain_graph:
                     node.release()
     return reached
-
-
-def _run(
-    node: Node, grads: dict[int, Tensor], edges: dict[int, Edge]
-) -> Iterator[tuple[Edge, Tensor]]:
-    """A gradient of `None` is none at all, which is not the same as zeros (GRAPH-10)."""
-    if not (grads or node.always_runs):
-        return
-    for (position, edge), grad in zip(edges.items(), node.apply(grads, list(edges)), strict=True):
-        if grad is None:
-            continue
-        if modes.detects_anomalies and np.isnan(grad.array).any():
-            raise violation("ERR-5", f"{node.name()} returned nan values for input {position}")
-        yield edge, grad
 
 
 def _oldest_first(roots: Iterable[Node]) -> list[Node]:

@@ -8,6 +8,7 @@ Where the operands are one list, `ctx.position` says which of them is meant.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,13 @@ from .errors import invalid_call, require
 from .geometry import Shape, broadcast_shapes, laid_out
 from .graph import Edge, named
 from .operator import Call, Operator
-from .promotion import promoted
+from .promotion import floating, identical, promoted
 from .registry import Declaration, Forms, declare
 from .saved import SavingNode, snapshot
 from .tensors import Tensor, is_recorded
 from .watching import KINK, WATCHER
 
+_FLOAT64 = dtypes.float64
 Derivative = Callable[[Tensor, Arguments], Tensor]
 
 
@@ -64,13 +66,45 @@ class Kernel(Operator[Tensor]):
         self.saves_for = {name: by_operand.get(name, "").split() for name in derivatives}
         arrays, saved = self.parameters.annotated("Array"), " ".join(by_operand.values()).split()
         self.saves = tuple(name for name in [*arrays, "result"] if name in saved)
+        self.operands = tuple(derivatives)
+        self.optional = self.parameters.defaults.keys() & derivatives
         self.lists = self.parameters.annotated("list[Array]")
         # Tensors without a derivative, such as the condition of `where`.
         self.constants = [name for name in arrays if name not in derivatives]
+        # Whether dense float64 operands are all that it takes, and decide the kind of its result.
+        self.keeps_float64 = dtype in (promoted, floating, identical) and not (
+            self.lists or self.constants or device or "memory_format" in self.parameters.by_name
+        )
         self.node_type = named(KernelNode, function.__name__)
 
     def bind(self, given: dict[str, Any]) -> Call:
         return _KernelCall(self, given)
+
+    def _run(
+        self, given: dict[str, Any], target: Tensor | None, outs: Sequence[Tensor] | None
+    ) -> Any:
+        """Most calls come from derivatives, and have nothing to cast, write or record."""
+        if not self.keeps_float64 or target is not None or outs is not None:
+            return super()._run(given, target, outs)
+        arrays, operands, has_tensor = given.copy(), [], False
+        for name in self.operands:
+            each = given[name]
+            if type(each) in (int, float):
+                each = _float64_of(repr(each))
+            elif type(each) is not Tensor or each.dtype is not _FLOAT64 or each.storage.is_sparse:
+                return super()._run(given, target, outs)
+            else:
+                has_tensor = True
+            arrays[name] = each.array
+            operands.append(each)
+        if not has_tensor or is_recorded(*operands):
+            return super()._run(given, target, outs)
+        if self.broadcasts:
+            _require_broadcastable(operands)
+        device = common_device(operands)
+        values = np.asarray(self.evaluate(Arguments(arrays, operands)))
+        is_cast = values.dtype is not _FLOAT64.numpy and values.dtype.kind != "b"
+        return Tensor.holding(_cast(values, _FLOAT64) if is_cast else values, None, device)
 
 
 class _KernelCall(Call):
@@ -80,15 +114,14 @@ class _KernelCall(Call):
 
     def __init__(self, kernel: Kernel, given: dict[str, Any]) -> None:
         # The parameter of each operand.
-        names, operands = [], []
+        names: Sequence[str] = kernel.operands
         if kernel.lists:
-            operands = list(given[kernel.lists[0]])
-            names = list(kernel.lists) * len(operands)
+            operands = list(given[names[0]])
+            names = kernel.lists * len(operands)
         else:
-            for name in kernel.derivatives:
-                if given[name] is not None or name not in kernel.parameters.defaults:
-                    names.append(name)
-                    operands.append(given[name])
+            if kernel.optional:
+                names = [n for n in names if n not in kernel.optional or given[n] is not None]
+            operands = [*map(given.__getitem__, names)]
         self.kernel, self.names, self.sources = kernel, names, operands
         self.args = Arguments(given, operands)
         self.dtype = kernel.dtype(self.args)
@@ -143,7 +176,7 @@ class _KernelCall(Call):
 
     def record(self, results: Sequence[Tensor], *, in_place: bool) -> list[Edge | None]:
         kernel, given, operands = self.kernel, vars(self.args), self.args.operands
-        edges = [each.gradient_edge() for each in operands]
+        edges = [*map(Tensor.gradient_edge, operands)]
         self.saved: Any = kernel.saves
         if self.saved and not WATCHER.get():  # SAVE-3
             tracked = (
@@ -170,7 +203,7 @@ class KernelNode(SavingNode):
         self,
         edges: list[Edge | None],
         kernel: Kernel,
-        names: list[str],
+        names: Sequence[str],
         options: dict[str, Any],
     ) -> None:
         super().__init__(edges)
@@ -183,6 +216,12 @@ class KernelNode(SavingNode):
             known["position"] = edge
             gradients.append(self.kernel.derivatives[self.names[edge]](grads[0], ctx))
         return gradients
+
+
+@lru_cache(maxsize=256)
+def _float64_of(number: str) -> Tensor:
+    """By its digits, since 0.0 and -0.0 would be one key."""
+    return Tensor.holding(np.array(float(number)))
 
 
 def _number_as_tensor(number: Any, dtype: DType) -> Tensor:

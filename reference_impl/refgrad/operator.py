@@ -83,9 +83,7 @@ class Operator(Generic[Result]):
         return result
 
     def with_out(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-        if out is None:
-            return self(*args, **kwargs)
-        outs = out if isinstance(out, list | tuple) else [out]
+        outs = out if out is None or isinstance(out, list | tuple) else [out]
         return self._run(self.parameters.bind(args, kwargs), None, outs)
 
     def in_place(self, *args: Any, **kwargs: Any) -> Any:

@@ -23,10 +23,8 @@ class SavedTensor:
             pack_hook, self.unpack_hook = hooks
             with Switch(grad=False, saved_tensor_hooks=None):
                 self.packed = pack_hook(tensor)
-        self.copy = None
-        if watcher := WATCHER.get():
-            self.copy = _copy_of(tensor)
-            watcher.on_save(self.counter)
+        watcher = WATCHER.get()
+        self.copy = _copy_of(tensor) if watcher and watcher.on_save(self.counter) else None
 
     def unpack(self, needed_by: str) -> Tensor:
         """The saved value, with the history it had then, so that backward is differentiable."""

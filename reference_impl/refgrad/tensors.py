@@ -8,9 +8,8 @@ from __future__ import annotations
 import warnings
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from . import dtypes
 from .devices import CPU, Device
 from .dtypes import Array, DType
 from .errors import invalid_call, violation
-from .flags import is_inference_mode_enabled, is_recording
+from .flags import is_inference_mode_enabled, is_recording, modes
 from .geometry import (
     CHANNELS_LAST_RANKS,
     Geometry,
@@ -50,30 +49,31 @@ class Storage:
         return self.data.ctypes.data
 
 
-@dataclass(eq=False, slots=True)
 class VersionCounter:
-    writes: int = 0
-    # The count of an inference tensor is not to be relied on (FLAG-7).
-    is_inference: bool = field(default_factory=is_inference_mode_enabled)
+    __slots__ = ("is_inference", "writes")
+
+    def __init__(self) -> None:
+        # The count of an inference tensor is not to be relied on (FLAG-7).
+        self.writes, self.is_inference = 0, modes.inference
 
 
 class Tensor:
     # Makes NumPy's numbers hand `np.float64(2) * tensor` over to the tensor.
     __array_priority__ = 1000
 
-    origin: Origin | None = None  # Set on views.
-    history: Edge | None = None  # May be out of date on a view: see `current_history`.
-    wants_grad = False  # The flag of a leaf.
     accumulator: weakref.ref[AccumulateGrad] | None = None
     stored_grad: Tensor | None = None
     retains_grad = False
-    # `array` as `holding` made it, with the memory and the geometry for which it is right.
-    _first_array: tuple[Array, Geometry, Array] | None = None
 
     def __init__(
         self, storage: Storage, geometry: Geometry, dtype: DType, counter: VersionCounter
     ) -> None:
         self.storage, self.geometry, self.dtype, self.counter = storage, geometry, dtype, counter
+        self.origin: Origin | None = None  # Set on views.
+        self.history: Edge | None = None  # May be out of date on a view: see `current_history`.
+        self.wants_grad = False  # The flag of a leaf.
+        # `array` as `holding` made it, with the memory and the geometry for which it is right.
+        self._first_array: tuple[Array, Geometry, Array] | None = None
 
     @cached_property
     def leaf_hooks(self) -> list[Hook]:
@@ -95,13 +95,13 @@ class Tensor:
         values: Array, layout: Geometry | None = None, device: Device | None = None
     ) -> Tensor:
         """A constant with a copy of `values` in memory of its own."""
-        shape, cells = values.shape, values.flatten()
-        geometry = layout or contiguous(shape)
+        copy = np.array(values, order="C")
+        geometry, cells = layout or contiguous(copy.shape), copy.ravel()
         tensor = Tensor(Storage(cells, device), geometry, dtypes.of_array(cells), VersionCounter())
         if layout:
             tensor.array[...] = values
         else:
-            tensor._first_array = cells, geometry, cells.reshape(shape)
+            tensor._first_array = cells, geometry, copy
         return tensor
 
     def blank(self) -> Tensor:
@@ -225,9 +225,9 @@ class Tensor:
 
     @property
     def data(self) -> Tensor:
-        return Tensor(
-            self.storage, self.geometry, self.dtype, VersionCounter(0, self.is_inference())
-        )
+        counter = VersionCounter()
+        counter.is_inference = self.is_inference()
+        return Tensor(self.storage, self.geometry, self.dtype, counter)
 
     @data.setter
     def data(self, other: Tensor) -> None:
@@ -345,9 +345,6 @@ class Tensor:
         def __float__(self) -> float: ...
 
 
-_REQUIRES_GRAD = attrgetter("requires_grad")
-
-
 @lru_cache(maxsize=1024)
 def _in_bytes(strides: Shape, itemsize: int) -> Shape:
     return tuple(stride * itemsize for stride in strides)
@@ -355,4 +352,8 @@ def _in_bytes(strides: Shape, itemsize: int) -> Shape:
 
 def is_recorded(*tensors: Tensor) -> bool:
     """Whether an operation on these tensors enters the graph (FLAG-1)."""
-    return is_recording() and any(map(_REQUIRES_GRAD, tensors))
+    if is_recording():
+        for each in tensors:
+            if each.history or each.wants_grad or (each.origin and each.requires_grad):
+                return True
+    return False

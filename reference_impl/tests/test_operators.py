@@ -1,10 +1,14 @@
 """What no case of the suite shows, because PyTorch on the CPU lacks it or cannot be compared."""
 
+import gc
+
 import numpy as np
 import pytest
 
 import refgrad as torch
 import refgrad.nn.functional as F
+from refgrad.kernel import Kernel
+from refgrad.operator import Operator
 
 
 @pytest.mark.parametrize("upper", [True, False])
@@ -64,3 +68,29 @@ def test_a_long_sum_of_gradients_keeps_its_digits():
     x = torch.ones(1, dtype=torch.float64, requires_grad=True)
     x.expand(4096).backward(torch.full((4096,), 0.1, dtype=torch.float64))
     assert x.grad.item() == pytest.approx(409.6, rel=1e-15, abs=0)
+
+
+def _required(kernel):
+    return kernel.parameters.by_name.keys() - kernel.parameters.defaults.keys()
+
+
+_SHORT = [
+    each
+    for each in gc.get_objects()
+    if type(each) is Kernel and each.keeps_float64 and set(each.operands) == _required(each)
+]
+
+
+@pytest.mark.parametrize("number", [None, 2, -0.0])
+@pytest.mark.parametrize("kernel", _SHORT, ids=lambda each: each.function.__name__)
+def test_the_short_way_through_a_kernel_gives_what_the_long_way_does(kernel, number):
+    def outcome(run):
+        matrix = torch.tensor([[2.0, 0.5], [0.5, 1.0]], dtype=torch.float64, device="other")
+        args = [matrix, *[matrix.t() if number is None else number] * (len(kernel.operands) - 1)]
+        try:
+            result = run(kernel, kernel.parameters.bind(args, {}), None, None)
+        except Exception:
+            return None
+        return result.kind, result.is_sparse, result.stride(), result.array.tobytes()
+
+    assert outcome(Kernel._run) == outcome(Operator._run)

@@ -99,7 +99,7 @@ def record(code: UserCode, torch: Any, device: str, backend: Backend | None = No
     draft = replace(draft, tracked=()) if code.order == 0 else draft
     program = replace(_completed(draft, raised), has_arbitrary_values=True)
     if code.cotangents is not None and program.cotangents:
-        cotangents = _given_cotangents(code, program, tensors.scope.tensors)
+        cotangents = _given_cotangents(code, program, tensors.scope)
         program = program.with_vectors(cotangents, program.directions)
     if code.order == 1 < highest:  # Forward mode has only order 1, and needs the directions.
         program = program.with_vectors(program.cotangents, {})
@@ -154,9 +154,8 @@ def _lacks(step: Step, error: BaseException | None) -> UsageError:
     return UsageError(f"{step.source}: the reference lacks this form of {step.op}: {error}")
 
 
-def _given_cotangents(
-    code: UserCode, program: Program, tensors: Mapping[str, Any]
-) -> dict[str, Array]:
+def _given_cotangents(code: UserCode, program: Program, scope: Scope) -> dict[str, Array]:
+    tensors = scope.tensors
     given = code.cotangents if isinstance(code.cotangents, tuple | list) else [code.cotangents]
     names = program.outputs if len(given) == len(program.outputs) else tuple(program.cotangents)
     if len(given) != len(names):
@@ -170,7 +169,7 @@ def _given_cotangents(
                 raise UsageError(
                     f"a cotangent must be a tensor of shape {list(tensors[name].shape)}"
                 )
-            chosen[name] = np.asarray(Scope.read(each), program.cotangents[name].dtype)
+            chosen[name] = np.asarray(scope.read(each), program.cotangents[name].dtype)
     if not (code.is_reproduction or any(each.any() for each in chosen.values())):
         raise UsageError("the cotangents are all zero, so every gradient would be too")
     return chosen

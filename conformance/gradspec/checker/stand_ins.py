@@ -141,7 +141,7 @@ class StandIns:
         name = self.name_of(constant)
         if not (constant.is_floating_point() and _fills_its_memory(constant)):
             return
-        values = Scope.read(constant).astype(float).ravel()
+        values = self.scope.read(constant).astype(float).ravel()
         if (
             values.size
             and (values == values[0]).all()
@@ -167,7 +167,7 @@ class StandIns:
     def _add_buffer(self, tensor: Any, name: str, geometry: Geometry) -> str:
         size = _storage(tensor).nbytes() // tensor.element_size()
         self.count(size)
-        cells = Scope.read(tensor.detach().as_strided((size,), (1,), 0))
+        cells = self.scope.read(tensor.detach().as_strided((size,), (1,), 0))
         laid_out = laid_out_as(geometry, cells)
         if laid_out.op:
             name, laid_out = self.fresh_name(f"{name}_memory"), LaidOut(cells)

@@ -12,6 +12,8 @@ import numpy as np
 from gradspec.model.arrays import Array, dtype_named, name_of
 from gradspec.model.program import Step
 
+_MOST_IN_A_LIST = 16
+
 
 @lru_cache(maxsize=1024)
 def compiled(code: str, mode: str = "exec") -> CodeType:
@@ -20,10 +22,14 @@ def compiled(code: str, mode: str = "exec") -> CodeType:
 
 
 class Scope:
-    """The tensors of a running program, by name."""
+    """The tensors of a running program, by name.
 
-    def __init__(self, torch: Any, device: str = "cpu") -> None:
-        self.torch, self.device = torch, device
+    Values travel as lists, which every library and device takes. Large ones travel as arrays
+    where the library `is_bridged` to NumPy.
+    """
+
+    def __init__(self, torch: Any, device: str = "cpu", *, is_bridged: bool = False) -> None:
+        self.torch, self.device, self.is_bridged = torch, device, is_bridged
         self.tensors: dict[str, Any] = {}
         self.globals = {"torch": torch, "inf": math.inf, "nan": math.nan}
 
@@ -31,14 +37,18 @@ class Scope:
         dtype = getattr(self.torch, name_of(values.dtype))
         if values.size == 0:
             return self.torch.zeros(values.shape, dtype=dtype, device=self.device)
-        return self.torch.tensor(values.tolist(), dtype=dtype, device=self.device)
+        is_bridged = self.is_bridged and values.size > _MOST_IN_A_LIST and values.dtype.kind == "f"
+        data = np.array(values, order="C") if is_bridged else values.tolist()
+        return self.torch.tensor(data, dtype=dtype, device=self.device)
 
-    @staticmethod
-    def read(tensor: Any) -> Array:
+    def read(self, tensor: Any) -> Array:
         dtype = dtype_named(str(tensor.dtype))
         if getattr(tensor, "_is_zerotensor", bool)():  # PyTorch's zeros that have no memory.
             return np.zeros(tensor.shape, dtype)
-        return np.array(tensor.tolist(), dtype).reshape(tensor.shape)
+        if self.is_bridged and dtype.kind == "f" and tensor.numel() > _MOST_IN_A_LIST:
+            return np.array(tensor.numpy(force=True), order="C")
+        values = np.array(tensor.tolist(), dtype)
+        return values if values.size else values.reshape(tensor.shape)
 
     def evaluate(self, step: Step) -> Any:
         """What the step's call gives. A statement gives whatever its target then names."""

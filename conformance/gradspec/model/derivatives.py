@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal
 
 from gradspec.model.arrays import Array
@@ -43,10 +44,8 @@ class Derivative:
 
     def facts(self, tracked: Sequence[str]) -> list[Fact]:
         """What each entry of `grads` is."""
-        aspect = SHOWN_BY[self.phase][0]
-        facts = [Fact(aspect, name) for name in (self.outputs if self.kind == "jvp" else tracked)]
-        by_cotangent = self.outputs if self.of_gradients else ()
-        return facts + [Fact(Aspect.COTANGENT_GRADIENT, name) for name in by_cotangent]
+        subjects = self.outputs if self.kind == "jvp" else tuple(tracked)
+        return list(_facts(self.phase, subjects, self.outputs if self.of_gradients else ()))
 
     def lines_before_forward(self) -> list[str]:
         duals = enumerate(self.vectors if self.kind == "jvp" else ())
@@ -72,6 +71,12 @@ class Derivative:
             "    ys, vs = zip(*pairs)",
             f"    grads = torch.autograd.grad(ys, {by}, vs, {options})",
         ]
+
+
+@lru_cache(maxsize=256)
+def _facts(phase: Phase, subjects: tuple[str, ...], by_cotangent: tuple[str, ...]) -> list[Fact]:
+    facts = [Fact(SHOWN_BY[phase][0], name) for name in subjects]
+    return facts + [Fact(Aspect.COTANGENT_GRADIENT, name) for name in by_cotangent]
 
 
 def reverse_mode(

@@ -81,6 +81,8 @@ class Phase(Enum):
     RECORDED_BACKWARD = "backward with create_graph"
     SECOND_BACKWARD = "the second backward"
 
+    __hash__ = object.__hash__
+
     @property
     def and_later(self) -> list[Phase]:
         return list(Phase)[list(Phase).index(self) :]

@@ -90,7 +90,7 @@ def observed(program: Program, scope: Scope, audit: Audit) -> Observer:
 
 def differentiate(program: Program, observer: Observer, audit: Audit) -> None:
     """The reference's gradients are the same with and without a graph, so one pass gives both."""
-    audit.seeks_kinks, seen = False, observer.observation
+    audit.seeks_kinks, audit.expects_writes, seen = False, False, observer.observation
     phases = [each.phase for each in program.derivatives[:2]]
     with auditing(audit):
         if phases != [Phase.BACKWARD, Phase.RECORDED_BACKWARD] or seen.raised:

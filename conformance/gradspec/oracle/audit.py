@@ -21,6 +21,8 @@ class Audit:
     noise: Noise | None = None
     # Derivatives compare and round too, which says nothing about the program.
     seeks_kinks: bool = True
+    # No derivative writes to a tensor.
+    expects_writes: bool = True
     # The rules that applied, and the other events of `refgrad.watching`.
     events: set[str] = field(default_factory=set)
     # The rules under which a backend may refuse the program.
@@ -57,8 +59,10 @@ class Audit:
     def on_event(self, event: str) -> None:
         self.events.add(event)
 
-    def on_save(self, counter: VersionCounter) -> None:
-        self.saved.append((counter, counter.writes))
+    def on_save(self, counter: VersionCounter) -> bool:
+        if self.expects_writes:
+            self.saved.append((counter, counter.writes))
+        return self.expects_writes
 
     def on_refusal(self, rule: str) -> None:
         self.waived.add(rule)

@@ -68,7 +68,7 @@ class Noise:
         mixed = _multipliers(seed, values.shape) * leading >> _POORLY_MIXED_BITS
         noisy = np.asarray(values * self.factors.take(mixed % _FACTORS))
         size = np.abs(noisy)
-        noisy[size < self.smallest] = 0
+        np.putmask(noisy, size < self.smallest, 0)
         if self.is_narrow:
             noisy[size > self.largest] *= np.inf
         return noisy
@@ -79,6 +79,6 @@ def _multipliers(seed: str, shape: tuple[int, ...]) -> Array:
     return (_remembered if is_small else words)(seed, shape)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=2048)
 def _remembered(seed: str, shape: tuple[int, ...]) -> Array:
     return words(seed, shape).astype(np.int64)

@@ -21,8 +21,7 @@ class ReferenceScope(Scope):
     def tensor(self, values: Array) -> Tensor:
         return Tensor.holding(values, None, self._label)
 
-    @staticmethod
-    def read(tensor: Tensor) -> Array:
+    def read(self, tensor: Tensor) -> Array:
         return tensor.array.copy()
 
     def assign(self, step: Step, value: Any) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import zlib
 from functools import partial
 
 from gradreport.results import Backend
@@ -53,19 +52,17 @@ class BatchFile:
     def _build(self, records: Records, candidate: Candidate) -> Built | None:
         key, answer = f"program {candidate.id}", partial(self._answer, records, candidate)
         if (stored := records.get(key)) is not None:
-            is_case = stored != _NO_CASE
-            return Built(decode_program(zlib.decompress(stored)), answer) if is_case else None
+            return Built(decode_program(stored), answer) if stored != _NO_CASE else None
         if not (built := candidate.build()):
             records.put(key, _NO_CASE)
             return None
         assert isinstance(built.subject, Program)
-        records.put(key, _compressed(encode_program(built.subject)))
+        records.put(key, encode_program(built.subject))
         return Built(built.subject, partial(answer, built))
 
     def _answer(
         self, records: Records, candidate: Candidate, built: Built | None = None
     ) -> Answer | None:
-        """It is not compressed, since computed numbers hardly shrink."""
         key = f"answer {candidate.id}"
         if stored := records.get(key):
             self.answers_read.add(candidate.id)
@@ -74,9 +71,3 @@ class BatchFile:
         if answer := built and built.answer():
             records.put(key, encode_answer(answer))
         return answer or None
-
-
-def _compressed(data: bytes) -> bytes:
-    """Setting up zlib's usual tables would take longer than compressing a program."""
-    compressor = zlib.compressobj(level=1, memLevel=5)
-    return compressor.compress(data) + compressor.flush()

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import tempfile
 import uuid
 import zlib
@@ -111,8 +112,9 @@ class Records:
         unfinished = self._path.with_suffix(f".{uuid.uuid4().hex}")
         try:
             with unfinished.open("wb") as file:
-                whole = _Part(file, {}, 0)
-                _copy(new, whole)
+                new.file.seek(0)
+                shutil.copyfileobj(new.file, file)
+                whole = _Part(file, new.places, new.end)
                 if latest := _opened(self._path, self._name):
                     with contextlib.closing(latest):
                         _copy(latest, whole)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -27,10 +26,8 @@ from gradspec.oracle.finite_differences import Confirmation, confirm, estimate
 from gradspec.triage.error_sizes import error_sizes
 from gradspec.triage.findings import examine
 from gradspec.triage.known import known_failure
-from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.entry import Excuse
 from gradspec.triage.reproductions.writing import reproduction
-
-Excuse = Callable[[Finding], KnownFailure | None]
 
 
 @dataclass(frozen=True)
@@ -130,7 +127,7 @@ def _settle(
 ) -> Evidence | None:
     unjudged = list[Fact]()
     if oracle:
-        findings, unjudged, differences = examine(oracle, outcome, backend)
+        findings, unjudged, differences = examine(oracle, outcome, backend, excuse)
         result.finite_differences = differences.value if differences else None
     elif isinstance(outcome, ExampleOutcome) and isinstance(case.subject, Example):
         findings = judge_example(case.subject, outcome)

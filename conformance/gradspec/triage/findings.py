@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,11 @@ from gradspec.oracle.finite_differences import Confirmation, confirm
 from gradspec.oracle.replay import Replay
 from gradspec.triage.frameworks.conventions import reconsidered
 from gradspec.triage.kinks import at_kinks
+from gradspec.triage.known.entry import Excuse
 from refgrad.differences import ACCURACY
+
+# Times the tolerance after one noisy run.
+_BEYOND_NOISE = 1e6
 
 
 class Examination(NamedTuple):
@@ -32,12 +37,14 @@ class Examination(NamedTuple):
     confirmation: Confirmation | None = None
 
 
-def examine(oracle: Oracle, outcome: Outcome, backend: Backend) -> Examination:
+def examine(
+    oracle: Oracle, outcome: Outcome, backend: Backend, excuse: Excuse | None = None
+) -> Examination:
     if isinstance(outcome, Crash | Unsupported):
         found = Judgement([absence(outcome)], [])
     else:
         assert isinstance(outcome, Observation)
-        found = judge_in_full(oracle, outcome)
+        found = judge_in_full(oracle, outcome, excuse)
     if not registration(backend.name).is_reference:
         return Examination(*found)
     confirmation, wrong = confirm(oracle)
@@ -47,10 +54,13 @@ def examine(oracle: Oracle, outcome: Outcome, backend: Backend) -> Examination:
     return Examination(*found, confirmation)
 
 
-def judge_in_full(oracle: Oracle, seen: Observation) -> Judgement:
+def judge_in_full(oracle: Oracle, seen: Observation, excuse: Excuse | None = None) -> Judgement:
+    """`excuse` only saves noisy runs, where it covers gaps that no further run would."""
     judgement, noisier = judge(oracle.answer, seen), oracle.noisier()
     while judgement.depends_on_tolerance and (answer := next(noisier, None)):
         judgement = judge(answer, seen)
+        if excuse and _is_beyond_noise(judgement) and all(map(excuse, judgement.findings)):
+            break
     findings = judgement.findings
     if oracle.answer.has_kink:
         findings = at_kinks(findings, oracle, seen)
@@ -61,6 +71,13 @@ def judge_in_full(oracle: Oracle, seen: Observation) -> Judgement:
     is_foreign = bool(seen.translation)
     lost = [e for e in findings if is_lost_in_last_digits(oracle.answer, e, is_foreign=is_foreign)]
     return Judgement(findings, judgement.unjudged + [e.mismatch.fact for e in lost if e.mismatch])
+
+
+def _is_beyond_noise(judgement: Judgement) -> bool:
+    wrong = (each.mismatch for each in judgement.findings if each.mismatch)
+    return not judgement.unjudged and all(
+        replace(each, tolerance=_BEYOND_NOISE * each.tolerance).wrong.any() for each in wrong
+    )
 
 
 def _unless_true_tangent(oracle: Oracle, finding: Finding) -> Finding:

@@ -230,7 +230,7 @@ def decremented(input: Array) -> Any:
 
 def _pow_by_base(grad: Tensor, input: Tensor, exponent: Tensor) -> Tensor:
     # x ** 0 is constant even at x = 0, where the formula would give 0 * inf.
-    base = where(input.eq(0) & exponent.eq(0), 1, input)
+    base = input if exponent.array.all() else where(input.eq(0) & exponent.eq(0), 1, input)
     return grad * exponent * base ** decremented(exponent)
 
 
@@ -468,7 +468,7 @@ def abs(input: Array) -> Any:
 
 @elementwise(
     input=lambda grad, ctx: grad.where(ctx.condition, 0),
-    other=lambda grad, ctx: grad.where(~ctx.condition, 0),
+    other=lambda grad, ctx: FUNCTIONS["where"](ctx.condition, 0, grad),
     saves="condition",
     forms=NO_INPLACE,
     exact=True,

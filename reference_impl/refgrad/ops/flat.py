@@ -31,7 +31,9 @@ _LONG_SUM = 256
 )
 def take_flat(input: Array, index: np.ndarray[Any, Any]) -> Any:
     """The elements at these flat indices, and zero for NOWHERE."""
-    return np.concatenate([input.ravel(), np.zeros(1, input.dtype)])[index]
+    cells = np.zeros(input.size + 1, input.dtype)
+    cells[:-1] = input.ravel()
+    return cells[index]
 
 
 @kernel(forms=Forms.METHOD, derivatives={"input": lambda grad, ctx: grad.take_flat(ctx.index)})

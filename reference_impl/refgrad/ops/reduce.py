@@ -61,7 +61,7 @@ def _spread(grad: Tensor, dim: Dims, input_shape: Shape) -> Tensor:
 def sum(
     input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Any:
-    return np.sum(input, axes_of(dim, input.shape), input.dtype, keepdims=keepdim)
+    return input.sum(axes_of(dim, input.shape), input.dtype, keepdims=keepdim)
 
 
 def _spread_evenly(grad: Tensor, dim: Dims, input_shape: Shape) -> Tensor:

@@ -15,7 +15,7 @@ from ..dtypes import Array, DType
 from ..errors import invalid_call
 from ..geometry import MemoryFormat, Shape, wrap_dim
 from ..kernel import kernel
-from ..promotion import promoted
+from ..promotion import of_input, promoted
 from ..registry import Forms, method
 from ..tensors import Tensor
 from .elementwise import is_sparse, unchanged
@@ -84,6 +84,7 @@ method("cpu")(lambda input: to(input, CPU))
     forms=Forms.METHOD,
     derivatives={"input": lambda grad, ctx: grad.to_dense()},
     exact=True,
+    dtype=of_input,
     sparse=lambda args: True,
 )
 def to_sparse(input: Array) -> Any:

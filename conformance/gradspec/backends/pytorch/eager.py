@@ -90,6 +90,8 @@ class PyTorch:
         if self.release < Version(registered.since).release:
             raise UsageError(f"{name} needs torch {registered.since} or later, not {version}")
         self.kind = device.partition(":")[0]
+        # Older releases cannot work with NumPy 2.
+        self._is_bridged = self.kind in ("cpu", "cuda") and self.release >= (2, 3)
         preamble = self._start_device()
         self._state = GlobalState(self.torch, device)
         dtypes = [each for each in DTYPES if self._has(each)]
@@ -162,7 +164,8 @@ class PyTorch:
         return self.observe_program(asked_of(self.backend, subject))
 
     def observe_program(self, program: Program) -> Outcome:
-        return Observer(Scope(self.torch, self.device), self.classify).observe(program)
+        scope = Scope(self.torch, self.device, is_bridged=self._is_bridged)
+        return Observer(scope, self.classify).observe(program)
 
     def switches(self) -> dict[str, object]:
         """What is set for the length of a case, by the setting's full name."""

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from gradreport.results import Backend
 from gradspec.backends import registration
+from gradspec.model.finding import Finding
 from gradspec.model.program import Step
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.instead import Instead
@@ -43,3 +44,6 @@ class KnownFailure:
         if self.devices and backend.device.partition(":")[0] not in self.devices:
             return False
         return self.fixed_in is None or Version(backend.version) < Version(self.fixed_in)
+
+
+Excuse = Callable[[Finding], KnownFailure | None]
