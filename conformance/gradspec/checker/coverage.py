@@ -22,10 +22,16 @@ class Coverage:
     order: int
     # The facts of the whole, and the steps alone, that were not judged.
     unjudged: tuple[str, ...] = ()
+    # What is not wrong, but worth knowing.
+    notes: tuple[str, ...] = ()
+    # For a function: how many ways to use it were judged.
+    variations: int = 0
 
     def __str__(self) -> str:
         judged = _JUDGED[self.order] if self.order < 2 else "values, gradients and second gradients"
-        return f"Judged {judged}." + "".join(f"\nNot judged: {each}" for each in self.unjudged)
+        lines = [f"Judged {judged}{f', in {self.variations} variations' * bool(self.variations)}."]
+        lines += [f"Note: {each}" for each in self.notes]
+        return "\n".join(lines + [f"Not judged: {each}" for each in self.unjudged])
 
 
 def compares(order: int, outcome: Outcome, result: CaseResult) -> bool:

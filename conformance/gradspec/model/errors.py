@@ -11,7 +11,10 @@ class UsageError(Exception):
 
 
 class ConformanceError(AssertionError):
-    """A backend parts from the reference. The message names the step, and holds a reproduction."""
+    """Something is wrong. The message names the step or the variation, and shows how."""
+
+    # A script that fails while the fault lasts.
+    reproduction = ""
 
 
 def unknown(kind: str, name: str, known: Iterable[str], hint: str) -> UsageError:

@@ -1,0 +1,242 @@
+"""Judges the trials of one subject, and keeps account of what it could not judge."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gradspec.blackbox import effects
+from gradspec.blackbox.differences import Differences
+from gradspec.blackbox.faults import Fault, describe, wrong_element
+from gradspec.blackbox.subject import Subject
+from gradspec.blackbox.tensors import is_real, like, torch
+from gradspec.blackbox.trial import Point, Quantity, Trial, Use
+from gradspec.blackbox.truth import Truth, in_dtype
+from gradspec.model.arrays import gaps, largest_finite
+from gradspec.model.errors import first_line
+
+_PLAIN = Use()
+
+
+@dataclass
+class Account:
+    # The highest order at which a gradient of the example was judged.
+    order: int = 0
+    variations: int = 0
+    notes: list[str] = field(default_factory=list)
+    unjudged: list[str] = field(default_factory=list)
+
+
+def error_of(trial: Trial) -> str:
+    assert trial.error
+    return f"{trial.stage} raises {type(trial.error).__name__}: {first_line(trial.error)}"
+
+
+def _name_of(trial: Trial) -> str:
+    return ", ".join(filter(None, [trial.point.name, trial.use.name])) or "on the example"
+
+
+class Examination:
+    def __init__(
+        self, subject: Subject, reference: Callable[..., Any] | None, account: Account
+    ) -> None:
+        self.subject, self.reference, self.account = subject, reference, account
+        self.rng = np.random.default_rng(0)
+        # Whether the values depend on the seed, and so perhaps on the strides and the dtype.
+        self.is_random = False
+        # The widest dtype in which the subject computes the same function, if it is not its own.
+        self.wide: Any = None
+
+    def run(self, point: Point, use: Use = _PLAIN) -> Trial:
+        return Trial(self.subject, self.subject.fn, point, use, watches=True)
+
+    def with_vectors(self, point: Point, outputs: Iterable[Any]) -> Point:
+        def uneven(tensor: Any) -> Any:
+            sizes = self.rng.integers(3, 20, tensor.shape) * self.rng.choice([-1, 1], tensor.shape)
+            return like(torch.empty(0).to(tensor), sizes / 8)
+
+        tracked = [name for name in self.subject.tracked if name in point.values]
+        directions = {name: uneven(point.values[name]) for name in tracked}
+        cotangents = {at: uneven(each) for at, each in enumerate(outputs) if each.requires_grad}
+        return replace(point, cotangents=cotangents, directions=directions)
+
+    def get_to_know(self, plain: Trial) -> None:
+        again = self.run(plain.point, plain.use)
+        self._require_success(again, may_refuse=False)
+        if differing := _grossly_different(plain, again):
+            quantity, at = differing
+            right, advice = plain.seen[quantity].flat[at], "seed any generator of its own"
+            source = f"an equal call just before gave {right:.7g}; {advice}"
+            slack = abs(right - again.seen[quantity].flat[at]) / 2
+            raise wrong_element(again, quantity, at, (right - slack, right + slack), source)
+        reseeded = self.run(plain.point, Use(order=0, seed=1))
+        self.is_random = bool(_grossly_different(plain, reseeded))
+        for dtype in (torch.float64, torch.float32):
+            if plain.eps > torch.finfo(dtype).eps and plain.point.values:
+                wide = self._widened(plain, dtype)
+                if wide and wide.eps < plain.eps and not _grossly_different(plain, wide, 0):
+                    self.wide = dtype
+                    break
+
+    def _widened(self, trial: Trial, dtype: Any) -> Trial | None:
+        try:
+            point = in_dtype(trial.point, dtype)
+        except TypeError:  # The device lacks it.
+            return None
+        wide = Trial(self.subject, self.subject.fn, point, trial.use, watches=False)
+        return None if wide.error else wide
+
+    def judge(self, point: Point, uses: Iterable[Use] = ()) -> None:
+        """A point that is not the example, where the subject may refuse the values."""
+        if not point.cotangents:
+            point = self.with_vectors(point, self.run(point, Use(order=0)).outputs)
+        plain = self.run(point)
+        may_refuse = plain.stage == "forward" and not (plain.error and self._is_accepted(point))
+        if self._require_success(plain, may_refuse=may_refuse):
+            self.compare(self.truth_for(plain), uses)
+
+    def _is_accepted(self, point: Point) -> bool:
+        reference, use = self.reference, Use(order=0)
+        has_elements = all(each.numel() for each in point.values.values())
+        trial = reference and Trial(self.subject, reference, point, use, watches=False)
+        return bool(trial and not trial.error and has_elements and not point.is_degenerate)
+
+    def truth_for(self, plain: Trial, *, is_example: bool = False) -> Truth:
+        """Raises `Fault` unless the plain trial is right."""
+        self.account.variations += 1
+        order, judged = plain.use.order, None
+        if self.reference:
+            truth = self.by_reference(plain)
+            is_whole = not truth.trial.error
+            if is_whole and not (self.is_random and truth.fault_in(plain, range(1))):
+                if fault := truth.fault_in(plain):
+                    raise fault
+                judged = {each: each not in truth.unjudged for each in plain.seen}
+            elif is_example or not (is_whole or truth.trial.stage == "forward"):
+                why = error_of(truth.trial) if truth.trial.error else "it draws other numbers"
+                self._note(plain, f"finite differences stand in for the reference: {why}")
+            elif not is_whole:
+                self._leave(plain, f"the reference's {error_of(truth.trial)}")
+                judged = {}
+        if not judged:
+            judged = self._by_differences(plain, is_example) if judged is None else judged
+            truth = Truth(self.subject, self.subject.fn, plain.point, order, "the plain call gives")
+        for quantity in (each for each in judged if each.order == order or not each.order):
+            if not judged[quantity]:
+                why = "it is at a kink, not finite, or lost in rounding"
+                self._leave(plain, f"{describe(plain, quantity)}: {why}")
+            elif is_example and plain.seen[quantity].size:
+                self.account.order = max(self.account.order, quantity.order)
+        return truth
+
+    def by_reference(self, plain: Trial) -> Truth:
+        assert self.reference
+        point, order = plain.point, plain.use.order
+        wide = in_dtype(point, torch.float64)
+        narrow = point if plain.eps > torch.finfo(torch.float64).eps else None
+        return Truth(self.subject, self.reference, wide, order, "the reference gives", narrow)
+
+    def _by_differences(self, trial: Trial, is_thorough: bool) -> dict[Quantity, bool]:
+        """In the widest dtype, and then in the subject's own if that gives something else."""
+        order, subject = trial.use.order, self.subject
+        gradients = [each for each in trial.seen if each.order == order > 0]
+        if trial.point.is_degenerate and not all(
+            is_real(subject.example[name]) for name in trial.point.arguments
+        ):
+            return {}  # Repeated indices may be outside the domain.
+
+        def confirmed(by: Trial) -> dict[Quantity, bool]:
+            checks = {each: Differences(by, each, trial.eps) for each in gradients}
+            return {q: each.confirm(is_thorough=is_thorough) for q, each in checks.items()}
+
+        wide = self.wide and self._widened(trial, self.wide)
+        if not wide:
+            return confirmed(trial)
+        _require_no_overflow(trial, wide)
+        judged = confirmed(wide)
+        truth = Truth(subject, subject.fn, wide.point, order, "")
+        if trial.use.layouts or truth.fault_in(trial, range(order, order + 1)):
+            return confirmed(trial)
+        return judged
+
+    def compare(self, truth: Truth, uses: Iterable[Use]) -> None:
+        point = truth.narrow or truth.trial.point
+        for use in uses:
+            trial = self.run(point, use)
+            is_input = bool(use.layouts or use.arguments) and trial.stage == "forward"
+            may_refuse = is_input or bool(use.write) or trial.stage == "a second call"
+            if not self._require_success(trial, may_refuse=may_refuse):
+                continue
+            self.account.variations += 1
+            fault = truth.fault_in(trial)
+            if fault and self.is_random and truth.fault_in(trial, range(1)) and use.order:
+                self._by_differences(trial, False)  # Other strides can get other draws.
+            elif fault:
+                raise fault
+
+    def _require_success(self, trial: Trial, *, may_refuse: bool) -> bool:
+        """False for a refusal."""
+        effects.require_no_write(trial)
+        if not trial.error:
+            return True
+        if not (may_refuse or trial.is_refused):
+            rule = "OP-1" if trial.stage == "forward" else "OP-3"
+            raise Fault(trial, rule, error_of(trial)) from trial.error
+        if trial.use.write:  # That is one of the two right answers.
+            self.account.variations += 1
+        else:
+            self._note(trial, f"refused: {error_of(trial)}")
+        return False
+
+    def second_order(self, point: Point) -> None:
+        trial = self.run(point, Use("to second order", order=2))
+        if trial.error and trial.is_refused:
+            why = first_line(trial.error)
+            self.account.notes.append(f"it has no second gradient: {why}")
+        elif self._require_success(trial, may_refuse=False):
+            first = Truth(self.subject, self.subject.fn, point, 1, "without create_graph it is")
+            if fault := first.fault_in(trial):
+                raise fault
+            try:
+                self.truth_for(trial, is_example=True)
+            except Fault as fault:
+                fault.what += "; mend it, mark backward once_differentiable, or set order=1"
+                raise
+
+    def _note(self, trial: Trial, what: str) -> None:
+        self.account.notes.append(f"{_name_of(trial)}: {what}")
+
+    def _leave(self, trial: Trial, what: str) -> None:
+        self.account.unjudged.append(f"{_name_of(trial)}: {what}")
+
+
+def _grossly_different(first: Trial, second: Trial, order: int = 2) -> tuple[Quantity, int] | None:
+    """An element that differs in half of the digits, up to that order."""
+    for quantity, values in second.seen.items():
+        if quantity.order > order or quantity not in first.seen:
+            continue
+        old = first.seen[quantity]
+        if old.shape != values.shape:
+            return quantity, 0
+        scale = max(largest_finite(e) for q, e in first.seen.items() if q.order == quantity.order)
+        apart = np.where(np.isfinite(old) | (order > 0), gaps(old, values), 0)
+        if (apart > first.eps**0.5 * scale).any():
+            return quantity, int(apart.argmax())
+    return None
+
+
+def _require_no_overflow(trial: Trial, wide: Trial) -> None:
+    """A result that is not finite, though nothing in the wider dtype is even large."""
+    if trial.point.is_degenerate:
+        return
+    largest = min(torch.finfo(e.dtype).max for e in trial.point.values.values() if is_real(e))
+    is_tame = all((np.abs(each) < largest**0.5).all() for each in wide.seen.values())
+    for quantity, values in trial.seen.items() if is_tame else ():
+        right = wide.seen[quantity]
+        if right.shape == values.shape and (is_lost := ~np.isfinite(values)).any():
+            at = int(is_lost.argmax())
+            source = f"in a wider dtype it is {right.flat[at]:.7g}"
+            raise wrong_element(trial, quantity, at, (-largest, largest), source)

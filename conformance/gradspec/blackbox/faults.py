@@ -1,0 +1,108 @@
+"""What a check of a function finds, and the script that shows it."""
+
+from __future__ import annotations
+
+import contextlib
+import pkgutil
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradspec.blackbox.tensors import read, torch
+from gradspec.blackbox.trial import Quantity, Trial
+from gradspec.model.arrays import Array, dtype_named
+from gradspec.model.program import literal
+
+_RULES = ("OP-1", "OP-3", "OP-4")
+_IMPORTS = {
+    "import copy": r"\bcopy\.deepcopy",
+    "from math import inf, nan": r"\b(inf|nan)\b",
+    "import torch": "",
+    "import torch.nn.functional as F": r"\bF\.",
+}
+
+
+@dataclass
+class Fault(Exception):
+    trial: Trial
+    rule: str
+    what: str
+    # The lines that follow the trial's, and fail.
+    check: Sequence[str] = ()
+    # Whether the gradient may be no derivative on purpose.
+    is_by_differences: bool = False
+
+    @property
+    def variation(self) -> str:
+        return ", ".join(filter(None, [self.trial.point.name, self.trial.use.name]))
+
+    def __str__(self) -> str:
+        return f"{self.variation or 'on the example'}: {self.what}"
+
+    def script(self, origin: Sequence[str] | None = None) -> str:
+        """`origin` has the lines that define `fn`, and `inputs` for an argument that needs it."""
+        trial = self.trial
+        definition, *lines = trial.lines
+        if write := trial.write:
+            lines.insert(write.start - 1, f"before = {write.tensor}.detach().clone()")
+        values = [f"{name} = {spelt(each)}" for name, each in trial.given.items()]
+        body = "\n".join([definition, *values, *lines, *self.check])
+        imports = [line for line, use in _IMPORTS.items() if re.search(use, body)]
+        origin = _origin(trial.subject.fn) if origin is None else origin
+        return "\n".join([*imports, *origin, body]) + "\n"
+
+
+def describe(trial: Trial, quantity: Quantity) -> str:
+    order, of = quantity
+    subject = of if isinstance(of, str) else trial.subject.output(of)
+    if order == 2 and not isinstance(of, str):
+        subject = f"the cotangent of {subject}"
+    return ("", "the gradient of ", "the second gradient of ")[order] + subject
+
+
+def wrong_element(
+    trial: Trial, quantity: Quantity, at: int, limits: tuple[float, float], source: str
+) -> Fault:
+    """`source` is a clause that says where the right value comes from, and what it is."""
+    actual, (low, high) = trial.seen[quantity], limits
+    index = [int(each) for each in np.unravel_index(at, actual.shape)]
+    place = str(index) if index else ""
+    what = f"{describe(trial, quantity)}{place and ' at '}{place} is {actual.flat[at]:.7g}"
+    element = f"{trial.code[quantity]}{place}"
+    holds = f"{float(low)!r} <= {element}.item() <= {float(high)!r}"
+    holds = holds if low <= high else f"{element}.isnan()"
+    return wrong(trial, quantity, f"{what}, but {source}", [f"assert {holds}, {element}"])
+
+
+def wrong(trial: Trial, quantity: Quantity, what: str, check: Sequence[str]) -> Fault:
+    return Fault(trial, _RULES[quantity.order], what, check)
+
+
+def spelt(tensor: Any) -> str:
+    is_narrow = tensor.is_floating_point() and tensor.itemsize == 1
+    values: Array = (
+        read(tensor).astype(np.float32 if is_narrow else dtype_named(str(tensor.dtype)))
+        if tensor.is_floating_point()
+        else tensor.cpu().numpy()
+    )
+    device = [] if tensor.device.type == "cpu" else [f"device={str(tensor.device)!r}"]
+    code = literal(values, *device) + f".to({tensor.dtype})" * is_narrow
+    if tensor.is_contiguous():
+        return code
+    options = ", ".join([f"dtype={tensor.dtype}", *device])
+    return f"torch.empty_strided({tuple(tensor.shape)}, {tensor.stride()}, {options}).copy_({code})"
+
+
+def _origin(fn: Any) -> list[str]:
+    owner = getattr(fn, "__self__", None)
+    named, suffix = (owner, f".{fn.__name__}") if isinstance(owner, type) else (fn, "")
+    with contextlib.suppress(Exception):
+        if name := torch.overrides.resolve_name(fn):
+            return [f"fn = {name if name.startswith('torch.') else f'torch.ops.{name}'}"]
+        module, path = named.__module__, named.__qualname__
+        if module != "__main__" and pkgutil.resolve_name(f"{module}:{path}") is named:
+            return [f"from {module} import {path.partition('.')[0]}", f"fn = {path}{suffix}"]
+    return ["# `fn` is the function or module that was checked, and `inputs` its example."]

@@ -1,0 +1,219 @@
+"""Which variations a check runs, and in which order. The first fault ends it."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradspec.backends.pytorch.global_state import GlobalState
+from gradspec.blackbox import effects, sizes, variations
+from gradspec.blackbox.examination import Account, Examination, error_of
+from gradspec.blackbox.faults import Fault
+from gradspec.blackbox.subject import Subject, require_supported
+from gradspec.blackbox.tensors import tensors_in, torch
+from gradspec.blackbox.trial import Point, Use
+from gradspec.blackbox.truth import Truth
+from gradspec.model.errors import UsageError, first_line
+
+Shapes = Sequence[str | None] | Callable[[int], Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    fn: Callable[..., Any]
+    inputs: Sequence[Any]
+    reference: Callable[..., Any] | None = None
+    order: int = 2
+    mutates: Sequence[int] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    shapes: Shapes | None = None
+
+
+class _Example(NamedTuple):
+    examination: Examination
+    point: Point
+    truth: Truth
+    outputs: Sequence[Any]
+
+
+@contextlib.contextmanager
+def undisturbing() -> Iterator[None]:
+    """Trials seed every generator, and the user's draws must go on as they would have."""
+    if not hasattr(torch, "accelerator"):
+        raise UsageError(f"a check of a function needs torch 2.6 or later, not {torch.__version__}")
+    states = random.getstate(), np.random.get_state()
+    count = torch.accelerator.device_count() if torch.accelerator.is_available() else 0
+    kind = {"device_type": torch.accelerator.current_accelerator().type} if count else {}
+    try:
+        with (
+            torch.random.fork_rng(range(count), **kind),
+            GlobalState(torch, "cpu").kept(),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            warnings.catch_warnings(),
+        ):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+def check_in_every_use(request: Request) -> Account:
+    """Raises `Fault`, or `UsageError`."""
+    _require_valid(request)
+    account = Account()
+    with undisturbing():
+        subject = Subject(request.fn, request.inputs, request.kwargs, request.mutates)
+        shapes = request.shapes
+        named = (
+            {} if shapes is None or callable(shapes) else sizes.named_dimensions(subject, shapes)
+        )
+        examination, point, truth, outputs = example = _example(subject, request, account)
+        _with_any_cotangent(example)
+        examination.compare(truth, variations.in_own_strides(subject))
+        examination.compare(truth, variations.of_inputs(subject, point))
+        examination.compare(truth, variations.of_flags(subject))
+        examination.compare(truth, variations.of_calls(subject, examination.rng))
+        examination.compare(truth, variations.overwrites(subject, point, outputs))
+        for other, uses in variations.input_points(subject, point):
+            examination.judge(other, uses)
+        for other in sizes.resized(subject, point, named, examination.rng):
+            examination.judge(other)
+        if callable(shapes):
+            _in_made_sizes(examination, request, shapes)
+        if request.order == 2:
+            examination.second_order(point)
+    return account
+
+
+def check_as_used(request: Request, account: Account) -> None:
+    """For a step of a model, whose inputs are what they are."""
+    with undisturbing():
+        subject = Subject(request.fn, request.inputs, request.kwargs, request.mutates)
+        example = _example(subject, request, account)
+        example.examination.compare(example.truth, variations.in_own_strides(subject))
+        _with_any_cotangent(example)
+        if request.order == 2:
+            example.examination.second_order(example.point)
+
+
+def _with_any_cotangent(example: _Example) -> None:
+    examination, point, truth, _ = example
+    examination.compare(truth, variations.of_cotangents(examination.subject, point))
+    for other, uses in variations.cotangent_points(examination.subject, point):
+        examination.judge(other, uses)
+
+
+def _require_valid(request: Request) -> None:
+    fn, reference, module = request.fn, request.reference, torch.nn.Module
+    if isinstance(fn, type) and issubclass(fn, torch.autograd.Function):
+        raise UsageError(f"pass {fn.__name__}.apply, and not the class")
+    for name, each in {"fn": fn, "reference": reference or fn}.items():
+        if not callable(each):
+            raise UsageError(f"`{name}` must be callable, and is a {type(each).__name__}")
+    if type(request.order) is not int or request.order not in (1, 2):
+        raise UsageError(f"order must be 1 or 2, not {request.order!r}")
+    if not isinstance(request.mutates, list | tuple):
+        raise UsageError(f"`mutates` must be a tuple of positions, not {request.mutates!r}")
+    if not isinstance(request.kwargs, Mapping):
+        raise UsageError(f"`kwargs` must be a dict, and is a {type(request.kwargs).__name__}")
+    if reference and isinstance(fn, module):
+        own = [*dict(fn.named_parameters()), *dict(fn.named_buffers())]
+        theirs = reference.state_dict() if isinstance(reference, module) else {}
+        theirs |= dict(reference.named_buffers()) if isinstance(reference, module) else {}
+        if lacking := [each for each in own if each not in theirs]:
+            raise UsageError(f"the reference must be a module that also has {lacking[0]}")
+
+
+def _learn_outputs(subject: Subject, values: Mapping[str, Any]) -> None:
+    """Raises what the subject raises."""
+    names = subject.names(subject.fn) | {name: each.clone() for name, each in values.items()}
+    for name in subject.tracked:
+        names[name] = names[name].requires_grad_()
+        names[name] = names[name].clone() if name in subject.mutated else names[name]
+    found = dict(tensors_in(eval(subject.expression(), names), "result"))
+    for path, each in found.items():
+        require_supported(each, path.replace("result", "the output", 1))
+    # An input that is returned counts among the written ones.
+    written = [names[name] for name in subject.mutated]
+    subject.paths = [p for p, each in found.items() if not any(each is e for e in written)]
+
+
+def _values(subject: Subject) -> dict[str, Any]:
+    return {name: each.detach().clone() for name, each in subject.example.items()}
+
+
+def _example(subject: Subject, request: Request, account: Account) -> _Example:
+    if not subject.tracked:
+        raise UsageError("no input or parameter requires grad; call requires_grad_() on one")
+    point = Point("", _values(subject))
+    try:
+        _learn_outputs(subject, point.values)
+    except UsageError:
+        raise
+    except Exception as error:
+        advice = "; name the input in `mutates`" * ("leaf Variable" in str(error))
+        message = f"the example raises {type(error).__name__}: {first_line(error)}{advice}"
+        raise UsageError(message) from error
+    examination = Examination(subject, request.reference, account)
+    forward = examination.run(point, Use(order=0))
+    effects.require_no_write(forward)
+    point = examination.with_vectors(point, forward.outputs)
+    if not point.cotangents:
+        why = error_of(forward) if forward.error else "no output requires grad"
+        raise UsageError(f"there is no gradient to check: {why}")
+    for at, each in enumerate(forward.outputs):
+        if each.is_floating_point() and at not in point.cotangents:
+            account.notes.append(f"{subject.output(at)} does not require grad")
+    plain = examination.run(point)
+    effects.require_no_write(plain)
+    if plain.error and plain.is_refused:
+        raise UsageError(f"there is no gradient to check: {error_of(plain)}") from plain.error
+    if plain.error:
+        raise Fault(plain, "OP-3", error_of(plain)) from plain.error
+    effects.require_counted_writes(plain)
+    examination.get_to_know(plain)
+    reference = request.reference and examination.by_reference(plain).trial
+    if reference and reference.error:
+        message = f"in float64, the reference's {error_of(reference)}"
+        raise UsageError(message) from reference.error
+    account.notes += effects.require_declared_aliases(plain, reference)
+    truth = examination.truth_for(plain, is_example=True)
+    if not account.order:
+        advice = "; give a reference, or other values" if not reference else ""
+        raise UsageError(
+            "no gradient could be judged: each is empty, at a kink, not finite, "
+            f"or lost in rounding{advice}"
+        )
+    return _Example(examination, point, truth, plain.outputs)
+
+
+def _in_made_sizes(known: Examination, request: Request, make: Callable[[int], Any]) -> None:
+    account = known.account
+    for size in sizes.SIZES:
+        name = f"the size is {size}"
+        try:
+            torch.manual_seed(size)
+            made = make(size)
+        except Exception as error:
+            account.unjudged.append(f"{name}: `shapes` raises {type(error).__name__}: {error}")
+            continue
+        inputs = made if isinstance(made, list | tuple) else (made,)
+        if len(inputs) != len(request.inputs):
+            raise UsageError(f"shapes({size}) gives {len(inputs)} of {len(request.inputs)} inputs")
+        subject = Subject(request.fn, inputs, request.kwargs, request.mutates)
+        if sum(subject.example[each].numel() for each in subject.arguments) > sizes.MOST_ELEMENTS:
+            break
+        if not subject.tracked:
+            raise UsageError(f"no input from shapes({size}) requires grad")
+        subject.paths = known.subject.paths
+        examination = Examination(subject, request.reference, account)
+        examination.is_random, examination.wide = known.is_random, known.wide
+        examination.judge(Point(name, _values(subject)))

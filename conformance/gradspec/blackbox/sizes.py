@@ -1,0 +1,70 @@
+"""The example in other sizes, where `shapes` names its dimensions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from gradspec.blackbox.subject import Subject
+from gradspec.blackbox.tensors import is_real, like
+from gradspec.blackbox.trial import Point
+from gradspec.model.errors import UsageError
+
+# Either side of the usual blocks.
+SIZES = (0, 1, 2, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 257, 1025)
+MOST_ELEMENTS = 100_000
+
+
+def named_dimensions(subject: Subject, shapes: Sequence[str | None]) -> dict[str, list[str]]:
+    """By tensor. Raises `UsageError` unless they describe the example."""
+    if not isinstance(shapes, list | tuple) or len(shapes) != len(subject.inputs):
+        raise UsageError(
+            f"`shapes` must be a function of a size, or have an entry for each of the "
+            f"{len(subject.inputs)} inputs, such as ('rows cols', 'cols', None)"
+        )
+    named, sizes = {}, dict[str, int]()
+    for at, (names, shape) in enumerate(zip(subject.by_position, shapes, strict=True)):
+        if shape is None:
+            continue
+        if not (isinstance(shape, str) and names):
+            raise UsageError(f"shapes[{at}] must be None, or for a tensor a string of names")
+        for name in names:
+            dims, actual = shape.replace(",", " ").split(), list(subject.example[name].shape)
+            given = [
+                int(dim) if dim.isdecimal() else sizes.setdefault(dim, size)
+                for dim, size in zip(dims, actual, strict=False)
+            ]
+            if len(dims) != len(actual) or given != actual:
+                raise UsageError(f"shapes[{at}] is {shape!r}, but {name} has the shape {actual}")
+            named[name] = dims
+    return named
+
+
+def resized(
+    subject: Subject, point: Point, named: Mapping[str, list[str]], rng: np.random.Generator
+) -> Iterator[Point]:
+    """One dimension at a time, and the smallest sizes first."""
+    example = {
+        dim: size
+        for name, dims in named.items()
+        for dim, size in zip(dims, point.values[name].shape, strict=True)
+    }
+    for size in SIZES:
+        for varied in (each for each in example if not each.isdecimal()):
+            sizes, values = example | {varied: size}, dict(point.values)
+            shapes = {name: tuple(sizes[dim] for dim in dims) for name, dims in named.items()}
+            if size == example[varied] or sum(map(math.prod, shapes.values())) > MOST_ELEMENTS:
+                continue
+            for name in subject.arguments:
+                tensor, domain = values[name], subject.domains[name]
+                shape = shapes.get(name, tuple(tensor.shape))
+                drawn = domain.drawn(rng, shape) if shape != tensor.shape else domain.example
+                is_index = not (is_real(tensor) or tensor.dtype.itemsize == 1)
+                # It may point into the dimension that has shrunk.
+                if is_index and size < example[varied] > domain.example.max(initial=0):
+                    drawn = np.where(drawn >= size, drawn % max(size, 1), drawn)
+                if drawn is not domain.example:
+                    values[name] = like(tensor, drawn)
+            yield Point(f"{varied} is {size}", values)

@@ -1,0 +1,78 @@
+"""PyTorch's tensors among a user's values, and as arrays."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import keyword
+import re
+from collections.abc import Container, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from gradspec.backends.pytorch.eager import import_torch
+from gradspec.model.arrays import Array
+
+torch = import_torch()
+REALS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+
+
+def tensors_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each tensor, after the expression that reaches it."""
+    if torch.is_tensor(value):
+        yield path, value
+    elif isinstance(value, Mapping | list | tuple):
+        for key, each in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from tensors_in(each, f"{path}[{key!r}]")
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            yield from tensors_in(getattr(value, field.name, None), f"{path}.{field.name}")
+
+
+def fresh_name(label: str, taken: Container[str]) -> str:
+    stem = re.sub(r"\W|^(?=\d)", "_", label, flags=re.ASCII)
+    names = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
+    return next(each for each in names if not (each in taken or keyword.iskeyword(each)))
+
+
+def is_real(tensor: Any) -> bool:
+    return tensor.dtype in REALS
+
+
+def eps_of(tensors: Any) -> float:
+    """Of the coarsest."""
+    dtypes = {each.dtype for each in tensors if is_real(each)} or {torch.float64}
+    return float(max(torch.finfo(each).eps for each in dtypes))
+
+
+def read(tensor: Any) -> Array:
+    """A copy in float64."""
+    plain = tensor.detach() if tensor.layout == torch.strided else tensor.detach().to_dense()
+    if plain._is_zerotensor():
+        return np.zeros(plain.shape)
+    return np.array(plain.cpu().double().numpy(force=True))
+
+
+def like(example: Any, values: Array) -> Any:
+    """Of the example's dtype and device, and with its strides if it has its shape."""
+    made = torch.from_numpy(np.array(values, order="C")).to(example.dtype).to(example.device)
+    return torch.empty_like(example).copy_(made) if made.shape == example.shape else made
+
+
+def widened(tensor: Any, dtype: Any) -> Any:
+    return tensor.to(dtype) if is_real(tensor) and tensor.itemsize < dtype.itemsize else tensor
+
+
+def storage_in(tensor: Any) -> Any:
+    """Before 2.0, PyTorch has only typed storages."""
+    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
+
+
+def storage_of(tensor: Any) -> int:
+    # The address of the storage object, since all empty storages have the same data pointer.
+    return int(storage_in(tensor)._cdata)
+
+
+def base_of(tensor: Any) -> Any:
+    return tensor if tensor._base is None else tensor._base

@@ -1,0 +1,168 @@
+"""The other points and uses that follow from one example."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gradspec.blackbox.subject import Subject
+from gradspec.blackbox.tensors import is_real, like
+from gradspec.blackbox.trial import Point, Use, cotangent_name
+from refgrad.geometry import Geometry
+
+_MOST_FOR_EVERY_SUBSET = 4
+# The values are kept, and the gaps hold a number that is no padding of zeros.
+_LAYOUTS = {
+    "transposed": (2, "{0}.mT.contiguous().mT"),
+    "transposed in its first dimensions": (3, "{0}.transpose(0, 1).contiguous().transpose(0, 1)"),
+    "channels-last": (4, "{0}.movedim(1, -1).contiguous().movedim(-1, 1)"),
+    "strided": (1, "F.pad({0}[..., None], (0, 1), value=GAP)[..., 0]"),
+    "a slice of longer rows": (2, "F.pad({0}, (0, 3), value=GAP)[..., :-3]"),
+    "at an offset": (0, "F.pad({0}.flatten(), (4, 4), value=GAP)[4:-4].view({0}.shape)"),
+}
+
+
+def _layouts(what: str, tensors: Mapping[str, Any]) -> Iterator[Use]:
+    for name, (least_rank, code) in _LAYOUTS.items():
+        layouts = {
+            key: code.replace("GAP", "7" if is_real(each) else "0")
+            for key, each in tensors.items()
+            if each.ndim >= least_rank and each.numel()
+        }
+        if layouts:
+            yield Use(f"{what} is {name}", layouts)
+
+
+def of_inputs(subject: Subject, point: Point) -> Iterator[Use]:
+    groups = subject.groups
+    if len(groups) > 1:  # A kernel may take one tensor's strides for another's, or demand that.
+        groups["each input"] = [name for names in groups.values() for name in names]
+    for what, names in groups.items():
+        yield from _layouts(what, {name: point.values[name] for name in names})
+
+
+def in_own_strides(subject: Subject) -> Iterator[Use]:
+    """A copy of the example has lost its gaps, and what it repeats."""
+    layouts = {}
+    for name, each in subject.example.items():
+        shape, strides = tuple(each.shape), each.stride()
+        if each.numel() and not Geometry(shape, strides).is_dense:
+            once = tuple(size if step else 1 for size, step in zip(shape, strides, strict=True))
+            room = (
+                f"{{0}}.new_zeros({Geometry(shape, strides).extent}).as_strided({once}, {strides})"
+            )
+            values = f"{{0}}[{', '.join(f':{size}' for size in once)}]"
+            layouts[name] = f"{room}.copy_({values}).expand({shape})"
+    if layouts:
+        yield Use("the inputs have their own strides", layouts)
+
+
+def of_cotangents(subject: Subject, point: Point) -> Iterator[Use]:
+    for at, each in point.cotangents.items():
+        yield from _layouts(f"the cotangent of {subject.output(at)}", {cotangent_name(at): each})
+
+
+def of_flags(subject: Subject) -> Iterator[Use]:
+    groups = {
+        what: tracked
+        for what, names in subject.groups.items()
+        if (tracked := [each for each in names if each in subject.tracked])
+    }
+    count = len(groups)
+    for size in range(1, count) if count <= _MOST_FOR_EVERY_SUBSET else (1, count - 1):
+        for chosen in itertools.combinations(groups, size):
+            name = f"only {' and '.join(chosen)} require{'s' * (size == 1)} grad"
+            yield Use(name, tracked=[each for what in chosen for each in groups[what]])
+    yield Use("no input requires grad", tracked=(), order=0)
+    yield Use("under no_grad", order=0, no_grad=True)
+
+
+def of_calls(subject: Subject, rng: np.random.Generator) -> Iterator[Use]:
+    yield Use("backward runs twice", twice=True)
+    later = _redrawn(subject, rng)
+    yield Use("a second call comes before backward", later=later)
+    if subject.has_numbers:
+        yield Use("a call with other numbers comes before backward", later=later, factor=0.5)
+
+
+def overwrites(subject: Subject, point: Point, outputs: Iterable[Any]) -> Iterator[Use]:
+    """Zero is a valid index, so a kernel that reads it does no harm."""
+
+    def overwriting(what: str, tensors: Mapping[str, Any]) -> Use:
+        writes = (f"{code}.fill_({0.375 * is_real(each)})" for code, each in tensors.items())
+        return Use(f"{what} is overwritten before backward", write="; ".join(writes))
+
+    for what, names in subject.groups.items():
+        yield overwriting(what, {f"{{{name}}}": point.values[name] for name in names})
+    for at, each in enumerate(outputs):
+        yield overwriting(subject.output(at), {f"outputs[{at}]": each})
+
+
+def cotangent_points(subject: Subject, point: Point) -> Iterator[tuple[Point, list[Use]]]:
+    """Each with the uses that only make sense there."""
+    cotangents = point.cotangents
+    equal = {at: like(each, np.full(each.shape, 1.5)) for at, each in cotangents.items()}
+    layouts = {cotangent_name(at): "{0}.flatten()[0].expand({0}.shape)" for at in equal}
+    if all(each.numel() for each in equal.values()):
+        use = Use("expanded, as from sum()", layouts)
+        yield replace(point, name="each cotangent is constant", cotangents=equal), [use]
+    for at in cotangents if len(cotangents) > 1 else ():
+        name = f"only {subject.output(at)} is used"
+        yield replace(point, name=name, cotangents={at: cotangents[at]}), []
+
+
+def input_points(subject: Subject, point: Point) -> Iterator[tuple[Point, list[Use]]]:
+    values, domains = point.values, subject.domains
+    free = [name for name in subject.arguments if name not in subject.mutated]
+    for name in free:
+        tensor = values[name]
+        # An expanded vector of indices would repeat one, which not every function allows.
+        if tensor.ndim >= 2 - is_real(tensor) and len(tensor) > 1 and tensor.numel():
+            if domains[name].is_matrix and tensor.ndim == 2:
+                continue
+            code = f"{name}.expand({tuple(tensor.shape)})"
+            equal = Point(
+                f"{name} repeats along its first dimension",
+                {**values, name: tensor[:1].clone()},
+                {name: f"{code}.contiguous()"},
+                is_degenerate=True,
+            )
+            yield equal, [Use("expanded", arguments={name: code})]
+    for pair in itertools.combinations(free, 2):
+        for kept, dropped in (pair, pair[::-1]):
+            if _can_stand_for(subject, kept, dropped):
+                others = {name: each for name, each in values.items() if name != dropped}
+                arguments = {dropped: f"{kept}.clone()"}
+                equal = Point(f"{dropped} equals {kept}", others, arguments, is_degenerate=True)
+                yield equal, [Use("as the same tensor", arguments={dropped: kept})]
+                break
+    for name in subject.arguments:
+        if name in subject.tracked and (domain := domains[name]).is_open:
+            changes = {
+                "has zeros": domain.with_zeros(),
+                "has small values": domain.example / 1024,
+                "has large values": domain.enlarged(),
+            }
+            for what, changed in changes.items():
+                yield Point(f"{name} {what}", {**values, name: like(values[name], changed)}), []
+
+
+def _can_stand_for(subject: Subject, kept: str, dropped: str) -> bool:
+    first, second = subject.example[kept], subject.example[dropped]
+    is_alike = all(getattr(first, e) == getattr(second, e) for e in ("shape", "dtype", "device"))
+    keeps_flags = first.requires_grad == second.requires_grad
+    takes_it = subject.domains[dropped].takes(subject.domains[kept])
+    return bool(is_alike and keeps_flags and takes_it and is_real(first))
+
+
+def _redrawn(subject: Subject, rng: np.random.Generator) -> dict[str, Any]:
+    return {
+        name: like(each.detach(), subject.domains[name].drawn(rng, tuple(each.shape)))
+        if name not in subject.buffers
+        else each.detach()
+        for name, each in subject.example.items()
+    }

@@ -1,0 +1,67 @@
+"""`gradspec.check_function`, for a user's own kernels and formulas."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from gradspec.blackbox.examination import Account
+from gradspec.blackbox.faults import Fault
+from gradspec.blackbox.plan import Request, Shapes, check_in_every_use
+from gradspec.checker.coverage import Coverage
+from gradspec.model.errors import ConformanceError
+
+_LONG_LITERAL = re.compile(r"(?<=torch\.tensor\()\[.{400,}\](?=, dtype)")
+
+
+def check_function(
+    fn: Callable[..., Any],
+    *inputs: Any,
+    reference: Callable[..., Any] | None = None,
+    order: int = 2,
+    mutates: Sequence[int] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    shapes: Shapes | None = None,
+) -> Coverage:
+    """Checks the gradients of `fn(*inputs, **kwargs)` in every way that a caller may use it.
+
+    `fn` is any callable or module. The truth is `reference` in float64, or else finite differences
+    of `fn`. `order` is 1 or 2. `mutates` has the positions of the inputs that `fn` may overwrite.
+    `shapes` asks for other sizes: it names the dimensions of each input, as in
+    `("rows cols", "cols")`, or is a function from a size to the inputs.
+
+    Returns what was judged. Raises `ConformanceError` at the first variation that is wrong, and
+    `UsageError` if the function cannot be checked.
+    """
+    __tracebackhide__ = True
+    request = Request(fn, inputs, reference, order, mutates, kwargs or {}, shapes)
+    try:
+        return coverage_of(check_in_every_use(request))
+    except Fault as fault:
+        raise conformance_error(explained(fault), fault.script()) from fault.__cause__
+
+
+def coverage_of(account: Account) -> Coverage:
+    unjudged, notes = (tuple(dict.fromkeys(each)) for each in (account.unjudged, account.notes))
+    return Coverage(account.order, unjudged, notes, account.variations)
+
+
+def explained(fault: Fault) -> str:
+    may_be_meant = fault.is_by_differences and fault.rule == "OP-3" and not fault.variation
+    return str(fault) + "; if it is meant to be no derivative, give a reference" * may_be_meant
+
+
+def conformance_error(message: str, script: str) -> ConformanceError:
+    """Long tensors would bury the message, so a script that has them also goes to a file."""
+    shown = _LONG_LITERAL.sub("...", script)
+    if shown != script:
+        with tempfile.NamedTemporaryFile(
+            "w", encoding="utf-8", prefix="gradspec-", suffix=".py", delete=False
+        ) as file:
+            file.write(script)
+        shown = f"# With every number: {file.name}\n{shown}"
+    error = ConformanceError(f"{message}\n\n{shown}")
+    error.reproduction = script
+    return error
