@@ -1,43 +1,20 @@
-"""Convolution is a matrix product with the input's windows. Its transpose adds windows up."""
+"""Convolution and its transpose: their arguments, and the windows that these describe."""
 
 from __future__ import annotations
-
-import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from ..composite import composite
-from ..dtypes import Array
 from ..errors import require
-from ..geometry import Shape
 from ..registry import FUNCTIONAL, Forms, add_row
 from ..tensors import Tensor
-from .windows import (
-    Sizes,
-    in_every_plane,
-    per_dimension,
-    sliding,
-    spatial_shape,
-    window_indices,
-)
+from .taps import Taps, convolve, convolve_back
+from .windows import Sizes, per_dimension, spatial_shape
 
 
-def _columns(shape: Shape, groups: int, *per_dim: Sequence[int]) -> Array:
-    """For each sample and group, a column of flat indices for each window, across its channels."""
-    coordinates = [sliding(*each) for each in zip(*per_dim, strict=True)]
-    rank = len(coordinates)
-    indices = window_indices(coordinates, shape[-rank:])
-    indices = indices.reshape(-1, indices.shape[-1]).T
-    taps, windows = indices.shape
-    grouped = (*shape[: -rank - 1], groups, shape[-rank - 1] // groups * taps, windows)
-    return in_every_plane(indices, shape, rank).reshape(grouped)
-
-
-def _grouped(weight: Tensor, groups: int, rank: int) -> Tensor:
+def _require_weight(weight: Tensor, groups: int, rank: int) -> None:
     require(weight.ndim == rank + 2 and weight.numel(), f"expected a weight of rank {rank + 2}")
     require(groups > 0 and len(weight) % groups == 0, f"the weight has no {groups} groups")
-    return weight.reshape(groups, len(weight) // groups, -1)
 
 
 def _with_bias(result: Tensor, bias: Tensor | None, rank: int) -> Tensor:
@@ -57,7 +34,8 @@ def _declare_for_rank(rank: int) -> None:
         dilation: Sizes = 1,
         groups: int = 1,
     ) -> Tensor:
-        spatial, matrices = spatial_shape(input, rank), _grouped(weight, groups, rank)
+        spatial = spatial_shape(input, rank)
+        _require_weight(weight, groups, rank)
         require(input.shape[-rank - 1] == weight.shape[1] * groups, "the channels do not match")
         steps = per_dimension(stride, rank, 1, "stride")
         gaps, kernel = per_dimension(dilation, rank, 1, "dilation"), weight.shape[2:]
@@ -69,11 +47,9 @@ def _declare_for_rank(rank: int) -> None:
         else:
             added = np.multiply(per_dimension(padding, rank, 0, "padding"), 2)
         counts = ((added + spatial - reach - 1) // steps + 1).tolist()
-        columns = _columns(input.shape, groups, counts, kernel, steps, (added // 2).tolist(), gaps)
-        result = matrices @ input.take_flat(columns)
-        return _with_bias(
-            result.reshape(*input.shape[: -rank - 1], len(weight), *counts), bias, rank
-        )
+        require(min(counts) > 0, "the window is larger than the padded input")
+        taps = Taps(groups, spatial, counts, kernel, steps, (added // 2).tolist(), gaps)
+        return _with_bias(convolve(input, weight, taps), bias, rank)
 
     def conv_transpose(
         input: Tensor,
@@ -85,7 +61,8 @@ def _declare_for_rank(rank: int) -> None:
         groups: int = 1,
         dilation: Sizes = 1,
     ) -> Tensor:
-        counts, matrices = spatial_shape(input, rank), _grouped(weight, groups, rank)
+        counts = spatial_shape(input, rank)
+        _require_weight(weight, groups, rank)
         require(input.shape[-rank - 1] == len(weight), "the channels do not match")
         steps = per_dimension(stride, rank, 1, "stride")
         gaps, kernel = per_dimension(dilation, rank, 1, "dilation"), weight.shape[2:]
@@ -95,11 +72,8 @@ def _declare_for_rank(rank: int) -> None:
         reach = np.subtract(counts, 1) * steps + np.subtract(kernel, 1) * gaps
         spatial = (reach + 1 - np.multiply(pads, 2) + extra).tolist()
         require(min(spatial) > 0, "the padding leaves nothing of the result")
-        batch = input.shape[: -rank - 1]
-        shape = (*batch, weight.shape[1] * groups, *spatial)
-        rows = input.reshape(*batch, groups, len(weight) // groups, math.prod(counts))
-        columns = _columns(shape, groups, counts, kernel, steps, pads, gaps)
-        return _with_bias((matrices.mT @ rows).add_at_flat(columns, shape), bias, rank)
+        taps = Taps(groups, spatial, counts, kernel, steps, pads, gaps)
+        return _with_bias(convolve_back(input, weight, taps), bias, rank)
 
     for function in (conv, conv_transpose):
         function.__name__ += f"{rank}d"
