@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ Shape = tuple[int, ...]
 
 # The flat index of an element that the indexed tensor does not have.
 NOWHERE = -1
+# Caches hold no index arrays with more elements, so that they stay within some tens of megabytes.
+_MOST_REMEMBERED = 16_384
 
 
 class Size(tuple[int, ...]):
@@ -121,7 +123,18 @@ def _dense(shape: Shape, fastest_first: Iterable[int]) -> Geometry:
     return Geometry(shape, tuple(strides))
 
 
-@lru_cache(maxsize=256)
+def _remembered_if_small(find: Callable[..., Array]) -> Callable[..., Array]:
+    """For a function with a result for each element of its first argument."""
+    remembered = lru_cache(maxsize=256)(find)
+
+    @wraps(find)
+    def found(geometry: Geometry, *others: Geometry) -> Array:
+        return (remembered if geometry.numel <= _MOST_REMEMBERED else find)(geometry, *others)
+
+    return found
+
+
+@_remembered_if_small
 def positions(geometry: Geometry) -> Array:
     """The place in memory of each element. Callers share the array."""
     found = np.array(geometry.offset)
@@ -136,9 +149,11 @@ def places(shape: Sequence[int]) -> Array:
     return np.arange(math.prod(shape)).reshape(shape)
 
 
-@lru_cache(maxsize=256)
+@_remembered_if_small
 def locate(part: Geometry, whole: Geometry) -> Array:
     """For each element of `part`, the flat index of the element of `whole` at the same place."""
+    if whole == contiguous(whole.shape) and part.extent <= whole.extent:
+        return positions(part)  # The usual case, which need not cost as much as the whole.
     index_at = np.full(max(part.extent, whole.extent), NOWHERE)
     index_at[positions(whole).ravel()] = np.arange(whole.numel)
     found = np.asarray(index_at[positions(part)])

@@ -24,8 +24,11 @@ from .errors import violation
 from .flags import is_inference_mode_enabled, is_recording
 from .geometry import NOWHERE, Geometry, lies_within, locate, places
 from .graph import Edge, Node, named
+from .registry import FUNCTIONS
 from .tensors import Tensor
 from .watching import refuse_unless_watched, report
+
+_FEW_PARTS = 4
 
 
 class Creation(Enum):
@@ -95,6 +98,10 @@ class ViewNode(Node):
         self.indices = [_locate_inside(view, source) for view in views]
 
     def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
+        if len(grads) > _FEW_PARTS:  # Each would be as large as the whole.
+            index = np.concatenate([self.indices[nr].ravel() for nr in grads])
+            joined = FUNCTIONS["cat"]([grad.reshape(-1) for grad in grads.values()])
+            return [joined.add_at_flat(index, self.shape) for _ in wanted]
         parts = [grad.add_at_flat(self.indices[nr], self.shape) for nr, grad in grads.items()]
         return [reduce(Tensor.__add__, parts) for _ in wanted]
 

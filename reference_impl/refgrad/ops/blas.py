@@ -31,6 +31,8 @@ def _matmul_by_input(grad: Tensor, other: Tensor, input_shape: Shape) -> Tensor:
 
 
 def _matmul_by_other(grad: Tensor, input: Tensor, other_shape: Shape) -> Tensor:
+    if input.ndim > 2 and len(other_shape) == 2:  # Or each sample would get a whole matrix.
+        input, grad = input.flatten(0, -2), grad.flatten(0, -2)
     transposed = input.unsqueeze(1) if input.ndim == 1 else input.transpose(-1, -2)
     product = transposed.matmul(_as_matrices(grad, input.shape, other_shape))
     return product.squeeze(-1) if len(other_shape) == 1 else product

@@ -1,7 +1,7 @@
 """Two primitives, each the other's derivative: take flat indices, and add at them.
 
-Views, indexing, sorting, pooling and convolution all work out their indices in NumPy and then
-use these. The index NOWHERE, which is -1, names one spare element past the end.
+Views, indexing, sorting and max pooling all work out their indices in NumPy and then use
+these. The index NOWHERE, which is -1, names one spare element past the end.
 """
 
 from __future__ import annotations
@@ -40,10 +40,16 @@ def take_flat(input: Array, index: np.ndarray[Any, Any]) -> Any:
 def add_at_flat(input: Array, index: np.ndarray[Any, Any], shape: Shape) -> Any:
     """Zeros of `shape`, with each element added at its flat index. NOWHERE drops it."""
     total = np.zeros(math.prod(shape) + 1, input.dtype)
-    np.add.at(total, index, input)
-    if index.size > _LONG_SUM:
-        for place in np.flatnonzero(np.bincount(index[index != NOWHERE]) > _LONG_SUM):
-            total[place] = np.broadcast_to(input, index.shape)[index == place].sum()
+    if index.size <= _LONG_SUM:
+        np.add.at(total, index, input)
+        return total[:-1].reshape(shape)
+    terms, index = np.broadcast_to(input, index.shape).ravel(), index.ravel()
+    np.add.at(total, index, terms)
+    counts = np.bincount(index - NOWHERE)[1:]
+    if (long := np.flatnonzero(counts > _LONG_SUM)).size:
+        chosen = np.flatnonzero(np.isin(index, long))
+        runs = terms[chosen[np.argsort(index[chosen], kind="stable")]]
+        total[long] = [run.sum() for run in np.split(runs, counts[long].cumsum()[:-1])]
     return total[:-1].reshape(shape)
 
 

@@ -10,23 +10,16 @@ from typing import Any
 import numpy as np
 
 from ..composite import Indices, composite
-from ..dtypes import Array
 from ..errors import require
-from ..geometry import NOWHERE, Shape, places
+from ..geometry import Shape, places
 from ..operator import Operator
 from ..registry import FUNCTIONAL, Forms
 from ..tensors import Tensor
 from .flat import constant, put_flat
 from .index import checked
 from .ranking import take_chosen
-from .windows import (
-    Sizes,
-    in_every_plane,
-    per_dimension,
-    sliding,
-    spatial_shape,
-    window_indices,
-)
+from .spans import Span, largest_in_spans, sum_in_spans
+from .windows import Sizes, per_dimension, spatial_shape
 
 
 def _pooling(
@@ -42,8 +35,8 @@ def _pooled(
     padding: Sizes,
     dilation: Sizes,
     ceil_mode: bool,
-) -> list[Array]:
-    rank, coordinates = len(spatial), []
+) -> list[Span]:
+    rank, spans = len(spatial), []
     for size, kernel, step, pad, gap in zip(
         spatial,
         per_dimension(kernel_size, rank, 1, "kernel_size"),
@@ -56,40 +49,37 @@ def _pooled(
         slack = (size + 2 * pad - gap * (kernel - 1) - 1) / step
         # Rounding up adds no window that would start in the padding at the end.
         last = min(math.ceil(slack), (size + pad - 1) // step) if ceil_mode else math.floor(slack)
-        coordinates.append(sliding(last + 1, kernel, step, pad, gap))
-    return coordinates
+        require(last >= 0, "the window is larger than the padded input")
+        starts = np.arange(last + 1) * step - pad
+        spans.append(Span(size, starts, starts + gap * (kernel - 1) + 1, gap))
+    return spans
 
 
-def _adapted(spatial: Shape, output_size: int | Sequence[int | None]) -> list[Array]:
+def _adapted(spatial: Shape, output_size: int | Sequence[int | None]) -> list[Span]:
     counts = output_size if isinstance(output_size, Sequence) else [output_size] * len(spatial)
     require(len(counts) == len(spatial), f"output_size must be {len(spatial)} numbers")
-    coordinates = []
+    spans = []
     for size, count in zip(spatial, counts, strict=True):
         count = size if count is None else count
         require(count >= 0, "output_size cannot be negative")
-        edges = np.arange(count + 1)[:, None] * size / max(count, 1)
-        along = np.floor(edges[:-1]).astype(int) + np.arange(size)
-        coordinates.append(np.where(along < edges[1:], along, NOWHERE))
-    return coordinates
+        edges = np.arange(count + 1) * size
+        spans.append(Span(size, edges[:-1] // max(count, 1), -(-edges[1:] // max(count, 1))))
+    return spans
 
 
-def _average(input: Tensor, coordinates: list[Array], divisor: Any = None) -> Tensor:
-    rank = len(coordinates)
-    indices = window_indices(coordinates, input.shape[-rank:])
-    divisor = (indices != NOWHERE).sum(-1) if divisor is None else divisor
-    return input.take_flat(in_every_plane(indices, input.shape, rank)).sum(-1) / constant(divisor)
+def _areas(spans: list[Span]) -> Any:
+    return functools.reduce(np.multiply.outer, [each.stops - each.starts for each in spans])
 
 
-def _maximum(input: Tensor, coordinates: list[Array], return_indices: bool) -> Any:
-    rank = len(coordinates)
-    flat = in_every_plane(window_indices(coordinates, input.shape[-rank:]), input.shape, rank)
-    # Padding goes last, so that it loses even against -inf.
-    flat = np.take_along_axis(flat, np.argsort(flat == NOWHERE, -1, kind="stable"), -1)
-    rows = np.append(input.array, -np.inf)[flat]
-    winners = rows.argmax(-1)[..., None]
-    chosen = np.take_along_axis(flat, winners, -1)[..., 0]
-    values = take_chosen(input, chosen, rows, winners)
-    return (values, constant(chosen % math.prod(input.shape[-rank:]))) if return_indices else values
+def _average(input: Tensor, spans: list[Span], divisor: Any = None) -> Tensor:
+    spans = [each.without_padding() for each in spans]
+    return sum_in_spans(input, spans) / constant(_areas(spans) if divisor is None else divisor)
+
+
+def _maximum(input: Tensor, spans: list[Span], return_indices: bool) -> Any:
+    chosen, is_tied = largest_in_spans(input.array, spans)
+    values, area = take_chosen(input, chosen, lambda: is_tied), math.prod(e.size for e in spans)
+    return (values, constant(chosen % area)) if return_indices else values
 
 
 @_pooling
@@ -116,13 +106,16 @@ def _declare_for_rank(rank: int) -> None:
     ) -> Tensor:
         require(divisor_override != 0, "the divisor cannot be zero")
         spatial = spatial_shape(input, rank)
-        coordinates = _pooled(spatial, kernel_size, stride, padding, 1, ceil_mode)
+        spans = _pooled(spatial, kernel_size, stride, padding, 1, ceil_mode)
         if divisor_override or not count_include_pad:
-            return _average(input, coordinates, divisor_override)
+            return _average(input, spans, divisor_override)
         # The padding counts, but not what `ceil_mode` reaches beyond it.
         ends = np.add(spatial, padding)
-        counts = [(along < end).sum(-1) for along, end in zip(coordinates, ends, strict=True)]
-        return _average(input, coordinates, functools.reduce(np.multiply.outer, counts))
+        counted = [
+            each._replace(stops=np.minimum(each.stops, end))
+            for each, end in zip(spans, ends, strict=True)
+        ]
+        return _average(input, spans, _areas(counted))
 
     def max_pool(
         input: Tensor,
@@ -134,8 +127,8 @@ def _declare_for_rank(rank: int) -> None:
         return_indices: bool = False,
     ) -> Any:
         spatial = spatial_shape(input, rank)
-        coordinates = _pooled(spatial, kernel_size, stride, padding, dilation, ceil_mode)
-        return _maximum(input, coordinates, return_indices)
+        spans = _pooled(spatial, kernel_size, stride, padding, dilation, ceil_mode)
+        return _maximum(input, spans, return_indices)
 
     def max_unpool(
         input: Tensor,

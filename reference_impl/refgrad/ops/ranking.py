@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arguments import Arguments
 from ..composite import composite
 from ..dtypes import Array
 from ..errors import require
@@ -35,23 +34,36 @@ def descending(rows: Array) -> Array:
     return np.asarray(rows.shape[-1] - 1 - ascending(rows[..., ::-1])[..., ::-1])
 
 
-def _is_tied(args: Arguments) -> Any:
-    values = np.take_along_axis(args.rows, args.chosen, -1)[..., None]
-    others = args.rows[..., None, :]
-    return ((others == values) | ((others != others) & (values != values))).sum(-1) > 1
+def _equals(ordered: Array) -> Array:
+    """For each element of sorted rows, how many in its row equal it. NaN equals nothing."""
+    starts = np.ones(ordered.shape, bool)
+    starts[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
+    run = starts.cumsum().reshape(ordered.shape)
+    return np.where(ordered == ordered, np.bincount(run.ravel())[run], 0)
+
+
+def _is_tied(rows: Array, chosen: Array) -> Any:
+    values = np.take_along_axis(rows, chosen, -1)
+    if chosen.shape[-1] == 1:
+        has_equal = (rows == values).sum(-1, keepdims=True) > 1
+    else:
+        order, equals = ascending(rows), np.empty(rows.shape, int)
+        np.put_along_axis(equals, order, _equals(np.take_along_axis(rows, order, -1)), -1)
+        has_equal = np.take_along_axis(equals, chosen, -1) > 1
+    return has_equal | ((values != values) & ((rows != rows).sum(-1, keepdims=True) > 1))
 
 
 @composite(
     inlined=True,
     events={
-        KINK: lambda args: is_recorded(args.input) and _is_tied(args),
-        TIE: lambda args: not args.stable and _is_tied(args),
+        KINK: lambda args: is_recorded(args.input) and args.is_tied(),
+        TIE: lambda args: not args.stable and args.is_tied(),
     },
 )
 def take_chosen(
-    input: Tensor, flat: Array, rows: Array, chosen: Array, stable: bool = False
+    input: Tensor, flat: Array, is_tied: Callable[[], Any], stable: bool = False
 ) -> Tensor:
-    """The elements at `flat`, which are those `chosen` from each of the `rows` of rivals."""
+    """The elements at `flat`. `is_tied` tells where a rival could as well have been chosen."""
     return input.take_flat(flat)
 
 
@@ -66,7 +78,8 @@ def _choose(
     flat = np.take_along_axis(places(input.shape or (1,)), indices, dim)
     if not input.ndim:
         return Ranked(input.clone(), constant(0))
-    return Ranked(take_chosen(input, flat, rows, chosen, stable), constant(indices))
+    values = take_chosen(input, flat, lambda: _is_tied(rows, chosen), stable)
+    return Ranked(values, constant(indices))
 
 
 def _choose_one(input: Tensor, dim: int, keepdim: bool, rank: Callable[[Array], Array]) -> Ranked:
@@ -102,8 +115,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Ran
 def _most_frequent(rows: Array) -> Array:
     """The smallest of the values that occur most often."""
     order = ascending(rows)
-    ordered = np.take_along_axis(rows, order, -1)
-    counts = (ordered[..., None] == ordered[..., None, :]).sum(-1)
+    counts = _equals(np.take_along_axis(rows, order, -1))
     return np.take_along_axis(order, counts.argmax(-1)[..., None], -1)[..., 0]
 
 

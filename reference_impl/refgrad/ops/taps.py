@@ -15,6 +15,7 @@ import numpy as np
 
 from ..dtypes import Array
 from ..kernel import kernel
+from ..registry import Forms
 
 
 class Taps:
@@ -36,7 +37,7 @@ class Taps:
             for count, size, step, gap in zip(counts, window, stride, dilation, strict=True)
         ]
         inside = [slice(pad, pad + size) for pad, size in zip(before, spatial, strict=True)]
-        self.inside = (..., *inside)
+        self.inside: tuple[Any, ...] = (..., *inside)
         self.padded = [max(a.stop, b[-1].stop) for a, b in zip(inside, self._along, strict=True)]
 
     def slices(self) -> itertools.product[Any]:
@@ -77,9 +78,10 @@ def _rows(grouped: Array) -> Array:
 
 
 @kernel(
+    forms=Forms.METHOD,
     derivatives={
-        "input": lambda grad, ctx: convolve_back(grad, ctx.weight, ctx.taps),
-        "weight": lambda grad, ctx: correlate(ctx.input, grad, ctx.taps),
+        "input": lambda grad, ctx: grad.convolve_back(ctx.weight, ctx.taps),
+        "weight": lambda grad, ctx: ctx.input.correlate(grad, ctx.taps),
     },
     saves={"input": "weight", "weight": "input"},
 )
@@ -94,9 +96,10 @@ def convolve(input: Array, weight: Array, taps: Taps) -> Any:
 
 
 @kernel(
+    forms=Forms.METHOD,
     derivatives={
-        "input": lambda grad, ctx: convolve(grad, ctx.weight, ctx.taps),
-        "weight": lambda grad, ctx: correlate(grad, ctx.input, ctx.taps),
+        "input": lambda grad, ctx: grad.convolve(ctx.weight, ctx.taps),
+        "weight": lambda grad, ctx: grad.correlate(ctx.input, ctx.taps),
     },
     saves={"input": "weight", "weight": "input"},
 )
@@ -111,9 +114,10 @@ def convolve_back(input: Array, weight: Array, taps: Taps) -> Any:
 
 
 @kernel(
+    forms=Forms.METHOD,
     derivatives={
-        "input": lambda grad, ctx: convolve_back(ctx.factors, grad, ctx.taps),
-        "factors": lambda grad, ctx: convolve(ctx.input, grad, ctx.taps),
+        "input": lambda grad, ctx: ctx.factors.convolve_back(grad, ctx.taps),
+        "factors": lambda grad, ctx: ctx.input.convolve(grad, ctx.taps),
     },
     saves={"input": "factors", "factors": "input"},
 )
