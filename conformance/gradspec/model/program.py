@@ -9,7 +9,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Any
 
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, is_floating
 from gradspec.model.derivatives import Derivative, reverse_mode, tuple_of
 from gradspec.model.facts import Phase, Stage
 from refgrad.geometry import Shape
@@ -282,11 +282,23 @@ def spell(value: Any) -> str:
     return "..." if value is Ellipsis else repr(value)
 
 
+# Nobody reads more numbers than this, and their digits would take seconds to write and to parse.
+_MOST_IN_DIGITS = 10_000
+
+
 def literal(values: Array, *options: str) -> str:
     arguments = ", ".join([f"dtype=torch.{values.dtype}", *options])
     if values.size == 0:
         return f"torch.zeros({values.shape}, {arguments})"
-    return f"torch.tensor({nested(values)}, {arguments})"
+    spelt = nested(values) if values.size <= _MOST_IN_DIGITS else _packed(values)
+    return f"torch.tensor({spelt}, {arguments})"
+
+
+def _packed(values: Array) -> str:
+    """Code for the same nested lists, from their bytes."""
+    code = "d" if values.dtype == float else "f" if is_floating(values) else "q"
+    digits = values.astype(code).tobytes().hex()
+    return f"memoryview(bytes.fromhex('{digits}')).cast('{code}', {values.shape}).tolist()"
 
 
 def nested(values: Array) -> str:

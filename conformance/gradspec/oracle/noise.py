@@ -30,6 +30,9 @@ _FLOAT64 = np.dtype(np.float64)
 _FIRST_PAIR = 180
 # Seeds recur in every run, and hashing them would be much of its cost.
 _MOST_REMEMBERED = 512
+# A larger tensor moves in blocks that fit the cache and share one hash. It is a prime, so that
+# the blocks do not line up with rows.
+_BLOCK = 65_521
 
 
 class Noise:
@@ -63,9 +66,17 @@ class Noise:
         return np.where(is_exact, values, self._moved(values, seed))
 
     def _moved(self, values: Array, seed: str) -> Array:
+        if values.size <= _BLOCK:
+            return self._moved_by(values, _multipliers(seed, values.shape))
+        flat, multipliers = values.flatten(), _multipliers(seed, (_BLOCK,)).astype(np.int64)
+        for block in np.split(flat, range(_BLOCK, flat.size, _BLOCK)):
+            block[:] = self._moved_by(block, multipliers[: block.size])
+        return flat.reshape(values.shape)
+
+    def _moved_by(self, values: Array, multipliers: Array) -> Array:
         """It also lets a value overflow and underflow."""
         leading = (values.view(np.int64) + _HALF_OF_THE_LAST_BIT) >> _BITS_LEFT_OUT
-        mixed = _multipliers(seed, values.shape) * leading >> _POORLY_MIXED_BITS
+        mixed = multipliers * leading >> _POORLY_MIXED_BITS
         noisy = np.asarray(values * self.factors.take(mixed % _FACTORS))
         size = np.abs(noisy)
         np.putmask(noisy, size < self.smallest, 0)

@@ -62,13 +62,14 @@ def reproduction(
         "from itertools import product": r"in product\(",
         "from math import inf, nan": r"\b(inf|nan)\b",
     }
-    imports = [line for line, use in standard.items() if re.search(use, source)]
+    code = re.sub(r"fromhex\('[0-9a-f]*", "", source)  # Megabytes of data are slow to search.
+    imports = [line for line, use in standard.items() if re.search(use, code)]
     imports = [line for line in imports if line not in backend.preamble]
     imports += [f"import {name}" for name in backend.imports]
     if module := registration(backend.name).module:
         imports.append("import torch" if module == "torch" else f"import {module} as torch")
     imports += needed_of(backend.preamble, source) if translation else backend.preamble
-    if _needs_the_current_folder("\n".join([*imports, source])):
+    if _needs_the_current_folder("\n".join([*imports, code])):
         imports = ["import sys", 'sys.path.insert(0, "")  # As in the run.', *imports]
     # `ascii` keeps a backend's words on their comment line.
     comments = [f"# {ascii(fact)[1:-1]}" for fact in facts]

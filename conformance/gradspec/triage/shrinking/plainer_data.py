@@ -17,6 +17,8 @@ from refgrad.registry import OPERATORS
 
 # Larger tensors are simplified only as a whole.
 _MOST_SINGLE_EDITS = 12
+# With more elements, a trial is so slow that cropping has to come before all other edits.
+_LARGE = 100_000
 
 
 def candidates(program: Program) -> Iterator[Program]:
@@ -29,6 +31,23 @@ def candidates(program: Program) -> Iterator[Program]:
     if not any(step.is_inseparable for step in program.body):
         yield from _smaller_shapes(program)
         yield from _shorter_numbers(program)
+
+
+def much_smaller(program: Program) -> Iterator[Program]:
+    if program.size[1] > _LARGE and not any(step.is_inseparable for step in program.body):
+        for old in _sizes(program):
+            for new in filter(None, (old // 8, old // 2)):
+                yield from _resized(program, old, new)
+
+
+def _sizes(program: Program) -> list[int]:
+    return sorted({size for each in program.buffers.values() for size in each.shape}, reverse=True)
+
+
+def _resized(program: Program, old: int, new: int) -> Iterator[Program]:
+    cropped = {name: _cropped(each, old, new) for name, each in program.buffers.items()}
+    yield _with_buffers(program, cropped)
+    yield _with_buffers(_with_size(program, old, new), cropped)
 
 
 def _plainer_calls(step: Step) -> Iterator[Step]:
@@ -45,12 +64,9 @@ def _plainer_calls(step: Step) -> Iterator[Step]:
 
 
 def _smaller_shapes(program: Program) -> Iterator[Program]:
-    sizes = {size for each in program.buffers.values() for size in each.shape}
-    for old in sorted(sizes, reverse=True):
+    for old in _sizes(program):
         for new in _below(old):
-            cropped = {name: _cropped(each, old, new) for name, each in program.buffers.items()}
-            yield _with_buffers(program, cropped)
-            yield _with_buffers(_with_size(program, old, new), cropped)
+            yield from _resized(program, old, new)
     yield from _cropped_views(program)
     for name, values in program.buffers.items():
         for axis, old in enumerate(values.shape):

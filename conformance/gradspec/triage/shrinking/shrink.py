@@ -49,6 +49,8 @@ class Shrinker:
         return self.program
 
     def everything(self) -> Program:
+        while self._improve(plainer_data.much_smaller):
+            pass
         while self._improve(fewer_steps.candidates) or self._improve(plainer_data.candidates):
             pass
         return _with_short_names(self.program)

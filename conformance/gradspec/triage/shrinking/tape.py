@@ -15,21 +15,23 @@ from gradspec.model.arrays import Array
 from gradspec.model.program import Form, Program, Ref, Step
 from gradspec.oracle.audit import auditing
 from gradspec.triage.shrinking.editing import pruned, with_input, without
-from refgrad.geometry import Geometry
-from refgrad.tensors import Tensor
+from refgrad.dtypes import DType
+from refgrad.geometry import Geometry, positions
+from refgrad.tensors import Storage, Tensor
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    values: Array
     data: Array
+    # Not that of `data` after `view(dtype)`.
+    dtype: DType
     geometry: Geometry
     tracked: bool
 
-    @staticmethod
-    def of(tensor: Tensor) -> Snapshot:
-        cells = tensor.storage.data.copy()
-        return Snapshot(np.array(tensor.array), cells, tensor.geometry, tensor.requires_grad)
+    @property
+    def values(self) -> Array:
+        cells: Array = np.ndarray(self.geometry.extent, self.dtype.numpy, self.data)
+        return np.asarray(cells[positions(self.geometry)])
 
     def laid_out(self, *, dense: bool = False) -> LaidOut:
         return LaidOut(self.values) if dense else laid_out_as(self.geometry, self.data)
@@ -41,15 +43,24 @@ class Tape:
         # By position in the body: the operands before the step, and what it made or wrote.
         self.before: list[dict[str, Snapshot]] = []
         self.made: list[dict[str, Snapshot]] = []
+        self._copies: dict[Storage, Array] = {}
         builder = Builder.at_start_of(program)
         with auditing(builder.audit), contextlib.suppress(Refused):
-            self.inputs = {name: Snapshot.of(builder[name]) for name in program.inputs}
+            self.inputs = {name: self._snapshot(builder[name]) for name in program.inputs}
             for step in program.body:
-                self.before.append({name: Snapshot.of(builder[name]) for name in step.operands})
+                self.before.append({name: self._snapshot(builder[name]) for name in step.operands})
                 self.made.append({})
                 builder.do(step)
                 changed = step.results + step.targets
-                self.made[-1] = {name: Snapshot.of(builder[name]) for name in changed}
+                self.made[-1] = {name: self._snapshot(builder[name]) for name in changed}
+        self._copies.clear()
+
+    def _snapshot(self, tensor: Tensor) -> Snapshot:
+        """Snapshots of a memory share one copy of it for as long as it holds the same bytes."""
+        cells, copy = tensor.storage.data, self._copies.get(tensor.storage)
+        if copy is None or not np.array_equal(copy.view(np.uint8), cells.view(np.uint8)):
+            copy = self._copies[tensor.storage] = cells.copy()
+        return Snapshot(copy, tensor.dtype, tensor.geometry, tensor.requires_grad)
 
     def units(self) -> Iterator[range]:
         """The positions of each step, or of each run of inseparable steps."""
