@@ -24,6 +24,7 @@ from gradspec.triage.shrinking.tape import Tape
 _WORST_FIRST = (Verdict.FAIL, Verdict.CRASH, Verdict.ERROR, Verdict.UNSUPPORTED, Verdict.DIFFERS)
 # With these there is neither a pass nor a failure.
 NO_ANSWER = (Verdict.ERROR, Verdict.UNSUPPORTED, Verdict.UNJUDGED)
+_LARGE = 10_000  # Elements in the inputs.
 
 
 class _Part(NamedTuple):
@@ -59,12 +60,15 @@ class Inspection:
         tape, body = Tape(self.program), self.program.body
         # Alone, a write needs a view made for it, which a device or a transform may get wrong.
         skips_writes = has_baseline(self.examiner.backend)
+        whole = self._assess_part(self.program, as_it_is=True) or self._assess(self.program)
+        # A program that only returns what its one step makes is that step alone.
+        is_one = len(body) == 1 and not (self.program.after or body[0].targets)
+        is_one = is_one and self.program.outputs == body[0].results
         alone = [
-            (body[unit.start], self._assess_part(tape.alone(unit)))
+            (body[unit.start], whole if is_one else self._assess_part(tape.alone(unit)))
             for unit in tape.units()
             if not (skips_writes and body[unit.start].targets)
         ]
-        whole = self._assess_part(self.program, as_it_is=True) or self._assess(self.program)
         coverage = _coverage(whole, alone)
         worst = self._worst(tape, whole.assessment, alone)
         if worst.result.verdict not in (Verdict.PASS, Verdict.DIFFERS, Verdict.UNJUDGED):
@@ -124,7 +128,9 @@ class Inspection:
         return (self.program.after[:1] or body)[-1], whole
 
     def _blame(self, step: Step, failed: Assessment) -> Assessment:
-        if failed.evidence and failed.evidence.program:
+        # Long sums often lose last digits. That passes, and shrinking it would only cost time.
+        is_rounding = failed.result.verdict is Verdict.DIFFERS and self.program.size[1] > _LARGE
+        if failed.evidence and failed.evidence.program and not is_rounding:
             failed = shrunk(failed, self.examiner, self.timeout, SECONDS_TO_SHRINK)
         failed.result.message = f"at {step.source or step.code}: {failed.result.message}"
         evidence = failed.evidence and replace(failed.evidence, cause=step.op)

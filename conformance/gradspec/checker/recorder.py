@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gradspec.checker.hidden import UNSEEN_WRITE, Lookout
+from gradspec.checker.limits import Budget
 from gradspec.checker.stand_ins import StandIns, storage_of
 from gradspec.checker.translation import Translator, name_of_function
 from gradspec.model.errors import UsageError
@@ -55,6 +56,7 @@ class Recorder:
         # It is kept here, since compiled code on the way up may swallow the exception.
         self.refusal: str | None = None
         self.lookout = Lookout(torch, device)
+        self._budget = Budget()
 
     def mode(self) -> Any:
         def handle(_: Any, function: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -176,6 +178,8 @@ class Recorder:
                 result=names[0] if result is results[0] else names,
                 strides=tuple(each.stride() for each in results if are_fresh),
             )
+        shapes = {name: tuple(self.tensors.scope.tensors[name].shape) for name in step.operands}
+        self._budget.spend(step, shapes, [tuple(each.shape) for each in results])
         self.steps.append(self._placed(step))
 
     def _follows_default_dtype(self, step: Step, results: list[Any]) -> bool:
