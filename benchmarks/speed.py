@@ -9,7 +9,9 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
+from unittest import mock
 
+import checking
 import yardsticks
 from command import Run, gradspec
 from gradreport.summary import table
@@ -125,6 +127,24 @@ def search() -> Iterator[Row]:
     )
 
 
+def check() -> Iterator[Row]:
+    for what, is_tracked in (("a convolution", False), ("that and its image's gradient", True)):
+        # NumPy's BLAS would spend processor time in threads that wait.
+        with (
+            mock.patch.dict(os.environ, OMP_NUM_THREADS="1"),
+            multiprocessing.get_context("spawn").Pool(1) as pool,
+        ):
+            cost = pool.apply(checking.cost_of_a_convolution, (is_tracked,))
+        what, ours = f"`check` of {what}", f"{cost.seconds:.1f} s"
+        for passes, theirs, aim in (
+            ("to second order", cost.to_second_order, "within 100x"),
+            ("forward and one backward", cost.to_first_order, ""),
+        ):
+            beside = f"PyTorch, {passes}: {theirs:.2f} s"
+            yield Row(what, ours, beside, f"{cost.seconds / theirs:.0f}x", aim)
+        yield Row(f"Peak memory in {what}", f"{cost.megabytes:.0f} MB", "", "", "under 1,000 MB")
+
+
 def _slower(what: str, seconds: float, other: str, theirs: float, most: float) -> Row:
     beside = f"{other}: {theirs:.1f} s"
     return Row(what, f"{seconds:.1f} s", beside, f"{seconds / theirs:.2f}x", f"within {most}x")
@@ -136,7 +156,8 @@ def _faster(what: str, run: Run, other: str, theirs: Run, least: float) -> Row:
 
 
 _MEASUREMENTS: dict[str, Callable[[], Iterator[Row]]] = {
-    each.__name__: each for each in (operators, full, standard, workers, start, inductor, search)
+    each.__name__: each
+    for each in (operators, full, standard, workers, start, inductor, search, check)
 }
 
 if __name__ == "__main__":
