@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -29,7 +30,7 @@ def complaint_about(example: Example, *, uses_reference: bool) -> gradspec.Confo
     return complaint(example.function.apply, *example.inputs, **options)
 
 
-_CHECKERS = {
+_CHECKERS: dict[str, Callable[[Example], object]] = {
     "`gradcheck`": gradcheck_fails,
     "`opcheck`": opcheck_fails,
     "`check_function`": lambda each: complaint_about(each, uses_reference=True),

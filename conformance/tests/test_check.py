@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import gradspec
-from gradspec.checker.recording import UserCode, record
+from gradspec.checker.record import UserCode, record
 
 
 def sample(*shape, requires_grad=True):

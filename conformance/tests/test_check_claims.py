@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 import gradspec
 import refgrad
-from gradspec.checker.recording import UserCode, record
+from gradspec.checker.record import UserCode, record
 
 
 def sample(*shape):

@@ -40,7 +40,7 @@ class Recordable(Protocol):
     @property
     def path(self) -> Path: ...
 
-    def recorded(self) -> Program | Exception: ...
+    def recorded(self) -> object: ...
 
 
 def _wake_without_preempting() -> None:
@@ -190,13 +190,13 @@ class BackendProcess:
             if pending:  # Abandoned: the answers still to come belong to no later batch.
                 self.close()
 
-    def record(self, file: Recordable) -> Program:
+    def record(self, file: Recordable) -> object:
         assert self._child
         self._child.send([file])
         reply = self._child.receive(self._timeout)
         if isinstance(reply, Crash):
             raise UsageError(f"while running {file.path}, {reply.reason}")
-        if not isinstance(reply, Program):
+        if isinstance(reply, Exception):
             raise reply
         return reply
 

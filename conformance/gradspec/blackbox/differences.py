@@ -50,7 +50,7 @@ class Differences:
     def _terms_at(self, moved: Array) -> Array | None:
         trial, (order, of) = self.trial, self.quantity
         part = "values" if isinstance(of, str) else "cotangents"
-        changed = {**getattr(trial.point, part), of: like(self._tensor, moved)}
+        changed: Any = {**getattr(trial.point, part), of: like(self._tensor, moved)}
         point, use = replace(trial.point, **{part: changed}), replace(trial.use, order=order - 1)
         other = Trial(trial.subject, trial.subject.fn, point, use, watches=False)
         is_alike = all(each.shape == trial.seen[q].shape for q, each in other.seen.items())

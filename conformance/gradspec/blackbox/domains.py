@@ -98,7 +98,8 @@ class Domain:
         """Positive definite or with a strong diagonal, which suits any solver."""
         rows, columns = shape[-2:]
         size = np.abs(self._finite).max()
-        return size * (np.eye(rows, columns) + self.fitted(rng.random(shape)) / (2 * rows or 1))
+        near = self.fitted(rng.random(shape)) / (2 * rows or 1)
+        return np.asarray(size * (np.eye(rows, columns) + near))
 
     def with_zeros(self) -> Array:
         values = self.example.copy()

@@ -91,7 +91,7 @@ def spelt(tensor: Any) -> str:
     device = [] if tensor.device.type == "cpu" else [f"device={str(tensor.device)!r}"]
     code = literal(values, *device) + f".to({tensor.dtype})" * is_narrow
     if tensor.is_contiguous():
-        return code
+        return str(code)
     options = ", ".join([f"dtype={tensor.dtype}", *device])
     return f"torch.empty_strided({tuple(tensor.shape)}, {tensor.stride()}, {options}).copy_({code})"
 

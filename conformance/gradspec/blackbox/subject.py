@@ -157,8 +157,9 @@ def require_supported(tensor: Any, label: str) -> None:
 
 
 def _labels(fn: Callable[..., Any], count: int) -> list[str]:
-    owner, skipped = getattr(fn, "__self__", None), 0
-    if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
+    owner: Any = getattr(fn, "__self__", None)
+    skipped = 0
+    if torch.autograd.Function in getattr(owner, "__mro__", ()):
         fn, skipped = owner.forward, owner.setup_context is torch.autograd.Function.setup_context
     names = []
     with contextlib.suppress(ValueError, TypeError):  # A builtin has no signature.

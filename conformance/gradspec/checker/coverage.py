@@ -26,10 +26,13 @@ class Coverage:
     notes: tuple[str, ...] = ()
     # For a function: how many ways to use it were judged.
     variations: int = 0
+    # What is likely a mistake.
+    warnings: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         judged = _JUDGED[self.order] if self.order < 2 else "values, gradients and second gradients"
         lines = [f"Judged {judged}{f', in {self.variations} variations' * bool(self.variations)}."]
+        lines += [f"Warning: {each}" for each in self.warnings]
         lines += [f"Note: {each}" for each in self.notes]
         return "\n".join(lines + [f"Not judged: {each}" for each in self.unjudged])
 
@@ -44,7 +47,7 @@ def compares(order: int, outcome: Outcome, result: CaseResult) -> bool:
     )
 
 
-def shortfall(recording: Recording, outcome: Outcome, order: int) -> str | None:
+def shortfall(recording: Recording, outcome: Outcome | None, order: int) -> str | None:
     """Why less was judged than a pass takes."""
     if order >= recording.least_order:
         return None
@@ -53,6 +56,8 @@ def shortfall(recording: Recording, outcome: Outcome, order: int) -> str | None:
         cause = f"the code is refused, as the rules allow: {raised}"
     elif recording.error:
         cause = recording.error
+    elif order == recording.order_of_boxes:
+        cause = "a step that was checked as a black box has none"
     elif not recording.tracked:
         cause = "no input or parameter requires grad; call requires_grad_() on one, or set order=0"
     elif not recording.outputs:
@@ -61,4 +66,4 @@ def shortfall(recording: Recording, outcome: Outcome, order: int) -> str | None:
         cause = "no output depends on an input that requires grad, but through detach or no_grad"
     else:
         cause = "each is empty, not finite, lost in rounding, or not given by the backend"
-    return f"no {'second ' * order}gradient was compared: {cause}"
+    return "; ".join([f"no {'second ' * order}gradient was compared: {cause}", *recording.warnings])

@@ -13,7 +13,7 @@ from gradspec.blackbox.plan import Request, Shapes, check_in_every_use
 from gradspec.checker.coverage import Coverage
 from gradspec.model.errors import ConformanceError
 
-_LONG_LITERAL = re.compile(r"(?<=torch\.tensor\()\[.{400,}\](?=, dtype)")
+_END_OF_A_LONG_LINE = re.compile(r"(?<=^.{300}).{100,}", re.MULTILINE)
 
 
 def check_function(
@@ -55,13 +55,13 @@ def explained(fault: Fault) -> str:
 
 def conformance_error(message: str, script: str) -> ConformanceError:
     """Long tensors would bury the message, so a script that has them also goes to a file."""
-    shown = _LONG_LITERAL.sub("...", script)
+    shown = _END_OF_A_LONG_LINE.sub(" ...", script)
     if shown != script:
         with tempfile.NamedTemporaryFile(
             "w", encoding="utf-8", prefix="gradspec-", suffix=".py", delete=False
         ) as file:
             file.write(script)
         shown = f"# With every number: {file.name}\n{shown}"
-    error = ConformanceError(f"{message}\n\n{shown}")
+    error = ConformanceError(f"{message}\n\n{shown}".strip())
     error.reproduction = script
     return error

@@ -14,17 +14,12 @@ from gradspec.backends.pytorch.global_state import (
     SAVED_TENSOR_HOOKS,
     GlobalState,
 )
-from gradspec.checker.stand_ins import storage_of
+from gradspec.blackbox.tensors import storage_of
 from gradspec.model.errors import UsageError
 
-_UNSEEN = "TorchScript, an extension, a custom Function or another thread"
-UNSEEN_WRITE = f"a write was not recorded: it is by an operator outside the table, {_UNSEEN}"
+_UNSEEN = "TorchScript, an extension or another thread"
+UNSEEN_WRITE = f"a write was not recorded: it is by {_UNSEEN}"
 _COMPILED = "torch.compile cannot be recorded; check the plain code, with a compile: backend"
-_BEHIND_A_FUNCTION = {
-    "BackwardHookFunctionBackward": "a module's backward hook cannot be recorded",
-    "CheckpointFunctionBackward": "checkpoint cannot be recorded; check the code without it",
-    "CompiledFunctionBackward": _COMPILED,
-}
 
 
 class Lookout:
@@ -89,10 +84,11 @@ class Lookout:
             )
         self._nodes.add(node)
 
-    def require_no_hooks(self, tensor: Any, name: str) -> None:
+    def has_hook(self, tensor: Any) -> bool:
         hooks = ("_backward_hooks", "_post_accumulate_grad_hooks")
-        if any(getattr(tensor, each, None) for each in hooks) or self._has_node_hook(tensor):
-            raise UsageError(f"the hook on {name} cannot be recorded; remove it for the check")
+        return any(getattr(tensor, each, None) for each in hooks) or self._has_node_hook(tensor)
+
+    def require_own_dtype(self, tensor: Any, name: str) -> None:
         if tensor.is_leaf and getattr(tensor, "grad_dtype", None) not in (None, tensor.dtype):
             raise UsageError(f"the grad_dtype of {name} cannot be recorded")
 
@@ -111,10 +107,7 @@ class Lookout:
         if self._is_autocasting():
             raise UsageError("autocast cannot be recorded; cast the model instead")
         if self.torch.is_grad_enabled() and self._has_saved_tensor_hooks():
-            raise UsageError(
-                "saved-tensor hooks, which checkpoint uses too, cannot be recorded; "
-                "check the code without them"
-            )
+            raise UsageError("saved-tensor hooks cannot be recorded; check the code without them")
         for change in self.state.changes(self._settings):
             # A function mode in the code sees each call first, so what it makes of it is recorded.
             if change.name not in (*GRAD_MODES, FUNCTION_MODES, SAVED_TENSOR_HOOKS, DEFAULT_DEVICE):
@@ -126,8 +119,8 @@ class Lookout:
     def _require_no_function(self, node: Any) -> None:
         is_custom = isinstance(node, self.torch.autograd.function.BackwardCFunction)
         if is_custom and node not in self._nodes:
-            lacks = f"the reference lacks the custom Function behind {node.name()}"
-            raise UsageError(_BEHIND_A_FUNCTION.get(node.name(), lacks))
+            unseen = f"the custom Function behind {node.name()} ran where recording cannot see"
+            raise UsageError(_COMPILED if node.name() == "CompiledFunctionBackward" else unseen)
 
     def _require_unwritten(self, tensor: Any, version: int) -> None:
         if tensor._version != version:

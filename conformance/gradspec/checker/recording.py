@@ -1,38 +1,23 @@
-"""A user's function or module, with its inputs, as a program."""
+"""What recording a user's code gives. It is plain data, and leaves the backend's process."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import inspect
-import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
-
-from gradreport.results import Backend
-from gradspec.backends.pytorch.transforms import source_of
-from gradspec.cases.builder import Builder, Refused
-from gradspec.checker.recorder import Recorder, Refusal
-from gradspec.eager.scope import Scope
-from gradspec.model.arrays import Array
 from gradspec.model.errors import UsageError, first_line
-from gradspec.model.program import Program, Step
-from gradspec.oracle.audit import auditing
+from gradspec.model.program import Program
 
 
-@dataclass(frozen=True)
-class UserCode:
-    program: Callable[..., Any]
-    inputs: Sequence[Any]
-    # `None` for as high as the backend goes.
-    order: int | None = None
-    cotangents: Sequence[Any] | None = None
-    after: Callable[[Any, Any], Any] | None = None
-    # A reproduction is there to show one fault, which need not be in a gradient.
-    is_reproduction: bool = False
+class Complaint(NamedTuple):
+    """A fault that was found by running the user's own code."""
+
+    cause: str
+    rule: str
+    message: str
+    script: str | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,71 +26,15 @@ class Recording(Program):
     least_order: int = 1
     # What the last step raised while it was recorded.
     error: str | None = None
-
-
-def record(code: UserCode, torch: Any, device: str, backend: Backend | None = None) -> Recording:
-    highest = backend.abilities.order if backend and backend.abilities else 2
-    if code.order is not None and (type(code.order) is not int or code.order not in (0, 1, 2)):
-        raise UsageError(f"order must be 0, 1 or 2, not {code.order!r}")
-    if backend and (code.order or 0) > highest:
-        raise UsageError(
-            f"order {code.order} cannot be judged, since {backend.name} has only order {highest}"
-        )
-    recorder = Recorder(torch, device, is_for_transform=bool(backend and source_of(backend.name)))
-    tensors, steps = recorder.tensors, recorder.steps
-    tensors.labels = dict(_labels(code, torch))
-    outputs: list[str] = []
-    length, raised = None, None
-    try:
-        with (
-            recorder.lookout.state.kept(),
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            _buffers_kept(code.program, torch),
-        ):
-            for each in _tensors_in(code.inputs, torch):
-                recorder.admit(each, is_argument=True)
-            with recorder.mode():
-                returned = code.program(*code.inputs)
-            outputs = [recorder.admit(each) for each in _tensors_in(returned, torch)]
-            length = len(steps)
-            if code.after:
-                listed = returned if isinstance(returned, tuple) else (returned,)
-                with recorder.mode():
-                    code.after(code.inputs, listed)
-            recorder.lookout.require_nothing_written()
-    except UsageError:
-        raise
-    except (Exception, SystemExit, Refusal) as error:
-        if recorder.refusal:
-            raise UsageError(recorder.refusal) from None
-        frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-        raised = UsageError(
-            f"{recorder.source_line(frames)} raised {type(error).__name__}: {error}"
-        )
-        raised.__cause__ = error
-        if not (recorder.failed and recorder.failed[1] is error):
-            raise raised from error
-        # It is the backend's fault, not the user's, if the reference accepts the step.
-        steps.append(recorder.failed[0])
-        outputs, length = [], None
-    if recorder.refusal:
-        raise UsageError(recorder.refusal)
-    if not steps:
-        raise UsageError("there is nothing to check: the code does nothing with its inputs")
-    length = len(steps) if length is None else length
-    body, after = tuple(steps[:length]), tuple(steps[length:])
-    draft = replace(tensors.program, body=body, after=after, outputs=tuple(dict.fromkeys(outputs)))
-    draft = replace(draft, tracked=()) if code.order == 0 else draft
-    program = replace(_completed(draft, raised), has_arbitrary_values=True)
-    if code.cotangents is not None and program.cotangents:
-        cotangents = _given_cotangents(code, program, tensors.scope)
-        program = program.with_vectors(cotangents, program.directions)
-    if code.order == 1 < highest:  # Forward mode has only order 1, and needs the directions.
-        program = program.with_vectors(program.cotangents, {})
-    least_order = 0 if code.is_reproduction else 1 if code.order is None else code.order
-    fields = {each.name: getattr(program, each.name) for each in dataclasses.fields(program)}
-    return Recording(**fields, least_order=least_order, error=str(raised) if raised else None)
+    # The positions of the steps that are at a kink, and of those with a surrogate gradient.
+    kinks: tuple[int, ...] = ()
+    surrogates: tuple[int, ...] = ()
+    # Of the black boxes and checkpoints: the first fault, and the order to which all were judged.
+    complaint: Complaint | None = None
+    order_of_boxes: int = 2
+    unjudged: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 @contextlib.contextmanager
@@ -122,94 +51,6 @@ def own_errors_refused() -> Iterator[None]:
         ) from error
 
 
-def _completed(draft: Program, raised: UsageError | None) -> Program:
-    """Runs the steps on the reference, which says what has a gradient."""
-    builder, outputs = Builder.at_start_of(draft), draft.outputs
-    with auditing(builder.audit) as audit:
-        for position, step in enumerate(draft.body + draft.after):
-            try:
-                (builder.do if position < len(draft.body) else builder.afterwards)(step)
-            except Refused as refusal:
-                if raised:
-                    raise raised from raised.__cause__
-                if refusal.rule == "OP-6":
-                    raise _lacks(step, refusal.__cause__) from None
-                outputs = ()
-                break
-            except MemoryError:
-                raise
-            except Exception as error:
-                raise raised or _lacks(step, error) from None
-            if audit.undefined:
-                rule = min(audit.undefined)
-                raise UsageError(
-                    f"{step.source}: this has no meaning; see `gradspec explain {rule}`"
-                )
-        if raised and audit.waived:
-            raise raised
-        return builder.finish(outputs)
-
-
-def _lacks(step: Step, error: BaseException | None) -> UsageError:
-    return UsageError(f"{step.source}: the reference lacks this form of {step.op}: {error}")
-
-
-def _given_cotangents(code: UserCode, program: Program, scope: Scope) -> dict[str, Array]:
-    tensors = scope.tensors
-    given = code.cotangents if isinstance(code.cotangents, tuple | list) else [code.cotangents]
-    names = program.outputs if len(given) == len(program.outputs) else tuple(program.cotangents)
-    if len(given) != len(names):
-        raise UsageError(
-            f"`cotangents` has {len(given)} entries for {len(program.outputs)} outputs"
-        )
-    chosen = {}
-    for name, each in zip(names, given, strict=True):
-        if name in program.cotangents:
-            if getattr(each, "shape", None) != tensors[name].shape or not hasattr(each, "grad"):
-                raise UsageError(
-                    f"a cotangent must be a tensor of shape {list(tensors[name].shape)}"
-                )
-            chosen[name] = np.asarray(scope.read(each), program.cotangents[name].dtype)
-    if not (code.is_reproduction or any(each.any() for each in chosen.values())):
-        raise UsageError("the cotangents are all zero, so every gradient would be too")
-    return chosen
-
-
-def _tensors_in(value: Any, torch: Any) -> Iterator[Any]:
-    if torch.is_tensor(value):
-        yield value
-    elif isinstance(value, Mapping):
-        yield from _tensors_in(list(value.values()), torch)
-    elif isinstance(value, list | tuple):
-        for each in value:
-            yield from _tensors_in(each, torch)
-    elif dataclasses.is_dataclass(value):
-        yield from _tensors_in(
-            [getattr(value, each.name) for each in dataclasses.fields(value)], torch
-        )
-
-
-def _labels(code: UserCode, torch: Any) -> Iterator[tuple[int, str]]:
-    function = code.program
-    if isinstance(function, torch.nn.Module):
-        for name, each in [*function.named_parameters(), *function.named_buffers()]:
-            yield id(each), name
-        function = function.forward
-    yield from ((id(each), "x") for each in _tensors_in(code.inputs, torch))
-    if inspect.isfunction(function) or inspect.ismethod(function):
-        with contextlib.suppress(ValueError):  # It wraps a builtin, which has no signature.
-            names = inspect.signature(function).parameters
-            yield from zip(map(id, code.inputs), names, strict=False)
-
-
-@contextlib.contextmanager
-def _buffers_kept(function: Any, torch: Any) -> Iterator[None]:
-    """Writes go to stand-ins, but a module can also assign another tensor to a buffer's name."""
-    modules = function.modules() if isinstance(function, torch.nn.Module) else ()
-    saved = [(module, list(module._buffers.items())) for module in modules]
-    try:
-        yield
-    finally:
-        for module, buffers in saved:
-            for name, each in buffers:
-                module._buffers[name] = each
+def located(source: str, message: str, *, is_users: bool) -> str:
+    owner = "your code, and not in the backend" if is_users else "the backend"
+    return f"at {source}: {message}. The fault is in {owner}."

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import keyword
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -12,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import refgrad
+from gradspec.blackbox.tensors import base_of, fresh_name, storage_in, storage_of
 from gradspec.cases.values.layouts import LaidOut, laid_out_as
 from gradspec.eager.scope import Scope
 from gradspec.model.derivatives import VARIABLES
@@ -22,27 +20,13 @@ from refgrad.geometry import Geometry
 MOST_ELEMENTS = 5_000_000
 
 
-def _storage(tensor: Any) -> Any:
-    """Before 2.0, PyTorch has only typed storages."""
-    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
-
-
-def storage_of(tensor: Any) -> int:
-    # The address of the storage object, since all empty storages have the same data pointer.
-    return int(_storage(tensor)._cdata)
-
-
-def _base_of(tensor: Any) -> Any:
-    return tensor if tensor._base is None else tensor._base
-
-
 def _is_view_of_leaf(tensor: Any) -> bool:
-    return bool(_base_of(tensor).is_leaf)
+    return bool(base_of(tensor).is_leaf)
 
 
 def _fills_its_memory(tensor: Any) -> bool:
     is_dense = Geometry(tuple(tensor.shape), tensor.stride()).is_dense
-    return is_dense and _storage(tensor).nbytes() == tensor.numel() * tensor.element_size()
+    return is_dense and storage_in(tensor).nbytes() == tensor.numel() * tensor.element_size()
 
 
 class StandIns:
@@ -60,12 +44,12 @@ class StandIns:
         self._buffers: dict[int, str] = {}
         # For each storage of the user, the inputs that lie in it.
         self._sharers: dict[int, list[Any]] = {}
+        # The storages that a black box has given a view of. The recording has a copy in its place.
+        self.aliased: set[int] = set()
         self._taken = {"torch", "inf", "nan", "inputs", "program", "after", "device", *VARIABLES}
 
     def fresh_name(self, label: str) -> str:
-        stem = re.sub(r"\W|^(?=\d)", "_", label, flags=re.ASCII)
-        names = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
-        name = next(each for each in names if not (each in self._taken or keyword.iskeyword(each)))
+        name = fresh_name(label, self._taken)
         self._taken.add(name)
         return name
 
@@ -95,6 +79,11 @@ class StandIns:
         """An input's history is cut off, and with it what a write would do to its neighbours'."""
         for name in targets:
             memory = storage_of(self.scope.tensors[name])
+            if memory in self.aliased:
+                raise UsageError(
+                    "it writes to memory that a step outside the table has made a view of, "
+                    "which cannot be recorded; clone that view"
+                )
             for sharers in self._sharers.values():
                 is_cut = any(not each.is_leaf and not _is_view_of_leaf(each) for each in sharers)
                 is_exact = not is_cut or (len(sharers) == 1 and _fills_its_memory(sharers[0]))
@@ -127,7 +116,7 @@ class StandIns:
             raise UsageError("inputs that share memory must have one dtype")
         if buffer != name:
             steps.append(Step("as_strided", Form.METHOD, (Ref(buffer), *geometry), result=name))
-            is_detached = _base_of(tensor) is not _base_of(sharers[0])
+            is_detached = base_of(tensor) is not base_of(sharers[0])
             if tensor.requires_grad or buffer in self.program.tracked or is_detached:
                 steps.append(detaching(name))
         self._add_input(name, steps, tracked=tensor.requires_grad)
@@ -165,7 +154,7 @@ class StandIns:
         self._originals[id(stand_in)] = tensor
 
     def _add_buffer(self, tensor: Any, name: str, geometry: Geometry) -> str:
-        size = _storage(tensor).nbytes() // tensor.element_size()
+        size = storage_in(tensor).nbytes() // tensor.element_size()
         self.count(size)
         cells = self.scope.read(tensor.detach().as_strided((size,), (1,), 0))
         laid_out = laid_out_as(geometry, cells)

@@ -29,13 +29,17 @@ _CASTS = ("to", "type", "type_as", "float", "double", "half", "bfloat16", "long"
 _SPELT_ALIKE = ("relu", "hardshrink", "prelu", "softmax", "log_softmax")
 
 
+class _Unspellable(Exception):
+    """An argument that a program cannot hold, such as a generator."""
+
+
 class Translator:
     def __init__(self, torch: Any, name_of: Callable[[Any], str]) -> None:
         self.torch, self.name_of = torch, name_of
 
     def step(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Step | None:
-        """`None` if the reference has no such operator."""
-        if not _is_pytorchs(function):
+        """`None` if the reference has no such operator, or it has several right answers."""
+        if not is_pytorchs(function):
             return None
         name = name_of_function(function)
         name = _ALIASES.get(name, name).replace("linalg_", "linalg.")
@@ -46,19 +50,22 @@ class Translator:
             op, form = found
         else:
             return None
-        options = {
-            _KEYWORDS.get(key, key): self._argument(value)
-            for key, value in kwargs.items()
-            if not (key.startswith("_") or key == "device" or (key == "out" and value is None))
-        }
-        step = Step(op, form, self._argument(args), options)
-        _refuse_if_not_repeatable(step)
-        return step
-
-    def cast(self, function: Any, source: Any, result: Any) -> Step | None:
-        """A conversion, which is simpler to tell from its result than from its arguments."""
-        if name_of_function(function) not in (*_CASTS, "cpu", "cuda"):
+        try:
+            options = {
+                _KEYWORDS.get(key, key): self._argument(value)
+                for key, value in kwargs.items()
+                if not (key.startswith("_") or key == "device" or (key == "out" and value is None))
+            }
+            step = Step(op, form, self._argument(args), options)
+        except _Unspellable:
             return None
+        return step if _is_repeatable(step) else None
+
+    def is_cast(self, function: Any) -> bool:
+        return name_of_function(function) in (*_CASTS, "cpu", "cuda") and is_pytorchs(function)
+
+    def cast(self, source: Any, result: Any) -> Step:
+        """A conversion is simpler to tell from its result than from its arguments."""
         if result.device != source.device:
             raise UsageError("it moves a tensor to another device, which cannot be checked")
         options = {"copy": True} if result is not source and result.dtype == source.dtype else {}
@@ -119,7 +126,7 @@ class Translator:
             return value.item()
         if value is None or value is Ellipsis or type(value) in (bool, int, float, str):
             return value
-        raise UsageError(f"an argument of type {type(value).__name__} cannot be recorded")
+        raise _Unspellable
 
 
 def name_of_function(function: Any) -> str:
@@ -128,17 +135,17 @@ def name_of_function(function: Any) -> str:
     return str(getattr(function.__self__, "__name__", "") if is_attribute else function.__name__)
 
 
-def _is_pytorchs(function: Any) -> bool:
+def is_pytorchs(function: Any) -> bool:
     """A custom operator, or a user's own function, can have the name of one of PyTorch's."""
     module = getattr(function, "__module__", None) or "torch"
     is_custom = module.startswith("torch._ops.") and module != "torch._ops.aten"
     return module.partition(".")[0] == "torch" and not is_custom
 
 
-def _refuse_if_not_repeatable(step: Step) -> None:
+def _is_repeatable(step: Step) -> bool:
     declared = OPERATORS.get(step.op)
     if not (declared and declared.definition):
-        return
+        return True
     given = Call(step.args, dict(step.kwargs)).by_name(declared)
     draws = {
         "dropout": given.get("training") and given.get("p"),
@@ -146,11 +153,6 @@ def _refuse_if_not_repeatable(step: Step) -> None:
         "scaled_dot_product_attention": given.get("dropout_p"),
     }
     if draws.get(step.op, declared.family == "random"):
-        raise UsageError(
-            f"{step.op} draws random numbers; call eval() on a module, or draw outside"
-        )
+        return False
     is_unique = step.op == "rrelu" or not DESCRIPTIONS[step.op].calls[0].needs_invariants
-    if not is_unique or given.get("sorted") is False:
-        raise UsageError(
-            f"{step.op} has several right answers; `gradspec run --ops {step.op}` checks it"
-        )
+    return is_unique and given.get("sorted") is not False

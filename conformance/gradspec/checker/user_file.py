@@ -5,6 +5,7 @@ from __future__ import annotations
 import runpy
 import sys
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,11 @@ from typing import Any
 from gradreport.folder import MARK
 from gradreport.results import Backend
 from gradspec.backends.pytorch.eager import import_torch
-from gradspec.checker.recording import UserCode, own_errors_refused, record
+from gradspec.checker.coverage import Coverage
+from gradspec.checker.recording import Complaint, Recording, own_errors_refused
 from gradspec.model.errors import UsageError
-from gradspec.model.program import Program
+
+CheckedFunction = Coverage | Complaint
 
 
 @dataclass(frozen=True)
@@ -23,16 +26,44 @@ class UserFile:
     device: str
     backend: Backend
 
-    def recorded(self) -> Program | UsageError:
+    def recorded(self) -> Recording | CheckedFunction | UsageError:
         try:
             torch = import_torch()
+            from gradspec.checker.record import UserCode, record  # It loads PyTorch.
+
             # Other settings that the file makes stay for the replay, as they would for its code.
             with torch.inference_mode(False), torch.enable_grad(), own_errors_refused():
-                return record(self._code(torch), torch, self.device, self.backend)
+                defined, inputs = self._run(torch)
+                if "program" not in defined:
+                    return self._checked_function(defined, inputs)
+                options = _given(defined, "order", "cotangents", "after", "surrogates")
+                options["is_reproduction"] = self.path.read_bytes().startswith(MARK.encode())
+                code = UserCode(defined["program"], inputs, **options)
+                return record(code, torch, self.device, self.backend)
         except UsageError as error:
             return error
 
-    def _code(self, torch: Any) -> UserCode:
+    def _checked_function(self, defined: dict[str, Any], inputs: Sequence[Any]) -> CheckedFunction:
+        from gradspec.blackbox.faults import Fault
+        from gradspec.blackbox.plan import Request, check_in_every_use
+        from gradspec.checker.functions import coverage_of, explained
+
+        if self.backend.name != "torch":
+            raise UsageError(f"a `function` runs as it is, so leave out -b {self.backend.name}")
+        options = _given(defined, "reference", "order", "mutates", "kwargs", "shapes")
+        try:
+            return coverage_of(check_in_every_use(Request(defined["function"], inputs, **options)))
+        except Fault as fault:
+            origin = [
+                "import runpy, sys",
+                f"sys.path.insert(0, {str(self.path.parent)!r})",
+                f"globals().update(runpy.run_path({str(self.path)!r}))",
+                *[f"inputs = inputs({self.device!r})"] * callable(defined["inputs"]),
+                "fn = function",
+            ]
+            return Complaint("function", fault.rule, explained(fault), fault.script(origin))
+
+    def _run(self, torch: Any) -> tuple[dict[str, Any], Sequence[Any]]:
         sys.path.insert(0, str(self.path.resolve().parent))  # As Python does for a script.
         sys.argv = [str(self.path)]
         try:
@@ -44,17 +75,15 @@ class UserFile:
             lines = [f":{each.lineno}" for each in frames if each.filename == str(self.path)]
             where = f"{self.path}{lines[-1] if lines else ''}"
             raise UsageError(f"{where} raised {type(error).__name__}: {error}") from None
-        if not callable(defined.get("program")):
-            raise UsageError(f"{self.path} must define `program`, a function or a module")
+        if not callable(defined.get("program", defined.get("function"))):
+            raise UsageError(f"{self.path} must define `program` or `function`, as a callable")
         if not (isinstance(inputs, tuple | list) or torch.is_tensor(inputs)):
             raise UsageError(
                 f"{self.path} must define `inputs`: a tuple of tensors, or a function from a "
                 "device to one"
             )
-        options: dict[str, Any] = {
-            name: defined[name] for name in ("order", "cotangents", "after") if name in defined
-        }
-        options["is_reproduction"] = self.path.read_bytes().startswith(MARK.encode())
-        return UserCode(
-            defined["program"], (inputs,) if torch.is_tensor(inputs) else inputs, **options
-        )
+        return defined, (inputs,) if torch.is_tensor(inputs) else inputs
+
+
+def _given(defined: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: defined[name] for name in names if name in defined}

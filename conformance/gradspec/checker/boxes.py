@@ -1,0 +1,89 @@
+"""The steps of a user's code that the reference cannot run. Each is checked as a black box."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gradspec.blackbox.examination import Account
+from gradspec.blackbox.faults import Fault
+from gradspec.blackbox.plan import Request, check_as_used
+from gradspec.checker.recording import Complaint, located
+from gradspec.model.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Box:
+    name: str
+    source: str
+    # With copies of the operands.
+    request: Request
+    # A custom Function or operator, as opposed to one of PyTorch's.
+    is_users: bool
+    has_gradient: bool
+
+
+@dataclass
+class Outcome:
+    complaint: Complaint | None = None
+    order: int = 2
+    notes: list[str] = field(default_factory=list)
+    unjudged: list[str] = field(default_factory=list)
+
+
+def check_boxes(
+    boxes: Iterable[Box], order: int, surrogates: Collection[Any], *, is_demanded: bool
+) -> Outcome:
+    """Unless the order `is_demanded`, a custom Function need not have a second gradient."""
+    outcome, checked, skipped = Outcome(), defaultdict[str, set[str]](set), set[str]()
+    for box in boxes:
+        where = f"{box.name} at {box.source}"
+        if not (box.has_gradient and order):
+            skipped.add(box.name)
+            continue
+        if any(getattr(box.request.fn, "__self__", box.request.fn) is e for e in surrogates):
+            outcome.unjudged.append(f"{where}: its gradient is declared a surrogate")
+            continue
+        account = Account()
+        try:
+            check_as_used(replace(_reduced(box), order=order), account)
+        except UsageError as error:
+            outcome.unjudged.append(f"{where}: {error}")
+            continue
+        except Fault as fault:
+            if not (box.is_users and fault.trial.use.order == 2 and not is_demanded):
+                outcome.complaint = _complaint(box, fault)
+                break
+            outcome.unjudged.append(f"{where}: order=2 would fail {fault}")
+        checked[box.name].add(box.source)
+        outcome.order = min(outcome.order, account.order)
+        outcome.unjudged += [f"{where}: {each}" for each in account.unjudged]
+    outcome.notes = [
+        f"{name} was checked as a black box, by finite differences, at {source}"
+        for name, sources in checked.items()
+        for source in sorted(sources)
+    ]
+    if skipped:
+        names = ", ".join(sorted(skipped))
+        outcome.unjudged.append(f"the values of {names}, which the reference cannot compute")
+    return outcome
+
+
+def _reduced(box: Box) -> Request:
+    """The singular vectors beyond the rank are arbitrary, and PyTorch gives them no gradient."""
+    request, options = box.request, {"linalg_svd": {"full_matrices": False}, "svd": {"some": True}}
+    if box.is_users or box.name not in options:
+        return request
+    return replace(
+        request, inputs=request.inputs[:1], kwargs={**request.kwargs, **options[box.name]}
+    )
+
+
+def _complaint(box: Box, fault: Fault) -> Complaint:
+    may_be_meant = box.is_users and fault.is_by_differences and not fault.variation
+    advice = "; if it is meant to be no derivative, list it in `surrogates`" * may_be_meant
+    what = f"as a black box, {fault if fault.variation else fault.what}{advice}"
+    message = located(box.source, what, is_users=box.is_users)
+    return Complaint(box.name, fault.rule, message, fault.script())
