@@ -148,16 +148,6 @@ def test_any_of_tied_indices_is_right():
     gradspec.check(lambda x: x.mode(0), torch.ones(40, 2, requires_grad=True))
 
 
-class Reversed(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        return x.clone()
-
-    @staticmethod
-    def backward(ctx, grad):
-        return -grad
-
-
 def long_loop(x):
     while True:
         x = x + 1
@@ -166,13 +156,12 @@ def long_loop(x):
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (lambda x: x.cumprod(0), "test_check.py.* the reference lacks the operator cumprod"),
-        (lambda x: Reversed.apply(x) * 2, "custom Function"),
-        (Reversed.apply, "custom Function"),
-        (lambda x: x.register_hook(print), "register_hook"),
-        (lambda x: torch.autograd.grad(x.sum(), x), "lacks the operator grad"),
-        (lambda x: F.dropout(x), "random numbers"),
-        (lambda x: torch.linalg.svd(x), "several right answers"),
+        (lambda x: torch.autograd.grad(x.sum(), x), "test_check.py.* the use of grad"),
+        (lambda x: x.sum().backward(), "the use of backward"),
+        (lambda x: x.sin().requires_grad_(False), "clearing requires_grad"),
+        (lambda x: x.sin().hsplit(2)[0].mul_(2), "a black box gave a view"),
+        (lambda x: x.sin().data.mul_(2), "a black box gave a view"),
+        (lambda x: torch.fft.rfft(x).abs(), "complex"),
         (lambda x: x @ x, "test_check.py.* raised RuntimeError"),
         (lambda x: x.add_(1), "raised RuntimeError: a leaf"),
         (lambda x: 1 / 0, "test_check.py.* raised ZeroDivisionError"),

@@ -7,7 +7,6 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
@@ -89,13 +88,6 @@ class Reversed(torch.autograd.Function):
         return -grad
 
 
-class ReversedInPlace(Reversed):
-    @staticmethod
-    def forward(ctx, x):
-        ctx.mark_dirty(x)
-        return x
-
-
 class Dispatching(TorchDispatchMode):
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         return function(*args, **kwargs or {})
@@ -127,11 +119,6 @@ def scripted(source):
     return torch.jit.CompilationUnit(f"def f(x):\n    return {source}\n").f
 
 
-@torch.library.custom_op("mine::relu", mutates_args=())
-def custom_relu(x: torch.Tensor) -> torch.Tensor:
-    return x.clamp(min=0)
-
-
 OUTSIDE = sample(3)
 
 
@@ -142,32 +129,20 @@ OUTSIDE = sample(3)
         (lambda x: x.sin().as_subclass(Tagged), "subclass Tagged"),
         (lambda x: x * Tagged(torch.ones(3)), "subclass Tagged"),
         (inside(lambda: torch.autograd.graph.saved_tensors_hooks(abs, abs)), "saved-tensor hooks"),
-        (lambda x: checkpoint(torch.sin, x, use_reentrant=False), "checkpoint"),
-        (lambda x: checkpoint(torch.sin, x, use_reentrant=True), "checkpoint"),
         (inside(Dispatching), "dispatch modes"),
         (inside(lambda: torch.autocast("cpu")), "autocast"),
-        (inside(lambda: sdpa_kernel(SDPBackend.MATH)), "kernel of attention"),
-        (after_doing(lambda y: y.grad_fn.register_prehook(print)), "grad_fn.register_prehook"),
         (after_doing(lambda y: y.grad_fn._raw_saved_self), "grad_fn._raw_saved_self"),
-        (after_doing(lambda y: ReversedInPlace.apply(y[:1])), "write was not recorded"),
-        (after_doing(lambda y: torch._foreach_mul_([y], 2)), "write was not recorded|_foreach"),
         (after_doing(scripted("x.mul_(2)")), "write was not recorded"),
         (after_doing(lambda y: y.detach().numpy().fill(0)), "read-only"),
         (lambda x, f=scripted("x.sin()"): f(x) * x, "history .* not recorded"),  # noqa: B008
         (lambda x, f=scripted("x.sin()"): f(OUTSIDE) * x, "history .* not recorded"),  # noqa: B008
         (in_a_thread, "history .* not recorded"),
-        (lambda x: torch.ops.mine.relu(x), "lacks the operator relu"),
-        (torch.func.vmap(torch.sin), "torch.func|lacks the operator"),
+        (torch.func.vmap(torch.sin), "torch.func"),
         (torch.compile(lambda x: x.sin(), backend="aot_eager"), "torch.compile"),
     ],
 )
 def test_what_recording_would_drop_is_refused(function, words):
     refused(words, function, sample(3))
-
-
-def accumulator_hook(layer):
-    layer.node = torch.autograd.graph.get_gradient_edge(layer.weight).node
-    layer.node.register_prehook(print)
 
 
 def subclassed(layer):
@@ -177,12 +152,6 @@ def subclassed(layer):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda layer: layer.weight.register_hook(torch.neg), "hook on weight"),
-        (lambda layer: layer.bias.register_post_accumulate_grad_hook(print), "hook on bias"),
-        (accumulator_hook, "hook on weight"),
-        (lambda layer: layer.register_full_backward_hook(print), "module's backward hook"),
-        (lambda layer: layer.register_full_backward_pre_hook(print), "module's backward hook"),
-        (lambda layer: layer.register_backward_hook(print), "backward hook"),
         (lambda layer: setattr(layer.bias, "grad_dtype", torch.half), "grad_dtype of bias"),
         (subclassed, "subclass Tagged"),
     ],
@@ -195,14 +164,11 @@ def test_what_a_module_brings_along_is_refused(change, words):
 
 def test_what_an_input_brings_along_is_refused():
     refused("subclass Tagged", torch.sin, sample(3).as_subclass(Tagged))
-    refused("custom Function", Reversed.apply, Reversed.apply(sample(3)))
     x = sample(3)
     earlier = x * 2
     refused("before the call", lambda x: x * earlier, x)
     refused("shares its memory", lambda a, b: a.mul_(2)[:2] * b, earlier, earlier[1:])
     refused("a leaf", torch.relu_, x.view(3))
-    x.register_hook(torch.neg)
-    refused("hook on x", lambda x: x.sin(), x)
 
 
 def test_a_view_with_a_history_keeps_its_strides():
@@ -286,7 +252,8 @@ def test_ordinary_habits_are_no_false_alarm():
             shift = checkpoint(torch.sin, y, use_reentrant=False) + torch.ones(3)
         return F.softplus(y + shift)
 
-    assert gradspec.check(function, Reversed.apply(sample(2, 3))).order == 2
+    with pytest.warns(UserWarning, match="NumPy"):
+        assert gradspec.check(function, Reversed.apply(sample(2, 3))).order == 2
 
 
 @pytest.mark.parametrize("calls_that_fit", range(12))

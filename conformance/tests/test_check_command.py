@@ -67,7 +67,7 @@ def test_cotangents_and_after_are_used(shell):
         ("\nimport nowhere", "mine.py:2 raised ModuleNotFoundError"),
         ("def program(:", "SyntaxError"),
         ("import os; os._exit(3)", "exit status 3"),
-        (GAPPED_WRITE.replace("sin", "sinc"), "mine.py:10 `return base.sinc()`: the reference la"),
+        (GAPPED_WRITE.replace("sin", "to_sparse"), "mine.py:10 `return base.to_sparse()`: sparse"),
         (GAPPED_WRITE + "cotangents = (torch.ones(1),)", "shape [2, 3]"),
     ],
 )
@@ -76,3 +76,19 @@ def test_a_file_that_cannot_be_checked_gets_one_line(shell, source, words):
     assert run.returncode == 2
     (line,) = run.stderr.splitlines()
     assert words in line
+
+
+def test_a_fault_of_the_users_code_is_named_and_reproduced(shell):
+    source = "import torch\ninputs = (torch.zeros(2, requires_grad=True),)\n"
+    run = check(shell, f"{source}program = lambda x: torch.where(x == 0, 1, x.sin() / x)")
+    assert run.returncode == 1 and "in your code" in " ".join(run.stdout.split())
+    (failure,) = shell.results()["failures"]
+    assert failure["cause"] == "div"
+    assert "AssertionError" in shell.python(shell.out / failure["reproduction"]).stderr
+
+
+def test_black_boxes_and_warnings_are_printed(shell):
+    gapped = GAPPED_WRITE.replace("base.sin()", "base.sinc() * base.detach().numpy().sum()")
+    run = check(shell, gapped)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "sinc was checked as a black box" in run.stdout and "through NumPy" in run.stdout

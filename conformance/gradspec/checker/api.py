@@ -29,6 +29,8 @@ def check(
 ) -> Coverage:
     """Checks the values and gradients of `fn(*inputs)` on a backend against the reference.
 
+    It also holds the whole to finite differences, which finds faults of `fn` itself.
+
     `fn` is a function or an `nn.Module`. `device` is by default that of the first tensor among
     the inputs. `order` is 0, 1 or 2, and by default as high as the backend goes. `strict` also
     rejects valid choices that are not PyTorch's. `surrogates` lists the custom Functions and

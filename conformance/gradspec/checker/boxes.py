@@ -7,9 +7,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gradspec.backends.pytorch.global_state import GlobalState
 from gradspec.blackbox.examination import Account
 from gradspec.blackbox.faults import Fault
 from gradspec.blackbox.plan import Request, check_as_used
+from gradspec.blackbox.tensors import torch
 from gradspec.checker.recording import Complaint, located
 from gradspec.model.errors import UsageError
 
@@ -23,6 +25,19 @@ class Box:
     # A custom Function or operator, as opposed to one of PyTorch's.
     is_users: bool
     has_gradient: bool
+    # The statements by which the code had chosen kernels.
+    switches: tuple[str, ...] = ()
+
+    @property
+    def owner(self) -> Any:
+        """The class of a custom Function, or the operator of an overload."""
+        return _owner_of(self.request.fn)
+
+
+def _owner_of(function: Any) -> Any:
+    function = getattr(function, "_opoverload", function)  # What `custom_op` returns.
+    owner = getattr(function, "__self__", None)
+    return owner if isinstance(owner, type) else getattr(function, "overloadpacket", function)
 
 
 @dataclass
@@ -43,20 +58,22 @@ def check_boxes(
         if not (box.has_gradient and order):
             skipped.add(box.name)
             continue
-        if any(getattr(box.request.fn, "__self__", box.request.fn) is e for e in surrogates):
+        if any(box.owner is _owner_of(each) for each in surrogates):
             outcome.unjudged.append(f"{where}: its gradient is declared a surrogate")
             continue
         account = Account()
         try:
-            check_as_used(replace(_reduced(box), order=order), account)
+            with GlobalState(torch, "cpu").kept():
+                exec("\n".join(box.switches), {"torch": torch})
+                check_as_used(replace(_reduced(box), order=order), account)
         except UsageError as error:
             outcome.unjudged.append(f"{where}: {error}")
             continue
         except Fault as fault:
-            if not (box.is_users and fault.trial.use.order == 2 and not is_demanded):
+            if not _is_beside_the_point(box, fault, is_demanded=is_demanded):
                 outcome.complaint = _complaint(box, fault)
                 break
-            outcome.unjudged.append(f"{where}: order=2 would fail {fault}")
+            outcome.unjudged.append(f"{where}: `check_function` would fail it: {fault}")
         checked[box.name].add(box.source)
         outcome.order = min(outcome.order, account.order)
         outcome.unjudged += [f"{where}: {each}" for each in account.unjudged]
@@ -69,6 +86,13 @@ def check_boxes(
         names = ", ".join(sorted(skipped))
         outcome.unjudged.append(f"the values of {names}, which the reference cannot compute")
     return outcome
+
+
+def _is_beside_the_point(box: Box, fault: Fault, *, is_demanded: bool) -> bool:
+    """An error for a cotangent that the model may never give is loud, and so does no harm."""
+    if fault.trial.use.order == 2:
+        return box.is_users and not is_demanded
+    return bool(fault.trial.error and fault.variation)
 
 
 def _reduced(box: Box) -> Request:
@@ -86,4 +110,6 @@ def _complaint(box: Box, fault: Fault) -> Complaint:
     advice = "; if it is meant to be no derivative, list it in `surrogates`" * may_be_meant
     what = f"as a black box, {fault if fault.variation else fault.what}{advice}"
     message = located(box.source, what, is_users=box.is_users)
-    return Complaint(box.name, fault.rule, message, fault.script())
+    start = "".join(f"\n{each}" for each in box.switches)
+    script = fault.script().replace("\ndef call(", f"{start}\ndef call(", 1)
+    return Complaint(box.name, fault.rule, message, script)

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gradspec.blackbox.plan import undisturbing
 from gradspec.blackbox.tensors import eps_of, read, tensors_in, torch
 from gradspec.checker.recording import Complaint, located
+from gradspec.checker.sources import source_line
 from gradspec.model.arrays import gaps, largest_finite
 from gradspec.model.errors import first_line
+
+if TYPE_CHECKING:
+    from gradspec.checker.recorder import Recorder
 
 
 @dataclass
@@ -53,8 +58,28 @@ class Checkpoint:
         return any((gaps(read(each), values) <= close).all() for each in alike)
 
 
-def random_state(args: Sequence[Any]) -> tuple[Any, ...]:
-    return torch.get_rng_state(), *torch.utils.checkpoint.get_device_states(*args)
+@contextlib.contextmanager
+def checkpointed(
+    recorder: Recorder,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    *,
+    preserves: bool,
+) -> Iterator[None]:
+    """Around the recording of the function's steps."""
+    tensors, start = recorder.tensors, len(recorder.steps)
+    with recorder.paused():
+        state = torch.get_rng_state(), *torch.utils.checkpoint.get_device_states(*args)
+        checkpoint = Checkpoint(function, args, kwargs, source_line(), state if preserves else None)
+    yield
+    with recorder.paused():
+        names = (name for step in recorder.steps[start:] for name in step.results + step.targets)
+        seen = [tensors.stand_in_if_any(each) for _, each in tensors_in((args, kwargs))]
+        seen += [tensors.scope.tensors[name] for name in names]
+        checkpoint.results = [each.detach().clone() for each in seen if each.requires_grad]
+    if torch.is_grad_enabled():
+        recorder.checkpoints.append(checkpoint)
 
 
 def _on_copies(stand_in: Callable[[Any], Any]) -> Any:

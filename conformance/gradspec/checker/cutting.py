@@ -7,11 +7,13 @@ is kept as a black box.
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gradspec.blackbox.plan import Request
 from gradspec.blackbox.tensors import storage_of, tensors_in, torch
 from gradspec.checker.boxes import Box
+from gradspec.checker.sources import source_line
 from refgrad.geometry import Geometry
 
 if TYPE_CHECKING:
@@ -62,7 +64,7 @@ class Cutter:
         request = Request(
             function, _swapped(args, copies), mutates=mutates, kwargs=_swapped(kwargs, copies)
         )
-        self._keep(Box(name, recorder.source_line(), request, is_users, has_gradient))
+        self._keep(Box(name, source_line(), request, is_users, has_gradient))
         recorder.lookout.accept(operands)
         if has_gradient:
             tracked = (recorder.tensors.name_of(e) for e in operands if before[id(e)].requires_grad)
@@ -76,7 +78,7 @@ class Cutter:
         if old.requires_grad and torch.is_grad_enabled():  # Its old value is an output too.
             kept = recorder.handle(torch.Tensor.clone, (target,), {})
             self.operands.append(recorder.tensors.name_of(kept))
-        recorder.handle(torch.Tensor.copy_, (target, self._input(target, name)), {})
+        recorder.handle(torch.Tensor.copy_, (target, self.input(target, name)), {})
 
     def _dropout(self, name: str, input: Any, p: float, is_on: bool) -> Any:
         """It is recorded as the product with what it drew, and checked as a black box too."""
@@ -85,8 +87,8 @@ class Cutter:
         recorder, function = self._recorder, getattr(torch, name.rstrip("_"))
         has_gradient = torch.is_grad_enabled() and input.requires_grad
         request = Request(function, (_copy(input), p, True))
-        self._keep(Box(name, recorder.source_line(), request, False, has_gradient))
-        mask = self._input(function(torch.ones_like(input), p, True), "mask")
+        self._keep(Box(name, source_line(), request, False, has_gradient))
+        mask = self.input(function(torch.ones_like(input), p, True), "mask")
         product = torch.Tensor.mul_ if name.endswith("_") else torch.Tensor.mul
         return recorder.handle(product, (input, mask), {})
 
@@ -96,9 +98,11 @@ class Cutter:
 
         arguments = box.request.inputs, box.request.kwargs
         kinds = repr(_swapped(arguments, {id(each): kind(each) for each in _tensors(arguments)}))
-        self.boxes.setdefault((box.name, box.source, kinds), box)
+        switches = self._recorder.lookout.switches()
+        key = box.name, id(box.owner) * box.is_users, box.source, kinds, switches
+        self.boxes.setdefault(key, replace(box, switches=switches))
 
-    def _input(self, tensor: Any, label: str) -> Any:
+    def input(self, tensor: Any, label: str) -> Any:
         self._recorder.lookout.require_plain(tensor)
         leaf = tensor.detach().clone().requires_grad_(tensor.requires_grad)
         self._recorder.tensors.labels[id(leaf)] = label.strip("_")
@@ -109,7 +113,7 @@ class Cutter:
         """It is cloned, since the code may write to it."""
         recorder = self._recorder
         with torch.enable_grad():
-            made = recorder.handle(torch.Tensor.clone, (self._input(result, name),), {})
+            made = recorder.handle(torch.Tensor.clone, (self.input(result, name),), {})
         if storage_of(result) in map(storage_of, operands):
             recorder.tensors.aliased |= {storage_of(result), storage_of(made)}
         return made

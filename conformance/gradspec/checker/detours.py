@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from unittest import mock
 
 from gradspec.blackbox.tensors import torch
+from gradspec.checker.checkpoints import checkpointed
 
 if TYPE_CHECKING:
     from gradspec.checker.recorder import Recorder
@@ -39,7 +40,7 @@ def detours(recorder: Recorder) -> Iterator[None]:
             is_tracked = any(each.requires_grad for each in given if torch.is_tensor(each))
         with (
             torch.set_grad_enabled(is_tracked and torch.is_grad_enabled()),
-            recorder.checkpoint(function, given, {}, preserves=preserves),
+            checkpointed(recorder, function, given, {}, preserves=preserves),
         ):
             return function(*given)
 
@@ -50,7 +51,7 @@ def detours(recorder: Recorder) -> Iterator[None]:
             return
         given = inspect.signature(generator).bind(*args, **kwargs).arguments
         arguments = given["fn"], given.get("args", ()), given.get("kwargs", {})
-        with recorder.checkpoint(*arguments, preserves=given["preserve_rng_state"]):
+        with checkpointed(recorder, *arguments, preserves=given["preserve_rng_state"]):
             yield
 
     def without_hooks(name: str, nothing: Any) -> Any:
@@ -60,7 +61,7 @@ def detours(recorder: Recorder) -> Iterator[None]:
             found = real(module)
             if not is_recorded() or found == nothing:
                 return found
-            recorder.note_hook(f"the module {type(module).__name__}")
+            recorder.asides.note_hook(f"the module {type(module).__name__}")
             return nothing
 
         return mock.patch.object(torch.nn.Module, name, hooks)

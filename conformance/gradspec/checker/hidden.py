@@ -11,6 +11,7 @@ from gradspec.backends.pytorch.global_state import (
     DEFAULT_DEVICE,
     FUNCTION_MODES,
     GRAD_MODES,
+    KERNEL_SWITCHES,
     SAVED_TENSOR_HOOKS,
     GlobalState,
 )
@@ -20,6 +21,9 @@ from gradspec.model.errors import UsageError
 _UNSEEN = "TorchScript, an extension or another thread"
 UNSEEN_WRITE = f"a write was not recorded: it is by {_UNSEEN}"
 _COMPILED = "torch.compile cannot be recorded; check the plain code, with a compile: backend"
+# A function mode in the code sees each call first, so what it makes of it is recorded.
+_HARMLESS = {*GRAD_MODES, FUNCTION_MODES, SAVED_TENSOR_HOOKS, DEFAULT_DEVICE}
+_HARMLESS |= {each.name for each in KERNEL_SWITCHES}
 
 
 class Lookout:
@@ -102,6 +106,12 @@ class Lookout:
             if is_dynamos and frame.f_code.co_name in ("compile_wrapper", "_compile"):
                 raise UsageError(_COMPILED)
 
+    def switches(self) -> tuple[str, ...]:
+        """The statements that choose kernels as the code has done."""
+        changed = {each.name: each.after for each in self.state.changes(self._settings)}
+        chosen = (each for each in KERNEL_SWITCHES if each.name in changed)
+        return tuple(each.write.replace("value", repr(changed[each.name])) for each in chosen)
+
     def require_ordinary_context(self) -> None:
         """The steps are replayed in the context of the whole check."""
         if self._is_autocasting():
@@ -109,8 +119,7 @@ class Lookout:
         if self.torch.is_grad_enabled() and self._has_saved_tensor_hooks():
             raise UsageError("saved-tensor hooks cannot be recorded; check the code without them")
         for change in self.state.changes(self._settings):
-            # A function mode in the code sees each call first, so what it makes of it is recorded.
-            if change.name not in (*GRAD_MODES, FUNCTION_MODES, SAVED_TENSOR_HOOKS, DEFAULT_DEVICE):
+            if change.name not in _HARMLESS:
                 raise UsageError(
                     f"the code changes {change.name}, which cannot be recorded; "
                     "make the change around the whole check instead"

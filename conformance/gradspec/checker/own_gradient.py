@@ -107,7 +107,9 @@ class OwnGradient:
         tensor = self._inputs[name]
         domain = Domain(tensor.array, True, 1e-7)
         room = domain.room(tensor.array, may_cross=may_cross)
-        return domain.fitted(direction_for(tensor, f"whole/{name}") / 2 * room)
+        direction = direction_for(tensor, f"whole/{name}") / 2 * room
+        # Its gradient holds only along symmetric directions (KINK-9).
+        return domain.fitted(direction) if "linalg.cholesky" in self.program.ops else direction
 
     def _test(self, names: Sequence[str], gradients: Mapping[str, Array]) -> Slope | bool:
         """The rounding of the steps is judged elsewhere, and so a third of the digits will do."""

@@ -20,12 +20,13 @@ from gradspec.checker.boxes import check_boxes
 from gradspec.checker.detours import detours
 from gradspec.checker.recorder import Recorder, Refusal
 from gradspec.checker.recording import Recording
+from gradspec.checker.sources import source_line
 from gradspec.eager.scope import Scope
 from gradspec.model.arrays import Array
 from gradspec.model.errors import UsageError
 from gradspec.model.program import Program, Step
 from gradspec.oracle.audit import auditing
-from refgrad.watching import KINK, SURROGATE
+from refgrad.watching import KINK, SURROGATE, TIE
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class UserCode:
 class _Lacks(Exception):
     """The reference has the operator of a step, but not in that form."""
 
-    def __init__(self, step: Step, error: BaseException | None) -> None:
+    def __init__(self, step: Step, error: object) -> None:
         super().__init__(f"{step.source}: the reference lacks this form of {step.op}: {error}")
         self.call = step.op, str(step.source)
 
@@ -98,7 +99,7 @@ def _record(code: UserCode, recorder: Recorder, highest: int) -> Recording:
                     code.after(code.inputs, listed)
             recorder.lookout.require_nothing_written()
             with recorder.paused():
-                recomputed = (e.complaint(recorder.stand_in_if_any) for e in recorder.checkpoints)
+                recomputed = (e.complaint(tensors.stand_in_if_any) for e in recorder.checkpoints)
                 complaint = next(filter(None, recomputed), None)
     except UsageError:
         raise
@@ -106,9 +107,7 @@ def _record(code: UserCode, recorder: Recorder, highest: int) -> Recording:
         if recorder.refusal:
             raise UsageError(recorder.refusal) from None
         frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-        raised = UsageError(
-            f"{recorder.source_line(frames)} raised {type(error).__name__}: {error}"
-        )
+        raised = UsageError(f"{source_line(frames)} raised {type(error).__name__}: {error}")
         raised.__cause__ = error
         if not (recorder.failed and recorder.failed[1] is error):
             raise raised from error
@@ -147,9 +146,9 @@ def _record(code: UserCode, recorder: Recorder, highest: int) -> Recording:
         surrogates=tuple(events[SURROGATE]),
         complaint=complaint or boxes.complaint,
         order_of_boxes=boxes.order,
-        unjudged=tuple(dict.fromkeys(recorder.unjudged + boxes.unjudged)),
+        unjudged=tuple(dict.fromkeys(recorder.asides.unjudged + boxes.unjudged)),
         notes=tuple(boxes.notes),
-        warnings=tuple(dict.fromkeys(recorder.warnings)),
+        warnings=tuple(dict.fromkeys(recorder.asides.warnings)),
     )
 
 
@@ -172,6 +171,9 @@ def _completed(draft: Program, raised: UsageError | None) -> tuple[Program, dict
                 raise
             except Exception as error:
                 raise raised or _Lacks(step, error) from None
+            if audit.tied and _has_a_used_index(draft, builder, position):
+                raise _Lacks(step, "it returns one of several right indices")
+            audit.events.discard(TIE)
             for event in audit.events & events.keys():
                 events[event].append(position)
                 audit.events.remove(event)
@@ -183,6 +185,12 @@ def _completed(draft: Program, raised: UsageError | None) -> tuple[Program, dict
         if raised and audit.waived:
             raise raised
         return builder.finish(outputs), events
+
+
+def _has_a_used_index(draft: Program, builder: Builder, position: int) -> bool:
+    step, *later = (draft.body + draft.after)[position:]
+    indices = {name for name in step.results if not builder[name].is_floating_point()}
+    return any(indices.intersection(each.operands) for each in later)
 
 
 def _given_cotangents(

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
-import traceback
-import types
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NoReturn
 
-import numpy as np
-
 from gradspec.blackbox.tensors import storage_of
-from gradspec.checker.checkpoints import Checkpoint, random_state
+from gradspec.checker.asides import HOOKS, Asides
+from gradspec.checker.checkpoints import Checkpoint
 from gradspec.checker.cutting import Cutter
 from gradspec.checker.hidden import UNSEEN_WRITE, Lookout
 from gradspec.checker.limits import Budget
+from gradspec.checker.sources import running_parameters, source_line
 from gradspec.checker.stand_ins import StandIns
-from gradspec.checker.translation import Translator, is_pytorchs, name_of_function
+from gradspec.checker.translation import Translator, name_of_function, python_body
 from gradspec.model.errors import UsageError
 from gradspec.model.program import Constant, Step, leaves_of, with_leaves
+from refgrad.registry import OPERATORS
 
 MOST_STEPS = 2_000
 # They use only the shape, dtype or device of their tensor.
@@ -31,25 +28,11 @@ _FACTORIES = frozenset(
 )
 # They change what backward does, or run it.
 _HIDDEN_EFFECTS = ("backward", "grad", "__set__")
-_HOOKS = ("register_hook", "register_prehook", "register_post_accumulate_grad_hook")
-_TO_NUMPY = ("numpy", "__array__")
+_WITH_SEVERAL_KERNELS = ("activation", "blas", "conv", "norm", "pool")
 
 
 class Refusal(BaseException):
     """Not an `Exception`, so that no handler in the user's code takes it for its own."""
-
-
-class _Node:
-    """What the code gets for a `grad_fn`, whose other uses would not be recorded."""
-
-    def __init__(self, node: Any, recorder: Recorder) -> None:
-        self.name, self._node, self._recorder = node.name, node, recorder
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in _HOOKS:
-            self._recorder.refuse(f"the use of grad_fn.{name} cannot be recorded")
-        self._recorder.note_hook(self._recorder.source_line())
-        return getattr(self._node, name)
 
 
 class Recorder:
@@ -70,10 +53,8 @@ class Recorder:
         self.refusal: str | None = None
         self.lookout = Lookout(torch, device)
         self._budget = Budget()
-        self.cutter = Cutter(self)
+        self.cutter, self.asides = Cutter(self), Asides(self)
         self.checkpoints: list[Checkpoint] = []
-        self.unjudged: list[str] = []
-        self.warnings: list[str] = []
         # While it is set, calls run as they are.
         self.is_paused = False
 
@@ -109,49 +90,9 @@ class Recorder:
             args, kwargs = self._with_stand_ins(args, kwargs)
             return self.cutter.run(cls.apply, args, kwargs, cls.__name__, is_users=True)
 
-    @contextlib.contextmanager
-    def checkpoint(
-        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], *, preserves: bool
-    ) -> Iterator[None]:
-        with self.paused():
-            state, start = random_state(args) if preserves else None, len(self.steps)
-            checkpoint = Checkpoint(function, args, kwargs, self.source_line(), state)
-        yield
-        with self.paused():
-            made = (
-                self.tensors.scope.tensors[n]
-                for e in self.steps[start:]
-                for n in e.results + e.targets
-            )
-            given = map(self.stand_in_if_any, self._operands_in([*args, *kwargs.values()]))
-            checkpoint.results = [e.detach().clone() for e in (*given, *made) if e.requires_grad]
-        if self.torch.is_grad_enabled():
-            self.checkpoints.append(checkpoint)
-
-    def stand_in_if_any(self, tensor: Any) -> Any:
-        return self.tensors.stand_in(tensor) if self.tensors.has_name(tensor) else tensor
-
-    def note_hook(self, owner: str) -> None:
-        self.unjudged.append(f"the backward hook of {owner}; gradients are judged without it")
-
     def refuse(self, reason: str) -> NoReturn:
-        self.refusal = self.refusal or f"{self.source_line()}: {reason}"
+        self.refusal = self.refusal or f"{source_line()}: {reason}"
         raise Refusal from None
-
-    def source_line(self, frames: Iterator[tuple[types.FrameType, int]] | None = None) -> str:
-        """The innermost line outside PyTorch and gradspec, or else the module that is running."""
-        own, torch = str(Path(__file__).parents[1]), str(Path(self.torch.__file__).parent)
-        stack = traceback.StackSummary.extract(frames or traceback.walk_stack(None))
-        lines = []
-        for frame in stack:
-            if frame.name == "record" and frame.filename.startswith(own):
-                break
-            if not frame.filename.startswith((own, "<step>")):
-                lines.append(frame)
-        outside = [each for each in lines if not Path(each.filename).is_relative_to(torch)]
-        found = outside or [each for each in lines if each.name == "forward"]
-        found = found or [each for each in lines if each.name != "apply"]
-        return f"{found[0].filename}:{found[0].lineno} `{found[0].line}`" if found else "the call"
 
     def admit(self, tensor: Any, *, is_argument: bool = False) -> str:
         """The name of a tensor that the recording takes up. One that is new becomes an input."""
@@ -163,10 +104,12 @@ class Recorder:
             lookout.require_accounted_for(tensor)
             return self.tensors.name_of(tensor)
         lookout.require_older(tensor)
+        if isinstance(tensor, self.torch.nn.Parameter) and id(tensor) not in self.tensors.labels:
+            self.tensors.labels = running_parameters() | self.tensors.labels
         label = self.tensors.labels.get(id(tensor), "an input")
         lookout.require_own_dtype(tensor, label)
         if lookout.has_hook(tensor):
-            self.note_hook(label)
+            self.asides.note_hook(label)
         is_whole_constant = list(self._constants.get(storage_of(tensor), ())) == [id(tensor)]
         if self._is_for_transform and is_whole_constant and not self._is_reached(tensor):
             self.tensors.remake_if_uniform(tensor)
@@ -184,20 +127,16 @@ class Recorder:
             return self._constant(function(*args, **kwargs))
         if name == "_backward_hooks" and args[1:] == (None,):  # A write resets them, from C++.
             raise UsageError(UNSEEN_WRITE)
-        if (
-            name == "requires_grad_"
-            and args[0].requires_grad
-            and all([*args[1:], *kwargs.values()])
-        ):
-            return args[0]
-        if function.__name__ in _HIDDEN_EFFECTS or name == "requires_grad_":
+        if name == "requires_grad_" or (name == "requires_grad" and args[1:]):
+            return self.asides.set_flag(args[0], all([*args[1:], *kwargs.values()]))
+        if function.__name__ in _HIDDEN_EFFECTS:
             raise UsageError(f"the use of {name} cannot be recorded")
         for tensor in given:
             self.admit(tensor)
         step = self.translator.step(function, args, kwargs)
-        if step and self._lacked and (step.op, self.source_line()) in self._lacked:
+        if step and not self._can_replay(step):
             step = None
-        if step is None and (body := _python_body(function)):
+        if step is None and name not in HOOKS and (body := python_body(function)):
             with self.mode(), self.paused(False):
                 return body(*args, **kwargs)
         if step:
@@ -205,7 +144,7 @@ class Recorder:
             self.tensors.require_writable(step.targets)
         args, kwargs = self._with_stand_ins(args, kwargs)
         if step is None and not self.translator.is_cast(function):
-            return self.tensors.original(self._without_a_step(function, args, kwargs))
+            return self.tensors.original(self.asides.run(function, args, kwargs))
         try:
             result = function(*args, **kwargs)
         except Exception as error:
@@ -219,32 +158,12 @@ class Recorder:
             self.lookout.accept(results + self._operands_in([*args, *kwargs.values()]))
         return self.tensors.original(result)
 
-    def _without_a_step(
-        self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
-    ) -> Any:
-        name = name_of_function(function)
-        if name in _HOOKS:
-            self.note_hook(self.source_line())
-            with self.torch.enable_grad():  # The code gets a handle, and no tensor the hook.
-                return self.torch.ones(1, requires_grad=True).register_hook(args[1])
-        if name in _TO_NUMPY and self._has_history(args[0]):
-            what = "a value that depends on a tracked input leaves through NumPy"
-            self.warnings.append(f"{self.source_line()}: {what}, and no gradient comes back")
-        if name in ("grad_fn", "_base"):  # They name what is there, and make nothing.
-            found = function(*args)
-            return _Node(found, self) if name == "grad_fn" and found is not None else found
-        result = self.cutter.run(function, args, kwargs, name, is_users=not is_pytorchs(function))
-        if isinstance(result, np.ndarray):
-            result.flags.writeable = False  # A write through it would not be recorded.
-        return result
-
-    def _has_history(self, tensor: Any) -> bool:
-        """Whether it would require grad, but for `detach` and `no_grad`."""
-        reached = set(self.tensors.program.tracked)
-        for step in self.steps:
-            if reached.intersection(step.operands):
-                reached.update(step.results + step.targets)
-        return bool(tensor.is_floating_point()) and self.tensors.name_of(tensor) in reached
+    def _can_replay(self, step: Step) -> bool:
+        """A replay would not use the kernel that the code has switched to."""
+        declared = OPERATORS.get(step.op)
+        if declared and declared.family in _WITH_SEVERAL_KERNELS and self.lookout.switches():
+            return False
+        return not (self._lacked and (step.op, source_line()) in self._lacked)
 
     def _constant(self, result: Any) -> Any:
         for each in self._dense_in([result]):
@@ -265,7 +184,7 @@ class Recorder:
 
     def _placed(self, step: Step) -> Step:
         no_grad = self.torch.is_inference_mode_enabled() or not self.torch.is_grad_enabled()
-        return replace(step, no_grad=no_grad, source=self.source_line())
+        return replace(step, no_grad=no_grad, source=source_line())
 
     def _add(self, step: Step, result: Any, results: list[Any]) -> None:
         if len(self.steps) >= MOST_STEPS:
@@ -313,18 +232,3 @@ class Recorder:
         return with_leaves(
             argument, lambda each: change(each) if self.torch.is_tensor(each) else each
         )
-
-
-def _python_body(function: Any) -> Callable[..., Any] | None:
-    """A copy of a function of PyTorch's that runs its own steps, not handing over to the mode."""
-    if not inspect.isfunction(function) or function.__name__.startswith("__"):
-        return None
-    checks = [name for name in function.__code__.co_names if name.startswith("has_torch_function")]
-    if not checks or function.__name__ == "grad":
-        return None
-    scope = function.__globals__ | dict.fromkeys(checks, lambda *tensors: False)
-    copy = types.FunctionType(
-        function.__code__, scope, None, function.__defaults__, function.__closure__
-    )
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return copy

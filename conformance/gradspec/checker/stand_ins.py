@@ -44,7 +44,7 @@ class StandIns:
         self._buffers: dict[int, str] = {}
         # For each storage of the user, the inputs that lie in it.
         self._sharers: dict[int, list[Any]] = {}
-        # The storages that a black box has given a view of. The recording has a copy in its place.
+        # Storages that are one in the code, and two in the recording.
         self.aliased: set[int] = set()
         self._taken = {"torch", "inf", "nan", "inputs", "program", "after", "device", *VARIABLES}
 
@@ -68,6 +68,9 @@ class StandIns:
     def stand_in(self, tensor: Any) -> Any:
         return self.scope.tensors[self.name_of(tensor)]
 
+    def stand_in_if_any(self, tensor: Any) -> Any:
+        return self.stand_in(tensor) if self.has_name(tensor) else tensor
+
     def original(self, tensor: Any) -> Any:
         return self._originals.get(id(tensor), tensor)
 
@@ -75,14 +78,17 @@ class StandIns:
         self.scope.tensors[name] = tensor
         self._names.setdefault(id(tensor), (tensor, name))
 
+    def replace(self, tensor: Any, stand_in: Any) -> None:
+        self._stand_in_for(tensor, self.name_of(stand_in))
+
     def require_writable(self, targets: Iterable[str]) -> None:
         """An input's history is cut off, and with it what a write would do to its neighbours'."""
         for name in targets:
             memory = storage_of(self.scope.tensors[name])
             if memory in self.aliased:
                 raise UsageError(
-                    "it writes to memory that a step outside the table has made a view of, "
-                    "which cannot be recorded; clone that view"
+                    "it writes to memory of which the recording has a copy, since a black box "
+                    "gave a view of it or it began to require grad; clone it first"
                 )
             for sharers in self._sharers.values():
                 is_cut = any(not each.is_leaf and not _is_view_of_leaf(each) for each in sharers)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -156,3 +157,18 @@ def _is_repeatable(step: Step) -> bool:
         return False
     is_unique = step.op == "rrelu" or not DESCRIPTIONS[step.op].calls[0].needs_invariants
     return is_unique and given.get("sorted") is not False
+
+
+def python_body(function: Any) -> Callable[..., Any] | None:
+    """A copy of a function of PyTorch's that runs its own steps, not handing over to the mode."""
+    if not inspect.isfunction(function) or function.__name__.startswith("__"):
+        return None
+    checks = [name for name in function.__code__.co_names if name.startswith("has_torch_function")]
+    if not checks or function.__name__ == "grad":
+        return None
+    scope = function.__globals__ | dict.fromkeys(checks, lambda *tensors: False)
+    copy = types.FunctionType(
+        function.__code__, scope, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

@@ -221,7 +221,9 @@ def fuzz(
 def check(
     file: Annotated[
         Path,
-        typer.Argument(metavar="FILE", help="A Python file that defines `program` and `inputs`."),
+        typer.Argument(
+            metavar="FILE", help="A Python file that defines `inputs`, and `program` or `function`."
+        ),
     ],
     backend: BackendOption = "torch",
     device: Device = "cpu",
@@ -231,15 +233,17 @@ def check(
     start_timeout: StartTimeout = None,
     out: Out = DEFAULT_OUT,
 ) -> None:
-    """Check your own function or module, and name the first step that a backend gets wrong.
+    """Check the gradients of your own code, and name the line or the variation that is wrong.
 
-    Exit status: 0 if the backend is right; 1 if it is wrong; 2 if the code cannot be checked.
+    Exit status: 0 if all is right; 1 if your code or the backend is wrong; 2 if it cannot tell.
 
     \b
     An example of FILE:
       import torch
       program = torch.nn.Linear(3, 2)
       inputs = (torch.randn(4, 3),)
+
+    Define `function` in place of `program` to run a kernel or a custom Function as a black box.
     """
     with one_line_errors():
         registration(backend)

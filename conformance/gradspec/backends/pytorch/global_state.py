@@ -43,6 +43,17 @@ GRAD_MODES = ("inference mode", "grad mode")
 FUNCTION_MODES = "the function modes"
 DEFAULT_DEVICE = "the default device"
 SAVED_TENSOR_HOOKS = "the saved-tensor hooks"
+KERNEL_SWITCHES = (
+    *map(_attribute, ["torch.backends.mkldnn.enabled", "torch.backends.cudnn.enabled"]),
+    *(
+        _Setting(
+            f"the {kernel} kernel of attention",
+            f"torch.backends.cuda.{kernel}_sdp_enabled()",
+            f"torch.backends.cuda.enable_{kernel}_sdp(value)",
+        )
+        for kernel in ("flash", "mem_efficient", "math", "cudnn")
+    ),
+)
 _SETTINGS = (
     # It has no setter, so its guard is entered for good. That sets grad mode, which comes next.
     _Setting(
@@ -74,15 +85,7 @@ _SETTINGS = (
         "torch.get_float32_matmul_precision()",
         "torch.set_float32_matmul_precision(value)",
     ),
-    *map(_attribute, ["torch.backends.mkldnn.enabled", "torch.backends.cudnn.enabled"]),
-    *(
-        _Setting(
-            f"the {kernel} kernel of attention",
-            f"torch.backends.cuda.{kernel}_sdp_enabled()",
-            f"torch.backends.cuda.enable_{kernel}_sdp(value)",
-        )
-        for kernel in ("flash", "mem_efficient", "math", "cudnn")
-    ),
+    *KERNEL_SWITCHES,
     _Setting(
         "the level of forward mode",
         "torch.autograd.forward_ad._current_level",
