@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -70,11 +71,14 @@ class Differences:
         return is_confirmed
 
     def _test(self, gradient: Array, direction: Array) -> bool:
-        direction = self._domain.fitted(direction) * np.isfinite(gradient)
+        direction = self._fitted(direction) * np.isfinite(gradient)
         if isinstance(found := self._slopes.test(gradient, direction), Slope):
-            fault = self._fault(self._slopes.narrowed(gradient, found, self._domain.fitted))
+            fault = self._fault(self._slopes.narrowed(gradient, found, self._fitted))
             raise replace(fault, is_by_differences=True)
         return found
+
+    def _fitted(self, direction: Array) -> Array:
+        return self._domain.fitted(direction, self._at)
 
     def _uneven(self, *, may_cross: bool = True) -> Array:
         shape = self._at.shape
@@ -96,7 +100,7 @@ class Differences:
         has_meaning = np.isfinite(self._slopes.centre).all() and np.isfinite(self._at).all()
         if not is_lost.any() or not has_meaning or self.trial.point.is_degenerate:
             return
-        if self._slopes.is_bounded(self._domain.fitted(self._uneven() * is_lost)):
+        if self._slopes.is_bounded(self._fitted(self._uneven() * is_lost)):
             source, largest = "finite differences give a finite one", np.finfo(float).max
             at = int(is_lost.argmax())
             raise wrong_element(self.trial, self.quantity, at, (-largest, largest), source)

@@ -36,7 +36,7 @@ class Domain:
     @cached_property
     def traits(self) -> frozenset[str]:
         x, close = self.example, 8 * self.eps
-        is_square = x.ndim > 1 and x.shape[-1] == x.shape[-2] > 1 and np.ptp(x) > 0
+        is_square = x.ndim > 1 and x.shape[-1] == x.shape[-2] > 1 and x.size and np.ptp(x) > 0
         has_rows = self.is_real and x.ndim > 0 and x.shape[-1] > 1 and x.size > 0
         with np.errstate(all="ignore"):
             found = {
@@ -107,8 +107,9 @@ class Domain:
         return values
 
     def enlarged(self) -> Array:
-        """So far that `exp` overflows."""
-        return np.asarray(self.example * max(_LARGE / np.abs(self.example).max(), 1))
+        """To both sides so far that `exp` overflows."""
+        x = self.example
+        return np.asarray(x * np.maximum(_LARGE / np.where(x > 0, x.max(), -x.min()), 1))
 
     def room(self, at: Array, *, may_cross: bool) -> Array:
         """How far each element can move. `may_cross` is for those that lie on a limit."""
@@ -118,8 +119,8 @@ class Domain:
         gap = np.abs(np.subtract.outer(finite, self.limits)).min(-1)
         return np.asarray(np.where(gap > 0, np.minimum(room, gap), room * may_cross))
 
-    def fitted(self, direction: Array) -> Array:
-        """The part of a direction that keeps the traits."""
+    def fitted(self, direction: Array, at: Array | None = None) -> Array:
+        """The part of a direction that keeps the traits, at the example or at other values."""
         if "symmetric" in self.traits and direction.shape[-1] == direction.shape[-2]:
             direction = (direction + direction.swapaxes(-1, -2)) / 2
         if "lower" in self.traits:
@@ -127,9 +128,16 @@ class Domain:
         if "upper" in self.traits:
             direction = np.triu(direction)
         if "probabilities" in self.traits:
-            shares = np.abs(direction) / (np.abs(direction).sum(-1, keepdims=True) + 1e-300)
-            direction = (direction - shares * direction.sum(-1, keepdims=True)) / 2
+            return _keeping_sums(direction, np.ones(direction.shape))
+        if "log-probabilities" in self.traits and not self.is_matrix:
+            return _keeping_sums(direction, np.exp(self.example if at is None else at))
         return direction
+
+
+def _keeping_sums(direction: Array, weights: Array) -> Array:
+    """No element moves farther than before, and the weighted sum of each row stays."""
+    shares = np.abs(direction) / ((weights * np.abs(direction)).sum(-1, keepdims=True) + 1e-300)
+    return np.asarray((direction - shares * (weights * direction).sum(-1, keepdims=True)) / 2)
 
 
 def _sum_to_one(rows: Array, close: float) -> bool:

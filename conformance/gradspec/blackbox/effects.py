@@ -12,14 +12,16 @@ from gradspec.model.arrays import gaps
 
 def require_no_write(trial: Trial) -> None:
     if write := trial.write:
-        is_input = write.stage == "forward" and write.what in trial.subject.example
-        advice = "; if that is meant, name its position in `mutates`" * is_input
-        check = f"torch.testing.assert_close({write.tensor}, before, rtol=0, atol=0)"
+        is_input = write.what in trial.subject.arguments
+        advice = "; if that is meant, name it in `mutates`" * is_input
+        check = (
+            f"torch.testing.assert_close({write.tensor}, before, rtol=0, atol=0, equal_nan=True)"
+        )
         raise Fault(trial, "OP-2", f"{write.stage} writes to {write.what}{advice}", [check])
 
 
 def require_counted_writes(trial: Trial) -> None:
-    """Or a tensor that something else has saved would change unnoticed."""
+    """Or what something else has saved would change unnoticed. The trial has no backward."""
     for name, version in trial.versions.items():
         tensor = trial.names[variable := trial.passed[name]]
         is_written = gaps(read(tensor), read(trial.point.values[name])).any()
@@ -40,6 +42,7 @@ def require_declared_aliases(trial: Trial, reference: Trial | None) -> list[str]
             views.append(what)
             continue
         why = "the reference's does not" if reference else "autograd does not know that"
+        why += "; if that is meant, let the reference return a view too" * is_view
         storages = (f"{each}.untyped_storage().data_ptr()" for each in (f"outputs[{at}]", code))
         raise Fault(trial, "OP-2", f"{what}, and {why}", [f"assert {' != '.join(storages)}"])
     return views

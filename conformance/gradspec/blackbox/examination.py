@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gradspec.blackbox import effects
+from gradspec.blackbox.account import Account as Account
+from gradspec.blackbox.account import listed
 from gradspec.blackbox.differences import Differences
 from gradspec.blackbox.faults import Fault, describe, wrong_element
 from gradspec.blackbox.subject import Subject
@@ -16,18 +19,9 @@ from gradspec.blackbox.tensors import is_real, like, torch
 from gradspec.blackbox.trial import Point, Quantity, Trial, Use
 from gradspec.blackbox.truth import Truth, in_dtype
 from gradspec.model.arrays import gaps, largest_finite
-from gradspec.model.errors import first_line
+from gradspec.model.errors import UsageError, first_line
 
 _PLAIN = Use()
-
-
-@dataclass
-class Account:
-    # The highest order at which a gradient of the example was judged.
-    order: int = 0
-    variations: int = 0
-    notes: list[str] = field(default_factory=list)
-    unjudged: list[str] = field(default_factory=list)
 
 
 def error_of(trial: Trial) -> str:
@@ -49,6 +43,14 @@ class Examination:
         self.is_random = False
         # The widest dtype in which the subject computes the same function, if it is not its own.
         self.wide: Any = None
+        # The outputs that require grad in the example. Elsewhere, one that does not has lost it.
+        self.differentiable: set[int] = set()
+
+    def of(self, subject: Subject) -> Examination:
+        """Of the same callable, with other inputs."""
+        other = copy.copy(self)
+        other.subject = subject
+        return other
 
     def run(self, point: Point, use: Use = _PLAIN) -> Trial:
         return Trial(self.subject, self.subject.fn, point, use, watches=True)
@@ -60,14 +62,21 @@ class Examination:
 
         tracked = [name for name in self.subject.tracked if name in point.values]
         directions = {name: uneven(point.values[name]) for name in tracked}
-        cotangents = {at: uneven(each) for at, each in enumerate(outputs) if each.requires_grad}
+        cotangents = {
+            at: uneven(each)
+            for at, each in enumerate(outputs)
+            if each.requires_grad or at in self.differentiable
+        }
         return replace(point, cotangents=cotangents, directions=directions)
 
     def get_to_know(self, plain: Trial) -> None:
+        self.differentiable = set(plain.point.cotangents)
         again = self.run(plain.point, plain.use)
         self._require_success(again, may_refuse=False)
         if differing := _grossly_different(plain, again):
             quantity, at = differing
+            if plain.seen[quantity].shape != again.seen[quantity].shape:
+                raise UsageError("two equal calls give two shapes; seed any generator of its own")
             right, advice = plain.seen[quantity].flat[at], "seed any generator of its own"
             source = f"an equal call just before gave {right:.7g}; {advice}"
             slack = abs(right - again.seen[quantity].flat[at]) / 2
@@ -110,27 +119,39 @@ class Examination:
         order, judged = plain.use.order, None
         if self.reference:
             truth = self.by_reference(plain)
-            is_whole = not truth.trial.error
-            if is_whole and not (self.is_random and truth.fault_in(plain, range(1))):
-                if fault := truth.fault_in(plain):
-                    raise fault
-                judged = {each: each not in truth.unjudged for each in plain.seen}
-            elif is_example or not (is_whole or truth.trial.stage == "forward"):
-                why = error_of(truth.trial) if truth.trial.error else "it draws other numbers"
-                self._note(plain, f"finite differences stand in for the reference: {why}")
-            elif not is_whole:
-                self._leave(plain, f"the reference's {error_of(truth.trial)}")
-                judged = {}
+            judged = self._held_to_reference(plain, truth, is_example=is_example)
         if not judged:
             judged = self._by_differences(plain, is_example) if judged is None else judged
             truth = Truth(self.subject, self.subject.fn, plain.point, order, "the plain call gives")
-        for quantity in (each for each in judged if each.order == order or not each.order):
-            if not judged[quantity]:
-                why = "it is at a kink, not finite, or lost in rounding"
-                self._leave(plain, f"{describe(plain, quantity)}: {why}")
-            elif is_example and plain.seen[quantity].size:
-                self.account.order = max(self.account.order, quantity.order)
+        judged = {each: is_so for each, is_so in judged.items() if each.order in (0, order)}
+        self._leave_unclear(plain, judged)
+        if is_example:
+            orders = (q.order for q, is_so in judged.items() if is_so and plain.seen[q].size)
+            self.account.order = max([self.account.order, *orders])
         return truth
+
+    def _held_to_reference(
+        self, plain: Trial, truth: Truth, *, is_example: bool
+    ) -> dict[Quantity, bool] | None:
+        """Whether each quantity was judged, or `None` if that is left to finite differences."""
+        theirs = truth.trial
+        if theirs.error and theirs.stage == "forward":
+            self._leave(plain, f"the reference's {error_of(theirs)}")
+            return None if is_example else {}
+        if self.is_random and truth.fault_in(plain, range(1)):
+            self._leave(plain, "the values, as the reference may draw other random numbers")
+            return None
+        if fault := truth.fault_in(plain):
+            raise fault
+        if theirs.error:
+            self._note(plain, f"finite differences stand in for the reference: {error_of(theirs)}")
+            return None
+        _require_no_overflow(plain, theirs)
+        return {each: each not in truth.unjudged for each in plain.seen}
+
+    def _leave_unclear(self, trial: Trial, judged: Mapping[Quantity, bool]) -> None:
+        if unclear := [describe(trial, each) for each, is_so in judged.items() if not is_so]:
+            self._leave(trial, f"{listed(unclear)}: at a kink, not finite, or lost in rounding")
 
     def by_reference(self, plain: Trial) -> Truth:
         assert self.reference
@@ -166,14 +187,18 @@ class Examination:
         point = truth.narrow or truth.trial.point
         for use in uses:
             trial = self.run(point, use)
-            is_input = bool(use.layouts or use.arguments) and trial.stage == "forward"
-            may_refuse = is_input or bool(use.write) or trial.stage == "a second call"
+            moves_input = bool(use.arguments or use.layouts.keys() & point.values.keys())
+            is_input = moves_input and trial.stage == "forward"
+            # Backward may have overwritten a declared input, which autograd then notices.
+            is_used_up = use.twice and self.subject.mutated and "inplace" in str(trial.error)
+            may_refuse = bool(is_input or is_used_up or use.write or trial.stage == "a second call")
             if not self._require_success(trial, may_refuse=may_refuse):
                 continue
             self.account.variations += 1
             fault = truth.fault_in(trial)
-            if fault and self.is_random and truth.fault_in(trial, range(1)) and use.order:
-                self._by_differences(trial, False)  # Other strides can get other draws.
+            if fault and self.is_random and moves_input and truth.fault_in(trial, range(1)):
+                self._leave(trial, "the values, as other strides may get other random numbers")
+                self._leave_unclear(trial, self._by_differences(trial, False))
             elif fault:
                 raise fault
 
@@ -185,7 +210,7 @@ class Examination:
         if not (may_refuse or trial.is_refused):
             rule = "OP-1" if trial.stage == "forward" else "OP-3"
             raise Fault(trial, rule, error_of(trial)) from trial.error
-        if trial.use.write:  # That is one of the two right answers.
+        if trial.use.write and trial.stage != "forward":  # One of the two right answers.
             self.account.variations += 1
         else:
             self._note(trial, f"refused: {error_of(trial)}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import pkgutil
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -45,14 +46,27 @@ class Fault(Exception):
     def script(self, origin: Sequence[str] | None = None) -> str:
         """`origin` has the lines that define `fn`, and `inputs` for an argument that needs it."""
         trial = self.trial
-        definition, *lines = trial.lines
+        definition, *lines = *trial.lines, *self.check
         if write := trial.write:
             lines.insert(write.start - 1, f"before = {write.tensor}.detach().clone()")
+        elif trial.refusable and self.check:
+            lines[trial.refusable - 1 :] = _unless_refused(trial, lines[trial.refusable - 1 :])
         values = [f"{name} = {spelt(each)}" for name, each in trial.given.items()]
-        body = "\n".join([definition, *values, *lines, *self.check])
+        body = "\n".join([definition, *values, *lines])
         imports = [line for line, use in _IMPORTS.items() if re.search(use, body)]
         origin = _origin(trial.subject.fn) if origin is None else origin
         return "\n".join([*imports, *origin, body]) + "\n"
+
+
+def _unless_refused(trial: Trial, lines: list[str]) -> list[str]:
+    """The script must pass once the function is mended, which a refusal does too."""
+    handling = "    pass"
+    if trial.use.order == 2:  # `grad` would skip the node that refuses.
+        total = "[each.sum() for each in grads if each is not None and each.requires_grad]"
+        lines = [f"torch.autograd.backward({total}, retain_graph=True)", *lines]
+        handling = '    assert "once_differentiable" in str(error), error'
+    body = textwrap.indent("\n".join(lines), "    ")
+    return ["try:", body, "except RuntimeError as error:  # A refusal is right too.", handling]
 
 
 def describe(trial: Trial, quantity: Quantity) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import random
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,10 +14,12 @@ import numpy as np
 
 from gradspec.backends.pytorch.global_state import GlobalState
 from gradspec.blackbox import effects, sizes, variations
-from gradspec.blackbox.examination import Account, Examination, error_of
+from gradspec.blackbox.account import Account
+from gradspec.blackbox.examination import Examination, error_of
 from gradspec.blackbox.faults import Fault
-from gradspec.blackbox.subject import Subject, require_supported
-from gradspec.blackbox.tensors import tensors_in, torch
+from gradspec.blackbox.outputs import learn_outputs
+from gradspec.blackbox.subject import Subject, module_of
+from gradspec.blackbox.tensors import torch
 from gradspec.blackbox.trial import Point, Use
 from gradspec.blackbox.truth import Truth
 from gradspec.model.errors import UsageError, first_line
@@ -30,7 +33,7 @@ class Request:
     inputs: Sequence[Any]
     reference: Callable[..., Any] | None = None
     order: int = 2
-    mutates: Sequence[int] = ()
+    mutates: Sequence[int | str] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     shapes: Shapes | None = None
 
@@ -84,7 +87,7 @@ def check_in_every_use(request: Request) -> Account:
         examination.compare(truth, variations.overwrites(subject, point, outputs))
         for other, uses in variations.input_points(subject, point):
             examination.judge(other, uses)
-        for other in sizes.resized(subject, point, named, examination.rng):
+        for other in sizes.resized(subject, point, named, examination.rng, account):
             examination.judge(other)
         if callable(shapes):
             _in_made_sizes(examination, request, shapes)
@@ -112,56 +115,54 @@ def _with_any_cotangent(example: _Example) -> None:
 
 
 def _require_valid(request: Request) -> None:
-    fn, reference, module = request.fn, request.reference, torch.nn.Module
-    if isinstance(fn, type) and issubclass(fn, torch.autograd.Function):
-        raise UsageError(f"pass {fn.__name__}.apply, and not the class")
-    for name, each in {"fn": fn, "reference": reference or fn}.items():
+    fn, reference = request.fn, request.reference
+    for name, each in {"fn": fn, "reference": fn if reference is None else reference}.items():
+        if isinstance(each, type) and issubclass(each, torch.autograd.Function):
+            raise UsageError(f"pass {each.__name__}.apply, and not the class")
         if not callable(each):
             raise UsageError(f"`{name}` must be callable, and is a {type(each).__name__}")
+        if (module := module_of(each)) is not None:
+            _require_copyable(name, module)
     if type(request.order) is not int or request.order not in (1, 2):
         raise UsageError(f"order must be 1 or 2, not {request.order!r}")
     if not isinstance(request.mutates, list | tuple):
         raise UsageError(f"`mutates` must be a tuple of positions, not {request.mutates!r}")
-    if not isinstance(request.kwargs, Mapping):
-        raise UsageError(f"`kwargs` must be a dict, and is a {type(request.kwargs).__name__}")
-    if reference and isinstance(fn, module):
-        own = [*dict(fn.named_parameters()), *dict(fn.named_buffers())]
-        theirs = reference.state_dict() if isinstance(reference, module) else {}
-        theirs |= dict(reference.named_buffers()) if isinstance(reference, module) else {}
-        if lacking := [each for each in own if each not in theirs]:
-            raise UsageError(f"the reference must be a module that also has {lacking[0]}")
+    if not isinstance(request.kwargs, Mapping) or any(type(e) is not str for e in request.kwargs):
+        raise UsageError("`kwargs` must be a dict whose keys are strings")
+    lacking = [each for each in _state_of(fn) if each not in _state_of(reference)]
+    if reference is not None and lacking:
+        raise UsageError(f"the reference must be a module that also has {lacking[0]}")
 
 
-def _learn_outputs(subject: Subject, values: Mapping[str, Any]) -> None:
-    """Raises what the subject raises."""
-    names = subject.names(subject.fn) | {name: each.clone() for name, each in values.items()}
-    for name in subject.tracked:
-        names[name] = names[name].requires_grad_()
-        names[name] = names[name].clone() if name in subject.mutated else names[name]
-    found = dict(tensors_in(eval(subject.expression(), names), "result"))
-    for path, each in found.items():
-        require_supported(each, path.replace("result", "the output", 1))
-    # An input that is returned counts among the written ones.
-    written = [names[name] for name in subject.mutated]
-    subject.paths = [p for p, each in found.items() if not any(each is e for e in written)]
+def _state_of(fn: Any) -> dict[str, Any]:
+    if (module := module_of(fn)) is None:
+        return {}
+    return dict(module.named_parameters(remove_duplicate=False)) | dict(module.named_buffers())
 
 
-def _values(subject: Subject) -> dict[str, Any]:
-    return {name: each.detach().clone() for name, each in subject.example.items()}
+def _require_copyable(name: str, module: Any) -> None:
+    """Each trial calls a copy, which has the trial's tensors in place of the user's."""
+    if isinstance(module, torch.jit.ScriptModule):
+        raise UsageError(
+            f"the parameters of a scripted `{name}` cannot be varied; pass the original"
+        )
+    try:
+        copy.deepcopy(
+            module, {id(each): each for each in (*module.parameters(), *module.buffers())}
+        )
+    except Exception as error:
+        raise UsageError(f"`{name}` must allow copy.deepcopy: {first_line(error)}") from error
 
 
 def _example(subject: Subject, request: Request, account: Account) -> _Example:
     if not subject.tracked:
         raise UsageError("no input or parameter requires grad; call requires_grad_() on one")
-    point = Point("", _values(subject))
-    try:
-        _learn_outputs(subject, point.values)
-    except UsageError:
-        raise
-    except Exception as error:
-        advice = "; name the input in `mutates`" * ("leaf Variable" in str(error))
-        message = f"the example raises {type(error).__name__}: {first_line(error)}{advice}"
-        raise UsageError(message) from error
+    point = Point("", subject.values())
+    if count := learn_outputs(subject, request.reference):
+        account.unjudged.append(
+            f"the gradient of {count} tensor{'s' * (count > 1)} that `fn` holds itself; "
+            "pass each as an input, or pass the module that has it"
+        )
     examination = Examination(subject, request.reference, account)
     forward = examination.run(point, Use(order=0))
     effects.require_no_write(forward)
@@ -178,10 +179,11 @@ def _example(subject: Subject, request: Request, account: Account) -> _Example:
         raise UsageError(f"there is no gradient to check: {error_of(plain)}") from plain.error
     if plain.error:
         raise Fault(plain, "OP-3", error_of(plain)) from plain.error
-    effects.require_counted_writes(plain)
+    effects.require_counted_writes(forward)
     examination.get_to_know(plain)
     reference = request.reference and examination.by_reference(plain).trial
     if reference and reference.error:
+        examination.truth_for(forward)  # A wrong shape makes the reference refuse the cotangent.
         message = f"in float64, the reference's {error_of(reference)}"
         raise UsageError(message) from reference.error
     account.notes += effects.require_declared_aliases(plain, reference)
@@ -196,24 +198,25 @@ def _example(subject: Subject, request: Request, account: Account) -> _Example:
 
 
 def _in_made_sizes(known: Examination, request: Request, make: Callable[[int], Any]) -> None:
-    account = known.account
+    failures = []
     for size in sizes.SIZES:
         name = f"the size is {size}"
         try:
             torch.manual_seed(size)
             made = make(size)
         except Exception as error:
-            account.unjudged.append(f"{name}: `shapes` raises {type(error).__name__}: {error}")
+            failures.append(f"{name}: `shapes` raises {type(error).__name__}: {first_line(error)}")
             continue
         inputs = made if isinstance(made, list | tuple) else (made,)
         if len(inputs) != len(request.inputs):
             raise UsageError(f"shapes({size}) gives {len(inputs)} of {len(request.inputs)} inputs")
-        subject = Subject(request.fn, inputs, request.kwargs, request.mutates)
+        subject = known.subject.with_inputs(inputs, request.mutates)
         if sum(subject.example[each].numel() for each in subject.arguments) > sizes.MOST_ELEMENTS:
+            failures.append(f"a size of {size} or more: over {sizes.MOST_ELEMENTS} elements")
             break
         if not subject.tracked:
             raise UsageError(f"no input from shapes({size}) requires grad")
-        subject.paths = known.subject.paths
-        examination = Examination(subject, request.reference, account)
-        examination.is_random, examination.wide = known.is_random, known.wide
-        examination.judge(Point(name, _values(subject)))
+        known.of(subject).judge(Point(name, subject.values()))
+    if len(failures) == len(sizes.SIZES):
+        raise UsageError(f"no size could be made; {failures[-1]}")
+    known.account.unjudged += failures

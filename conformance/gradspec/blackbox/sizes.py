@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from gradspec.blackbox.account import Account
 from gradspec.blackbox.subject import Subject
 from gradspec.blackbox.tensors import is_real, like
 from gradspec.blackbox.trial import Point
@@ -43,7 +44,11 @@ def named_dimensions(subject: Subject, shapes: Sequence[str | None]) -> dict[str
 
 
 def resized(
-    subject: Subject, point: Point, named: Mapping[str, list[str]], rng: np.random.Generator
+    subject: Subject,
+    point: Point,
+    named: Mapping[str, list[str]],
+    rng: np.random.Generator,
+    account: Account,
 ) -> Iterator[Point]:
     """One dimension at a time, and the smallest sizes first."""
     example = {
@@ -55,7 +60,10 @@ def resized(
         for varied in (each for each in example if not each.isdecimal()):
             sizes, values = example | {varied: size}, dict(point.values)
             shapes = {name: tuple(sizes[dim] for dim in dims) for name, dims in named.items()}
-            if size == example[varied] or sum(map(math.prod, shapes.values())) > MOST_ELEMENTS:
+            if size == example[varied]:
+                continue
+            if sum(map(math.prod, shapes.values())) > MOST_ELEMENTS:
+                account.unjudged.append(f"{varied} is {size}: over {MOST_ELEMENTS} elements")
                 continue
             for name in subject.arguments:
                 tensor, domain = values[name], subject.domains[name]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import inspect
+import keyword
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -17,7 +18,7 @@ from gradspec.model.errors import UsageError
 
 # What the code of a trial uses.
 _TAKEN = "torch copy F inf nan fn inputs kwargs call other_call module result outputs later grads"
-_TAKEN += " second before direction"
+_TAKEN += " second before direction id abs error"
 # With more, the parameters of a module vary together.
 _MOST_PARAMETERS_APART = 4
 
@@ -28,7 +29,7 @@ class Subject:
         fn: Callable[..., Any],
         inputs: Sequence[Any],
         kwargs: Mapping[str, Any],
-        mutates: Sequence[int] = (),
+        mutates: Sequence[int | str] = (),
     ) -> None:
         self.fn, self.inputs, self.kwargs = fn, inputs, kwargs
         self._taken = set(_TAKEN.split())
@@ -36,29 +37,45 @@ class Subject:
         self.example: dict[str, Any] = {}
         labels = _labels(fn, len(inputs))
         self.by_position = [self._add(*pair) for pair in zip(labels, inputs, strict=True)]
-        for key, value in kwargs.items():
-            self._add(key, value)
+        places: dict[Any, list[str]] = {key: self._add(key, value) for key, value in kwargs.items()}
         self.arguments = list(self.example)
-        is_module = isinstance(fn, torch.nn.Module)
+        module = module_of(fn)
         # By name here: the method by which a module gives the tensor.
         self._of_module = {
             self._add(path, each)[0]: f"get_{kind}({path!r})"
             for kind in ("parameter", "buffer")
-            for path, each in (getattr(fn, f"named_{kind}s")() if is_module else ())
+            for path, each in (() if module is None else getattr(module, f"named_{kind}s")())
         }
         self.buffers = [name for name, way in self._of_module.items() if "get_buffer" in way]
+        self.parameters = [name for name in self._of_module if name not in self.buffers]
         self.tracked = tuple(name for name, each in self.example.items() if each.requires_grad)
-        for position in mutates:
-            if type(position) is not int or not self.by_position[position : position + 1 or None]:
-                raise UsageError(f"`mutates` holds positions of inputs, and {position!r} is none")
-            if not self.by_position[position]:
-                raise UsageError(f"`mutates` names input {position}, which is no tensor")
-        self.mutated = list(dict.fromkeys(n for at in mutates for n in self.by_position[at]))
-        # The expressions that pick the tensors from `result`, once a first call has shown them.
+        places |= {at: self.by_position[at] for at in range(-len(inputs), len(inputs))}
+        for place in mutates:
+            if type(place) not in (int, str) or place not in places:
+                raise UsageError(
+                    f"`mutates` holds positions of inputs or keys of `kwargs`, not {place!r}"
+                )
+            if not places[place]:
+                raise UsageError(f"`mutates` names input {place!r}, which is no tensor")
+        self.mutated = list(dict.fromkeys(name for at in mutates for name in places[at]))
+        # What a first call shows: the expressions that pick the outputs from `result`, the written
+        # inputs that it holds too, and the reference's expressions for outputs and written inputs.
         self.paths: list[str] = []
+        self.returned: list[str] = []
+        self.of_reference: list[str] = []
+
+    def with_inputs(self, inputs: Sequence[Any], mutates: Sequence[int | str]) -> Subject:
+        other = Subject(self.fn, inputs, self.kwargs, mutates)
+        other.paths, other.returned = self.paths, self.returned
+        other.of_reference = self.of_reference
+        return other
+
+    def values(self) -> dict[str, Any]:
+        return {name: each.detach().clone() for name, each in self.example.items()}
 
     def name(self, label: str) -> str:
-        self._taken.add(name := fresh_name(label, self._taken))
+        """A trial's own variables start with an underscore."""
+        self._taken.add(name := fresh_name(label.lstrip("_") or "input", self._taken))
         return name
 
     def _add(self, label: str, value: Any) -> list[str]:
@@ -80,34 +97,34 @@ class Subject:
     @property
     def groups(self) -> dict[str, list[str]]:
         """The tensors that vary together, by what to call them."""
-        parameters = [each for each in self._of_module if each not in self.buffers]
-        is_many = len(parameters) > _MOST_PARAMETERS_APART
-        apart = self.arguments + ([] if is_many else parameters)
-        return {each: [each] for each in apart} | (
-            {"each parameter": parameters} if is_many else {}
-        )
+        if len(self.parameters) > _MOST_PARAMETERS_APART:
+            return {each: [each] for each in self.arguments} | {"each parameter": self.parameters}
+        return {each: [each] for each in self.arguments + self.parameters}
 
     @property
     def has_numbers(self) -> bool:
         return any(type(each) is float for each in [*self.inputs, *self.kwargs.values()])
 
-    def expression(self, *, factor: float = 1) -> str:
+    def expression(self, fn: Callable[..., Any], *, factor: float = 1) -> str:
         """The call. `factor` multiplies the arguments that are floats."""
         spelt = [self._spelt(e, f"inputs[{at}]", factor) for at, e in enumerate(self.inputs)]
         for key, each in self.kwargs.items():
             value = self._spelt(each, f"kwargs[{key!r}]", factor)
-            spelt.append(f"{key}={value}" if key.isidentifier() else f"**{{{key!r}: {value}}}")
-        swaps = ", ".join(f"id(fn.{way}): {name}" for name, way in self._of_module.items())
-        is_module = isinstance(self.fn, torch.nn.Module)
-        return f"{f'copy.deepcopy(fn, {{{swaps}}})' if is_module else 'fn'}({', '.join(spelt)})"
+            is_name = key.isidentifier() and not keyword.iskeyword(key)
+            spelt.append(f"{key}={value}" if is_name else f"**{{{key!r}: {value}}}")
+        if (module := module_of(fn)) is None:
+            return f"fn({', '.join(spelt)})"
+        owner = "fn" if module is fn else "fn.__self__"
+        swaps = ", ".join(f"id({owner}.{way}): {name}" for name, way in self._of_module.items())
+        return f"copy.deepcopy(fn, {{{swaps}}})({', '.join(spelt)})"
 
-    def definition(self, name: str = "call", *, factor: float = 1) -> str:
+    def definition(self, fn: Callable[..., Any], name: str = "call", *, factor: float = 1) -> str:
         """What it returns ends with the inputs that it may write."""
-        head, call = f"def {name}({', '.join(self.example)}):", self.expression(factor=factor)
-        if self.paths == ["result"]:
+        head, call = f"def {name}({', '.join(self.example)}):", self.expression(fn, factor=factor)
+        parts = [*self.paths, *self.mutated] if fn is self.fn else self.of_reference
+        if parts == ["result", *self.mutated]:
             return f"{head}\n    return {tuple_of([call, *self.mutated])}"
-        returned = tuple_of([*self.paths, *self.mutated])
-        return f"{head}\n    result = {call}\n    return {returned}"
+        return f"{head}\n    result = {call}\n    return {tuple_of(parts)}"
 
     def output(self, position: int) -> str:
         if position >= len(self.paths):
@@ -135,6 +152,12 @@ class Subject:
         return f"[{', '.join(parts)}]" if isinstance(value, list) else tuple_of(parts)
 
 
+def module_of(fn: Any) -> Any:
+    """The module that it is, or is a method of."""
+    owners = fn, getattr(fn, "__self__", None)
+    return next((each for each in owners if isinstance(each, torch.nn.Module)), None)
+
+
 def _is_spelt(value: Any) -> bool:
     """Whether its tensors can be replaced. Any other object is passed as it is."""
     if type(value) in (list, tuple, dict) or hasattr(value, "_make"):
@@ -150,6 +173,11 @@ def _is_spelt(value: Any) -> bool:
 
 
 def require_supported(tensor: Any, label: str) -> None:
+    if torch.nn.parameter.is_lazy(tensor):
+        raise UsageError(f"{label} has no values yet; call the lazy module once before the check")
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        kind = type(tensor).__name__
+        raise UsageError(f"{label} is a {kind}; check a function from and to plain tensors")
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
         raise UsageError(f"{label} is sparse, nested or without data, and cannot be checked")
     if tensor.is_complex() or tensor.is_quantized or (tensor.requires_grad and not is_real(tensor)):

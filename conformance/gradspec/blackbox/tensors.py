@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import keyword
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,17 @@ def tensors_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     elif dataclasses.is_dataclass(value):
         for field in dataclasses.fields(value):
             yield from tensors_in(getattr(value, field.name, None), f"{path}.{field.name}")
+
+
+def nodes_behind(tensors: Iterable[Any]) -> set[Any]:
+    """Of the autograd graph."""
+    seen = {each.grad_fn for each in tensors if each is not None and each.grad_fn}
+    waiting = list(seen)
+    while waiting:
+        earlier = {each for each, _ in waiting.pop().next_functions if each} - seen
+        seen |= earlier
+        waiting += earlier
+    return seen
 
 
 def fresh_name(label: str, taken: Container[str]) -> str:

@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-import dis
 import random
-import re
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradspec.blackbox.refusals import is_refusal
 from gradspec.blackbox.subject import Subject
-from gradspec.blackbox.tensors import eps_of, is_real, read, torch
+from gradspec.blackbox.tensors import eps_of, is_real, nodes_behind, read, torch
 from gradspec.eager.scope import compiled
 from gradspec.model.arrays import Array, largest_finite
 from gradspec.model.derivatives import tuple_of
-
-_REFUSAL = re.compile(
-    r"(must be|expected .*|non-?|not )contiguous|not (yet )?(implemented|supported)"
-    r"|differentiate twice|no autograd formula",
-    re.IGNORECASE,
-)
 
 
 class Quantity(NamedTuple):
@@ -95,6 +87,8 @@ class Trial:
         self.error: Exception | None = None
         self.write: Write | None = None
         self.stage = "forward"
+        # The first of the lines that a right subject may refuse.
+        self.refusable: int | None = None
         tracked = subject.tracked if use.tracked is None else use.tracked
         self.tracked = [name for name in tracked if name in point.values]
         # By parameter: the variable that is passed for it.
@@ -117,14 +111,7 @@ class Trial:
 
     @property
     def is_refused(self) -> bool:
-        """Whether the error is one that somebody meant, and no slip."""
-        assert self.error
-        *_, (frame, _) = traceback.walk_tb(last := self.error.__traceback__)
-        while last and last.tb_next:
-            last = last.tb_next
-        is_raised = last and dis.opname[frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-        is_own = not frame.f_globals.get("__name__", "").startswith("torch.autograd")
-        return bool((is_raised and is_own) or _REFUSAL.search(str(self.error)))
+        return self.error is not None and is_refusal(self.error)
 
     def _do(self, line: str) -> None:
         self.lines.append(line)
@@ -152,7 +139,7 @@ class Trial:
 
     def _prepare(self) -> None:
         subject, layouts = self.subject, self.use.layouts
-        self._do(subject.definition())
+        self._do(subject.definition(self.names["fn"]))
         for name, values in self.point.values.items():
             self._give(name, values)
             is_copied = name in subject.mutated and name in self.tracked
@@ -165,9 +152,9 @@ class Trial:
             code = arguments.get(name, name)
             if name in subject.mutated and name in self.tracked:  # A leaf may not be written.
                 code = layouts.get(name, "{0}").format(f"{name}.clone()")
-            self.passed[name] = code if code.isidentifier() else f"_{name}"
+            self.passed[name] = code if code.isidentifier() else f"_{name}_passed"
             if not code.isidentifier():
-                self._do(f"_{name} = {code}")
+                self._do(f"{self.passed[name]} = {code}")
             if name not in (*subject.mutated, *subject.buffers):
                 self._watch(self.passed[name], name)
 
@@ -181,9 +168,12 @@ class Trial:
         self.outputs = self.names["outputs"]
         for position, each in enumerate(self.outputs):
             self._note(Quantity(0, position), f"outputs[{position}]", each)
-            self._watch(f"outputs[{position}]", subject.output(position))
+            # Backward may use a written input as scratch space, unless that is a result too.
+            at = position - len(subject.paths)
+            if at < 0 or subject.mutated[at] in subject.returned:
+                self._watch(f"outputs[{position}]", subject.output(position))
         if use.write:
-            self.stage = "the write"
+            self.stage, self.refusable = "the write", len(self.lines)
             self._do(f"with torch.no_grad():\n    {use.write.format(**self.passed)}")
         if use.later:
             self._call_again(use.later)
@@ -197,7 +187,7 @@ class Trial:
                 self._do(f"_{name}_later.requires_grad_()")
             passed.append(f"_{name}_later" + ".clone()" * (name in self.subject.mutated))
         if function != "call":
-            self._do(self.subject.definition(function, factor=self.use.factor))
+            self._do(self.subject.definition(self.names["fn"], function, factor=self.use.factor))
         self._watching("a second call", f"later = {function}({', '.join(passed)})")
 
     def _backward(self) -> None:
@@ -229,6 +219,7 @@ class Trial:
 
     def _differentiate_again(self, vectors: dict[int, str]) -> None:
         self.stage, grads = "the second-order backward", self.names["grads"]
+        self.refusable = len(self.lines)
         if _ends_in_an_error(grads):
             raise NotImplementedError("it is marked as differentiable only once")
         reached = [at for at, each in enumerate(grads) if each is not None and each.requires_grad]
@@ -266,15 +257,7 @@ def _grad(
 
 def _ends_in_an_error(grads: Sequence[Any]) -> bool:
     """The node of `once_differentiable` leads to no input, so `grad` would never run it."""
-    waiting = [each.grad_fn for each in grads if each is not None and each.grad_fn]
-    seen = set(waiting)
-    while waiting:
-        if (node := waiting.pop()).name() == "torch::autograd::Error":
-            return True
-        earlier = {each for each, _ in node.next_functions if each} - seen
-        seen |= earlier
-        waiting += earlier
-    return False
+    return any(node.name() == "torch::autograd::Error" for node in nodes_behind(grads))
 
 
 def _seed(seed: int) -> None:

@@ -108,10 +108,21 @@ class Truth:
                 at = int(np.where(outside, gaps(right.centre, actual), -1).argmax())
                 limits = right.low.flat[at], right.high.flat[at]
                 source = f"{self.source} {right.centre.flat[at]:.7g}"
+                source += self._if_close(right.centre, actual, trial) * (not quantity.order)
                 return wrong_element(trial, quantity, at, limits, source)
             if not right.tells:
                 self.unjudged.add(quantity)
         return None
+
+    def _if_close(self, right: Array, actual: Array, trial: Trial) -> str:
+        """Seven digits may not show the difference, and its cause may be TF32 or autocast."""
+        gap, is_reference = gaps(right, actual).max(), self.fn is not self.subject.fn
+        if not (is_reference and trial.eps < 1e-4 and gap < largest_finite(right) / 100):
+            return ""
+        return (
+            f"; none differs by more than {gap:.1g}, so if either computes with fewer digits on "
+            "purpose, give inputs of such a dtype"
+        )
 
     def _envelope(self, quantity: Quantity, trial: Trial) -> Envelope:
         seen, point = self.trial.seen, self.trial.point

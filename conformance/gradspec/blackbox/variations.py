@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,30 +20,41 @@ _MOST_FOR_EVERY_SUBSET = 4
 _LAYOUTS = {
     "transposed": (2, "{0}.mT.contiguous().mT"),
     "transposed in its first dimensions": (3, "{0}.transpose(0, 1).contiguous().transpose(0, 1)"),
+    "transposed in its middle dimensions": (4, "{0}.transpose(1, 2).contiguous().transpose(1, 2)"),
     "channels-last": (4, "{0}.movedim(1, -1).contiguous().movedim(-1, 1)"),
     "strided": (1, "F.pad({0}[..., None], (0, 1), value=GAP)[..., 0]"),
     "a slice of longer rows": (2, "F.pad({0}, (0, 3), value=GAP)[..., :-3]"),
     "at an offset": (0, "F.pad({0}.flatten(), (4, 4), value=GAP)[4:-4].view({0}.shape)"),
 }
+_WITH_GAPS = ("strided", "a slice of longer rows")
 
 
-def _layouts(what: str, tensors: Mapping[str, Any]) -> Iterator[Use]:
+def _layouts(what: str, tensors: Mapping[str, Any], dense: Container[str] = ()) -> Iterator[Use]:
     for name, (least_rank, code) in _LAYOUTS.items():
         layouts = {
             key: code.replace("GAP", "7" if is_real(each) else "0")
             for key, each in tensors.items()
             if each.ndim >= least_rank and each.numel()
+            if not (key in dense and name in _WITH_GAPS)
         }
         if layouts:
             yield Use(f"{what} is {name}", layouts)
 
 
+def _expanded(name: str, kept: tuple[int, ...], whole: Any) -> str:
+    """A kernel that ignores the strides reads other numbers, but stays within the memory."""
+    count, gap = math.prod(kept), 7 * is_real(whole)
+    room = f"F.pad({name}.flatten()[:{count}], (0, {whole.numel()}), value={gap})"
+    return f"{room}[:{count}].view({kept}).expand({tuple(whole.shape)})"
+
+
 def of_inputs(subject: Subject, point: Point) -> Iterator[Use]:
+    """Tying, converting or flattening a module's parameters moves them, but leaves no gaps."""
     groups = subject.groups
     if len(groups) > 1:  # A kernel may take one tensor's strides for another's, or demand that.
         groups["each input"] = [name for names in groups.values() for name in names]
     for what, names in groups.items():
-        yield from _layouts(what, {name: point.values[name] for name in names})
+        yield from _layouts(what, {name: point.values[name] for name in names}, subject.parameters)
 
 
 def in_own_strides(subject: Subject) -> Iterator[Use]:
@@ -106,7 +118,7 @@ def cotangent_points(subject: Subject, point: Point) -> Iterator[tuple[Point, li
     """Each with the uses that only make sense there."""
     cotangents = point.cotangents
     equal = {at: like(each, np.full(each.shape, 1.5)) for at, each in cotangents.items()}
-    layouts = {cotangent_name(at): "{0}.flatten()[0].expand({0}.shape)" for at in equal}
+    layouts = {cotangent_name(at): _expanded("{0}", (), each) for at, each in equal.items()}
     if all(each.numel() for each in equal.values()):
         use = Use("expanded, as from sum()", layouts)
         yield replace(point, name="each cotangent is constant", cotangents=equal), [use]
@@ -124,11 +136,11 @@ def input_points(subject: Subject, point: Point) -> Iterator[tuple[Point, list[U
         if tensor.ndim >= 2 - is_real(tensor) and len(tensor) > 1 and tensor.numel():
             if domains[name].is_matrix and tensor.ndim == 2:
                 continue
-            code = f"{name}.expand({tuple(tensor.shape)})"
+            code = _expanded(name, (1, *tensor.shape[1:]), tensor)
             equal = Point(
                 f"{name} repeats along its first dimension",
                 {**values, name: tensor[:1].clone()},
-                {name: f"{code}.contiguous()"},
+                {name: f"{name}.expand({tuple(tensor.shape)}).contiguous()"},
                 is_degenerate=True,
             )
             yield equal, [Use("expanded", arguments={name: code})]

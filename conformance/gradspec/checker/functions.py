@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from gradspec.blackbox.examination import Account
+from gradspec.blackbox.account import Account, grouped
 from gradspec.blackbox.faults import Fault
 from gradspec.blackbox.plan import Request, Shapes, check_in_every_use
 from gradspec.checker.coverage import Coverage
@@ -21,22 +21,24 @@ def check_function(
     *inputs: Any,
     reference: Callable[..., Any] | None = None,
     order: int = 2,
-    mutates: Sequence[int] = (),
+    mutates: Sequence[int | str] = (),
     kwargs: Mapping[str, Any] | None = None,
     shapes: Shapes | None = None,
 ) -> Coverage:
     """Checks the gradients of `fn(*inputs, **kwargs)` in every way that a caller may use it.
 
     `fn` is any callable or module. The truth is `reference` in float64, or else finite differences
-    of `fn`. `order` is 1 or 2. `mutates` has the positions of the inputs that `fn` may overwrite.
-    `shapes` asks for other sizes: it names the dimensions of each input, as in
+    of `fn`. `order` is 1 or 2. `mutates` has the positions or keywords of the inputs that `fn`
+    may overwrite. `shapes` asks for other sizes: it names the dimensions of each input, as in
     `("rows cols", "cols")`, or is a function from a size to the inputs.
 
     Returns what was judged. Raises `ConformanceError` at the first variation that is wrong, and
     `UsageError` if the function cannot be checked.
     """
     __tracebackhide__ = True
-    request = Request(fn, inputs, reference, order, mutates, kwargs or {}, shapes)
+    request = Request(
+        fn, inputs, reference, order, mutates, {} if kwargs is None else kwargs, shapes
+    )
     try:
         return coverage_of(check_in_every_use(request))
     except Fault as fault:
@@ -44,7 +46,7 @@ def check_function(
 
 
 def coverage_of(account: Account) -> Coverage:
-    unjudged, notes = (tuple(dict.fromkeys(each)) for each in (account.unjudged, account.notes))
+    unjudged, notes = grouped(account.unjudged), grouped(account.notes)
     return Coverage(account.order, unjudged, notes, account.variations)
 
 
