@@ -100,3 +100,12 @@ def test_only_a_value_with_a_history_warns_when_it_leaves_through_numpy():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         gradspec.check(function, tracked(1.0), torch.ones(1))
+
+
+@pytest.mark.parametrize("ties", [3, 5, 9])
+def test_a_median_of_ties_is_no_fault(ties):
+    def function(x):
+        return x.median(1).values + x.sum()
+
+    for check in (gradspec.check, gradspec.check_function):
+        check(lambda x, y: function(x) * y, tracked([0.5] * ties), tracked(2.0))

@@ -15,6 +15,7 @@ class Account:
     # The highest order at which a gradient of the example was judged.
     order: int = 0
     variations: int = 0
+    has_reference: bool = False
     notes: list[str] = field(default_factory=list)
     unjudged: list[str] = field(default_factory=list)
 

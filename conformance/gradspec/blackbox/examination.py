@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradspec.blackbox import effects
-from gradspec.blackbox.account import Account as Account
-from gradspec.blackbox.account import listed
+from gradspec.blackbox.account import Account, listed
 from gradspec.blackbox.differences import Differences
 from gradspec.blackbox.faults import Fault, describe, wrong_element
 from gradspec.blackbox.subject import Subject

@@ -71,7 +71,7 @@ def undisturbing() -> Iterator[None]:
 def check_in_every_use(request: Request) -> Account:
     """Raises `Fault`, or `UsageError`."""
     _require_valid(request)
-    account = Account()
+    account = Account(has_reference=bool(request.reference))
     with undisturbing():
         subject = Subject(request.fn, request.inputs, request.kwargs, request.mutates)
         shapes = request.shapes

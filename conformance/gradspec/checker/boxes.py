@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gradspec.backends.pytorch.global_state import GlobalState
-from gradspec.blackbox.examination import Account
+from gradspec.blackbox.account import Account
 from gradspec.blackbox.faults import Fault
 from gradspec.blackbox.plan import Request, check_as_used
 from gradspec.blackbox.tensors import torch
@@ -109,6 +109,8 @@ def _complaint(box: Box, fault: Fault) -> Complaint:
     may_be_meant = box.is_users and fault.is_by_differences and not fault.variation
     advice = "; if it is meant to be no derivative, list it in `surrogates`" * may_be_meant
     what = f"as a black box, {fault if fault.variation else fault.what}{advice}"
+    if not box.is_users and fault.trial.use.order == 2:  # Its backward is not the user's to mend.
+        what = f"{what.partition('; ')[0]}; order=1 leaves that out"
     message = located(box.source, what, is_users=box.is_users)
     start = "".join(f"\n{each}" for each in box.switches)
     script = fault.script().replace("\ndef call(", f"{start}\ndef call(", 1)

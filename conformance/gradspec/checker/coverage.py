@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,9 +29,12 @@ class Coverage:
     variations: int = 0
     # What is likely a mistake.
     warnings: tuple[str, ...] = ()
+    # False for a function without a reference, whose values can only be consistent.
+    has_values: bool = True
 
     def __str__(self) -> str:
         judged = _JUDGED[self.order] if self.order < 2 else "values, gradients and second gradients"
+        judged = judged if self.has_values else re.sub("^values(,| and) ", "", judged)
         lines = [f"Judged {judged}{f', in {self.variations} variations' * bool(self.variations)}."]
         lines += [f"Warning: {each}" for each in self.warnings]
         lines += [f"Note: {each}" for each in self.notes]

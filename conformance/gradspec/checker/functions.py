@@ -47,7 +47,9 @@ def check_function(
 
 def coverage_of(account: Account) -> Coverage:
     unjudged, notes = grouped(account.unjudged), grouped(account.notes)
-    return Coverage(account.order, unjudged, notes, account.variations)
+    return Coverage(
+        account.order, unjudged, notes, account.variations, has_values=account.has_reference
+    )
 
 
 def explained(fault: Fault) -> str:

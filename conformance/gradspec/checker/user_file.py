@@ -56,8 +56,8 @@ class UserFile:
         except Fault as fault:
             origin = [
                 "import runpy, sys",
-                f"sys.path.insert(0, {str(self.path.parent)!r})",
-                f"globals().update(runpy.run_path({str(self.path)!r}))",
+                f"sys.path.insert(0, {str(self.path.resolve().parent)!r})",
+                f"globals().update(runpy.run_path({str(self.path.resolve())!r}))",
                 *[f"inputs = inputs({self.device!r})"] * callable(defined["inputs"]),
                 "fn = function",
             ]

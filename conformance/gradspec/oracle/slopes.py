@@ -21,6 +21,7 @@ from gradspec.model.arrays import Array
 # than its dtype shows.
 _STEPS = (1, 0.3, 0.09, 3.3, 37, 400)
 _LONGEST_STEP = 0.45
+_SPLITS = 6
 _SLOPE = np.array([1, -8, 0, 8, -1]) / 12
 _ROUGHNESS = np.array([[-1, 2, 0, -2, 1], [1, -4, 6, -4, 1]]) / [[4], [3]]
 
@@ -28,6 +29,7 @@ _ROUGHNESS = np.array([[-1, 2, 0, -2, 1], [1, -4, 6, -4, 1]]) / [[4], [3]]
 class Slope(NamedTuple):
     # As far as the rounded inputs have followed it.
     direction: Array
+    step: float
     measured: float
     # What the gradient says, and how far from the measured slope a right one can be.
     claimed: float
@@ -62,10 +64,28 @@ class Slopes:
 
     @np.errstate(all="ignore")
     def test(self, gradient: Array, direction: Array) -> Slope | bool:
-        """A slope that contradicts the gradient, or else whether one confirms it.
+        """A slope that contradicts the gradient, or else whether one confirms it."""
+        found = self._along(gradient, direction)
+        return found if isinstance(found, bool) or self._is_linear(gradient, found) else False
 
-        Noise can make one step look sharper than it is. So it takes two that find the same error,
-        and none that rules it out.
+    def _is_linear(self, gradient: Array, slope: Slope) -> bool:
+        """A median of ties is smooth along every line, yet its slopes do not add up."""
+        rng, half, error = np.random.default_rng(0), slope.direction / 2, abs(slope.error)
+        for _ in range(_SPLITS if np.count_nonzero(half) > 1 else 0):
+            aside = rng.uniform(-2, 2, half.shape) * half
+            first, second = (self._slope(gradient, half + e, slope.step) for e in (aside, -aside))
+            if first and second:
+                bound = first.bound + second.bound
+                rounding = slope.bound + error * min(8 * self.eps ** (1 / 3), 1 / 2)
+                is_kinked = bound > max(error, 8 * slope.bound)
+                if is_kinked or abs(first.error + second.error - slope.error) > bound + rounding:
+                    return False
+        return True
+
+    def _along(self, gradient: Array, direction: Array) -> Slope | bool:
+        """Noise can make one step look sharper than it is.
+
+        So a contradiction takes two steps that find the same error, and none that rules it out.
         """
         slopes = []
         for slope in filter(None, (self._slope(gradient, direction, h) for h in self._steps())):
@@ -92,6 +112,7 @@ class Slopes:
         noise = 4 * self.eps * float(np.abs(self._middle).sum()) / short
         return math.isfinite(sum(rises)) and rises[1] <= 2 * rises[0] + noise
 
+    @np.errstate(all="ignore")
     def narrowed(self, gradient: Array, slope: Slope, fit: Callable[[Array], Array]) -> Slope:
         """The same fault in as few elements as still show it. `fit` makes a direction valid."""
         places = np.flatnonzero(slope.direction)
@@ -100,7 +121,7 @@ class Slopes:
             for half in np.array_split(places, 2):
                 part = np.zeros(direction.shape)
                 part.flat[half] = direction.flat[half]
-                if isinstance(found := self.test(gradient, fit(part)), Slope):
+                if isinstance(found := self._along(gradient, fit(part)), Slope):
                     places, slope = half, found
                     break
             else:
@@ -145,6 +166,7 @@ class Slopes:
         spread = max(_norm(by_input), _norm(by_output), abs(by_output.sum()))
         return Slope(
             moved,
+            step,
             float(by_output.sum()),
             float(by_input.sum()),
             roughness + rounding / step + self.gradient_eps * spread + self.residue * _norm(moved),
