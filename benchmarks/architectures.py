@@ -146,7 +146,7 @@ PLANTED = {
     "llama": (_aten.silu_backward.default, "silu"),
     "bert": (_aten.gelu_backward.default, "gelu|self.act"),
     "resnet": (_aten.max_pool2d_with_indices_backward.default, "pool"),
-    "wav2vec2": (_aten._ctc_loss_backward.default, "ctc_loss"),
+    "wav2vec2": (_aten._ctc_loss_backward.Tensor, "ctc_loss"),
     "mamba": (_aten.softplus_backward.default, "softplus"),
 }
 
