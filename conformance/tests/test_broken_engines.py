@@ -127,15 +127,13 @@ def backward_is_not_recorded(patch):
 
 
 def exceptions_are_wrapped(patch):
-    real = engine._run
-
-    def run(*args):
+    def propagate(*args, **options):
         try:
-            yield from real(*args)
+            return engine.propagate(*args, **options)
         except Exception as error:
             raise RuntimeError(str(error)) from None
 
-    patch.setattr(engine, "_run", run)
+    patch.setattr("refgrad.autograd.passes.propagate", propagate)
 
 
 def a_missing_derivative_is_zero(patch):
