@@ -65,6 +65,11 @@ def read(tensor: Any) -> Array:
     return np.array(plain.cpu().double().numpy(force=True))
 
 
+def is_unchanged(new: Any, old: Any) -> bool:
+    """A NaN that stays one has not changed."""
+    return bool(new.shape == old.shape and ((new == old) | (new != new) & (old != old)).all())
+
+
 def like(example: Any, values: Array) -> Any:
     """Of the example's dtype and device, and with its strides if it has its shape."""
     made = torch.from_numpy(np.array(values, order="C")).to(example.dtype).to(example.device)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradspec.blackbox.refusals import is_refusal
 from gradspec.blackbox.subject import Subject
-from gradspec.blackbox.tensors import eps_of, is_real, nodes_behind, read, torch
+from gradspec.blackbox.tensors import eps_of, is_real, is_unchanged, nodes_behind, read, torch
 from gradspec.eager.scope import compiled
 from gradspec.model.arrays import Array, largest_finite
 from gradspec.model.derivatives import tuple_of
@@ -127,7 +127,7 @@ class Trial:
         self._do(line)
         for code, old in before.items():
             new = eval(code, self.names).detach()
-            if new.shape != old.shape or not ((new == old) | (new != new) & (old != old)).all():
+            if not is_unchanged(new, old):
                 self.write = self.write or Write(code, watched[code], stage, start)
 
     def _watch(self, name: str, what: str) -> None:

@@ -11,6 +11,7 @@ from gradspec.blackbox.tensors import storage_of, torch
 from gradspec.checker.sources import source_line
 from gradspec.checker.translation import is_pytorchs, name_of_function
 from gradspec.model.errors import UsageError
+from gradspec.model.program import depending_on
 
 if TYPE_CHECKING:
     from gradspec.checker.recorder import Recorder
@@ -74,8 +75,7 @@ class Asides:
 
     def _has_history(self, tensor: Any) -> bool:
         """Whether it would require grad, but for `detach` and `no_grad`."""
-        reached = set(self._tensors.program.tracked)
-        for step in self._recorder.steps:
-            if reached.intersection(step.operands):
-                reached.update(step.results + step.targets)
+        tracked = self._tensors.program.tracked
+        steps = (step for _, step in depending_on(tracked, self._recorder.steps))
+        reached = {*tracked, *(name for step in steps for name in step.results + step.targets)}
         return bool(tensor.is_floating_point()) and self._tensors.name_of(tensor) in reached

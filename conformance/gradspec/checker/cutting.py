@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gradspec.blackbox.plan import Request
-from gradspec.blackbox.tensors import storage_of, tensors_in, torch
+from gradspec.blackbox.tensors import is_unchanged, storage_of, tensors_in, torch
 from gradspec.checker.boxes import Box
 from gradspec.checker.sources import source_line
 from refgrad.geometry import Geometry
@@ -133,9 +133,7 @@ def _version(tensor: Any) -> int:
 
 def _is_updated(tensor: Any, old: Any) -> bool:
     """As a running statistic is, whose version does not rise."""
-    if tensor is old or tensor.requires_grad:
-        return False
-    return not ((tensor == old) | (tensor != tensor) & (old != old)).all()
+    return not (tensor is old or tensor.requires_grad or is_unchanged(tensor, old))
 
 
 def _copy(tensor: Any) -> Any:

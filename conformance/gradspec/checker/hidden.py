@@ -15,7 +15,7 @@ from gradspec.backends.pytorch.global_state import (
     SAVED_TENSOR_HOOKS,
     GlobalState,
 )
-from gradspec.blackbox.tensors import storage_of
+from gradspec.blackbox.tensors import nodes_behind, storage_of
 from gradspec.model.errors import UsageError
 
 _UNSEEN = "TorchScript, an extension or another thread"
@@ -80,7 +80,7 @@ class Lookout:
         is_new = self._start is not None and (
             self._start < node._sequence_nr() < (self._sequence_number() or 0)
         )
-        if is_new or self._leads_to_an_input(node):
+        if is_new or self._leads_to_an_input(tensor):
             self._require_no_function(node)
             raise UsageError(
                 f"a tensor has a history ({node.name()}) that was not recorded: it comes from "
@@ -141,16 +141,9 @@ class Lookout:
             node = self.torch.ones(1, device="cpu", requires_grad=True).view(1).grad_fn
         return int(node._sequence_nr()) if hasattr(node, "_sequence_nr") else None
 
-    def _leads_to_an_input(self, start: Any) -> bool:
-        seen, waiting = {start}, [start]
-        while waiting:
-            node = waiting.pop()
-            if id(getattr(node, "variable", None)) in self._leaves:
-                return True
-            earlier = {each for each, _ in node.next_functions if each} - seen
-            seen |= earlier
-            waiting += earlier
-        return False
+    def _leads_to_an_input(self, tensor: Any) -> bool:
+        leaves = (getattr(each, "variable", None) for each in nodes_behind([tensor]))
+        return any(id(each) in self._leaves for each in leaves)
 
     def _has_node_hook(self, tensor: Any) -> bool:
         """One before a leaf's accumulator. Python's hooks on a node share a dict."""

@@ -19,7 +19,7 @@ from gradspec.model.arrays import Array, is_floating
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Mismatch
 from gradspec.model.observation import Observation
-from gradspec.model.program import Step
+from gradspec.model.program import Step, depending_on
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.directions import direction_for
 from gradspec.oracle.replay import Replay, widened
@@ -74,12 +74,7 @@ class OwnGradient:
 
     def _reached(self, name: str, positions: Sequence[int]) -> list[Step]:
         """Those of the steps that depend on an input."""
-        reached, found = {name}, []
-        for at, step in enumerate(self.program.body):
-            if reached.intersection(step.operands):
-                reached.update(step.results + step.targets)
-                found += [step] * (at in positions)
-        return found
+        return [step for at, step in depending_on([name], self.program.body) if at in positions]
 
     def _terms(self, shifts: Mapping[str, Array]) -> Array | None:
         try:

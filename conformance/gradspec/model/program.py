@@ -261,6 +261,15 @@ class Program:
         return sorted({step.op for step in self.steps} & OPERATORS.keys())
 
 
+def depending_on(names: Iterable[str], steps: Iterable[Step]) -> Iterator[tuple[int, Step]]:
+    """The steps whose values these tensors reach, with their positions."""
+    reached = set(names)
+    for at, step in enumerate(steps):
+        if reached.intersection(step.operands):
+            reached.update(step.results + step.targets)
+            yield at, step
+
+
 def detaching(name: str) -> Step:
     """For an input that is a view. A leaf that is itself a view has rules of its own (VIEW-15)."""
     return Step("detach", Form.METHOD, (Ref(name),), result=name)
