@@ -8,7 +8,6 @@ import importlib.util
 import inspect
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
@@ -16,13 +15,9 @@ from packaging.version import Version
 from gradreport.results import Abilities, Backend
 from gradspec.backends import Outcome, registration
 from gradspec.backends.asking import asked_of
+from gradspec.backends.pytorch import releases
 from gradspec.backends.pytorch.global_state import GlobalState
-from gradspec.backends.pytorch.lacks import (
-    frames_below_our_call,
-    lacks_keyword,
-    lacks_name,
-    refuses_dtype,
-)
+from gradspec.backends.pytorch.lacks import frames_below_our_call, lacks_name, refuses_dtype
 from gradspec.eager.examples import run_on_device
 from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
@@ -42,15 +37,6 @@ _LACKS = re.compile(
     r"|Low precision dtypes not supported|handle types other than float and double"
     r"|is not implemented on the CPU|is (only |not )supported on CUDA"
 )
-# The release that the spec describes, and how an older one shows that a call is new to it.
-_DESCRIBED = (2, 13)
-_OLDER_RELEASE_LACKS = re.compile(
-    r"invalid combination of arguments|must be Tensor, not"
-    r"|look up dimensions by name, got: name = None|argument is not supported"
-    r"|indices must be long, byte or bool|the derivative for '\w+' is not implemented"
-)
-# The files of PyTorch that only hand our call on to its operators.
-_WRAPPERS = ("functional.py", "_tensor.py", "_device.py", "_jit_internal.py")
 # It refuses to be started twice, and a module of `--import` may have done it.
 _START_LAZY = (
     "try:",
@@ -134,16 +120,12 @@ class PyTorch:
             (lacks_name(error) and inspect.ismodule(getattr(error, "obj", None)))
             or (isinstance(error, RuntimeError | TypeError) and _LACKS.search(str(error)))
             or (self.device != "cpu" and _is_mixed_layer_norm(error))
-            or (self.release < _DESCRIBED and self.is_new_call(error))
+            or (self.release < releases.DESCRIBED and self.is_new_call(error))
         )
         return ErrorKind.UNSUPPORTED if lacks else ErrorKind.ORDINARY
 
     def is_new_call(self, error: BaseException) -> bool:
-        """Whether an older release does not know our call, as opposed to one that it makes."""
-        files = {Path(each.f_code.co_filename).name for each in frames_below_our_call(error)}
-        is_ours = files.issubset(_WRAPPERS) or not isinstance(error, TypeError)
-        is_unknown = is_ours and _OLDER_RELEASE_LACKS.search(str(error))
-        return bool(is_unknown) or lacks_name(error) or lacks_keyword(error)
+        return releases.is_new_call(error)
 
     def lack(self, subject: Program | Example) -> Unsupported | None:
         if lacked := self._lacked_dtypes and self._lacked_dtypes & subject.dtypes:
