@@ -85,6 +85,8 @@ class Backend:
     abilities: Abilities | None = None
     # The lines by which a reproduction sets the backend up.
     preamble: list[str] = field(default_factory=list)
+    # What the device says that it is. A run may go on, or be merged, on another of its kind.
+    hardware: str | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.name} {self.version} on {self.device}"
