@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+import catalogue
 import covering_array
 
 from gradreport.schema import schema
@@ -43,3 +44,4 @@ if __name__ == "__main__":
     for path, text in generated().items():
         (ROOT / path).write_text(text, encoding="utf-8")
     covering_array.write()
+    catalogue.write()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from gradspec.runner.handing_over import HandingOver
 from gradspec.runner.hooks import SENDS_REPORTS, SETTINGS
 from gradspec.runner.hooks import pytest_runtest_logreport as pytest_runtest_logreport
 from gradspec.runner.hooks import pytest_runtest_makereport as pytest_runtest_makereport
@@ -42,6 +43,7 @@ def _parsed(text: str, *, withdraws: bool = False) -> tuple[Settings, Path | Non
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(HandingOver(config))
     if (flags := config.getoption(_FLAGS)) is None:
         parse = cache(_parsed)
         config.stash[SETTINGS] = lambda: parse("")[0]

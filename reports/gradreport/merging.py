@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from .blaming import SCAFFOLD
 from .files import FileError
-from .results import Failure, Results, Shard
+from .grouping import grouped, stage_of
+from .results import CaseResult, Failure, Results, Shard
+
+_Group = tuple[Failure, list[CaseResult]]
 
 
 def runs_of(files: Mapping[Path, Results]) -> dict[Path, Results]:
@@ -68,20 +72,65 @@ def _merged(shards: Sequence[Results]) -> Results:
     all_complete = all(
         each.complete or (each.shard and each.shard.each_is_complete) for each in shards
     )
-    groups = _alike(failures)
-    renumbered = {old: new for new, group in enumerate(groups) for old in group}
-    for case in cases:
-        case.failure = None if case.failure is None else renumbered[case.failure]
-        case.position = None if is_whole else case.position
-    failures = [_as_one([failures[old] for old in group]) for group in groups]
+    specimens = [each for shard in shards if shard.shard for each in shard.shard.specimens]
+    regrouped = [*_by_signature(cases, failures), *_by_symptom(cases, failures, specimens)]
+    for position, (_, members) in enumerate(regrouped):
+        for case in members:
+            case.failure = position
+    merged = [replace(each, count=len(members)) for each, members in regrouped]
+    if is_whole:
+        merged = [replace(each, signatures=[]) for each in merged]
+        for case in cases:
+            case.position = case.symptom = None
+    # A failure that is not shown now may be once the other shards are there.
+    shown = {each.case for each in merged}
+    specimens[:0] = [each for each in failures if not each.signatures and each.case not in shown]
     return replace(
         first,
         complete=is_whole and all_complete,
-        shard=None if is_whole else Shard(numbers, first.shard.of, all_complete),
+        shard=None if is_whole else Shard(numbers, first.shard.of, all_complete, specimens),
         lost=list(dict.fromkeys(ability for each in shards for ability in each.lost)),
-        failures=[replace(each, signatures=[]) for each in failures] if is_whole else failures,
+        failures=merged,
         cases=cases,
     ).in_order_of_harm()
+
+
+def _by_signature(cases: Sequence[CaseResult], failures: Sequence[Failure]) -> list[_Group]:
+    members = defaultdict(list)
+    for case in cases:
+        if not case.symptom:
+            members[case.failure].append(case)
+    groups = (
+        (_as_one([failures[old] for old in alike]), [e for old in alike for e in members[old]])
+        for alike in _alike(failures)
+    )
+    return [(failure, members) for failure, members in groups if members]
+
+
+def _by_symptom(
+    cases: Sequence[CaseResult], failures: Sequence[Failure], specimens: Sequence[Failure]
+) -> Iterator[_Group]:
+    by_id = {case.id: case for case in cases}
+    symptoms = {case.id: case.symptom for case in cases if case.symptom}
+    # A shard has shrunk its failures, and not its specimens.
+    shrunk = {each.case: each for each in failures}
+    unshrunk = {each.case: each for each in reversed(specimens)}
+    for key, names in grouped(cases, symptoms).items():
+        for shown in (shrunk, unshrunk):
+            if found := [shown[name] for name in names if name in shown]:
+                break
+        else:  # The file has lost its specimens.
+            case = by_id[names[0]]
+            what = case.verdict, case.rule, key.operator, 0, case.id, case.message or ""
+            found = [Failure(*what, None, None, None, harm=case.harm)]
+        best = min(found, key=lambda e: (stage_of(symptoms[e.case].kind), *_simplicity(e)))
+        is_named = key.operator in symptoms[best.case].suspects and key.operator != SCAFFOLD
+        cause = key.operator if is_named else best.cause
+        yield replace(best, cause=cause), [by_id[name] for name in names]
+
+
+def _simplicity(failure: Failure) -> tuple[list[int], int, str]:
+    return failure.size, len(failure.case), failure.case
 
 
 def _alike(failures: Sequence[Failure]) -> list[list[int]]:
@@ -97,6 +146,6 @@ def _alike(failures: Sequence[Failure]) -> list[list[int]]:
 
 
 def _as_one(alike: Sequence[Failure]) -> Failure:
-    smallest = min(alike, key=lambda each: (each.size, len(each.case), each.case))
+    smallest = min(alike, key=_simplicity)
     signatures = sorted({signature for each in alike for signature in each.signatures})
-    return replace(smallest, count=sum(each.count for each in alike), signatures=signatures)
+    return replace(smallest, signatures=signatures)

@@ -41,6 +41,7 @@ class Harm(str, Enum):
 
     WRONG = "wrong result"
     UNGUARDED = "missing error"
+    OTHER_DTYPE = "wrong dtype"
     CRASH = "crash"
     RAISES = "needless error"
     CONVENTION = "convention"
@@ -62,6 +63,8 @@ class Abilities:
     version_checks: bool = True
     # What the framework documents as unlike PyTorch.
     by_design: list[str] = field(default_factory=list)
+    # For a framework with an adapter: the writes that it has, such as `add_`.
+    writes: list[str] | None = None
 
     def __str__(self) -> str:
         parts = "rules, operators and programs" if self.rules else "operators and programs"
@@ -92,6 +95,21 @@ class Backend:
         return f"{self.name} {self.version} on {self.device}"
 
 
+@dataclass(frozen=True)
+class Symptom:
+    """How a case goes wrong, and which operators may be at fault."""
+
+    # Empty for an example.
+    kind: str
+    # How an error begins, or a rule.
+    detail: str
+    suspects: list[str]
+    # The operator that the case is about, if there is one.
+    own: str = ""
+    # Whether shrinking has shown that the failure needs all the suspects.
+    is_shrunk: bool = False
+
+
 @dataclass(slots=True)
 class CaseResult:
     id: str
@@ -109,6 +127,8 @@ class CaseResult:
     errors: dict[str, Annotated[float, msgspec.Meta(ge=0)]] | None = None
     # The facts whose tolerance is too wide to tell them from zero.
     unjudged: list[str] | None = None
+    # For an `unsupported` case: the operators, forms, dtypes or features that it is known to lack.
+    lacks: list[str] | None = None
     # With an expectations file: the pattern that lists the case,
     entry: str | None = None
     # the verdict that `known` stands for,
@@ -117,15 +137,17 @@ class CaseResult:
     excess: str | None = None
     # and whether the case is `unsupported` without being listed as such.
     unexpected: bool | None = None
-    # In a shard: its place in the suite's order.
+    # In a shard: its place in the suite's order, and what merging groups it by.
     position: list[int] | None = None
+    symptom: Symptom | None = None
 
     def breaks_gate(self, *, strict: bool) -> bool:
         return bool(self.unexpected) or self.verdict.breaks_conformance(strict=strict)
 
     def as_json(self) -> dict[str, Any]:
         values = ((name, getattr(self, name)) for name in self.__slots__)
-        return {name: each for name, each in values if each is not None or name == "rule"}
+        found = {name: each for name, each in values if each is not None or name == "rule"}
+        return found | {"symptom": asdict(self.symptom)} if self.symptom else found
 
 
 @dataclass(frozen=True)
@@ -152,6 +174,7 @@ class Failure:
     # The reproduction's text, so that the file alone is enough for a report.
     script: str | None = None
     # Failures of two shards are one if they share a signature. The smaller then stands for both.
+    # Those whose cases have symptoms are grouped anew instead.
     signatures: list[str] = field(default_factory=list)
     size: list[int] = field(default_factory=list)
 
@@ -170,6 +193,8 @@ class Shard:
     of: int
     # Set by merging: whether only the missing ones keep the run from being complete.
     each_is_complete: bool = False
+    # Single cases that can show a failure, should merging group the cases otherwise.
+    specimens: list[Failure] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

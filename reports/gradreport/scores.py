@@ -79,17 +79,20 @@ def scope(results: Results) -> list[str]:
         "file": "check of a file",
     }
     limits += [words for name, words in kinds.items() if selection.pop(name, None)]
-    if filters := [
-        f"--{name} {','.join(map(str, value)) if isinstance(value, list | tuple) else value}"
-        for name, value in selection.items()
-    ]:
+    if filters := [_flag(name, value) for name, value in selection.items()]:
         limits.append(f"filtered by {' '.join(filters)}")
     return limits
 
 
+def _flag(name: str, value: Any) -> str:
+    spelt = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+    return f"--{name}" if value is True else f"--{name} {spelt}"
+
+
 def is_first_order(results: Results) -> bool:
     """Its cases count as judged, although none has a second gradient."""
-    return bool(results.backend.abilities and results.backend.abilities.order < 2)
+    abilities = results.backend.abilities
+    return results.selection.get("order") == 1 or bool(abilities and abilities.order < 2)
 
 
 def conclusion(results: Results) -> str:
@@ -127,12 +130,14 @@ def gate_notes(results: Results) -> dict[str, list[str]]:
     """What a run says of its expectations file, by heading."""
     listed: dict[str, Counter[bool]] = defaultdict(Counter)
     worse, lost = [], []
+    # An entry for a second gradient may still be right.
+    is_asked_less = results.selection.get("order") == 1
     for case in results.cases:
         if case.unexpected:
             lost.append(f"{case.id}: {case.message}")
         elif case.entry and case.breaks_gate(strict=results.strict):
             worse.append(f"{case.id}: {case.excess or (case.harm or case.verdict).value}")
-        if case.entry:
+        if case.entry and not is_asked_less:
             listed[case.entry][case.verdict in (Verdict.PASS, Verdict.UNJUDGED)] += 1
     notes = {
         "The expectations file lists these abilities, and the backend lacks them:": results.lost,

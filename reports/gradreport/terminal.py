@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from .comparison import Comparison
 from .results import CaseResult, Failure, Results, Verdict, tally
-from .scores import conclusion, gate_notes, scope
-from .text import printable, shortened
+from .scores import conclusion, gate_notes, outcome, scope
+from .text import counted, printable, shortened
+from .unlocking import Unlock
 
 _STYLES = {
     Verdict.PASS: "green",
@@ -20,43 +22,40 @@ _STYLES = {
     Verdict.UNJUDGED: "yellow",
     Verdict.KNOWN: "cyan",
 }
+# Without `verbose`: so many failures get all their lines, and so many more get one.
+_MOST_IN_FULL, _MOST_IN_BRIEF = 5, 20
+
+Paragraph = Sequence[RenderableType]
 
 
-def print_summary(results: Results, out: Path, console: Console) -> None:
-    backend = results.backend
-    console.print(plain(str(backend), "bold"))
-    if backend.abilities:
-        console.print(plain(f"Declares: {backend.abilities}"), soft_wrap=True)
-        for reason in backend.abilities.by_design:
-            console.print(plain(f"By design: {reason}"), soft_wrap=True)
-    console.print(_counts(results.cases))
-    witnessed = Counter(case.finite_differences for case in results.cases)
-    if shares := [f"{count} {outcome}" for outcome, count in witnessed.most_common() if outcome]:
-        console.print(plain(f"Finite differences: {', '.join(shares)}"), soft_wrap=True)
-    for failure in results.failures:
+def print_summary(
+    results: Results,
+    out: Path,
+    console: Console,
+    *,
+    verbose: bool = False,
+    unlocks: Sequence[Unlock] = (),
+) -> None:
+    """The verdict comes first, and again at the end of a summary that may have scrolled."""
+    body = [*_failures(results, out, verbose=verbose), *_notes(results, unlocks)]
+    body += [_particulars(results)] if verbose else []
+    for line in _heading(results, verbose=verbose):
+        console.print(line, soft_wrap=True)
+    for paragraph in body:
         console.print()
-        for line in _describe(failure, out):
-            console.print(line, soft_wrap=True)
-    for heading, lines in gate_notes(results).items():
-        console.print()
-        console.print(plain(heading, "bold"), soft_wrap=True)
-        for text in lines:
-            console.print(plain(f"  {text}"), soft_wrap=True)
-    console.print()
-    closing = f"{conclusion(results)} Report: {out / 'index.html'}"
-    console.print(Text(printable(closing), "bold"), soft_wrap=True)
+        for each in paragraph:
+            console.print(each, soft_wrap=isinstance(each, Text))
+    closing = f"\n{outcome(results)} " * bool(body) + printable(f"Report: {out / 'index.html'}")
+    console.print(Text(closing, "bold" * bool(body)), soft_wrap=True)
 
 
 def print_comparison(comparison: Comparison, out: Path, console: Console) -> None:
     for column in comparison.columns:
         score, limits = column.score, "; ".join(scope(column.results)) or "full run"
-        counts = ", ".join(
-            f"{count:,} {each.value}" for each, count in score.counts.items() if count
-        )
         shares = f"{score.correctness} correct, {score.coverage} judged"
         shares += f", {score.excused:,} excused" * bool(score.excused)
         console.print(plain(f"{column.label} ({limits}): {shares}", "bold"), soft_wrap=True)
-        console.print(plain(f"  {counts or 'no cases'}"), soft_wrap=True)
+        console.print(plain(f"  {_tallied(column.cases)}"), soft_wrap=True)
     for line in filter(None, [comparison.note, f"Report: {out / 'index.html'}"]):
         console.print(Text(printable(line)), soft_wrap=True)
 
@@ -66,7 +65,63 @@ def plain(text: str, style: str = "") -> Text:
     return Text(shortened(text), style)
 
 
-def _counts(cases: list[CaseResult]) -> Table:
+def _heading(results: Results, *, verbose: bool) -> Iterator[Text]:
+    backend, abilities = results.backend, results.backend.abilities
+    yield plain(conclusion(results), "bold")
+    setting = [backend.hardware, f"gradspec {results.gradspec}", *scope(results)]
+    if abilities and "float64" not in abilities.dtypes:
+        setting.append("float64 cases run in float32")
+    yield plain(f"{backend} ({'; '.join(filter(None, setting))})")
+    yield plain(_tallied(results.cases))
+    witnessed = Counter(case.finite_differences for case in results.cases)
+    if shares := [f"{count} {outcome}" for outcome, count in witnessed.most_common() if outcome]:
+        yield plain(f"Finite differences: {', '.join(shares)}")
+    known = [each for each in results.failures if each.verdict is Verdict.KNOWN]
+    if known and not verbose:
+        cases = counted(sum(each.count for each in known), "case")
+        yield plain(f"{counted(len(known), 'known failure')} in {cases}; -v lists them.")
+
+
+def _tallied(cases: list[CaseResult]) -> str:
+    counts = (f"{count:,} {each.value}" for each, count in tally(cases).items() if count)
+    return ", ".join(counts) or "no cases"
+
+
+def _failures(results: Results, out: Path, *, verbose: bool) -> Iterator[Paragraph]:
+    if verbose:
+        yield from (_in_full(each, out) for each in results.failures)
+        return
+    new = [each for each in results.failures if each.verdict is not Verdict.KNOWN]
+    mild = (Verdict.NOT_RUN, *[Verdict.DIFFERS] * (not results.strict))
+    grave = [each for each in new if each.verdict not in mild][:_MOST_IN_FULL]
+    yield from (_in_full(each, out) for each in grave)
+    others = [each for each in new if each not in grave]
+    lines = [_in_brief(each) for each in others[:_MOST_IN_BRIEF]]
+    if rest := len(others[_MOST_IN_BRIEF:]):
+        lines.append(plain(f"and {rest:,} more, which -v and the report show"))
+    if lines:
+        yield lines
+
+
+def _notes(results: Results, unlocks: Sequence[Unlock]) -> Iterator[Paragraph]:
+    notes = gate_notes(results)
+    if unlocks:
+        notes["To run the most cases, add these next, in this order:"] = [
+            f"{' and '.join(each.missing)}: up to {counted(each.cases, 'more case')}"
+            for each in unlocks
+        ]
+    for heading, lines in notes.items():
+        yield [plain(heading, "bold"), *(plain(f"  {each}") for each in lines)]
+
+
+def _particulars(results: Results) -> Paragraph:
+    abilities = results.backend.abilities
+    reasons = (f"By design: {each}" for each in abilities.by_design) if abilities else ()
+    declared = [f"Declares: {abilities}", *reasons] if abilities else []
+    return [*map(plain, declared), _by_chapter(results.cases)]
+
+
+def _by_chapter(cases: list[CaseResult]) -> Table:
     by_chapter = defaultdict(list)
     for case in cases:
         by_chapter[case.chapter].append(case)
@@ -87,11 +142,18 @@ def _style(verdict: Verdict) -> str:
     return _STYLES.get(verdict, "red")
 
 
-def _describe(failure: Failure, out: Path) -> list[Text]:
+def _title(failure: Failure) -> Text:
     title = " ".join(filter(None, [failure.verdict.value.upper(), failure.rule]))
-    cases = "1 case" if failure.count == 1 else f"{failure.count} cases"
-    heading = plain(title, f"bold {_style(failure.verdict)}")
-    lines = [Text.assemble(heading, plain(f" {failure.cause} ({cases}): {failure.message}"))]
+    rest = f" {failure.cause} ({counted(failure.count, 'case')}): {failure.message}"
+    return Text.assemble(plain(title, f"bold {_style(failure.verdict)}"), plain(rest))
+
+
+def _in_brief(failure: Failure) -> Text:
+    return Text.assemble(_title(failure), plain(f" [{failure.case}]", "dim"))
+
+
+def _in_full(failure: Failure, out: Path) -> list[Text]:
+    lines = [_title(failure)]
     if failure.verdict is not Verdict.KNOWN:
         details = {
             "case": failure.case,
@@ -104,7 +166,6 @@ def _describe(failure: Failure, out: Path) -> list[Text]:
     if failure.reproduction:
         lines.append(Text(printable(f"  reproduce {out / failure.reproduction}")))
     if failure.reproduces is False:
-        lines.append(
-            Text("  note      alone, that script passes: it takes the cases before it too")
-        )
+        note = "alone, that script passes: the fault takes earlier cases, or comes and goes"
+        lines.append(Text(f"  note      {note}"))
     return lines

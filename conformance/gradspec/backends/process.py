@@ -19,6 +19,7 @@ from typing import Any, Protocol
 
 from gradreport.results import Backend
 from gradspec.backends import FinalOutcome, Inquiry, Outcome, probe, wire
+from gradspec.backends.asking import asked_of
 from gradspec.backends.guarded import guarded
 from gradspec.backends.lost_device import with_lost_device
 from gradspec.backends.pytorch.transforms import COMPILE
@@ -126,6 +127,12 @@ def _outcome(subject: Program | Example, answer: Outcome | FinalOutcome) -> Outc
     return with_lost_device(subject, answer.outcome) if isinstance(answer, FinalOutcome) else answer
 
 
+def _up_to(order: int, backend: Backend) -> Backend:
+    if not backend.abilities or backend.abilities.order <= order:
+        return backend
+    return replace(backend, abilities=replace(backend.abilities, order=order))
+
+
 class BackendProcess:
     def __init__(
         self,
@@ -134,19 +141,28 @@ class BackendProcess:
         imports: Sequence[str],
         timeout: float,
         start_timeout: float | None = None,
+        order: int = 2,
     ) -> None:
-        """Raises `UsageError` if the backend cannot start."""
+        """Is asked for derivatives up to `order`. Raises `UsageError` if it cannot start."""
         self._arguments, self._timeout = (name, device, *imports), timeout
         self._start_timeout = start_timeout or max(timeout, LEAST_SECONDS_TO_START)
         self._child: _Child | None = None
         # Set once a start has hung, as each further try would take as long.
         self._given_up: str | None = None
-        self.backend = self._start()
+        # Whether the process has run nothing that could have damaged it.
+        self._is_fresh = True
+        # The latest crash that its case did not repeat in a fresh process.
+        self.stray_crash: Crash | None = None
+        self._order = order
+        self.declared = self._start()
+        # The backend as it is judged.
+        self.backend = _up_to(order, self.declared)
 
     def _start(self) -> Backend:
         if self._given_up:
             raise UsageError(self._given_up)
         self._child = _head_starts.pop(self._arguments, None) or _Child(self._arguments)
+        self._is_fresh = True
         try:
             return self._greet(self._child)
         except BaseException:
@@ -166,7 +182,8 @@ class BackendProcess:
         if not isinstance(greeting, Backend):
             raise greeting
         assert greeting.abilities
-        child.send([doubling := probe.doubling(greeting.abilities.dtypes)])
+        doubling = probe.doubling(greeting.abilities.dtypes)
+        child.send([self._asked(doubling, greeting)])
         to_compile = _SECONDS_FOR_A_FIRST_GRAPH if greeting.name.startswith(COMPILE) else 0
         answer = child.receive(max(self._timeout, self._start_timeout, to_compile))
         if complaint := probe.complaint(_outcome(doubling, answer)):
@@ -175,17 +192,35 @@ class BackendProcess:
             raise UsageError(message)
         return greeting
 
+    def _asked(self, subject: Program | Example, declared: Backend) -> Program | Example:
+        judged = _up_to(self._order, declared)
+        if judged is declared or isinstance(subject, Example):
+            return subject
+        return asked_of(judged, subject)
+
     def observe(self, subjects: Sequence[Program | Example]) -> Generator[Outcome, None, None]:
-        """One outcome for each subject. After a crash, the rest go to a new process."""
-        pending = list(subjects)
+        """One outcome for each subject. After a crash, the rest go to a new process.
+
+        So does the subject itself if others ran before it, as one of those may have done the harm.
+        """
+        pending, suspected = list(subjects), None
         try:
             while pending:
-                self._running().send(pending)
+                self._running().send([self._asked(each, self.declared) for each in pending])
                 while pending and self._child:
                     answer = self._child.receive(self._timeout)
+                    was_fresh, self._is_fresh = self._is_fresh, False
                     if isinstance(answer, Crash | FinalOutcome):
                         self.close()
-                    yield _outcome(pending.pop(0), answer)
+                    outcome = _outcome(pending[0], answer)
+                    if isinstance(outcome, Crash) and not was_fresh:
+                        suspected = outcome
+                        continue
+                    if suspected and not isinstance(outcome, Crash):
+                        self.stray_crash = suspected
+                    suspected = None
+                    del pending[0]
+                    yield outcome
         finally:
             if pending:  # Abandoned: the answers still to come belong to no later batch.
                 self.close()
@@ -203,7 +238,7 @@ class BackendProcess:
     def can_run(self, subject: Program | Example) -> bool:
         """If asking ends the process, running the subject will show why."""
         child = self._running()
-        child.send([Inquiry(subject)])
+        child.send([Inquiry(self._asked(subject, self.declared))])
         if isinstance(answer := child.receive(self._timeout), Crash):
             self.close()
         return not isinstance(answer, Unsupported)

@@ -24,6 +24,17 @@ class Case:
     answer: Answer | None = None
 
 
+@dataclass(frozen=True)
+class Unbuilt:
+    """A case that needs something which the backend has declared that it lacks."""
+
+    id: str
+    chapter: str
+    ops: list[str]
+    lacks: list[str]
+    position: list[int] | None = None
+
+
 class Built(NamedTuple):
     subject: Example | Program
     # Building has run the program forward, and this goes on from there. It gives `None` for an

@@ -23,6 +23,7 @@ from gradspec.cases.programs import drawn, enumerated
 from gradspec.cases.rule_cases import operators_in
 from gradspec.cases.sizes import CanRun, Size, Slot, runnable, slots
 from gradspec.model.errors import UsageError, unknown
+from gradspec.model.example import Example
 from gradspec.model.program import DTYPES, Program
 from refgrad.registry import OPERATORS
 
@@ -41,6 +42,8 @@ _BATCHES: dict[Part, Callable[[], Iterable[Batch]]] = {
 
 # Changes how a candidate is built.
 Adapt = Callable[[Candidate], Candidate]
+# An example with this in its code asks for a gradient that can be differentiated.
+_SECOND = re.compile(r"create_graph=True|gradgradcheck")
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,14 @@ class Selection:
     size: Size = Size.FULL
     # Which one, counted from 1, and of how many.
     shard: tuple[int, int] | None = None
+    # Whether to keep only the operator cases of `ops` themselves.
+    own: bool = False
+    # The highest order of the derivatives that are asked for.
+    order: int = 2
 
     def __post_init__(self) -> None:
+        if self.own and not self.ops:
+            raise UsageError("--own keeps the own cases of the operators that --ops names")
         for name in self.ops:
             if name not in OPERATORS:
                 raise unknown("operator", name, OPERATORS, "the spec's operator table lists them")
@@ -102,7 +111,9 @@ class Selection:
             f"--size {self.size.value}": replace(self, size=Size.FULL),
             "--only": replace(self, only=None),
             "--dtype": replace(self, dtype=DTYPES),
-            "--ops": replace(self, ops=()),
+            "--order": replace(self, order=2),
+            "--own": replace(self, own=False),
+            "--ops": replace(self, ops=(), own=False),
             "--case": replace(self, case=()),
         }
         del lifted[f"--{own}"]
@@ -131,21 +142,42 @@ class Selection:
         with_answers: bool = False,
     ) -> Iterator[Case]:
         """`can_run` is for the smaller sizes, which choose among the cases that it accepts."""
-        is_full, ops, matches = self.size is Size.FULL, frozenset(self.ops), self._matches
+        for place, slot in self.slots(batch, adapt, can_run):
+            if not any(each.id in without for each in slot):
+                yield from self.case_in(slot, batch, place, can_run, with_answers=with_answers)
+
+    def slots(
+        self, batch: Batch, adapt: Adapt | None = None, can_run: CanRun | None = None
+    ) -> Iterator[tuple[list[int] | None, Slot]]:
+        """In a shard, each with its place. At the full size, a slot is one candidate."""
         candidates = [adapt(each) if adapt else each for each in self._candidates(batch)]
-        if is_full:
-            can_run = None
-        chosen = slots(self.size, candidates, batch.smoke_cases, can_run)
+        chosen, matches = slots(self.size, candidates, batch.smoke_cases, can_run), self._matches
         if self.case:
             chosen = [slot for slot in chosen if any(matches(each.id) for each in slot)]
-        for place, slot in self._share(batch, chosen):
-            if any(each.id in without for each in slot):
-                continue
-            for candidate, (subject, answer) in itertools.islice(runnable(slot, can_run), 1):
-                used = subject.ops if isinstance(subject, Program) else operators_in(subject.code)
-                if (not ops or ops.intersection(used)) and matches(candidate.id):
-                    known = answer() if with_answers else None
-                    yield Case(candidate.id, batch.chapter, used, subject, place, known)
+        return self._share(batch, chosen)
+
+    def case_in(
+        self,
+        slot: Slot,
+        batch: Batch,
+        place: list[int] | None,
+        can_run: CanRun | None,
+        *,
+        with_answers: bool,
+    ) -> Iterator[Case]:
+        """One case at most."""
+        runs = runnable(slot, None if self.size is Size.FULL else can_run)
+        for candidate, (subject, answer) in itertools.islice(runs, 1):
+            if isinstance(subject, Example) and self.order < 2 and _SECOND.search(subject.code):
+                return
+            used = subject.ops if isinstance(subject, Program) else operators_in(subject.code)
+            if self.takes(used) and self._matches(candidate.id):
+                known = answer() if with_answers else None
+                yield Case(candidate.id, batch.chapter, used, subject, place, known)
+
+    def takes(self, operators: Iterable[str]) -> bool:
+        """Whether a case that uses these passes `--ops`."""
+        return not self.ops or any(each in self.ops for each in operators)
 
     def has_at_most(self, count: int) -> bool:
         """By the names alone, and whatever the size."""
@@ -154,7 +186,7 @@ class Selection:
 
     @property
     def _matches(self) -> Callable[[str], object]:
-        return re.compile("|".join(map(translate, self.case))).match if self.case else bool
+        return _matcher(self.case)
 
     def _candidates(self, batch: Batch) -> Iterator[Candidate]:
         # What a smaller size takes must not depend on the filters.
@@ -173,12 +205,15 @@ class Selection:
 
     def as_json(self) -> dict[str, Any]:
         """The filters that are set, as `results.json` has them."""
-        filters = {"only": self.only and self.only.value, "ops": self.ops, "case": self.case}
-        filters |= {"dtype": self.dtype}
+        filters: dict[str, Any] = {"only": self.only and self.only.value, "ops": self.ops}
+        filters |= {"case": self.case}
+        filters |= {"dtype": self.dtype, "own": self.own, "order": self.order < 2 and self.order}
         size = {} if self.size is Size.FULL else {self.size.value: True}
         return {name: each for name, each in filters.items() if each} | size
 
     def _may_select(self, batch: Batch) -> bool:
+        if self.own and batch.prefix not in [f"ops/{name}/" for name in self.ops]:
+            return False
         if self.ops and batch.ops().isdisjoint(self.ops):
             return False
         literal_starts = [re.split(r"[*?[]", glob)[0] for glob in self.case or ["*"]]
@@ -186,6 +221,11 @@ class Selection:
             start.startswith(batch.prefix) or batch.prefix.startswith(start)
             for start in literal_starts
         )
+
+
+@cache
+def _matcher(globs: tuple[str, ...]) -> Callable[[str], object]:
+    return re.compile("|".join(map(translate, globs))).match if globs else bool
 
 
 @cache

@@ -44,6 +44,18 @@ Imports = Annotated[
         help="Import this before the backend: a device plugin, a kernel library. Repeatable.",
     ),
 ]
+Order = Annotated[
+    int,
+    typer.Option(
+        metavar="1|2", min=1, max=2, help="1 leaves out second gradients and `create_graph`."
+    ),
+]
+Verbose = Annotated[
+    bool,
+    typer.Option(
+        "-v", "--verbose", help="Print every failure in full, known ones too, and each chapter."
+    ),
+]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Exit 1 also if a valid choice differs from PyTorch's.")
 ]

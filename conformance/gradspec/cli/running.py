@@ -22,10 +22,12 @@ from gradspec.cli.options import (
     Device,
     Expect,
     Imports,
+    Order,
     Out,
     StartTimeout,
     Strict,
     Timeout,
+    Verbose,
     Workers,
     worker_count,
 )
@@ -65,6 +67,10 @@ def run(
         list[str] | None,
         typer.Option(metavar="NAME,...", help="Keep the cases that use one of these operators."),
     ] = None,
+    own: Annotated[
+        bool, typer.Option("--own", help="With --ops, keep only those operators' own cases.")
+    ] = False,
+    order: Order = 2,
     case: Annotated[
         list[str] | None,
         typer.Option(
@@ -83,6 +89,7 @@ def run(
         bool, typer.Option("--list", help="Print the ids of the selected cases, and run nothing.")
     ] = False,
     strict: Strict = False,
+    verbose: Verbose = False,
     exit_first: Annotated[bool, typer.Option("-x", help="Stop at the first failure.")] = False,
     workers: Workers = "auto",
     timeout: Timeout = 120,
@@ -104,13 +111,14 @@ def run(
       gradspec run -b compile:inductor --size smoke
       gradspec run --size smoke --dtype float32,bfloat16
       gradspec run --ops narrow,mul --strict
+      gradspec run --ops add,mul --own --order 1
       gradspec run -b jax --shard 1/4 --expect expectations.txt
       gradspec run --import my_plugin --device my_device --only rules
     """
     with one_line_errors():
         registration(backend)
         selection = Selection(
-            only, operators(ops), tuple(case or []), dtypes(dtype), size, _shard(shard)
+            only, operators(ops), tuple(case or []), dtypes(dtype), size, _shard(shard), own, order
         )
         listed = read_expectations(expect) if expect else None
         settings = Settings(
@@ -123,6 +131,7 @@ def run(
             timeout,
             listed,
             start_timeout,
+            verbose,
         )
         count = worker_count(workers, device)
         if context.obj:  # pytest is the runner already, and only wants the flags read.
@@ -174,11 +183,13 @@ def fuzz(
         list[str] | None,
         typer.Option(metavar="T,...", help="The dtypes to draw from. By default float64,float32."),
     ] = None,
+    order: Order = 2,
     expect: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Leave out the operators that fail by this file."),
     ] = None,
     strict: Strict = False,
+    verbose: Verbose = False,
     workers: Workers = "auto",
     timeout: Timeout = 120,
     start_timeout: StartTimeout = None,
@@ -197,7 +208,8 @@ def fuzz(
         registration(backend)
         if math.isnan(seconds):
             raise UsageError("--seconds must be a number")
-        selection = Selection(ops=operators(ops), dtype=dtypes(dtype) or ("float64", "float32"))
+        drawn_in = dtypes(dtype) or ("float64", "float32")
+        selection = Selection(ops=operators(ops), dtype=drawn_in, order=order)
         selection.require_floating()
         listed = read_expectations(expect) if expect else None
         settings = Settings(
@@ -210,6 +222,7 @@ def fuzz(
             timeout,
             listed,
             start_timeout,
+            verbose,
         )
         seed = random.randrange(10**6) if seed is None else seed
         from gradspec.runner import run as running

@@ -8,20 +8,45 @@ import numpy as np
 
 from gradreport.results import Verdict
 from gradspec.model.arrays import Array, gaps, is_floating
+from gradspec.model.facts import Aspect
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.observation import Crash, Raised, Unsupported
 
 MOST_SHOWN = 12
+# What to say where the claim should be false, and where it should be true.
+_FALSE_CLAIMS = {
+    Aspect.REQUIRES_GRAD: ("{} requires grad, and should not", "{} does not require grad"),
+    Aspect.SHARES_MEMORY: (
+        "{} shares memory with {}, and should have its own",
+        "{} does not share memory with {}",
+    ),
+    Aspect.RETURNS_TARGET: (
+        "the write returns {} itself, and should not",
+        "the write returns another tensor than {} itself",
+    ),
+    Aspect.VERSION_ROSE: (
+        "the write raises the version of {}, and should leave it",
+        "the write does not raise the version of {}",
+    ),
+}
 
 
 def wrong_fact(verdict: Verdict, rule: str, mismatch: Mismatch, source: str = "") -> Finding:
-    expected, actual = _side_by_side(mismatch)
-    if isinstance(mismatch.expected, bool):
-        message = f"{'expected' if mismatch.expected else 'did not expect'} that {mismatch.fact}"
-    else:
-        message = f"{mismatch.fact} {'differs' if verdict is Verdict.DIFFERS else 'is wrong'}"
-    message += source
-    return Finding(verdict, rule, Symptom.WRONG_FACT, message, expected, actual, mismatch)
+    fact, expected, actual = mismatch.fact, mismatch.expected, mismatch.actual
+    if isinstance(expected, bool):
+        message = _FALSE_CLAIMS[fact.aspect][expected].format(fact.subject, fact.other)
+        return Finding(verdict, rule, Symptom.WRONG_FACT, message + source, mismatch=mismatch)
+    actual = np.asarray(actual)
+    message = f"{fact} {'differs' if verdict is Verdict.DIFFERS else 'is wrong'}"
+    dtypes = f"dtype {actual.dtype} in place of {expected.dtype}"
+    if expected.shape != actual.shape:
+        message = f"{fact} has the shape {list(actual.shape)} in place of {list(expected.shape)}"
+    elif mismatch.is_only_of_dtype:
+        message = f"{fact} has the right numbers, but the {dtypes}"
+    elif expected.dtype != actual.dtype:
+        message += f", and has the {dtypes}"
+    sides = _side_by_side(mismatch, expected, actual)
+    return Finding(verdict, rule, Symptom.WRONG_FACT, message + source, *sides, mismatch)
 
 
 def unsupported(reason: Raised | str) -> Finding:
@@ -36,12 +61,9 @@ def absence(outcome: Crash | Unsupported) -> Finding:
     return Finding(Verdict.CRASH, None, symptom, outcome.reason)
 
 
-def _side_by_side(mismatch: Mismatch) -> tuple[str, str]:
+def _side_by_side(mismatch: Mismatch, expected: Array, actual: Array) -> tuple[str, str]:
     """Both values, with just enough digits and elements to show how they differ."""
-    expected, actual = mismatch.expected, mismatch.actual
-    if isinstance(expected, bool) or isinstance(actual, bool):
-        return str(expected), str(actual)
-    if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
+    if expected.shape != actual.shape or mismatch.is_only_of_dtype:
         return _type_of(expected), _type_of(actual)
     apart = np.where(mismatch.exempt, 0, gaps(expected, actual))
     worst = tuple(int(each) for each in np.unravel_index(apart.argmax(), apart.shape))

@@ -6,11 +6,15 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
+import ml_dtypes
 import numpy as np
 
 from gradreport.results import Harm, Verdict
-from gradspec.model.arrays import Array, gaps
+from gradspec.model.arrays import Array, gaps, is_floating, largest_finite
 from gradspec.model.facts import Fact, Stage
+
+# It only chooses the words and the rank of a failure, and excuses nothing.
+_ROUNDINGS = 16
 
 
 class Symptom(Enum):
@@ -42,6 +46,17 @@ class Mismatch:
         if isinstance(expected, bool) or isinstance(actual, bool):
             return False
         return (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
+
+    @property
+    def is_only_of_dtype(self) -> bool:
+        """Whether the numbers are right, as far as the coarser of two dtypes holds them."""
+        expected, actual = np.asarray(self.expected), np.asarray(self.actual)
+        if expected.shape != actual.shape or expected.dtype == actual.dtype:
+            return False
+        floating = [each.dtype for each in (expected, actual) if is_floating(each)]
+        eps = max((float(ml_dtypes.finfo(each).eps) for each in floating), default=0)
+        apart = gaps(expected, actual).max(initial=0)
+        return bool(apart <= _ROUNDINGS * eps * largest_finite(expected))
 
     @property
     def wrong(self) -> Array:
@@ -76,6 +91,8 @@ class Finding:
         # An example that raises where it should not is as loud as a program that does.
         if self.expected == "no error" or self.symptom is Symptom.OTHER_ERROR_TYPE:
             return Harm.RAISES
+        if self.mismatch and self.mismatch.is_only_of_dtype:
+            return Harm.OTHER_DTYPE
         return Harm.UNGUARDED if self.symptom is Symptom.MISSING_ERROR else Harm.WRONG
 
     @property

@@ -9,16 +9,17 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, nullcontext
 from dataclasses import replace
 
-from gradreport.results import Verdict
+from gradreport.results import CaseResult, Verdict
 from gradreport.standing import Standing
 from gradspec.backends.process import BackendProcess
-from gradspec.cases.case import Batch, Case
+from gradspec.cases.case import Batch, Case, Unbuilt
 from gradspec.runner import journal
 from gradspec.runner.assessing import Assessments, Assessor
 from gradspec.runner.crashes import CrashCounter
 from gradspec.runner.selecting import batch_file, selected
 from gradspec.runner.settings import BatchReport, Settings
-from gradspec.triage.assess import Assessment, against, given_up, skipped
+from gradspec.triage.assess import Assessment, against
+from gradspec.triage.unrun import given_up, lacking, skipped, unconfirmed
 
 # In which a search may finish the rounds that it has begun. A compiler would need minutes.
 _SECONDS_OF_GRACE = 30
@@ -26,6 +27,9 @@ _SECONDS_OF_GRACE = 30
 _CASES_AT_ONCE = 100
 _ELEMENTS_AT_ONCE = 200_000
 _ONLY_BEFORE = " (before --resume, and not again after it)"
+
+# An assessment is what was judged before a resume.
+Work = Case | Unbuilt | Assessment
 
 
 def run_batch(
@@ -42,28 +46,34 @@ def run_batch(
 
 def _run_batch(assessor: Assessor, crashes: CrashCounter, report: BatchReport) -> None:
     batch, process, settings = assessor.batch, assessor.process, assessor.settings
-    report.backend = process.backend
+    report.backend = process.declared
     checkpoint = settings.checkpoint
     earlier = checkpoint.judged(batch.prefix) if checkpoint else {}
     settled = {name for name, each in earlier.items() if not each.evidence}
     cases = selected(batch, settings, process, assessor.stored, without=settled)
-    work: Iterable[Case | Assessment] = cases
+    work: Iterable[Work] = cases
     if earlier:  # What was judged before a resume is the start of the batch, and keeps its order.
         work = (earlier | {case.id: case for case in cases}).values()
     is_last = True
     with (
         journal.keeping(settings.journals, report) as add,
-        checkpoint.keeping(batch.prefix, process.backend) if checkpoint else nullcontext() as keep,
+        checkpoint.keeping(batch.prefix, process.declared) if checkpoint else nullcontext() as keep,
         closing(_in_portions(work, settings, crashes, assessor.assessments)) as assessed,
     ):
         for case, assessment, is_last in assessed:
-            if isinstance(case, Case):
-                assessment.result.position = case.position
-                assessment = _no_better_than(earlier.get(case.id), assessment)
-            add(assessment)
-            if keep and isinstance(case, Case):
-                keep(assessment)
-            if settings.exit_first and assessment.result.breaks_gate(strict=settings.strict):
+            found = [assessment]
+            if not isinstance(case, Assessment):
+                found = [_no_better_than(earlier.get(case.id), assessment)]
+                strays = _strays(assessment.result, process, settings)
+                found += (each for each in strays if each.result.id not in earlier)
+                for each in found:
+                    each.result.position = case.position
+                    if keep:
+                        keep(each)
+            for each in found:
+                add(each)
+            is_broken = any(each.result.breaks_gate(strict=settings.strict) for each in found)
+            if settings.exit_first and is_broken:
                 break
             if settings.search and time.time() > settings.search.deadline + _SECONDS_OF_GRACE:
                 is_last = True
@@ -71,12 +81,19 @@ def _run_batch(assessor: Assessor, crashes: CrashCounter, report: BatchReport) -
     report.finished = is_last
 
 
+def _strays(case: CaseResult, process: BackendProcess, settings: Settings) -> list[Assessment]:
+    """The case has run well in a fresh process, but the backend has crashed all the same."""
+    crash, process.stray_crash = process.stray_crash, None
+    found = [unconfirmed(case, crash)] if crash else []
+    return [against(settings.expectations, e) for e in found] if settings.expectations else found
+
+
 def _in_portions(
-    work: Iterable[Case | Assessment],
+    work: Iterable[Work],
     settings: Settings,
     crashes: CrashCounter,
     assessing: Callable[[list[Case]], Assessments],
-) -> Generator[tuple[Case | Assessment, Assessment, bool], None, None]:
+) -> Generator[tuple[Work, Assessment, bool], None, None]:
     """With each assessment, whether it is the batch's last."""
     crashes.start_batch()
     rest = iter(work)
@@ -90,7 +107,7 @@ def _in_portions(
         portion = following
 
 
-def _portion_of(work: Iterator[Case | Assessment]) -> Iterator[Case | Assessment]:
+def _portion_of(work: Iterator[Work]) -> Iterator[Work]:
     elements = 0
     for each in itertools.islice(work, _CASES_AT_ONCE):
         yield each
@@ -112,17 +129,19 @@ def _no_better_than(first: Assessment | None, again: Assessment) -> Assessment:
 
 
 def _unless_skipped(
-    work: list[Case | Assessment],
+    work: list[Work],
     settings: Settings,
     crashes: CrashCounter,
     assessing: Callable[[list[Case]], Assessments],
 ) -> Assessments:
     expectations = settings.expectations
 
-    def instead(case: Case) -> Assessment | None:
+    def instead(case: Case | Unbuilt) -> Assessment | None:
         entry = expectations and expectations.entry_for(case.id)
         if entry and entry.standing is Standing.SKIP:
             return skipped(case, entry)
+        if isinstance(case, Unbuilt):
+            return against(expectations, lacking(case)) if expectations else lacking(case)
         return given_up(case, culprit) if (culprit := crashes.culprit_in(case)) else None
 
     pending = deque(work)

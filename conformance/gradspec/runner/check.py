@@ -21,7 +21,8 @@ from gradspec.runner.follow_up import followed_up
 from gradspec.runner.settings import Settings
 from gradspec.triage.assess import Assessment
 from gradspec.triage.examiner import Examiner
-from gradspec.triage.grouping import group_failures
+from gradspec.triage.grouping import Grouping
+from gradspec.triage.unrun import unconfirmed
 
 
 def check(path: Path, settings: Settings, out: Path) -> int:
@@ -33,16 +34,19 @@ def check(path: Path, settings: Settings, out: Path) -> int:
         device = registration(settings.backend).torch_device(settings.device)
         found = process.record(UserFile(path, device, process.backend))
         assessment, coverage = _conclusion(found, path.stem, process, settings)
+        if process.stray_crash and not assessment.result.breaks_gate(strict=False):
+            assessment = unconfirmed(assessment.result, process.stray_crash)
     except KeyboardInterrupt:
         raise UsageError("the check was cut short") from None
     finally:
         process.close()
-    groups = followed_up(group_failures([assessment]), settings, process.backend, shrinks=False)
+    grouping = Grouping([assessment])
+    groups = followed_up(grouping, settings, process.backend, shrinks=False)
     results = output.write(
         out,
         settings,
         process.backend,
-        [assessment],
+        grouping,
         groups,
         complete=True,
         origin={"file": path.name},

@@ -132,8 +132,8 @@ def resumed(out: Path, settings: Settings) -> tuple[Checkpoint, Backend | None]:
     _require_alike(out, earlier, asked.terms)
     process = settings.start_backend()
     process.close()
-    _require_alike(out, earlier, _terms_of(process.backend))
-    return replace(asked, name=name), process.backend
+    _require_alike(out, earlier, _terms_of(process.declared))
+    return replace(asked, name=name), process.declared
 
 
 def _require_nothing_to_lose(asked: Checkpoint) -> None:
@@ -153,7 +153,7 @@ def _require_nothing_to_lose(asked: Checkpoint) -> None:
 
 def _filters(selection: dict[str, Any]) -> dict[str, Any]:
     return {
-        "--only": selection.get("only"),
+        **{f"--{name}": selection.get(name) for name in ("only", "own", "order")},
         "--size": next((each.value for each in Size if selection.get(each.value)), "full"),
         "--shard": "/".join(map(str, selection["shard"] or ())),
         **{f"--{name}": sorted(selection.get(name, ())) for name in ("ops", "case", "dtype")},

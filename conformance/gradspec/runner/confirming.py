@@ -23,10 +23,11 @@ _SECONDS_IN_ALL = 120
 _MOST_AT_ONCE = 4
 
 
-def confirmed(groups: list[Group]) -> list[Group]:
+def confirmed(groups: list[Group], *, is_device_shared: bool) -> list[Group]:
+    """A script that cannot get at the device would seem to fail."""
     deadline, interrupted = time.monotonic() + _SECONDS_IN_ALL, threading.Event()
     confirm = partial(_confirmed, lambda: time.monotonic() > deadline or interrupted.is_set())
-    with ThreadPoolExecutor(min(usable_cores(), _MOST_AT_ONCE)) as pool:
+    with ThreadPoolExecutor(min(usable_cores(), _MOST_AT_ONCE) if is_device_shared else 1) as pool:
         try:
             return list(pool.map(confirm, groups))
         finally:

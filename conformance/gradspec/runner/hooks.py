@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from gradspec.runner.handing_over import CANNOT_START, HandingOver
+
 if TYPE_CHECKING:
     from gradspec.runner.settings import BatchReport, Settings
 
@@ -25,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(HandingOver(config))
     if packed := config.getoption(PACKED_SETTINGS):
         from gradspec.runner.settings import unpack
 
@@ -43,6 +46,7 @@ def pytest_runtest_makereport(
 
         if item.config.stash.get(SENDS_REPORTS, False):
             setattr(report, REPORT_ATTRIBUTE, pack(item.stash[REPORT]))
+        setattr(report, CANNOT_START, item.stash[REPORT].cannot_start)
         del item.stash[REPORT]
     return report
 

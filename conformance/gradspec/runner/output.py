@@ -17,8 +17,7 @@ from gradspec.model.version import VERSION
 from gradspec.runner.interrupts import interrupts
 from gradspec.runner.settings import Settings
 from gradspec.spec.rule_texts import rule_texts
-from gradspec.triage.assess import Assessment
-from gradspec.triage.grouping import Group
+from gradspec.triage.grouping import Group, Grouping
 
 
 def prepare(out: Path) -> None:
@@ -36,7 +35,7 @@ def write(
     out: Path,
     settings: Settings,
     backend: Backend,
-    assessments: Sequence[Assessment],
+    grouping: Grouping,
     groups: Sequence[Group],
     *,
     complete: bool,
@@ -47,18 +46,23 @@ def write(
     for position, group in enumerate(groups):
         for result, _ in group.members:
             result.failure = position
-    shard = settings.selection.shard
+    shard = None
+    if numbers := settings.selection.shard:
+        specimens = [_failure(each, in_shard=True) for each in grouping.specimens()]
+        shard = Shard([numbers[0]], numbers[1], specimens=specimens)
+        for result in grouping.results:
+            result.symptom = grouping.symptoms.get(result.id)
     results = Results(
         gradspec=VERSION,
         suite=digest(),
         complete=complete,
         selection=settings.selection.as_json() | origin,
-        shard=Shard([shard[0]], shard[1]) if shard else None,
+        shard=shard,
         strict=settings.strict,
         backend=backend,
         lost=settings.expectations.lost_by(backend) if settings.expectations else [],
         failures=[_failure(each, in_shard=bool(shard)) for each in groups],
-        cases=[each.result for each in assessments],
+        cases=grouping.results,
     )
     with interrupts(allowed=False):
         results = write_run(out, results.in_order_of_harm(), keep)
@@ -84,6 +88,6 @@ def _failure(group: Group, *, in_shard: bool) -> Failure:
         reproduces=evidence.reproduces,
         harm=result.harm,
         script=evidence.script,
-        signatures=group.signatures if in_shard else [],
+        signatures=[group.signature] if in_shard and group.signature else [],
         size=list(group.members[0][1].size),
     )

@@ -14,10 +14,12 @@ from typing import Any
 
 from rich.console import Console
 
-from gradreport.results import Backend, Verdict
+from gradreport.results import Backend, Results, Verdict
+from gradreport.scores import Score
 from gradreport.terminal import print_summary
+from gradreport.unlocking import Unlock, lacks_of, unlocks
 from gradspec.backends import registration
-from gradspec.cases.case import Batch, Case
+from gradspec.cases.case import Batch, Case, Unbuilt
 from gradspec.cases.search.drawing import Support
 from gradspec.model.errors import UsageError
 from gradspec.runner import checkpoint, output
@@ -25,13 +27,13 @@ from gradspec.runner.console import complain
 from gradspec.runner.follow_up import followed_up
 from gradspec.runner.interrupts import interrupts
 from gradspec.runner.progress import showing_progress
-from gradspec.runner.selecting import fill_store, selected
+from gradspec.runner.selecting import fill_store, selected, unbuilt_at_full_size
 from gradspec.runner.session import SessionReport, run_batches
 from gradspec.runner.settings import BatchReport, Search, Settings
 from gradspec.store.batch_file import BatchFile
 from gradspec.store.folder import remove_old_folders
 from gradspec.triage.assess import Assessment
-from gradspec.triage.grouping import group_failures
+from gradspec.triage.grouping import Grouping
 
 # pytest has to know its items in advance, so a long search is several of its sessions.
 _ROUNDS_IN_A_SESSION = 1000
@@ -50,7 +52,7 @@ def list_cases(settings: Settings) -> None:
         raise UsageError(_NOTHING_SELECTED)
 
 
-def _listed(settings: Settings) -> Iterator[Case]:
+def _listed(settings: Settings) -> Iterator[Case | Unbuilt]:
     batches = settings.selection.batches()
     if not settings.chooses_by_backend:
         yield from (case for batch in batches for case in settings.selection.cases(batch))
@@ -159,6 +161,8 @@ def conclude(
     for fault in dict.fromkeys(session.faults):
         for line in fault.splitlines():
             complain(line)
+    if session.handed_over:
+        complain(f"a worker could not start, and the others did its work: {session.handed_over}")
     assessments = [each for report in reports for each in report.assessments]
     backend = next((report.backend for report in reports if report.backend), None)
     # A shard of a few cases can be empty, and must not seem missing.
@@ -166,14 +170,26 @@ def conclude(
         raise UsageError(_NOTHING_SELECTED if complete else "the run ended before its first case")
     if complete:
         _require_more_than_rules(settings, assessments)
-    groups = group_failures(assessments)
-    if not session.was_interrupted:
-        groups = followed_up(groups, settings, backend)
+    grouping = Grouping(assessments)
+    is_over = session.was_interrupted
+    groups = grouping.groups() if is_over else followed_up(grouping, settings, backend)
     results = output.write(
-        out, settings, backend, assessments, groups, complete=complete, origin=origin or {}
+        out, settings, backend, grouping, groups, complete=complete, origin=origin or {}
     )
-    print_summary(results, out, Console())
+    advice = [] if session.was_interrupted else _unlocks(settings, results)
+    print_summary(results, out, Console(), verbose=settings.verbose, unlocks=advice)
     return results.exit_status
+
+
+def _unlocks(settings: Settings, results: Results) -> list[Unlock]:
+    """Nothing for a backend that runs nearly all that was selected."""
+    lacks = list(lacks_of(results.cases))
+    score = Score.of(results.cases)
+    if not settings.chooses_by_backend:
+        return [] if score.covers_nearly_all else unlocks(lacks)
+    passed_over = unbuilt_at_full_size(settings.selection, results.backend)
+    declared = [frozenset(each.lacks) for each in passed_over]
+    return unlocks(declared or ([] if score.covers_nearly_all else lacks))
 
 
 def _require_more_than_rules(settings: Settings, assessments: list[Assessment]) -> None:

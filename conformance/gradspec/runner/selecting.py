@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from gradreport.results import Backend
 from gradspec.backends import registration
 from gradspec.backends.process import BackendProcess
-from gradspec.cases.case import Batch, Case
+from gradspec.cases.case import Batch, Candidate, Case, Unbuilt
+from gradspec.cases.catalogue import Needs, lacked_by, needs_by_id, operators_among
 from gradspec.cases.narrowing import narrowed
+from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Selection
 from gradspec.runner.settings import Settings
 from gradspec.store.batch_file import BatchFile
@@ -38,16 +41,44 @@ def selected(
     process: BackendProcess,
     stored: BatchFile,
     without: Container[str] = (),
-) -> Iterator[Case]:
-    narrows = _needs_float32(process.backend)
-    return settings.selection.cases(
-        batch,
-        adapt=lambda candidate: stored.stored(narrowed(candidate) if narrows else candidate),
-        can_run=process.can_run if settings.chooses_by_backend else None,
-        without=without,
-        # Finite differences judge the reference, which no answer can stand in for.
-        with_answers=not registration(settings.backend).is_reference,
-    )
+) -> Iterator[Case | Unbuilt]:
+    selection, narrows = settings.selection, _needs_float32(process.backend)
+    lacked = _lacked(process.backend)
+    needs = needs_by_id(batch.prefix) if lacked else {}
+    can_run = process.can_run if settings.chooses_by_backend else None
+    # Finite differences judge the reference, which no answer can stand in for.
+    with_answers = not registration(settings.backend).is_reference
+
+    def adapt(candidate: Candidate) -> Candidate:
+        if candidate.id in needs and (needs[candidate.id] & lacked or not needs[candidate.id]):
+            return candidate._replace(build=lambda: None)
+        return stored.stored(narrowed(candidate) if narrows else candidate)
+
+    for place, slot in selection.slots(batch, adapt, can_run):
+        if not any(each.id in without for each in slot):
+            if needs and selection.size is Size.FULL:
+                yield from _unbuilt(slot[0], batch, place, selection, lacked)
+            yield from selection.case_in(slot, batch, place, can_run, with_answers=with_answers)
+
+
+def unbuilt_at_full_size(selection: Selection, backend: Backend) -> Iterator[Unbuilt]:
+    """A smaller size passes over these, and so its results do not show what is missing."""
+    whole, lacked = replace(selection, size=Size.FULL), _lacked(backend)
+    for batch in whole.batches() if lacked else ():
+        for place, (candidate,) in whole.slots(batch):
+            yield from _unbuilt(candidate, batch, place, whole, lacked)
+
+
+def _unbuilt(
+    candidate: Candidate, batch: Batch, place: list[int] | None, selection: Selection, lacked: Needs
+) -> Iterator[Unbuilt]:
+    needs = needs_by_id(batch.prefix).get(candidate.id, Needs())
+    if (lacks := needs & lacked) and selection.takes(ops := operators_among(needs)):
+        yield Unbuilt(candidate.id, batch.chapter, ops, sorted(lacks), place)
+
+
+def _lacked(backend: Backend) -> Needs:
+    return lacked_by(backend.abilities) if backend.abilities else Needs()
 
 
 def _needs_float32(backend: Backend) -> bool:

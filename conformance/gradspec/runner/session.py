@@ -31,6 +31,8 @@ class SessionReport:
     reports: list[BatchReport] = field(default_factory=list)
     # What went wrong in gradspec itself.
     faults: list[str] = field(default_factory=list)
+    # Why a worker could not start its backend, if others then did its work.
+    handed_over: str | None = None
     was_interrupted: bool = False
     complete: bool = False
 
@@ -41,6 +43,8 @@ class Collector:
         self.reports: dict[str, BatchReport] = {}
         self.session = SessionReport()
         self._workers: dict[str, int] = {}
+        # The workers that could not start their backend.
+        self.stranded: set[object] = set()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
@@ -69,11 +73,24 @@ class Collector:
             self.reports[batch.prefix] = batch
             if self.journals:
                 journal.discard(self.journals, batch.prefix)
-            self.on_report(batch)
+            if batch.cannot_start:
+                self.stranded.add(getattr(report, "node", None))
+                self.session.handed_over = batch.cannot_start
+            else:
+                self.on_report(batch)
         # `pytest.fail` is how a batch reports its verdicts; anything else is a fault of ours.
         is_verdict = batch and (batch.assessments or batch.cannot_start)
         if report.failed and "test_batch[" in report.nodeid and not is_verdict:
             self.session.faults.append(report.longreprtext)
+
+    def has_work_left(self, settings: Settings) -> bool:
+        """Whether a stranded worker had batches when it was too late to hand them over."""
+        reports = self.reports.values()
+        results = (each.result for report in reports for each in report.assessments)
+        if settings.exit_first and any(e.breaks_gate(strict=settings.strict) for e in results):
+            return False
+        is_left = any(each.cannot_start for each in reports)
+        return is_left and any(each.backend for each in reports)
 
     def session_report(self, batches: Sequence[Batch]) -> SessionReport:
         unfinished = journal.unfinished(self.journals) if self.journals else []
@@ -86,6 +103,7 @@ class Collector:
                 raise UsageError(report.cannot_start)
             if report.cannot_start:
                 session.faults.append(shortened(report.cannot_start))
+                session.handed_over = None
         return session
 
 
@@ -99,10 +117,20 @@ def run_batches(
         collector = Collector(on_report, Path(scratch))
         try:
             with interrupts(allowed=True):
-                _run_pytest(replace(settings, journals=collector.journals), workers, collector)
+                _run_all(replace(settings, journals=collector.journals), workers, collector)
         except KeyboardInterrupt:  # It came while pytest was starting or ending.
             collector.session.was_interrupted = True
         return collector.session_report(batches)
+
+
+def _run_all(settings: Settings, workers: int, collector: Collector) -> None:
+    _run_pytest(settings, workers, collector)
+    while workers > 1 and collector.has_work_left(settings):
+        if collector.session.was_interrupted:
+            return
+        workers, collector.stranded = max(workers - max(len(collector.stranded), 1), 1), set()
+        finished = frozenset(name for name, each in collector.reports.items() if each.finished)
+        _run_pytest(replace(settings, finished=finished), workers, collector)
 
 
 def _run_pytest(settings: Settings, workers: int, collector: Collector) -> None:

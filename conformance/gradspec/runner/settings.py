@@ -42,11 +42,14 @@ class Settings:
     timeout: float
     expectations: Expectations | None = None
     start_timeout: float | None = None
+    verbose: bool = False
     # Set to draw new programs instead of running the fixed suite.
     search: Search | None = None
     # Where batches keep their journals. Set for each pytest session that the command starts.
     journals: Path | None = None
     checkpoint: Checkpoint | None = None
+    # The batches that an earlier session of this run has finished, by their prefixes.
+    finished: frozenset[str] = frozenset()
 
     @property
     def is_plain_pytorch(self) -> bool:
@@ -64,8 +67,9 @@ class Settings:
         replace(self.selection, size=size).require_matches()
 
     def start_backend(self) -> BackendProcess:
+        timeouts = self.timeout, self.start_timeout
         process = BackendProcess(
-            self.backend, self.device, self.imports, self.timeout, self.start_timeout
+            self.backend, self.device, self.imports, *timeouts, self.selection.order
         )
         backend = process.backend
         assert backend.abilities

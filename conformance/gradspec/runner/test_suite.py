@@ -26,7 +26,8 @@ from gradspec.triage.assess import Assessment
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    batches = metafunc.config.stash[SETTINGS]().batches()
+    settings = metafunc.config.stash[SETTINGS]()
+    batches = [each for each in settings.batches() if each.prefix not in settings.finished]
     metafunc.parametrize("batch", batches, ids=[batch.prefix for batch in batches])
 
 

@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from gradreport.expectations import Entry, Expectations
-from gradreport.results import Backend, CaseResult, Verdict
+from gradreport.expectations import Expectations
+from gradreport.results import Backend, CaseResult, Symptom, Verdict
 from gradspec.backends import Outcome
 from gradspec.cases.case import Case
 from gradspec.judge.examples import judge_example
@@ -27,16 +27,18 @@ from gradspec.triage.error_sizes import error_sizes
 from gradspec.triage.findings import examine
 from gradspec.triage.known import known_failure
 from gradspec.triage.known.entry import Excuse
+from gradspec.triage.lacks import lack_in
 from gradspec.triage.reproductions.writing import reproduction
+from gradspec.triage.symptoms import symptom_of
 
 
 @dataclass(frozen=True)
 class Evidence:
     """What is needed to group a failure with its like, and to show it."""
 
-    # Failures of one kind may have one cause.
+    # Tells apart failures that have one `cause`.
     kind: str
-    # Set where the cause needs no searching: an example's rule, or a known failure's name.
+    # Set where the cause needs no searching, as with a known failure.
     cause: str | None
     # Orders failures from the simplest up.
     size: tuple[int, int]
@@ -48,6 +50,8 @@ class Evidence:
     cpu_eager: str | None = None
     # Whether the script failed when it was run alone, if that was tried.
     reproduces: bool | None = None
+    # What the search for a cause goes by.
+    symptom: Symptom | None = None
 
     @property
     def program(self) -> Program | None:
@@ -80,7 +84,8 @@ def assess(
     excuse = excuse or partial(known_failure, backend, case.subject)
     subject, result = case.subject, passed(case).result
     if isinstance(outcome, Unsupported):
-        return Assessment(replace(result, verdict=Verdict.UNSUPPORTED, message=outcome.reason))
+        result.verdict, result.message = Verdict.UNSUPPORTED, outcome.reason
+        return Assessment(replace(result, lacks=[lack_in(subject, outcome)]))
     try:
         oracle = Oracle(subject, answer=fresh_answer) if isinstance(subject, Program) else None
         evidence = _settle(
@@ -91,18 +96,6 @@ def assess(
         result.verdict = Verdict.ERROR
         result.message = f"gradspec failed on this case: {type(error).__name__}: {error}"
         return Assessment(result, Evidence(type(error).__name__, "gradspec", _size(case)))
-
-
-def given_up(case: Case, op: str) -> Assessment:
-    message = f"gave up on {op}, which kept crashing"
-    result = CaseResult(case.id, Verdict.NOT_RUN, case.ops, None, case.chapter, message)
-    return Assessment(result, Evidence("", op, _size(case)))
-
-
-def skipped(case: Case, entry: Entry) -> Assessment:
-    message = entry.reason or "the expectations file skips it"
-    result = CaseResult(case.id, Verdict.NOT_RUN, case.ops, None, case.chapter, message)
-    return Assessment(result, Evidence("", entry.pattern, _size(case)))
 
 
 def against(expectations: Expectations, assessment: Assessment) -> Assessment:
@@ -147,6 +140,7 @@ def _settle(
     result.rule = finding.rule or result.rule
     result.message = known.summary if known else finding.message
     if finding.verdict is Verdict.UNSUPPORTED and not known:
+        result.lacks = [lack_in(case.subject, outcome)]
         return None
     if finding.verdict is Verdict.ERROR:
         return Evidence(" ".join(re.findall(r"Error: .*", finding.message)), "adapter", _size(case))
@@ -159,10 +153,8 @@ def _settle(
     script = reproduction(case, finding, oracle, backend, timeout, translation)
     if known:
         return Evidence("", known.name, _size(case), finding, script)
-    if isinstance(case.subject, Example):
-        return Evidence(case.subject.rule, "example", _size(case), finding, script, case.subject)
-    kind = finding.mismatch.fact.aspect.name if finding.mismatch else finding.symptom.name
-    return Evidence(kind, None, _size(case), finding, script, case.subject)
+    symptom = symptom_of(case, finding)
+    return Evidence("", None, _size(case), finding, script, case.subject, symptom=symptom)
 
 
 def _size(case: Case) -> tuple[int, int]:

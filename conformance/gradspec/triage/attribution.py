@@ -76,7 +76,9 @@ def assess_drawn(
     small = Shrinker(
         evidence.program, evidence.finding, examiner, seconds=_SECONDS_TO_DROP_STEPS
     ).steps()
-    return replace(current, evidence=replace(evidence, subject=small, size=small.size))
+    symptom = evidence.symptom and replace(evidence.symptom, suspects=small.ops, is_shrunk=True)
+    evidence = replace(evidence, subject=small, size=small.size, symptom=symptom)
+    return replace(current, evidence=evidence)
 
 
 def _against_predictions(

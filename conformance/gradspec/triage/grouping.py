@@ -1,14 +1,16 @@
-"""Sorts failing cases into distinct failures, so that one fault is reported about once."""
+"""The distinct failures of a run, each with the case that shows it."""
 
 from __future__ import annotations
 
 import json
-import math
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gradreport.results import CaseResult, Verdict
+from gradreport.blaming import SCAFFOLD
+from gradreport.grouping import grouped, stage_of
+from gradreport.results import CaseResult, Symptom, Verdict
+from gradspec.model.program import Program
 from gradspec.triage.assess import Assessment, Evidence
 
 _WORST_FIRST = [
@@ -26,93 +28,95 @@ Member = tuple[CaseResult, Evidence]
 @dataclass(frozen=True)
 class Group:
     cause: str
+    # The most telling first.
     members: list[Member]
-    # The simplest member, or what shrinking has made of it.
+    # The first member, or what shrinking has made of it.
     shown: Member
-    # What its members have in common, by which the groups of several shards find each other.
-    signatures: list[str]
+    # Where the cause needed no searching: by this, the groups of several shards find each other.
+    signature: str | None = None
 
     @property
     def evidence(self) -> Evidence:
         return self.shown[1]
 
-    def showing(self, better: Assessment) -> Group:
-        assert better.evidence
-        cause, program = self.cause, better.evidence.program
-        if program and program.body and cause not in program.ops:
-            cause = program.body[-1].op  # Shrinking has cleared the operator that was blamed.
-        if program and cause == "clone":
-            # A clone only gives another operator something to write to, or keeps its result.
-            writes = [step.op for step in program.body if step.targets]
-            others = [step.op for step in program.body if step.op != "clone"]
-            cause = writes[-1] if writes else next(iter(others), cause)
-        return replace(self, cause=cause, shown=(better.result, better.evidence))
+
+class Grouping:
+    """Shrinking a case may clear the operator that was blamed, and so change the groups."""
+
+    def __init__(self, assessments: Sequence[Assessment]) -> None:
+        self.results = [each.result for each in assessments]
+        members = [(each.result, each.evidence) for each in assessments if each.evidence]
+        self._members = {each[0].id: each for each in sorted(members, key=_telling)}
+        self.symptoms = {
+            result.id: evidence.symptom
+            for result, evidence in members
+            if evidence.symptom and not evidence.cause
+        }
+        self.shrunk: dict[str, Member] = {}
+
+    def groups(self) -> list[Group]:
+        groups = [*self._of_known_causes(), *self._of_blamed_operators()]
+        return sorted(
+            groups, key=lambda e: (_WORST_FIRST.index(e.shown[0].verdict), -len(e.members))
+        )
+
+    def _of_known_causes(self) -> Iterator[Group]:
+        alike: dict[Hashable, list[Member]] = defaultdict(list)
+        for name, (result, evidence) in self._members.items():
+            if name not in self.symptoms:
+                alike[result.verdict, evidence.kind, evidence.cause].append((result, evidence))
+        for key, members in alike.items():
+            yield Group(members[0][1].cause or "program", members, members[0], json.dumps(key))
+
+    def _of_blamed_operators(self) -> Iterator[Group]:
+        for key, names in grouped(self.results, self.symptoms).items():
+            members = sorted((self._members[name] for name in names), key=_telling)
+            shown = self.shrunk.get(members[0][0].id, members[0])
+            yield Group(_cause(key.operator, shown), members, shown)
+
+    def learn(self, group: Group, better: Assessment) -> None:
+        """`better` is what shrinking has made of the group's first case."""
+        first, evidence = group.members[0][0].id, better.evidence
+        assert evidence and evidence.program
+        self.shrunk[first] = better.result, evidence
+        needed, known = evidence.program.ops, self.symptoms[first]
+        if group.cause in needed and known.own:
+            return
+        own = known.own if known.own in needed else ""
+        if not own and first.startswith("ops/"):
+            own = _named_by(evidence.program)
+        # The others are explained as well if they have all that is left, and go wrong alike.
+        for result, _ in group.members[: 1 if group.cause in needed else None]:
+            each = self.symptoms[result.id]
+            if each.kind == known.kind and set(each.suspects).issuperset(needed):
+                mine = each.own if each.own in needed else own
+                self.symptoms[result.id] = replace(each, suspects=needed, own=mine, is_shrunk=True)
+
+    def specimens(self) -> Iterable[Group]:
+        """One for each set of cases that stay together, however the other shards have fared."""
+        found: dict[Hashable, Group] = {}
+        for name, member in self._members.items():
+            if symptom := self.symptoms.get(name):
+                key = member[0].verdict, repr(symptom), *name.split("/")[:2]
+                found.setdefault(key, Group(_cause(symptom.own, member), [member], member))
+        return found.values()
 
 
-def group_failures(assessments: Sequence[Assessment]) -> list[Group]:
-    members = [(each.result, each.evidence) for each in assessments if each.evidence]
-    members.sort(key=lambda member: (member[1].size, len(member[0].id), member[0].id))
-    judged = [each.result for each in assessments if each.result.verdict.is_judged]
-    uses = Counter(op for result in judged for op in result.ops)
-    # A broken operator is blamed for every failure that uses it, whatever the symptom or the rule.
-    suspects = _broken_operators(judged)
-    broken = _culprits({r.id: sorted(suspects & {*r.ops}) for r in judged if _is_wrong(r)}, uses)
-    culprits = _culprits({r.id: e.program.ops for r, e in members if e.program}, uses)
-    alike: dict[Hashable, list[Member]] = defaultdict(list)
-    for result, evidence in members:
-        words = evidence.finding.error_words if evidence.program and evidence.finding else ()
-        # Every write goes to a clone, so operators alone cannot tell the faults of writes apart.
-        of_state = result.rule if evidence.program and not str(result.rule).startswith("OP") else ""
-        by_symptom = words or (evidence.kind, evidence.cause or culprits.get(result.id), of_state)
-        alike[result.verdict, broken.get(result.id) or by_symptom].append((result, evidence))
-    groups = []
-    for signature, each in alike.items():
-        result, evidence = shown = next((member for member in each if member[1].program), each[0])
-        cause = broken.get(result.id) or evidence.cause or culprits.get(result.id, "program")
-        groups.append(Group(cause, each, shown, [json.dumps(signature)]))
-    return _worst_first(groups)
+def _telling(member: Member) -> tuple[int, tuple[int, int], int, str]:
+    result, evidence = member
+    symptom = evidence.symptom or Symptom("", "", [])
+    return 0 if evidence.cause else stage_of(symptom.kind), evidence.size, len(result.id), result.id
 
 
-def merged(groups: Iterable[Group]) -> list[Group]:
-    """Makes one of the groups that have shrunk to the same operators and the same symptom."""
-    alike: dict[Hashable, Group] = {}
-    for position, group in enumerate(groups):
-        result, evidence = group.shown
-        program, finding = evidence.program, evidence.finding
-        key: Hashable = position
-        if program and finding:
-            key = result.verdict, evidence.kind, finding.error_words, tuple(program.ops)
-        if first := alike.get(key):
-            signatures = sorted(first.signatures + group.signatures)
-            group = replace(first, members=first.members + group.members, signatures=signatures)
-        alike[key] = group
-    return _worst_first(alike.values())
+def _cause(operator: str, shown: Member) -> str:
+    program = shown[1].program
+    if not program:
+        return operator or "example"
+    return operator if operator in program.ops and operator != SCAFFOLD else _named_by(program)
 
 
-def _worst_first(groups: Iterable[Group]) -> list[Group]:
-    return sorted(
-        groups, key=lambda group: (_WORST_FIRST.index(group.shown[0].verdict), -len(group.members))
-    )
-
-
-def _broken_operators(judged: Sequence[CaseResult]) -> set[str]:
-    """Those that fail in most of the programs which use no other."""
-    balance = Counter[str]()
-    for result in judged:
-        if len(result.ops) == 1 and not result.id.startswith("rules/"):
-            balance[result.ops[0]] += 1 if _is_wrong(result) else -1
-    return set(+balance)
-
-
-def _is_wrong(result: CaseResult) -> bool:
-    return result.verdict.breaks_conformance(strict=False)
-
-
-def _culprits(failed: dict[str, list[str]], uses: Counter[str]) -> dict[str, str]:
-    """Blames the operator that explains most failures and passes least, until none are left."""
-    by_case: dict[str, str] = {}
-    while failures := Counter(op for ops in failed.values() for op in ops):
-        culprit = max(sorted(failures), key=lambda op: failures[op] ** 2 / (uses[op] or math.inf))
-        by_case |= {case: culprit for case, ops in failed.items() if culprit in ops}
-        failed = {case: ops for case, ops in failed.items() if case not in by_case}
-    return by_case
+def _named_by(program: Program) -> str:
+    """A clone only gives another operator something to write to, or keeps its result."""
+    steps = [each for each in program.body if each.op != SCAFFOLD] or program.body or program.steps
+    writes = [each for each in steps if each.targets]
+    return (writes or steps)[-1].op if steps else "program"

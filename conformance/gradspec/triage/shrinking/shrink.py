@@ -12,9 +12,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradspec.model.facts import FIRST_ORDER, SECOND_ORDER
 from gradspec.model.finding import Finding, Symptom
 from gradspec.model.program import Program
+from gradspec.triage import symptoms
 from gradspec.triage.examiner import Examiner
 from gradspec.triage.shrinking import fewer_steps, plainer_data
 from gradspec.triage.shrinking.editing import renamed
@@ -83,11 +83,7 @@ class Shrinker:
 
 def manner(finding: Finding) -> Hashable:
     """Equal for findings that are failures of the same kind."""
-    detail: Hashable = finding.rule
-    if finding.mismatch:
-        aspect = finding.mismatch.fact.aspect
-        detail = next((each for each in (FIRST_ORDER, SECOND_ORDER) if aspect in each), aspect)
-    return finding.verdict, finding.symptom, finding.error_words or detail
+    return finding.verdict, symptoms.manner(finding)
 
 
 def _cost(program: Program) -> tuple[int, ...]:
