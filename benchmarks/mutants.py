@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import mutation
 from gradreport.summary import table
+from gradspec.runner.cores import usable_cores
 from mutation import Mutant
 
 if TYPE_CHECKING:
@@ -121,7 +122,7 @@ def _apart(task: Callable[..., Result], *arguments: object) -> Result:
 
 def main(count: int) -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
-    mutants, cores = mutation.sample(count), os.cpu_count() or 1
+    mutants, cores = mutation.sample(count), usable_cores()
     with ThreadPoolExecutor(cores) as pool:
         parts = pool.map(lambda part: _apart(_reaching, mutants, part, cores), range(cores))
         reaches = [reduce(operator.or_, each) for each in zip(*parts, strict=True)]

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import hashlib
 import lzma
-import os
 import random
 from collections.abc import Hashable, Mapping
 from concurrent.futures import ProcessPoolExecutor
@@ -29,6 +28,7 @@ from gradspec.cases.operators.variations import Variation, axes_of, pairwise
 from gradspec.cases.values.edges import MAGNITUDES
 from gradspec.model.arrays import Array
 from gradspec.model.facts import SECOND_ORDER, Aspect
+from gradspec.runner.cores import usable_cores
 from refgrad.registry import OPERATORS, Declaration
 
 # What a case can show, and its worth.
@@ -254,6 +254,6 @@ def extended(name: str, earlier: Rows) -> Rows:
 
 def write() -> None:
     names = sorted(OPERATORS)
-    with ProcessPoolExecutor(os.cpu_count()) as pool:
+    with ProcessPoolExecutor(usable_cores()) as pool:
         rows = dict(zip(names, pool.map(extended, names, map(rows_of, names)), strict=True))
     covering.FILE.write_bytes(lzma.compress(msgspec.json.format(msgspec.json.encode(rows))))
