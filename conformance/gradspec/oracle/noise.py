@@ -33,6 +33,9 @@ _MOST_REMEMBERED = 512
 # A larger tensor moves in blocks that fit the cache and share one hash. It is a prime, so that
 # the blocks do not line up with rows.
 _BLOCK = 65_521
+# The error of an elimination grows with its steps. The plain noise covers this many, which is the
+# side of the fixed suite's largest matrix.
+_STEPS_IN_ONE_ROUNDING = 33
 
 
 class Noise:
@@ -48,8 +51,11 @@ class Noise:
         given = vars(args)
         options = [each for each in given.values() if isinstance(each, (int, float, str))]
         seed = f"{self.pair}/{operator.function.__name__}/{options}"
+        steps = operator.eliminations(args) if operator.eliminations else 0
         for name, each in given.items():
-            if isinstance(each, np.ndarray) and each.dtype == _FLOAT64:
+            if name == "A" and steps > _STEPS_IN_ONE_ROUNDING:
+                given[name] = self._eliminated(each, f"{seed}/{name}", steps)
+            elif isinstance(each, np.ndarray) and each.dtype == _FLOAT64:
                 given[name] = self._entered(each, f"{seed}/{name}")
         result = np.asarray(operator.function(**given))
         return self._moved(result, seed) if result.dtype == _FLOAT64 else result
@@ -64,6 +70,12 @@ class Noise:
         if np.count_nonzero(is_exact) == values.size:
             return values
         return np.where(is_exact, values, self._moved(values, seed))
+
+    def _eliminated(self, matrices: Array, seed: str, steps: int) -> Array:
+        """Its factors are those of a nearby matrix, even where its own elements are exact."""
+        moved = self._moved(matrices, seed)
+        further = (moved - matrices) * (steps / _STEPS_IN_ONE_ROUNDING - 1)
+        return np.where(np.isfinite(further), moved + further, moved)
 
     def _moved(self, values: Array, seed: str) -> Array:
         if values.size <= _BLOCK:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import Arguments
 from ..composite import composite
 from ..errors import LinAlgError, invalid_call, require
 from ..operator import Operator
@@ -35,6 +36,11 @@ def side_of_square(matrices: Tensor) -> int:
 
 def identity(rows: int, columns: int | None = None) -> Tensor:
     return constant(np.eye(rows, columns))
+
+
+def eliminations(args: Arguments) -> int:
+    """A triangular matrix needs none."""
+    return int(args.A.shape[-1]) if np.tril(args.A, -1).any() and np.triu(args.A, 1).any() else 0
 
 
 def symmetrised(matrices: Tensor) -> Tensor:

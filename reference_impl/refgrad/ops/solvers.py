@@ -17,7 +17,7 @@ from ..registry import LINALG, Forms, also_named
 from ..tensors import Tensor
 from .flat import constant
 from .index import checked
-from .matrices import identity, lapack, linalg, side_of_square, sides
+from .matrices import eliminations, identity, lapack, linalg, side_of_square, sides
 
 OF_TORCH: dict[str, Any] = {"forms": Forms.CALLS | Forms.OUT, "module": "torch"}
 
@@ -36,6 +36,7 @@ def _solved_by_matrix(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
         "B": lambda grad, ctx: _solved_by_right_side(grad, ctx.A),
     },
     saves={"A": "A result", "B": "A"},
+    eliminations=eliminations,
 )
 def solved(A: Array, B: Array) -> Any:
     batch = broadcast_shapes(A.shape[:-2], B.shape[:-2])
