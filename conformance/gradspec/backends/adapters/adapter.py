@@ -51,6 +51,7 @@ class Translating:
     def __init__(self, name: str, device: str, framework: Framework) -> None:
         if found := list(mistakes(framework)):
             raise UsageError(f"the adapter {name} has a mistake: {'; '.join(found[:3])}")
+        framework = framework.on(device)
         self.framework, self.translator = framework, Translator(framework)
         # Is told each program's source before it runs, which is all that a crash leaves of it.
         self.announce: Callable[[Translation], None] = lambda translation: None
@@ -59,6 +60,7 @@ class Translating:
         try:
             exec(compile("\n".join(preamble), _SOURCE, "exec"), self.names)
             version = str(eval(framework.version, self.names))
+            hardware = eval(framework.hardware, self.names)
         except Exception as error:
             reason = f"{type(error).__name__}: {first_line(error)}"
             raise UsageError(f"the setup of the adapter {name} raised {reason}") from None
@@ -72,7 +74,9 @@ class Translating:
             version_checks=bool(framework.version_check),
             by_design=list(dict.fromkeys(each.reason for each in framework.differences)),
         )
-        self.backend = Backend(name, version, device, [], abilities, preamble)
+        self.backend = Backend(
+            name, version, device, [], abilities, preamble, hardware and str(hardware)
+        )
 
     def _on(self, name: str, device: str) -> list[str]:
         without = "" if device == "cpu" else None

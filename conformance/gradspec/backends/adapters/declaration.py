@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from refgrad.registry import OPERATORS
 
@@ -50,6 +50,10 @@ class Framework:
     version: str = "'unknown'"
     # Selects `device`, before `setup`. Without it there is only the CPU.
     device: Spelling | None = None
+    # Says what the device is, for a bug report.
+    hardware: str = "None"
+    # By the name of a device without its index: the dtypes that it lacks, with spaces between them.
+    dtypes_lacked_on: Mapping[str, str] = field(default_factory=dict)
     # Our name for the dtype of `tensor`, if `to_numpy` does not keep that.
     dtype_name: str | None = None
     # Makes `tensor` require grad, where the framework has to be told.
@@ -74,6 +78,11 @@ class Framework:
     # How it turns down arguments that PyTorch takes. This excuses nothing in backward.
     refuses: str | None = None
     differences: Sequence[Difference] = ()
+
+    def on(self, device: str) -> Framework:
+        """With only the dtypes that the device has."""
+        lacked = self.dtypes_lacked_on.get(device.partition(":")[0], "").split()
+        return replace(self, dtypes={k: each for k, each in self.dtypes.items() if k not in lacked})
 
     @property
     def table(self) -> dict[str, Spelling]:

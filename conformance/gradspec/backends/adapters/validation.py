@@ -33,6 +33,10 @@ def mistakes(framework: Framework) -> Iterator[str]:
     yield from _unknown("dtypes", framework.dtypes, [*DTYPES, "int32"])
     if not {"float32", "float64"} & framework.dtypes.keys():
         yield "`dtypes` needs float32 or float64"
+    for device, lacked in framework.dtypes_lacked_on.items():
+        yield from _unknown("dtypes_lacked_on", lacked.split(), framework.dtypes)
+        if not {"float32", "float64"} & framework.on(device).dtypes.keys():
+            yield f"`dtypes_lacked_on` leaves {device} neither float32 nor float64"
     if framework.order not in (1, 2):
         yield f"`order` is {framework.order!r}, and not 1 or 2"
     for field, arguments in _ARGUMENTS_OF_FIELDS.items():

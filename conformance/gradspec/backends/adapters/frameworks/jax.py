@@ -21,6 +21,21 @@ from gradspec.backends.adapters.frameworks.formulas import (
 from refgrad.geometry import Shape
 
 Sizes = int | Sequence[int]
+# On the CPU both say "cpu".
+_HARDWARE = (
+    "', '.join(dict.fromkeys(line for each in jnp.zeros(()).devices()"
+    " for line in [each.device_kind, *each.client.platform_version.splitlines()]))"
+)
+
+
+def _device(device: str) -> str:
+    platform, _, index = device.partition(":")
+    lines = ["import jax", f"jax.config.update('jax_platforms', {platform!r})"]
+    if platform != "cpu":  # Each worker would claim three quarters of the memory.
+        lines[:0] = ["import os", "os.environ.setdefault('XLA_PYTHON_CLIENT_PREALLOCATE', 'false')"]
+    if index:
+        lines.append(f"jax.config.update('jax_default_device', jax.devices()[{int(index)}])")
+    return "\n".join(lines)
 
 
 def _div(input: Any, other: Any, rounding_mode: str | None) -> str | None:
@@ -296,7 +311,7 @@ def _lstsq(A: Operand, B: Operand, rcond: float | None, driver: str | None) -> s
 _OUT_OF_RANGE = "an index that is out of range"
 
 ADAPTER = Framework(
-    device="import jax\njax.config.update('jax_platforms', {device!r})",
+    device=_device,
     setup="""\
 import jax.numpy as jnp
 jax.config.update('jax_enable_x64', True)
@@ -306,6 +321,7 @@ def lu_factor(a):
     return factors, pivots + 1
 """,
     version="jax.__version__",
+    hardware=_HARDWARE,
     dtypes={
         name: f"jnp.{name}"
         for name in ("float64", "float32", "float16", "bfloat16", "int64", "int32", "bool")

@@ -529,8 +529,16 @@ _OUT_OF_RANGE: dict[str, Callable[..., object]] = {
     "as_strided": _strides_beyond,
 }
 
+
+def _device(device: str) -> str:
+    kind, _, index = device.partition(":")
+    chosen = f"mx.Device(mx.{kind}, {int(index)})" if index else f"mx.{kind}"
+    without_tf32 = "import os\nos.environ['MLX_ENABLE_TF32'] = '0'\n" * (kind == "gpu")
+    return f"{without_tf32}import mlx.core as mx\nmx.set_default_device({chosen})"
+
+
 ADAPTER = Framework(
-    device="import mlx.core as mx\nmx.set_default_device(mx.{device})",
+    device=_device,
     # The activations would each call a C++ compiler, for seconds at every new dtype and layout.
     setup="""\
 import mlx.nn as nn
@@ -541,11 +549,13 @@ def assigned(array, index, value):
     return array
 """,
     version="mx.__version__",
+    hardware="mx.device_info().get('device_name')",
     dtypes={
         **{name: f"mx.{name}" for name in ("float64", "float32", "float16", "bfloat16")},
         **{name: f"mx.{name}" for name in ("int64", "int32")},
         "bool": "mx.bool_",
     },
+    dtypes_lacked_on={"gpu": "float64"},
     # Without the dtype, NumPy's float64 would become float32.
     tensor="mx.array({array}, {dtype})",
     # NumPy cannot read bfloat16 from MLX, and an error that arises while it reads would abort.
@@ -558,6 +568,7 @@ def assigned(array, index, value):
         r"(?i)not (yet )?implemented|\bNYI\b|unsupported data type|Arrays must have type"
         # `linalg.solve` has no derivative, and its pivots are the first to say so.
         r"|VJP with respect to indices"
+        r"|not yet supported on the GPU|GPU scatter does not yet support"
     ),
     # What `scatter` says of an empty array is about shapes that MLX itself made.
     refuses=r"^(ValueError|IndexError): (?!\[scatter\] Updates .* too large)",
