@@ -80,19 +80,6 @@ def test_cuda_without_a_gpu_says_so(shell):
     assert "no CUDA GPU" in run.stderr
 
 
-def test_tf32_is_off_for_a_case_and_its_reproduction_and_no_longer(monkeypatch, cases):
-    def switches():
-        return torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
-
-    monkeypatch.setattr(pytorch.PyTorch, "_error_in", lambda adapter, dtype: None)
-    monkeypatch.setattr(pytorch.PyTorch, "observe_program", lambda adapter, program: switches())
-    monkeypatch.setattr(torch.backends.cuda, "matmul", SimpleNamespace(allow_tf32=True))
-    adapter = pytorch.PyTorch("torch", "cuda:1")
-    assert adapter.observe(cases("ops/exp/t/plain")[0].subject) == (False, False)
-    assert switches() == (True, True)
-    assert "torch.backends.cudnn.allow_tf32 = False" in adapter.backend.preamble
-
-
 @pytest.mark.parametrize(
     ("release", "error_kind"),
     [("1.12.1+cu102", ErrorKind.UNSUPPORTED), ("2.13.0a0", ErrorKind.ORDINARY)],
@@ -127,7 +114,7 @@ def test_only_the_cpu_owes_a_layer_norm_of_mixed_dtypes(
     dtype = "mixed-half" if weight is torch.float32 else "float16"
     (case,) = cases(f"ops/layer_norm/t2x3,(3),t3,t3/dtype={dtype}")
     adapter = PyTorch("torch", "cpu")
-    adapter.device = device
+    adapter.kind = device
     monkeypatch.setattr(torch, "layer_norm", refuse)
     assert (
         Observer(Scope(torch), adapter.classify).observe(case.subject).raised.error_kind

@@ -103,6 +103,8 @@ class Observation:
     visible: Visible | None = None
     # Whether PyTorch's own autograd ran, whose words for each refusal are known.
     is_pytorch: bool = False
+    # Whether it ran on a device other than the CPU, whose kernels have algorithms of their own.
+    is_on_device: bool = False
     translation: Translation | None = None
     # What the backend was not asked, or has no way to show. Any other missing fact is wrong.
     omitted: set[Aspect] = field(default_factory=set)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gradspec.backends import Outcome
+from gradspec.backends.pytorch import precision
 from gradspec.model.observation import ChangedState, ExampleOutcome, Observation
 
 
@@ -20,6 +21,11 @@ class _Setting(NamedTuple):
 
 def _attribute(path: str) -> _Setting:
     return _Setting(path, path, f"{path} = value")
+
+
+def _precision(path: str) -> _Setting:
+    """It inherits again if that gives the value."""
+    return _Setting(path, path, f"{path} = 'none'\nif {path} != value: {path} = value")
 
 
 def _autocast(kind: str) -> list[_Setting]:
@@ -43,7 +49,11 @@ GRAD_MODES = ("inference mode", "grad mode")
 FUNCTION_MODES = "the function modes"
 DEFAULT_DEVICE = "the default device"
 SAVED_TENSOR_HOOKS = "the saved-tensor hooks"
+_GENERIC, *_PRECISIONS = precision.SETTINGS.values()
+# `torch.backends.cudnn.flags` sets these, whatever it is used for.
+_OF_CUDNN = [path for path in _PRECISIONS if ".cudnn." in path]
 KERNEL_SWITCHES = (
+    *map(_precision, _OF_CUDNN),
     *map(_attribute, ["torch.backends.mkldnn.enabled", "torch.backends.cudnn.enabled"]),
     *(
         _Setting(
@@ -80,12 +90,15 @@ _SETTINGS = (
         "torch.are_deterministic_algorithms_enabled()",
         "torch.use_deterministic_algorithms(value)",
     ),
+    # It cannot be read while the newer settings disagree with it, and writing it changes them.
     _Setting(
         "the precision of float32 products",
         "torch.get_float32_matmul_precision()",
         "torch.set_float32_matmul_precision(value)",
     ),
+    _precision(_GENERIC),
     *KERNEL_SWITCHES,
+    *(_precision(path) for path in _PRECISIONS if path not in _OF_CUDNN),
     _Setting(
         "the level of forward mode",
         "torch.autograd.forward_ad._current_level",

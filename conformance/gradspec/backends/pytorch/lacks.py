@@ -40,12 +40,6 @@ def lacks_keyword(error: BaseException) -> bool:
     return all(call.keywords and named[1] in call.locals[call.keywords] for call in calls)
 
 
-def refuses_dtype(error: BaseException) -> bool:
-    """For an error in making a tensor. A slip in the backend's code is for the cases to show."""
-    is_deliberate = isinstance(error, TypeError | ValueError | RuntimeError)
-    return is_deliberate and "INTERNAL ASSERT" not in str(error)
-
-
 def frames_below_our_call(error: BaseException) -> list[FrameType]:
     return _split(error)[1]
 

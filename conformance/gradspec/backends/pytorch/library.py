@@ -7,8 +7,10 @@ from typing import Any
 from gradreport.results import Abilities, Backend
 from gradspec.backends import Outcome, probe
 from gradspec.backends.asking import asked_of
+from gradspec.backends.pytorch.dtypes import dtypes_of
 from gradspec.backends.pytorch.global_state import GlobalState
-from gradspec.backends.pytorch.lacks import lacks_keyword, lacks_name, refuses_dtype
+from gradspec.backends.pytorch.hardware import described
+from gradspec.backends.pytorch.lacks import lacks_keyword, lacks_name
 from gradspec.eager.examples import run_on_device
 from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
@@ -30,20 +32,14 @@ class Library:
         self.torch, self.device = torch, device
         self._state = GlobalState(torch, device)
         with self._state.kept():
-            self.dtypes = [each for each in DTYPES if self._has(each)]
+            self.dtypes = dtypes_of(torch, device, DTYPES)
             self.order = self._order()
         module, _, attribute = target.partition(":")
         imported = f"from {module} import {attribute}" if attribute else f"import {module}"
         version = str(getattr(torch, "__version__", "unknown"))
         abilities = Abilities(self.dtypes, self.order, rules=True)
-        self.backend = Backend(name, version, device, [], abilities, [f"{imported} as torch"])
-
-    def _has(self, dtype: str) -> bool:
-        try:
-            self.torch.tensor([1], dtype=getattr(self.torch, dtype))
-        except Exception as error:
-            return hasattr(self.torch, dtype) and not refuses_dtype(error)
-        return True
+        preamble, hardware = [f"{imported} as torch"], described(torch, device)
+        self.backend = Backend(name, version, device, [], abilities, preamble, hardware)
 
     def _order(self) -> int:
         """1 if it says that it lacks second gradients. Any other error is for the cases to show."""
@@ -53,7 +49,9 @@ class Library:
         return 1 if raised and is_once and raised.stage.phase in OF_SECOND_ORDER else 2
 
     def _run(self, program: Program) -> Observation:
-        return Observer(Scope(self.torch, self.device), _classify).observe(program)
+        seen = Observer(Scope(self.torch, self.device), _classify).observe(program)
+        seen.is_on_device = self.device.partition(":")[0] != "cpu"
+        return seen
 
     def lack(self, subject: Program | Example) -> Unsupported | None:
         lacked = subject.dtypes.intersection(DTYPES).difference(self.dtypes)
