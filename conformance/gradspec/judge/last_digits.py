@@ -10,31 +10,43 @@ from gradspec.model.answer import Answer
 from gradspec.model.arrays import gaps
 from gradspec.model.facts import DERIVATIVES
 from gradspec.model.finding import Finding, Mismatch
+from gradspec.model.observation import Observation
 
-# The spec states both, under OP-1: a multiple of the tolerance, and a share of the tensor's size.
+# The spec states these, under OP-1: multiples of the tolerance, and a share of the tensor's size.
 _LAST_DIGITS = 64
+# TF32 misses by about 64 times the tolerance of float32, and must not pass for another algorithm.
+_LAST_DIGITS_OF_A_DEVICE = 16
 _LEADING_DIGITS = 0.1
 
 
-def loses_last_digits(answer: Answer, mismatch: Mismatch, *, is_foreign: bool) -> bool:
-    is_gradient = mismatch.fact.aspect in DERIVATIVES
-    may_lose = is_foreign or (answer.has_arbitrary_values and is_gradient)
-    if not (may_lose and mismatch.tolerance):
+def loses_last_digits(
+    answer: Answer, mismatch: Mismatch, *, is_foreign: bool, is_on_device: bool = False
+) -> bool:
+    if not mismatch.tolerance:
+        return False
+    if is_foreign or (answer.has_arbitrary_values and mismatch.fact.aspect in DERIVATIVES):
+        times = _LAST_DIGITS
+    # No algorithm rounds what is only copied, and noise does not move that.
+    elif is_on_device and answer.spread(mismatch.fact):
+        times = _LAST_DIGITS_OF_A_DEVICE
+    else:
         return False
     gap = gaps(mismatch.expected, mismatch.actual)[mismatch.wrong].max(initial=0)
     has_digits = answer.precision.eps <= float(np.finfo(np.float32).eps)
     # Subnormal numbers have few digits to begin with, and a kernel may stop at the smallest normal.
     floor = answer.precision.smallest if is_foreign else 0
     # An error that reaches the leading digits is not in the last ones, however wide the bound.
-    bound = min(_LAST_DIGITS * mismatch.tolerance, _LEADING_DIGITS * scale(answer, mismatch.fact))
+    bound = min(times * mismatch.tolerance, _LEADING_DIGITS * scale(answer, mismatch.fact))
     return bool(has_digits and gap <= max(bound, _LAST_DIGITS * floor))
 
 
-def is_lost_in_last_digits(answer: Answer, finding: Finding, *, is_foreign: bool) -> bool:
+def is_lost_in_last_digits(answer: Answer, finding: Finding, seen: Observation) -> bool:
     """Whether the last digits of a tensor are all that one of its small elements has."""
     mismatch = finding.mismatch
     if not (mismatch and mismatch.is_comparable and finding.verdict is Verdict.DIFFERS):
         return False
     is_lost = gaps(mismatch.expected, mismatch.actual) >= gaps(mismatch.expected, np.zeros(()))
-    is_excused = loses_last_digits(answer, mismatch, is_foreign=is_foreign)
+    is_excused = loses_last_digits(
+        answer, mismatch, is_foreign=bool(seen.translation), is_on_device=seen.is_on_device
+    )
     return is_excused and bool((is_lost & mismatch.wrong).any())

@@ -58,7 +58,8 @@ def judge(answer: Answer, seen: Observation) -> Judgement:
 
 def judge_mismatch(answer: Answer, seen: Observation, wrong: Mismatch) -> Finding:
     aspect, rule = wrong.fact.aspect, rule_of_fact(answer, wrong.fact)
-    if loses_last_digits(answer, wrong, is_foreign=bool(seen.translation)):
+    is_foreign = bool(seen.translation)
+    if loses_last_digits(answer, wrong, is_foreign=is_foreign, is_on_device=seen.is_on_device):
         return wrong_fact(Verdict.DIFFERS, rule, wrong, " in its last digits")
     if aspect is Aspect.VERSION_ROSE and wrong.actual is True:  # It can only cost an error.
         return wrong_fact(Verdict.DIFFERS, "VIEW-2", wrong)

@@ -68,8 +68,7 @@ def judge_in_full(oracle: Oracle, seen: Observation, excuse: Excuse | None = Non
     if seen.translation:
         findings = reconsidered(findings, oracle, seen, lambda *a: judge_in_full(*a).findings)
     findings.sort(key=lambda finding: finding.verdict is not Verdict.FAIL)
-    is_foreign = bool(seen.translation)
-    lost = [e for e in findings if is_lost_in_last_digits(oracle.answer, e, is_foreign=is_foreign)]
+    lost = [e for e in findings if is_lost_in_last_digits(oracle.answer, e, seen)]
     return Judgement(findings, judgement.unjudged + [e.mismatch.fact for e in lost if e.mismatch])
 
 
