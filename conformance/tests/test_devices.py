@@ -93,7 +93,7 @@ def test_only_an_older_release_may_lack_a_name(monkeypatch, release, error_kind)
 
 def test_a_release_without_a_default_device_lacks_the_examples(monkeypatch, cases):
     adapter = pytorch.PyTorch("torch", "cpu:0")
-    adapter.torch = SimpleNamespace(device=object)
+    adapter.torch = SimpleNamespace(device=object, _C=torch._C)
     assert "no default device" in adapter.observe(cases("rules/OP-3/*")[0].subject).reason
 
 

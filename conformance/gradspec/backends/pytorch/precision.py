@@ -83,8 +83,11 @@ def _switch_settings(torch: Any, kind: str, restore: ExitStack, *, is_traced: bo
     # The public setter for all of oneDNN writes the generic setting.
     read, write = torch._C._get_fp32_precision_getter, torch._C._set_fp32_precision_setter
 
+    def afterwards(key: tuple[str, str], precision: str) -> None:
+        restore.callback(lambda: write(*key, precision))
+
     def switch(key: tuple[str, str], precision: str) -> None:
-        restore.callback(write, *key, read(*key))
+        afterwards(key, read(*key))
         write(*key, precision)
 
     has_parent = {read("generic", "all"), read("cuda", "all")} != {_INHERITED}
@@ -104,7 +107,7 @@ def _switch_settings(torch: Any, kind: str, restore: ExitStack, *, is_traced: bo
     if is_traced and _is_cudnn_flag_on(torch):
         for key in inheriting:  # Setting the flag writes them.
             is_unwritten = own[key] == "tf32"
-            restore.callback(write, *key, _INHERITED if is_unwritten and has_parent else own[key])
+            afterwards(key, _INHERITED if is_unwritten and has_parent else own[key])
         restore.callback(torch._C._set_cudnn_allow_tf32, True)
         torch._C._set_cudnn_allow_tf32(False)
 
