@@ -5,7 +5,6 @@ A name is that of a fault, `seen` or `held-out`.
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from faults import FAULTS, Fault
 from gradreport.results import CaseResult
 from gradreport.summary import table
 from gradspec.model.program import DTYPES
+from gradspec.runner.cores import usable_cores
 
 _SIZES = ("full", "standard", "smoke")
 
@@ -68,7 +68,7 @@ def main(names: Sequence[str]) -> None:
     ]
     if alarm := first_failure("", "--size=smoke"):
         sys.exit(f"{alarm.id} fails with no fault planted, so nothing can be measured")
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         catches = list(pool.map(_catch, chosen))
     rows = [
         _row(name, [each for each in catches if name in (each.fault.area, _set_of(each.fault))])

@@ -16,6 +16,7 @@ from gradspec.backends.adapters.frameworks import jax, mlx
 from gradspec.backends.pytorch import hardware
 from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.backends.pytorch.library import Library
+from gradspec.eager.storage import footprint
 from gradspec.model.program import DTYPES
 from gradspec.runner import cores
 from gradspec.triage.assess import assess
@@ -217,3 +218,20 @@ def test_a_containers_quota_limits_the_cores(monkeypatch, tmp_path, membership, 
     monkeypatch.setattr(cores, "_CGROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)))
     assert cores.usable_cores() == expected
+
+
+@pytest.mark.parametrize(("handle", "offset", "shares"), [(1640, 0, False), (1000, 160, True)])
+def test_buffers_of_mps_share_memory_only_under_one_handle(handle, offset, shares):
+    def placed(handle, offset):
+        return footprint(
+            SimpleNamespace(
+                device="mps:0",
+                shape=(300,),
+                data_ptr=lambda: handle + 4 * offset,
+                storage_offset=lambda: offset,
+                element_size=lambda: 4,
+                stride=lambda: (1,),
+            )
+        )
+
+    assert placed(1000, 0).overlaps(placed(handle, offset)) == shares

@@ -35,7 +35,11 @@ def footprint(tensor: Any) -> Footprint | None:
         return None
     layout, extent = _in_bytes(tuple(tensor.shape), tuple(strides), width)
     is_placed = address or not layout.numel
-    return Footprint(str(tensor.device), address, address + extent, layout) if is_placed else None
+    device = str(tensor.device)
+    # There an address is a buffer's handle plus an offset, and handles lie close together.
+    if device.startswith("mps"):
+        device += f" in {address - width * tensor.storage_offset()}"
+    return Footprint(device, address, address + extent, layout) if is_placed else None
 
 
 @lru_cache(maxsize=1024)
