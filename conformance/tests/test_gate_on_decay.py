@@ -83,7 +83,7 @@ def test_a_listed_error_that_grows_breaks_the_gate(shell):
     shell.gradspec("expect", "old", "expected.txt")
     assert " gradient<=1e-08 " in (shell.folder / "expected.txt").read_text()
     alike = shell.gradspec(*RUN, GATE, SLOPE_ERROR="2e-9")
-    assert alike.returncode == 0 and "excused 1 failure." in alike.stdout.splitlines()[-1]
+    assert alike.returncode == 0 and "excused 1 failure." in alike.stdout.splitlines()[0]
     for worse in (
         shell.gradspec(*RUN, GATE, "--out=new", SLOPE_ERROR="99"),
         shell.gradspec("diff", "old", "new"),

@@ -26,7 +26,7 @@ def toy(shell):
 def test_the_example_in_the_docs_conforms(toy):
     shell = toy()
     (command,) = re.findall("^gradspec (run -b toy_adapter.*)$", PAGE, re.MULTILINE)
-    run = shell.gradspec(*command.split())
+    run = shell.gradspec(*command.split(), "-v")
     assert run.returncode == 0, run.stdout + run.stderr
     cases = shell.results()["cases"]
     passed = {op for case in cases if case["verdict"] == "pass" for op in case["ops"]}

@@ -35,7 +35,7 @@ def summary_of(results):
 def test_exit_status_and_conclusion(results_of, verdicts, complete, strict, status, conclusion):
     results = results_of(*verdicts, complete=complete, strict=strict)
     assert results.exit_status == status
-    assert summary_of(results).splitlines()[-1].startswith(conclusion)
+    assert summary_of(results).splitlines()[0].startswith(conclusion)
 
 
 def test_the_file_has_the_fields_of_schema_1(results_of, tmp_path):
@@ -49,6 +49,7 @@ def test_the_file_has_the_fields_of_schema_1(results_of, tmp_path):
         "imports": [],
         "abilities": None,
         "preamble": [],
+        "hardware": None,
     }
     assert document["summary"] == {
         "pass": 2, "fail": 1, "differs": 0, "crash": 0,

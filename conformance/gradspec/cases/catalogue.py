@@ -6,7 +6,6 @@ An id keeps its program, so `tools/catalogue.py` only ever builds the ids that a
 from __future__ import annotations
 
 import lzma
-from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -32,6 +31,7 @@ def needs_of(program: Program) -> Needs:
 
 
 def need_of(step: Step) -> str:
+    """It is also the step's name in an adapter's table."""
     is_suffixed = step.targets and "out" not in step.kwargs and not step.is_subscript
     return step.op.rstrip("_") + "_" if is_suffixed else step.op
 
@@ -49,14 +49,9 @@ def lacked_by(abilities: Abilities) -> Needs:
         lacked.discard("float64")  # Most of its cases are narrowed.
     if abilities.operators is None:
         return frozenset(lacked)
-    missing = OPERATORS.keys() - set(abilities.operators)
-    writes = _in_place(OPERATORS if abilities.writes is not None else missing)
-    lacked |= missing | writes.difference(abilities.writes or ())
-    return frozenset(lacked | ({OUT} if abilities.writes == [] else set()))
-
-
-def _in_place(operators: Iterable[str]) -> set[str]:
-    return {name.rstrip("_") + "_" for name in operators}
+    lacked |= {*OPERATORS, *(name.rstrip("_") + "_" for name in OPERATORS), OUT}
+    writes = [*abilities.writes, OUT] if abilities.writes else []
+    return frozenset(lacked.difference(abilities.operators, writes))
 
 
 @cache

@@ -53,10 +53,19 @@ class Mismatch:
         expected, actual = np.asarray(self.expected), np.asarray(self.actual)
         if expected.shape != actual.shape or expected.dtype == actual.dtype:
             return False
-        floating = [each.dtype for each in (expected, actual) if is_floating(each)]
-        eps = max((float(ml_dtypes.finfo(each).eps) for each in floating), default=0)
-        apart = gaps(expected, actual).max(initial=0)
-        return bool(apart <= _ROUNDINGS * eps * largest_finite(expected))
+        return self.is_within(self.coarsest_eps)
+
+    @property
+    def coarsest_eps(self) -> float:
+        sides = map(np.asarray, (self.expected, self.actual))
+        return max(
+            (float(ml_dtypes.finfo(e.dtype).eps) for e in sides if is_floating(e)), default=0
+        )
+
+    def is_within(self, eps: float) -> bool:
+        """Whether a few roundings of this size explain the numbers. The shapes must agree."""
+        apart = np.where(self.exempt, 0, gaps(self.expected, self.actual)).max(initial=0)
+        return bool(apart <= _ROUNDINGS * eps * largest_finite(self.expected))
 
     @property
     def wrong(self) -> Array:

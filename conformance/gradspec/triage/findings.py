@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradreport.results import Backend, Verdict
+from gradreport.results import Backend, Harm, Verdict
 from gradspec.backends import Outcome, registration
 from gradspec.judge.blame import rule_of_fact
 from gradspec.judge.last_digits import is_lost_in_last_digits
@@ -67,9 +67,22 @@ def judge_in_full(oracle: Oracle, seen: Observation, excuse: Excuse | None = Non
     findings = [_unless_true_tangent(oracle, each) for each in findings]
     if seen.translation:
         findings = reconsidered(findings, oracle, seen, lambda *a: judge_in_full(*a).findings)
-    findings.sort(key=lambda finding: finding.verdict is not Verdict.FAIL)
+    findings = _worst_first(findings)
     lost = [e for e in findings if is_lost_in_last_digits(oracle.answer, e, seen)]
     return Judgement(findings, judgement.unjudged + [e.mismatch.fact for e in lost if e.mismatch])
+
+
+def _worst_first(findings: list[Finding]) -> list[Finding]:
+    """A wrong dtype comes after wrong numbers, but before the digits that it has cost."""
+    of_dtype = [e.mismatch for e in findings if e.mismatch and e.harm is Harm.OTHER_DTYPE]
+    eps = max((each.coarsest_eps for each in of_dtype), default=0)
+
+    def rank(finding: Finding) -> tuple[bool, bool, bool]:
+        wrong = finding.mismatch
+        is_its_doing = bool(eps and wrong and wrong.is_comparable and wrong.is_within(eps))
+        return finding.verdict is not Verdict.FAIL, is_its_doing, finding.harm is Harm.OTHER_DTYPE
+
+    return sorted(findings, key=rank)
 
 
 def _is_beyond_noise(judgement: Judgement) -> bool:

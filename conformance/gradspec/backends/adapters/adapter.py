@@ -73,6 +73,7 @@ class Translating:
             mutable_views=bool(framework.mutable_views),
             version_checks=bool(framework.version_check),
             by_design=list(dict.fromkeys(each.reason for each in framework.differences)),
+            writes=self.translator.writes,
         )
         self.backend = Backend(
             name, version, device, [], abilities, preamble, hardware and str(hardware)

@@ -40,9 +40,3 @@ def call_of(step: Step) -> str:
         return f"({target.name}.__setitem__(np.s_{key}, {spell(value)}) or {target.name})"
     form = Form.INPLACE if step.form is Form.AUGMENTED else step.form
     return f"({replace(step, form=form, item=None).code})"
-
-
-def key_of(step: Step) -> str:
-    """The step's name in a table."""
-    is_suffixed = step.targets and "out" not in step.kwargs and not step.is_subscript
-    return step.op.rstrip("_") + "_" if is_suffixed else step.op

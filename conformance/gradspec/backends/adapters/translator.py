@@ -11,7 +11,8 @@ import numpy as np
 
 from gradspec.backends.adapters.arguments import by_name, parameters_of
 from gradspec.backends.adapters.declaration import Difference, Framework, Spelling
-from gradspec.backends.adapters.spelling import call_of, called, filled, key_of, names_in
+from gradspec.backends.adapters.spelling import call_of, called, filled, names_in
+from gradspec.cases.catalogue import need_of
 from gradspec.model.arrays import Array
 from gradspec.model.derivatives import Derivative, tuple_of
 from gradspec.model.observation import Declared, Pass, Translation
@@ -48,7 +49,7 @@ def numpy_literal(values: Array) -> str:
 class Translator:
     def __init__(self, framework: Framework) -> None:
         self.framework, self.table = framework, framework.table
-        self.writes = any(key.endswith("_") or key.startswith("setitem") for key in self.table)
+        self.writes = sorted(e for e in self.table if e.endswith("_") or e.startswith("setitem"))
 
     def translate(self, program: Program, results: Results | None = None) -> Translation:
         """The cotangents fit `results`, where the framework's are not those of the reference."""
@@ -64,8 +65,8 @@ class Translator:
             raise NoEquivalent("the program writes in place, and tensors are immutable")
         if step.no_grad and not self.framework.no_grad:
             raise NoEquivalent("there is no equivalent of no_grad")
-        if not (self.framework.seed if step.op == "manual_seed" else key_of(step) in self.table):
-            raise NoEquivalent(f"there is no equivalent of {key_of(step)}")
+        if not (self.framework.seed if step.op == "manual_seed" else need_of(step) in self.table):
+            raise NoEquivalent(f"there is no equivalent of {need_of(step)}")
 
 
 class _Walk:
@@ -125,7 +126,7 @@ class _Walk:
         except Exception as error:
             if self.is_refused:
                 raise NoEquivalent(f"this invalid call of {step.op} cannot be spelt") from None
-            raise EntryFailed(f"{key_of(step)}: {type(error).__name__}: {error}") from None
+            raise EntryFailed(f"{need_of(step)}: {type(error).__name__}: {error}") from None
         if step.item is not None:
             code = f"({code})[{step.item}]"
         if step.result is not None:
@@ -157,7 +158,7 @@ class _Walk:
             raise NoEquivalent(f"the program writes in place, and {step.op} gives no mutable view")
 
     def _call(self, step: Step, arguments: dict[str, Any]) -> str:
-        key, defaults = key_of(step), parameters_of(step.op)
+        key, defaults = need_of(step), parameters_of(step.op)
         spelling = self.table[key]
         for name in sorted(arguments.keys() - names_in(spelling)):
             if name not in defaults or arguments[name] != defaults[name]:

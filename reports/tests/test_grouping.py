@@ -1,0 +1,81 @@
+"""Made-up runs with known faults: each fault is one group, and no group has two."""
+
+import itertools
+
+import pytest
+
+from gradreport.grouping import grouped
+from gradreport.results import CaseResult, Symptom, Verdict
+
+OPERATORS = [f"op{n}" for n in range(20)] + ["clone", "mul"]
+WRITES, VIEWS = OPERATORS[:8], [f"view{n}" for n in range(12)]
+# An id, the operator that it is about, and all that it uses.
+CASES = [
+    *(
+        (f"ops/{op}/{n}", op, {op, *["clone"] * (n % 3 == 0), *["mul"] * (op == "op9")})
+        for op, n in itertools.product(OPERATORS, range(30))
+    ),
+    *(
+        (f"programs/{write}/{view}/{n}", write, {"clone", write, view, *["mul"] * (n % 2)})
+        for write, view, n in itertools.product(WRITES, VIEWS, range(4))
+    ),
+    *((f"rules/R-{n}/title", "", {"mul", f"op{n}"}) for n in range(12)),
+]
+
+
+def groups(*faults):
+    """A fault gives the kind and detail of its symptom in a case, or nothing."""
+    results, symptoms, truth = [], {}, {}
+    for name, own, ops in CASES:
+        met = [(at, found) for at, fault in enumerate(faults) if (found := fault(name, ops))]
+        results.append(CaseResult(name, Verdict.FAIL if met else Verdict.PASS, sorted(ops), None))
+        if met:
+            what = ("", name.split("/")[1]) if name.startswith("rules/") else met[0][1]
+            symptoms[name], truth[name] = Symptom(*what, sorted(ops), own), {e[0] for e in met}
+    found = grouped(results, symptoms)
+    assert all(set.intersection(*map(truth.get, names)) for names in found.values())
+    return sorted(key.operator for key in found)
+
+
+def rare(op, kind="value"):
+    return lambda name, ops: name == f"ops/{op}/3" and (kind, "")
+
+
+def everywhere(op):
+    kinds = ["value", "gradient", "unexpected error"]
+    return lambda name, ops: op in ops and (kinds[len(name) % 3], "")
+
+
+def write_under_a_view(name, ops):
+    return name.startswith("programs/op1/") and name.endswith("0") and ("unexpected error", name)
+
+
+def view_under_a_write(name, ops):
+    return "view3" in ops and (["memory", "gradient"][int(name[-1]) % 2], "")
+
+
+def in_an_invariant_too(name, ops):
+    return name.startswith("ops/op9/") and name.endswith(("1", "2")) and ("value", "")
+
+
+def any_program(name, ops):
+    return name.startswith("programs/") and name.endswith(("0", "1")) and ("gradient", "")
+
+
+@pytest.mark.parametrize(
+    ("faults", "causes"),
+    [
+        ([everywhere("clone")], ["clone"]),
+        ([lambda _, ops: "op2" in ops and ("gradient", "")], ["op2"]),
+        ([write_under_a_view], ["op1"]),
+        ([view_under_a_write], ["view3"]),
+        ([write_under_a_view, view_under_a_write], ["op1", "view3"]),
+        ([rare("mul"), in_an_invariant_too], ["mul", "op9"]),
+        ([rare(each) for each in ("clone", "op3", "op4", "op5")], ["clone", "op3", "op4", "op5"]),
+        ([rare("op3"), lambda name, _: name == "ops/op3/4" and ("dtype", "")], ["op3", "op3"]),
+        ([rare("mul"), lambda name, _: name == "rules/R-1/title"], ["", "mul"]),
+        ([any_program, rare("op1", "gradient")], ["clone", "op1"]),
+    ],
+)
+def test_each_fault_is_one_group(faults, causes):
+    assert groups(*faults) == causes
