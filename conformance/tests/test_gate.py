@@ -13,6 +13,7 @@ from gradspec.cases.suite import Selection
 CASES = ("--case=ops/erf/t2x3/*", "--case=ops/neg/t2x3/form=*", "--case=rules/OP-3/*")
 RUN = ("run", "-b", "reference", "--import", "faulty_reference", *CASES)
 PLANTED = {"FAULT": "gradient_doubled"}
+WRITTEN = [(write, view) for write in ("sin_", "exp_") for view in ("unsqueeze", "row", "t")]
 
 
 def read(shell, folder):
@@ -37,6 +38,25 @@ def test_shards_merge_to_the_unsharded_results(shell):
     assert shell.gradspec("expect", "partial", "expected.txt").returncode == 2
     assert shell.gradspec("report", "partial", "s2", "--out=late").returncode == 0
     assert read(shell, "late") == read(shell, "whole")
+
+
+@pytest.mark.slow
+def test_shards_group_as_one_run_does_although_each_alone_would_not(shell):
+    """Each shard sees too few programs to tell that the view is at fault, and not the writes."""
+    globs = [f"--case=programs/{each}/{view}/*history,write=view,*" for each, view in WRITTEN]
+    run, planted = (*RUN[:5], "-n1", *globs), {"FAULT": "view_is_a_copy"}
+    shell.gradspec(*run, "--out=whole", **planted)
+    for number in (1, 2, 3, 4):
+        shell.gradspec(*run, f"--shard={number}/4", f"--out=s{number}", **planted)
+    shell.gradspec("report", "s1", "s2", "s3", "s4", "--out=merged")
+
+    def groups(folder):
+        results = read(shell, folder)
+        causes = [each["cause"] for each in results["failures"] if each["script"]]
+        return {c["id"]: causes[c["failure"]] for c in results["cases"] if "failure" in c}
+
+    assert groups("merged") == groups("whole") and set(groups("whole").values()) == {"unsqueeze"}
+    assert any(set(groups(f"s{number}").values()) != {"unsqueeze"} for number in (1, 2, 3, 4))
 
 
 @pytest.mark.parametrize("filters", [{"size": Size.SMOKE}, {"case": ("ops/abs/*",)}])

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .blaming import Blame, Symptoms, blamed
+from .blaming import SCAFFOLD, Blame, Symptoms, blamed
 from .results import CaseResult, Symptom, Verdict
 
 # The kinds of wrong result. Each can lead to those after it, in the steps that follow.
@@ -32,6 +32,13 @@ class Key(NamedTuple):
 def stage_of(kind: str) -> int:
     """A group is best shown by its case with the least."""
     return WRONG_RESULTS.index(kind) if kind in WRONG_RESULTS else len(WRONG_RESULTS) + (not kind)
+
+
+def cause_of(key: Key, symptoms: Sequence[Symptom], shown: str) -> str:
+    """What to call a group. `shown` is the operator that its script is about."""
+    if key.operator != SCAFFOLD:
+        return key.operator or "example"
+    return shown if all(shown in each.suspects for each in symptoms) else "any write"
 
 
 def grouped(cases: Sequence[CaseResult], symptoms: Symptoms) -> dict[Key, list[str]]:

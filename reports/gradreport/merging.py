@@ -8,9 +8,8 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .blaming import SCAFFOLD
 from .files import FileError
-from .grouping import grouped, stage_of
+from .grouping import cause_of, grouped, stage_of
 from .results import CaseResult, Failure, Results, Shard
 
 _Group = tuple[Failure, list[CaseResult]]
@@ -124,8 +123,7 @@ def _by_symptom(
             what = case.verdict, case.rule, key.operator, 0, case.id, case.message or ""
             found = [Failure(*what, None, None, None, harm=case.harm)]
         best = min(found, key=lambda e: (stage_of(symptoms[e.case].kind), *_simplicity(e)))
-        is_named = key.operator in symptoms[best.case].suspects and key.operator != SCAFFOLD
-        cause = key.operator if is_named else best.cause
+        cause = cause_of(key, [symptoms[name] for name in names], best.cause)
         yield replace(best, cause=cause), [by_id[name] for name in names]
 
 

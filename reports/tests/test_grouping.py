@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from gradreport.grouping import grouped
+from gradreport.grouping import Key, cause_of, grouped
 from gradreport.results import CaseResult, Symptom, Verdict
 
 OPERATORS = [f"op{n}" for n in range(20)] + ["clone", "mul"]
@@ -34,7 +34,7 @@ def groups(*faults):
             symptoms[name], truth[name] = Symptom(*what, sorted(ops), own), {e[0] for e in met}
     found = grouped(results, symptoms)
     assert all(set.intersection(*map(truth.get, names)) for names in found.values())
-    return sorted(key.operator for key in found)
+    return sorted(cause_of(key, [symptoms[e] for e in found[key]], key.operator) for key in found)
 
 
 def rare(op, kind="value"):
@@ -73,9 +73,15 @@ def any_program(name, ops):
         ([rare("mul"), in_an_invariant_too], ["mul", "op9"]),
         ([rare(each) for each in ("clone", "op3", "op4", "op5")], ["clone", "op3", "op4", "op5"]),
         ([rare("op3"), lambda name, _: name == "ops/op3/4" and ("dtype", "")], ["op3", "op3"]),
-        ([rare("mul"), lambda name, _: name == "rules/R-1/title"], ["", "mul"]),
+        ([rare("mul"), lambda name, _: name == "rules/R-1/title"], ["example", "mul"]),
         ([any_program, rare("op1", "gradient")], ["clone", "op1"]),
     ],
 )
 def test_each_fault_is_one_group(faults, causes):
     assert groups(*faults) == causes
+
+
+def test_a_fault_of_all_writes_is_not_named_after_the_one_in_its_script():
+    key = Key(Verdict.FAIL, "clone", "wrong result")
+    exp, sin = (Symptom("gradient", "", ["clone", each]) for each in ("exp", "sin"))
+    assert (cause_of(key, [exp], "exp"), cause_of(key, [exp, sin], "exp")) == ("exp", "any write")

@@ -8,9 +8,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gradreport.blaming import SCAFFOLD
-from gradreport.grouping import grouped, stage_of
+from gradreport.grouping import cause_of, grouped, stage_of
 from gradreport.results import CaseResult, Symptom, Verdict
-from gradspec.model.program import Program
 from gradspec.triage.assess import Assessment, Evidence
 
 _WORST_FIRST = [
@@ -72,7 +71,8 @@ class Grouping:
         for key, names in grouped(self.results, self.symptoms).items():
             members = sorted((self._members[name] for name in names), key=_telling)
             shown = self.shrunk.get(members[0][0].id, members[0])
-            yield Group(_cause(key.operator, shown), members, shown)
+            cause = cause_of(key, [self.symptoms[name] for name in names], _named_by(shown[1]))
+            yield Group(cause, members, shown)
 
     def learn(self, group: Group, better: Assessment) -> None:
         """`better` is what shrinking has made of the group's first case."""
@@ -80,13 +80,14 @@ class Grouping:
         assert evidence and evidence.program
         self.shrunk[first] = better.result, evidence
         needed, known = evidence.program.ops, self.symptoms[first]
-        if group.cause in needed and known.own:
+        is_cleared = group.cause in known.suspects and group.cause not in needed
+        if known.own and not is_cleared:
             return
         own = known.own if known.own in needed else ""
         if not own and first.startswith("ops/"):
-            own = _named_by(evidence.program)
+            own = _named_by(evidence)
         # The others are explained as well if they have all that is left, and go wrong alike.
-        for result, _ in group.members[: 1 if group.cause in needed else None]:
+        for result, _ in group.members[: None if is_cleared else 1]:
             each = self.symptoms[result.id]
             if each.kind == known.kind and set(each.suspects).issuperset(needed):
                 mine = each.own if each.own in needed else own
@@ -98,7 +99,7 @@ class Grouping:
         for name, member in self._members.items():
             if symptom := self.symptoms.get(name):
                 key = member[0].verdict, repr(symptom), *name.split("/")[:2]
-                found.setdefault(key, Group(_cause(symptom.own, member), [member], member))
+                found.setdefault(key, Group(_named_by(member[1]), [member], member))
         return found.values()
 
 
@@ -108,15 +109,10 @@ def _telling(member: Member) -> tuple[int, tuple[int, int], int, str]:
     return 0 if evidence.cause else stage_of(symptom.kind), evidence.size, len(result.id), result.id
 
 
-def _cause(operator: str, shown: Member) -> str:
-    program = shown[1].program
-    if not program:
-        return operator or "example"
-    return operator if operator in program.ops and operator != SCAFFOLD else _named_by(program)
-
-
-def _named_by(program: Program) -> str:
+def _named_by(evidence: Evidence) -> str:
     """A clone only gives another operator something to write to, or keeps its result."""
+    if not (program := evidence.program):
+        return "example"
     steps = [each for each in program.body if each.op != SCAFFOLD] or program.body or program.steps
     writes = [each for each in steps if each.targets]
     return (writes or steps)[-1].op if steps else "program"

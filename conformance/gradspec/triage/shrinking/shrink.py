@@ -104,11 +104,16 @@ def _cost(program: Program) -> tuple[int, ...]:
 
 
 def _with_short_names(program: Program) -> Program:
+    # The name of an invariant, such as `rebuilt`, says what is wrong.
+    kept = {name for step in program.body if step.is_inseparable for name in step.results}
+    kept &= set(program.outputs)
+
     def letters(first: str) -> Iterator[str]:
-        return itertools.chain(first, (f"{first[0]}{number}" for number in itertools.count(1)))
+        numbered = (f"{first[0]}{number}" for number in itertools.count(1))
+        return (each for each in itertools.chain(first, numbered) if each not in kept)
 
     given = dict.fromkeys([*program.buffers, *program.inputs])
-    made = [name for step in program.body for name in step.results]
+    made = [name for step in program.body for name in step.results if name not in kept]
     names = dict(zip(given, letters("xyzuvw"), strict=False))
     names |= dict(zip(made, letters(string.ascii_lowercase[:6]), strict=False))
     ordered = tuple(name for name in given if name in program.inputs)
