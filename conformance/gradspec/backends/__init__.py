@@ -13,6 +13,7 @@ from importlib.machinery import PathFinder
 from typing import Protocol
 
 from gradreport.results import Backend
+from gradspec.backends.pytorch.surroundings import CONTEXT, SUBCLASS, named_by
 from gradspec.backends.pytorch.transforms import COMPILE
 from gradspec.model.errors import unknown
 from gradspec.model.example import Example
@@ -84,7 +85,9 @@ class Registration:
 
 _TRANSFORMED = "gradspec.backends.pytorch.transformed:Transformed"
 _COMPILED = "gradspec.backends.pytorch.transformed:Compiled"
+_EAGER = "gradspec.backends.pytorch.surrounded:Surrounded"
 ANY_COMPILER = f"{COMPILE}NAME"
+ANY_SUBCLASS, ANY_CONTEXT = f"{SUBCLASS}MODULE", f"{CONTEXT}MODULE:NAME"
 ENTRY_POINTS = "gradspec.backends"
 
 
@@ -106,8 +109,12 @@ def _framework(name: str, summary: str, distribution: str) -> Registration:
 
 
 REGISTRY = {
-    "torch": Registration(
-        "gradspec.backends.pytorch.eager:PyTorch", "eager mode, on any device", runs_rules=True
+    "torch": Registration(_EAGER, "eager mode, on any device", runs_rules=True),
+    ANY_SUBCLASS: Registration(
+        _EAGER, "a tensor subclass, by the module's wrap and unwrap", 2, "2.0", runs_rules=True
+    ),
+    ANY_CONTEXT: Registration(
+        _EAGER, "eager mode inside `with NAME():`, such as a dispatch mode", runs_rules=True
     ),
     "compile:eager": Registration(_COMPILED, "Dynamo alone", 2, "2.1"),
     "compile:aot_eager": Registration(_COMPILED, "Dynamo and AOTAutograd", 1, "2.1"),
@@ -149,6 +156,8 @@ def registration(name: str) -> Registration:
         return REGISTRY[name]
     if name.startswith(COMPILE) and name != COMPILE:
         return REGISTRY[ANY_COMPILER]
+    if around := named_by(name):
+        return REGISTRY[ANY_SUBCLASS if around.subclass else ANY_CONTEXT]
     if name in plugged_in():
         return plugged_in()[name]
     if _names_a_module(name):

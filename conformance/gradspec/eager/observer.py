@@ -10,7 +10,7 @@ import numpy as np
 
 from gradspec.eager.raising import Classifier, describe
 from gradspec.eager.scope import Scope, compiled
-from gradspec.eager.storage import footprint
+from gradspec.eager.storage import Footprint
 from gradspec.model.derivatives import Derivative
 from gradspec.model.facts import SHOWN_BY, Aspect, Fact, Phase, Stage
 from gradspec.model.observation import Observation
@@ -25,6 +25,8 @@ class Observer:
         self.scope, self.classify = scope, classify
         self.observation = Observation(is_pytorch=scope.torch is sys.modules.get("torch"))
         self.stage = Stage(Phase.SETUP)
+        # The fact that is being read. An error then is not that of the last step.
+        self._reading: Fact | None = None
 
     def observe(self, program: Program) -> Observation:
         self.forward(program)
@@ -36,6 +38,10 @@ class Observer:
         if self.observation.raised and self.stage.phase is not Phase.SETUP:
             try:
                 self.note_values(Aspect.UNTOUCHED, program.inputs)
+            except (
+                AssertionError
+            ):  # A subclass that the refused write has left at odds with itself.
+                pass
             except Exception:  # A GPU refuses by an assertion, after which nothing can be read.
                 self.observation.omitted.add(Aspect.UNTOUCHED)
 
@@ -47,14 +53,16 @@ class Observer:
             self._attempt(self._differentiate, program)
 
     def _attempt(self, half: Callable[[Program], None], program: Program) -> None:
+        self._reading = None
         try:
             half(program)
         except Exception as error:
-            self.observation.raised = describe(error, self.stage, self.classify)
+            stage = self.stage._replace(read=self._reading)
+            self.observation.raised = describe(error, stage, self.classify)
 
     def make_inputs(self, program: Program) -> None:
         scope, tensors = self.scope, self.scope.tensors
-        tensors.update({name: scope.tensor(each) for name, each in program.buffers.items()})
+        tensors.update({name: scope.buffer(name, each) for name, each in program.buffers.items()})
         self._run_all(program, Phase.SETUP)
         for name in program.tracked:
             tensors[name].requires_grad_()
@@ -70,8 +78,9 @@ class Observer:
         self.make_inputs(program)
         self.run_body(program)
         tensors = self.scope.tensors
-        for unread in () if program.outputs else leaves_of(map(tensors.get, program.returned)):
-            unread.tolist()  # A lazy device raises only now.
+        if not program.outputs:  # The last step must raise, which a device may do late.
+            for unread in leaves_of(map(tensors.get, program.returned + program.inputs)):
+                self.scope.force(unread)
         self.note_results(program.inputs, program.outputs)
         if program.after:
             self._run_all(program, Phase.AFTER)
@@ -87,43 +96,58 @@ class Observer:
             return
         before, facts = dict(self.scope.tensors), self.observation.facts
         # A library with PyTorch's API need not show its version counters.
-        versions = {name: t._version for name, t in before.items() if hasattr(t, "_version")}
+        shown = {name: self._version(name, each, position) for name, each in before.items()}
+        versions = {name: each for name, each in shown.items() if each is not None}
         if len(versions) < len(before):
             self.observation.omitted.add(Aspect.VERSION_ROSE)
         returned = self.scope.run(step)
         parts = returned if isinstance(returned, tuple) else (returned,)
-        for name, part in zip(step.targets, parts, strict=True):
-            facts[Fact(Aspect.RETURNS_TARGET, name, position)] = part is before[name]
+        for at, name in enumerate(step.targets):
+            is_returned = len(parts) == len(step.targets) and parts[at] is before[name]
+            facts[Fact(Aspect.RETURNS_TARGET, name, position)] = is_returned
         for name, version in versions.items():
-            facts[Fact(Aspect.VERSION_ROSE, name, position)] = before[name]._version > version
+            has_risen = self._version(name, before[name], position) > version
+            facts[Fact(Aspect.VERSION_ROSE, name, position)] = has_risen
+
+    def _version(self, name: str, tensor: Any, position: int | None) -> Any:
+        self._reading = Fact(Aspect.VERSION_ROSE, name, position)
+        version = getattr(tensor, "_version", None)
+        self._reading = None
+        return version
 
     def note_values(self, aspect: Aspect, names: Iterable[str]) -> None:
         for name in names:
-            self.observation.facts[Fact(aspect, name)] = self.scope.read(self.scope.tensors[name])
+            self._reading = fact = Fact(aspect, name)
+            self.observation.facts[fact] = self.scope.read(self.scope.tensors[name])
+        self._reading = None
 
     def note_results(self, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
         """Among them, whether each shares memory with each input and each earlier result."""
         tensors, facts = self.scope.tensors, self.observation.facts
         self.note_values(Aspect.VALUE, outputs + inputs)
         for name in outputs + inputs:
-            facts[Fact(Aspect.REQUIRES_GRAD, name)] = tensors[name].requires_grad
-        names = list(dict.fromkeys(inputs + outputs))
-        footprints = [footprint(tensors[name]) for name in names]
+            self._reading = fact = Fact(Aspect.REQUIRES_GRAD, name)
+            facts[fact] = tensors[name].requires_grad
+        names, footprints = list(dict.fromkeys(inputs + outputs)), []
+        for name in names:
+            self._reading = Fact(Aspect.SHARES_MEMORY, name, None, name)
+            footprints.append(self.scope.footprints(tensors[name]))
         for position in range(len(inputs), len(names)):
             own = footprints[position]
             for name, other in zip(names[:position], footprints, strict=False):
                 if own and other:
-                    fact = Fact(Aspect.SHARES_MEMORY, names[position], None, name)
-                    facts[fact] = own.overlaps(other)
+                    self._reading = fact = Fact(Aspect.SHARES_MEMORY, names[position], None, name)
+                    facts[fact] = _overlap(own, other)
                 else:
                     self.observation.omitted.add(Aspect.SHARES_MEMORY)
+        self._reading = None
 
     def _vectors(self, derivative: Derivative) -> tuple[Any, ...]:
         tensors, may_expand = self.scope.tensors, derivative.variable == "cotangents"
         return tuple(
-            self.scope.tensor(values).expand(tensors[name].shape)
+            self.scope.vector(name, values).expand(tensors[name].shape)
             if may_expand and not values.ndim
-            else self.scope.tensor(values)
+            else self.scope.vector(name, values)
             for name, values in derivative.vectors.items()
         )
 
@@ -135,8 +159,9 @@ class Observer:
                 names[each.variable] = self._vectors(each)
             exec(compiled("\n".join(each.lines(program.tracked))), names)
             cotangents = dict(zip(each.outputs, names.get("cotangents", ()), strict=False))
-            for fact, grad in zip(each.facts(program.tracked), names["grads"], strict=True):
-                self._note_gradient(fact, grad, cotangents)
+            for at, fact in enumerate(each.facts(program.tracked)):
+                self._reading = fact
+                self._note_gradient(fact, names["grads"][at], cotangents)
             if each.vectors and each.variable == "cotangents":
                 self.note_values(Aspect.KEPT, program.outputs + program.inputs)
                 for name, cotangent in cotangents.items():
@@ -148,5 +173,15 @@ class Observer:
             self.scope.read,
             cotangents if fact.aspect in _OF_COTANGENTS else self.scope.tensors,
         )
+        self._reading = fact
         values = np.zeros_like(read(by[fact.subject])) if grad is None else read(grad)
-        self.observation.facts[fact] = values
+        self.observation.facts[fact], self._reading = values, None
+
+
+def _overlap(own: list[Footprint], other: list[Footprint]) -> bool:
+    if len(own) == len(other) == 1:
+        return own[0].overlaps(other[0])
+    answers = {any(map(each.overlaps, other)) for each in own}
+    if len(answers) > 1 and len(own) == len(other):
+        raise AssertionError("only some copies of the tensor share memory with the other's")
+    return any(answers)

@@ -9,10 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from gradspec.eager.storage import Footprint, footprint
 from gradspec.model.arrays import Array, dtype_named, name_of
 from gradspec.model.program import Step
 
-_MOST_IN_A_LIST = 16
+MOST_IN_A_LIST = 16
+
+
+def travels_as_array(dtype: np.dtype[Any], size: int) -> bool:
+    """Where the library is bridged to NumPy."""
+    return size > MOST_IN_A_LIST and dtype.kind == "f"
 
 
 @lru_cache(maxsize=1024)
@@ -37,15 +43,30 @@ class Scope:
         dtype = getattr(self.torch, name_of(values.dtype))
         if values.size == 0:
             return self.torch.zeros(values.shape, dtype=dtype, device=self.device)
-        is_bridged = self.is_bridged and values.size > _MOST_IN_A_LIST and values.dtype.kind == "f"
+        is_bridged = self.is_bridged and travels_as_array(values.dtype, values.size)
         data = np.array(values, order="C") if is_bridged else values.tolist()
         return self.torch.tensor(data, dtype=dtype, device=self.device)
+
+    def buffer(self, name: str, values: Array) -> Any:
+        return self.tensor(values)
+
+    def vector(self, name: str, values: Array) -> Any:
+        """The cotangent or the direction for a tensor."""
+        return self.tensor(values)
+
+    def force(self, tensor: Any) -> None:
+        """A lazy device raises only now."""
+        tensor.tolist()
+
+    def footprints(self, tensor: Any) -> list[Footprint]:
+        """One for each copy of its values, or none if that cannot be seen."""
+        return [found] if (found := footprint(tensor)) else []
 
     def read(self, tensor: Any) -> Array:
         dtype = dtype_named(str(tensor.dtype))
         if getattr(tensor, "_is_zerotensor", bool)():  # PyTorch's zeros that have no memory.
             return np.zeros(tensor.shape, dtype)
-        if self.is_bridged and dtype.kind == "f" and tensor.numel() > _MOST_IN_A_LIST:
+        if self.is_bridged and travels_as_array(dtype, tensor.numel()):
             return np.array(tensor.numpy(force=True), order="C")
         values = np.array(tensor.tolist(), dtype)
         return values if values.size else values.reshape(tensor.shape)

@@ -42,6 +42,12 @@ _PHRASES = {
     Aspect.RETURNS_TARGET: "the write returns {} itself",
     Aspect.VERSION_ROSE: "the write raises the version of {}",
 }
+# For those that make a claim: what is read to learn whether it holds.
+_NOUNS = {
+    Aspect.REQUIRES_GRAD: "whether {} requires grad",
+    Aspect.SHARES_MEMORY: "where the memory of {} is",
+    Aspect.VERSION_ROSE: "the version of {}",
+}
 
 FIRST_ORDER = (Aspect.GRADIENT, Aspect.RECORDED_GRADIENT)
 SECOND_ORDER = (Aspect.SECOND_GRADIENT, Aspect.COTANGENT_GRADIENT)
@@ -65,6 +71,10 @@ class Fact(NamedTuple):
         """
         is_tangent = self.aspect is Aspect.TANGENT
         return self._replace(aspect=Aspect.COTANGENT_GRADIENT) if is_tangent else self
+
+    @property
+    def noun(self) -> str:
+        return _NOUNS.get(self.aspect, _PHRASES[self.aspect]).format(self.subject, self.other)
 
     def __str__(self) -> str:
         return _PHRASES[self.aspect].format(self.subject, self.other)
@@ -104,6 +114,8 @@ class Stage(NamedTuple):
     # For one of the program's steps: its position among them, and its code.
     step: int | None = None
     code: str = ""
+    # Set if that step or phase is over, and this fact was being read.
+    read: Fact | None = None
 
     @property
     def is_forward(self) -> bool:
@@ -113,4 +125,6 @@ class Stage(NamedTuple):
         return not self.is_forward if self.step is None else self.step >= step
 
     def __str__(self) -> str:
+        if self.read:
+            return f"reading {self.read.noun}"
         return f"`{self.code}`" if self.code else self.phase.value

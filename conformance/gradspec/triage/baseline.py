@@ -1,4 +1,4 @@
-"""Tells a fault of a device or a transform from one that PyTorch has everywhere."""
+"""Tells a fault of a device, a transform or a subclass from one that PyTorch has everywhere."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gradreport.results import Backend, Verdict
 from gradspec.backends import Outcome, registration
+from gradspec.backends.pytorch.surroundings import ProgramOnSubclass, on_subclass
 from gradspec.cases.case import Case
 from gradspec.model.example import Example
 from gradspec.model.program import Program
@@ -32,7 +33,9 @@ def beside_cpu_eager(
     result, evidence = failed.result, failed.evidence
     if not (evidence and evidence.subject):
         return failed
-    case = Case(result.id, result.chapter, result.ops, evidence.subject)
+    subject = evidence.subject
+    plain = on_subclass(subject, None) if isinstance(subject, ProgramOnSubclass) else subject
+    case = Case(result.id, result.chapter, result.ops, plain)
     there = assess(case, observe(case.subject), eager, timeout=0)
     if there.result.verdict is Verdict.KNOWN and there.evidence:
         answer = f"fails too, by the known failure {there.evidence.cause}"

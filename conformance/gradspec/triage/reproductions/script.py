@@ -6,22 +6,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradreport.results import Backend, Verdict
+from gradreport.results import Backend
 from gradspec.backends.asking import asked_of
+from gradspec.backends.pytorch.surroundings import surroundings_of
 from gradspec.backends.pytorch.transforms import source_of
-from gradspec.model.arrays import Array, is_floating
+from gradspec.model.arrays import Array
 from gradspec.model.derivatives import FORWARD_AD, Derivative, tuple_of
-from gradspec.model.facts import DERIVATIVES, SHOWN_BY, Aspect, Fact
-from gradspec.model.finding import Finding, Mismatch, Symptom
+from gradspec.model.facts import DERIVATIVES, SHOWN_BY, Aspect, Fact, Phase, Stage
+from gradspec.model.finding import Finding, Symptom
 from gradspec.model.program import Step, literal
 from gradspec.oracle.answers import Oracle
+from gradspec.triage.reproductions.guarding import guarded, indented, may_refuse
+from gradspec.triage.reproductions.reading import Reading
 
-_TELLING_WORDS = 40
 _AFTER_THE_BODY = (Aspect.VALUE, Aspect.REQUIRES_GRAD, Aspect.SHARES_MEMORY)
-
-
-def indented(lines: Sequence[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
 
 
 def _function(signature: str, body: Sequence[str]) -> list[str]:
@@ -32,23 +30,21 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names) if len(names) > 1 else tuple_of(list(names))
 
 
-def _shares_memory(fact: Fact, expected: bool) -> list[str]:
-    return [
-        "def addresses(t):",
-        "    steps = [range(0, n * step or 1, step or 1) for n, step in zip(t.shape, t.stride())]",
-        "    return {t.data_ptr() + sum(at) * t.element_size() for at in product(*steps)}",
-        f"shared = addresses({fact.subject}) & addresses({fact.other})",
-        f"assert {'' if expected else 'not '}shared",
-    ]
-
-
 class Script:
     """A program as `inputs`, `program`, `after`, `cotangents` and `order`, then the one check."""
 
     def __init__(self, oracle: Oracle, finding: Finding, backend: Backend) -> None:
         self.answer, self.finding, self.device = oracle.answer, finding, backend.device
         self.transform, self.program = source_of(backend.name), asked_of(backend, oracle.program)
-        self.fact = finding.mismatch.fact if finding.mismatch else None
+        self.around = surroundings_of(backend, oracle.program)
+        self.reading = Reading(self.answer, backend, self.around)
+        # A context may raise on the way out, for anything that has happened inside.
+        is_placed = finding.stage and finding.stage[:2] != (Phase.SETUP, None)
+        self.stage: Stage | None = finding.stage if is_placed else None
+        # The fact that is wrong, or that could not be read.
+        self.fact = finding.mismatch.fact if finding.mismatch else self.stage and self.stage.read
+        # A crash may come from reading any tensor, and a device may raise only then.
+        self.reads_all = not self.fact and (not self.stage or self.device != "cpu")
         self.passes = self.program.derivatives[: self._passes_needed()]
         # A transform is given what it was given in the run: a function that returns a tuple.
         returned = self.program.returned
@@ -59,8 +55,8 @@ class Script:
         phases = [each.phase for each in self.program.derivatives]
         if self.fact:
             showing = [self.fact.aspect in SHOWN_BY[each] for each in phases]
-        elif self.finding.stage:
-            showing = [self.finding.stage.phase is each for each in phases]
+        elif self.stage:
+            showing = [self.stage.phase is each for each in phases]
         else:
             return len(phases)
         return showing.index(True) + 1 if any(showing) else 0
@@ -79,8 +75,10 @@ class Script:
             after = self._steps(program.after, start + len(program.body))
             lines += _function("after(inputs, outputs)", [*unpack, *after])
         if self.passes and self.passes[0].variable == "cotangents":  # `gradspec check` reads these.
-            lines += ["", self._vectors(self.passes[0]), *["order = 2"] * (len(self.passes) > 1)]
-        return [*lines, "", 'if __name__ == "__main__":', *indented(self._main())]
+            cotangents = self._vectors(self.passes[0], is_plain=True)
+            lines += ["", cotangents, *["order = 2"] * (len(self.passes) > 1)]
+        main = self.around.within(self._main())
+        return [*lines, "", 'if __name__ == "__main__":', *indented(main)]
 
     def _runs_after(self) -> bool:
         early = self.fact and self.fact.aspect in _AFTER_THE_BODY
@@ -90,35 +88,37 @@ class Script:
         program, lines = self.program, []
         viewed = {name for step in program.setup for name in step.results + step.operands}
         for name, values in program.buffers.items():
-            at_once = ["requires_grad=True"] if name in set(program.tracked) - viewed else []
-            lines.append(f"{name} = {literal(values, 'device=device', *at_once)}")
+            at_once = ".requires_grad_()" * (name in set(program.tracked) - viewed)
+            made = self.around.made(name, literal(values, "device=device"))
+            lines.append(f"{name} = {made}{at_once}")
         lines += self._steps(program.setup, 0)
         return lines + [f"{name}.requires_grad_()" for name in program.tracked if name in viewed]
 
     def _steps(self, steps: Sequence[Step], first_stage: int) -> list[str]:
-        lines, mismatch = [], self.finding.mismatch
+        lines = []
         for stage, step in enumerate(steps, first_stage):
-            if mismatch and mismatch.fact.step == stage:
-                lines += self._checked_write(step, mismatch)
+            if self.fact and self.fact.step == stage:
+                lines += self._checked_write(step, self.fact)
             else:
                 lines += step.lines()
         return lines
 
-    def _checked_write(self, step: Step, mismatch: Mismatch) -> list[str]:
-        fact, rises = mismatch.fact, mismatch.expected
-        name = fact.subject
+    def _checked_write(self, step: Step, fact: Fact) -> list[str]:
+        name, mismatch = fact.subject, self.finding.mismatch
         if fact.aspect is Aspect.VERSION_ROSE:
-            relation = ">" if rises else "=="
+            relation = ">=" if not mismatch else ">" if mismatch.expected else "=="
             check = f"assert {name}._version {relation} version"
             return [f"version = {name}._version", *step.lines(), check]
         if step.is_statement:
             return [f"original = {name}", *step.lines(), f"assert {name} is original"]
-        part = f"[{step.targets.index(name)}]" if len(step.targets) > 1 else ""
-        return step.lines(f"assert {step.code}{part} is {name}")
+        if len(step.targets) == 1:
+            return step.lines(f"assert {step.code} is {name}")
+        return step.lines(f"assert [*map(id, {step.code})] == [*map(id, {tuple_of(step.targets)})]")
 
-    def _vectors(self, derivative: Derivative) -> str:
+    def _vectors(self, derivative: Derivative, *, is_plain: bool = False) -> str:
         def spelt(name: str, values: Array) -> str:
             code = literal(values, *self._on_device())
+            code = code if is_plain else self.around.like(name, code)
             shape = np.shape(self.answer.facts[Fact(Aspect.VALUE, name)])
             is_expanded = derivative.variable == "cotangents" and not values.ndim
             return f"{code}.expand({shape})" if is_expanded else code
@@ -134,7 +134,13 @@ class Script:
         lines = [f"{_listed(program.inputs)} = inputs({self.device!r})"]
         if self.transform and "device" in self.transform:
             lines.append(f"device = {self.device!r}")
-        run = self._verdict(self._run())
+        run, check = self._run(), self._check()
+        # A transform may refuse at a time of its own.
+        phases = list(Phase) if self.transform else [each.phase for each in self.passes]
+        is_guarded = may_refuse(self.answer, phases)
+        run = guarded(run, check, self.answer, self.finding) if is_guarded else run + check
+        if self.finding.symptom is Symptom.CRASH and self.device != "cpu":
+            run.append(f"torch.ones(1, device={self.device!r}).tolist()  # Is the device lost?")
         for each in program.derivatives:
             if duals := each.lines_before_forward():
                 run = [
@@ -155,73 +161,32 @@ class Script:
         run = [f"{results} = {call}" if program.returned else call]
         if self.transform:
             run[:0] = self.transform.splitlines()
+        run += self._read_all(*program.returned, *program.inputs)
         if self._runs_after():
             run.append(f"after({tuple_of(program.inputs)}, {tuple_of(program.returned)})")
+            run += self._read_all(*program.returned, *program.inputs)
         for each in self.passes:
-            run += [self._vectors(each)] * each.of_gradients + each.lines(program.tracked)
-        if self.device != "cpu" and not self.finding.mismatch:
-            late = [*program.returned, *program.inputs, *["*grads"] * bool(self.passes)]
-            run += [
-                f"for each in {tuple_of(late)}:",
-                "    each is None or each.tolist()  # Runs it.",
-            ]
+            is_made = each.of_gradients or (self.around and each.vectors and each.kind == "vjp")
+            run += [self._vectors(each)] * bool(is_made) + each.lines(program.tracked)
+            run += self._read_all("grads")
         return run
 
-    def _verdict(self, run: list[str]) -> list[str]:
-        """The lines that run the program, and fail if the fault is there."""
-        refusal, mismatch = self.answer.refusal, self.finding.mismatch
-        if refusal and self.finding.symptom is Symptom.MISSING_ERROR:
-            complaint = "raise AssertionError('the last step must raise')"
-            return [
-                "try:",
-                *indented(run),
-                "except Exception:",
-                "    pass",
-                "else:",
-                f"    {complaint}",
-            ]
-        may_raise = refusal or self.answer.allowed_refusals
-        if may_raise and self.finding.stage is not None and self.finding.verdict is Verdict.FAIL:
-            kind, _, message = str(self.finding.actual).partition(": ")
-            words = message.partition("\n")[0][:_TELLING_WORDS]
-            differs = (
-                f"{words!r} not in str(error)" if words else f"type(error).__name__ != {kind!r}"
-            )
-            return [
-                "try:",
-                *indented(run),
-                "except Exception as error:  # A refusal is right, but this error is none.",
-                f"    assert {differs}, error",
-            ]
-        check = self._check(mismatch) if mismatch and mismatch.fact.step is None else []
-        if refusal:
-            return [f"with suppress({refusal.types[0]}):", *indented(run), *check]
-        if may_raise and self.finding.symptom is not Symptom.UNEXPECTED_ERROR:
-            allowed = (
-                "with suppress(IndexError, RuntimeError):  # Refusing this program is right too."
-            )
-            return [allowed, *indented(run + check)]
-        return run + check
+    def _read_all(self, *tensors: str) -> list[str]:
+        if self.finding.symptom is Symptom.MISSING_ERROR and self.around.subclass:
+            # `plain` has checks of its own, and none of them is a refusal.
+            return self.reading.all_of([f"copies({each})" for each in tensors])
+        return self.reading.all_of(tensors) if self.reads_all else []
 
-    def _check(self, mismatch: Mismatch) -> list[str]:
-        fact, expected, program = mismatch.fact, mismatch.expected, self.program
-        if fact.aspect is Aspect.SHARES_MEMORY:
-            return _shares_memory(fact, bool(expected))
-        if isinstance(expected, bool):
-            return [f"assert {fact.subject}.requires_grad is {expected}"]
-        lines, actual = [f"expected = {literal(expected)}"], fact.subject
+    def _check(self) -> list[str]:
+        fact, program = self.fact, self.program
+        if self.finding.symptom is Symptom.MISSING_FACT:
+            return self.reading.all_of(program.inputs)
+        if not fact or fact.step is not None:
+            return []
+        tensor = fact.subject
         if fact.aspect is Aspect.COTANGENT_KEPT:
-            actual = f"cotangents[{list(program.cotangents).index(fact.subject)}]"
+            tensor = f"cotangents[{list(program.cotangents).index(fact.subject)}]"
         if fact.aspect in DERIVATIVES:
-            grad = f"grads[{self.passes[-1].facts(program.tracked).index(fact)}]"
-            actual = f"(torch.zeros_like(expected) if {grad} is None else {grad})"
-        lines += [
-            f"actual = {actual}.detach().cpu()",
-            "assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), actual",
-        ]
-        if (exempt := np.asarray(mismatch.exempt)).any():
-            lines.append(f"actual = torch.where({literal(exempt)}, expected, actual)")
-        tolerance = f"rtol=0, atol={mismatch.tolerance:.3g}, equal_nan=True"
-        close = f"torch.allclose(actual, expected, {tolerance})"
-        holds = close if is_floating(expected) else "torch.equal(actual, expected)"
-        return [*lines, f"assert {holds}, (actual.clone().tolist(), expected.tolist())"]
+            tensor = f"grads[{self.passes[-1].facts(program.tracked).index(fact)}]"
+        mismatch = self.finding.mismatch
+        return self.reading.check(mismatch, tensor) if mismatch else self.reading.of(fact, tensor)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-import textwrap
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from gradspec.backends.adapters.translator import numpy_literal
 from gradspec.model.facts import DERIVATIVES, SHOWN_BY, Aspect, Phase
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.observation import Translation
-from gradspec.model.program import Program
+from gradspec.oracle.answers import Oracle
+from gradspec.triage.reproductions.guarding import guarded, may_refuse
 
 
 def needed_of(preamble: list[str], source: str) -> list[str]:
@@ -37,45 +37,60 @@ def _defined_by(statement: ast.stmt) -> list[str]:
 
 
 class TranslatedScript:
-    def __init__(self, program: Program, finding: Finding, translation: Translation) -> None:
-        self.program, self.finding, self.translation = program, finding, translation
+    def __init__(self, oracle: Oracle, finding: Finding, translation: Translation) -> None:
+        self.program, self.answer = oracle.program, oracle.answer
+        self.finding, self.translation = finding, translation
 
     def lines(self) -> list[str]:
         translation, mismatch = self.translation, self.finding.mismatch
         inputs = [*translation.buffers, *translation.steps[: len(self.program.setup)]]
         inputs += translation.tracking
-        if self.finding.symptom is Symptom.MISSING_ERROR:
-            complaint = "    raise AssertionError('the last step must raise')"
-            run = _indented(self._forward() + self._reading(self.program.returned))
-            return [*inputs, "try:", run, "except Exception:", "    pass", "else:", complaint]
         if mismatch:
-            return [*inputs, *self._up_to(mismatch.fact.aspect), *self._check(mismatch)]
-        if stage := self.finding.stage:
-            return [*inputs, *self._raising(None if stage.is_forward else stage.phase)]
+            return [*inputs, *self._wrong(mismatch)]
         # A crash may be in any of the passes.
         phases = [None, *(each.phase for each in translation.passes)]
+        if stage := self.finding.stage:
+            phases = [None if stage.is_forward else stage.phase]
+        elif self.finding.symptom is Symptom.MISSING_ERROR and self.answer.refusal:
+            stage = self.answer.refusal.stage
+            phases = [stage.phase if stage.phase in phases else None]
         return [line for each in phases for line in (*inputs, *self._raising(each))]
 
-    def _forward(self, *, with_after: bool = True) -> list[str]:
-        steps = self.translation.steps
-        return steps[
-            len(self.program.setup) : len(steps) - len(self.program.after) * (not with_after)
-        ]
+    def _guarded(self, run: list[str], check: list[str], phase: Phase | None) -> list[str]:
+        if not may_refuse(self.answer, [phase] if phase else []):
+            return run + check
+        return guarded(run, check, self.answer, self.finding)
 
-    def _up_to(self, aspect: Aspect) -> list[str]:
+    def _body_and_after(self) -> tuple[list[str], list[str]]:
+        start, steps = len(self.program.setup), self.translation.steps
+        end = len(steps) - len(self.program.after)
+        return steps[start:end], steps[end:]
+
+    def _wrong(self, mismatch: Mismatch) -> list[str]:
+        aspect, check = mismatch.fact.aspect, self._check(mismatch)
         if aspect in DERIVATIVES:
-            passes = self.translation.passes
-            return next(each.lines for each in passes if aspect in SHOWN_BY[each.phase])
-        return self._forward(with_after=aspect is Aspect.READBACK)
+            shown = next(e for e in self.translation.passes if aspect in SHOWN_BY[e.phase])
+            return self._guarded(shown.lines, check, shown.phase)
+        body, after = self._body_and_after()
+        return self._guarded(body + after * (aspect is Aspect.READBACK), check, None)
 
     def _raising(self, phase: Phase | None) -> list[str]:
-        if phase is None:
-            return self._forward() + self._reading(self.program.returned)
-        backward = next(each.lines for each in self.translation.passes if each.phase is phase)
-        return [*backward, f"print([{self._read('grad')} for grad in grads if grad is not None])"]
+        """A lazy framework raises only when a result is read, even where it refuses."""
+        if phase:
+            backward = next(each.lines for each in self.translation.passes if each.phase is phase)
+            shown = f"print([({self._shown('grad')}) for grad in grads if grad is not None])"
+            return self._guarded([*backward, shown], [], phase)
+        program, (body, after) = self.program, self._body_and_after()
+        names = dict.fromkeys(program.outputs + program.inputs)
+        reading = [f"print({self._shown(name)})" for name in names]
+        for name in () if program.outputs else program.returned:  # Any number of results.
+            parts = f"{name} if isinstance({name}, (tuple, list)) else [{name}]"
+            reading.insert(0, f"print([({self._shown('part')}) for part in ({parts})])")
+        return self._guarded(body + reading + (after + reading if after else []), [], None)
 
-    def _reading(self, names: tuple[str, ...]) -> list[str]:
-        return [f"print({self._read(name)})" for name in names]
+    def _shown(self, tensor: str) -> str:
+        dtype = self.translation.dtype_name
+        return self._read(tensor) + (f", {dtype.format(tensor=tensor)}" if dtype else "")
 
     def _read(self, tensor: str) -> str:
         return self.translation.to_numpy.format(tensor=tensor)
@@ -100,7 +115,3 @@ class TranslatedScript:
             lines.append(f"actual = np.where({numpy_literal(unjudged)}, expected, actual)")
         tolerance = f"rtol=0, atol={mismatch.tolerance:.3g}"
         return [*lines, f"np.testing.assert_allclose(np.float64(actual), expected, {tolerance})"]
-
-
-def _indented(lines: list[str]) -> str:
-    return textwrap.indent("\n".join(lines), "    ")

@@ -10,13 +10,17 @@ from gradreport.folder import MARK
 from gradreport.results import Backend
 from gradspec import spec
 from gradspec.backends import registration
+from gradspec.backends.pytorch.surroundings import HELPERS, Surroundings, surroundings_of
 from gradspec.cases.case import Case
+from gradspec.eager.rewriting import for_subclass
 from gradspec.model.example import Example
 from gradspec.model.finding import Finding, Symptom
 from gradspec.model.observation import Translation
 from gradspec.model.version import VERSION
 from gradspec.oracle.answers import Oracle
-from gradspec.triage.reproductions.script import Script, indented
+from gradspec.triage.reproductions.guarding import indented
+from gradspec.triage.reproductions.helpers import used_of
+from gradspec.triage.reproductions.script import Script
 from gradspec.triage.reproductions.translated_script import TranslatedScript, needed_of
 
 _LONGEST_COMMENT = 300
@@ -30,19 +34,23 @@ def reproduction(
     timeout: float,
     translation: Translation | None = None,
 ) -> str:
+    around = surroundings_of(backend, oracle and oracle.program)
+    helpers = [HELPERS] if around.subclass else []
     if isinstance(case.subject, Example):
-        body = _example(case.subject, backend.device)
+        body = _example(case.subject, backend.device, around)
     elif oracle and translation:
-        body = TranslatedScript(oracle.program, finding, translation).lines()
+        body = TranslatedScript(oracle, finding, translation).lines()
     else:
         assert oracle is not None
-        body = Script(oracle, finding, backend).lines()
+        script = Script(oracle, finding, backend)
+        body, helpers = script.lines(), [*helpers, script.reading.helpers()]
     if finding.symptom is Symptom.HANG:
         body = [f"faulthandler.dump_traceback_later({timeout}, exit=True)", "", *body]
     if finding.symptom is Symptom.CHANGED_STATE:
         check = [f"assert {finding.expected}"]
         body += indented(check) if oracle else check
     source = "\n".join(body)
+    source = "\n".join([*used_of("\n".join(helpers), source), source]).lstrip("\n")
     details = {
         "Expected": finding.expected,
         "Actual": finding.actual,
@@ -58,7 +66,6 @@ def reproduction(
         "import faulthandler": r"faulthandler\.",
         "import pkgutil": r"pkgutil\.",
         "from contextlib import contextmanager": "@contextmanager",
-        "from contextlib import suppress": r"with suppress\(",
         "from itertools import product": r"in product\(",
         "from math import inf, nan": r"\b(inf|nan)\b",
     }
@@ -69,11 +76,13 @@ def reproduction(
     if module := registration(backend.name).module:
         imports.append("import torch" if module == "torch" else f"import {module} as torch")
     imports += needed_of(backend.preamble, source) if translation else backend.preamble
+    imports += around.origin
     if _needs_the_current_folder("\n".join([*imports, code])):
         imports = ["import sys", 'sys.path.insert(0, "")  # As in the run.', *imports]
     # `ascii` keeps a backend's words on their comment line.
     comments = [f"# {ascii(fact)[1:-1]}" for fact in facts]
-    return "\n".join([MARK, *comments, *imports, "", source]).rstrip() + "\n"
+    text = "\n".join([MARK, *comments, *imports, "", source])
+    return text.replace("\n\n\n", "\n\n").rstrip() + "\n"
 
 
 def _needs_the_current_folder(source: str) -> bool:
@@ -82,8 +91,9 @@ def _needs_the_current_folder(source: str) -> bool:
     return any(PathFinder.find_spec(name, [os.curdir]) for name in names)
 
 
-def _example(example: Example, device: str) -> list[str]:
+def _example(example: Example, device: str, around: Surroundings) -> list[str]:
     lines = [f"\n{code}\n" for name, code in spec.helpers().items() if f"{name}(" in example.code]
+    code = [(for_subclass(example.code) if around.subclass else example.code).rstrip()]
     if device != "cpu":
-        lines += [f"torch.set_default_device({device!r})", ""]
-    return [*lines, example.code]
+        code = [f"with torch.device({device!r}):", *indented(code)]
+    return [*lines, *around.within(code)]
