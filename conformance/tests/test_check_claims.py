@@ -127,7 +127,6 @@ OUTSIDE = sample(3)
     [
         (lambda x: x.as_subclass(Tagged).sin(), "subclass Tagged"),
         (lambda x: x.sin().as_subclass(Tagged), "subclass Tagged"),
-        (lambda x: x * Tagged(torch.ones(3)), "subclass Tagged"),
         (inside(lambda: torch.autograd.graph.saved_tensors_hooks(abs, abs)), "saved-tensor hooks"),
         (inside(Dispatching), "dispatch modes"),
         (inside(lambda: torch.autocast("cpu")), "autocast"),
@@ -145,25 +144,13 @@ def test_what_recording_would_drop_is_refused(function, words):
     refused(words, function, sample(3))
 
 
-def subclassed(layer):
-    layer.weight = nn.Parameter(layer.weight.detach().as_subclass(Tagged))
-
-
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        (lambda layer: setattr(layer.bias, "grad_dtype", torch.half), "grad_dtype of bias"),
-        (subclassed, "subclass Tagged"),
-    ],
-)
-def test_what_a_module_brings_along_is_refused(change, words):
+def test_what_a_module_brings_along_is_refused():
     layer = nn.Linear(3, 2)
-    change(layer)
-    refused(words, layer, sample(3))
+    layer.bias.grad_dtype = torch.half
+    refused("grad_dtype of bias", layer, sample(3))
 
 
 def test_what_an_input_brings_along_is_refused():
-    refused("subclass Tagged", torch.sin, sample(3).as_subclass(Tagged))
     x = sample(3)
     earlier = x * 2
     refused("before the call", lambda x: x * earlier, x)

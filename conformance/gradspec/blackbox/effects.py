@@ -24,7 +24,8 @@ def require_counted_writes(trial: Trial) -> None:
     """Or what something else has saved would change unnoticed. The trial has no backward."""
     for name, version in trial.versions.items():
         tensor = trial.names[variable := trial.passed[name]]
-        is_written = gaps(read(tensor), read(trial.point.values[name])).any()
+        values = trial.read(trial.plain(variable))
+        is_written = gaps(read(values), read(trial.point.values[name])).any()
         if name in trial.tracked and is_written and tensor._version == version:
             what = f"forward writes to {name} without raising its version; call ctx.mark_dirty"
             raise Fault(trial, "FUNC-4", what, [f"assert {variable}._version > {version}"])
@@ -43,7 +44,8 @@ def require_declared_aliases(trial: Trial, reference: Trial | None) -> list[str]
             continue
         why = "the reference's does not" if reference else "autograd does not know that"
         why += "; if that is meant, let the reference return a view too" * is_view
-        storages = (f"{each}.untyped_storage().data_ptr()" for each in (f"outputs[{at}]", code))
+        both = map(trial.plain, (f"outputs[{at}]", code))
+        storages = (f"{each}.untyped_storage().data_ptr()" for each in both)
         raise Fault(trial, "OP-2", f"{what}, and {why}", [f"assert {' != '.join(storages)}"])
     return views
 
@@ -52,8 +54,9 @@ def _aliases(trial: Trial) -> Iterator[tuple[int, str, str]]:
     """An output's position, and the name and the code of what it shares memory with."""
     subject = trial.subject
     earlier = {name: code for name, code in trial.passed.items() if name not in subject.mutated}
-    for at, output in enumerate(trial.outputs[: len(subject.paths)]):
+    for at in range(len(trial.outputs[: len(subject.paths)])):
+        output = trial.read(trial.plain(f"outputs[{at}]"))
         for name, code in earlier.items():
-            if output.numel() and storage_of(output) == storage_of(eval(code, trial.names)):
+            if output.numel() and storage_of(output) == storage_of(trial.read(trial.plain(code))):
                 yield at, name, code
         earlier[subject.output(at)] = f"outputs[{at}]"

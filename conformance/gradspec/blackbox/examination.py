@@ -13,6 +13,7 @@ from gradspec.blackbox import effects
 from gradspec.blackbox.account import Account, listed
 from gradspec.blackbox.differences import Differences
 from gradspec.blackbox.faults import Fault, describe, wrong_element
+from gradspec.blackbox.refusals import is_garbled
 from gradspec.blackbox.subject import Subject
 from gradspec.blackbox.tensors import is_real, like, torch
 from gradspec.blackbox.trial import Point, Quantity, Trial, Use
@@ -57,7 +58,7 @@ class Examination:
     def with_vectors(self, point: Point, outputs: Iterable[Any]) -> Point:
         def uneven(tensor: Any) -> Any:
             sizes = self.rng.integers(3, 20, tensor.shape) * self.rng.choice([-1, 1], tensor.shape)
-            return like(torch.empty(0).to(tensor), sizes / 8)
+            return like(torch.empty(0, dtype=tensor.dtype, device=tensor.device), sizes / 8)
 
         tracked = [name for name in self.subject.tracked if name in point.values]
         directions = {name: uneven(point.values[name]) for name in tracked}
@@ -116,6 +117,8 @@ class Examination:
         """Raises `Fault` unless the plain trial is right."""
         self.account.variations += 1
         order, judged = plain.use.order, None
+        if self.subject.wrapping and not self.reference:
+            self._hold_to_plain_tensors(plain)
         if self.reference:
             truth = self.by_reference(plain)
             judged = self._held_to_reference(plain, truth, is_example=is_example)
@@ -128,6 +131,17 @@ class Examination:
             orders = (q.order for q, is_so in judged.items() if is_so and plain.seen[q].size)
             self.account.order = max([self.account.order, *orders])
         return truth
+
+    def _hold_to_plain_tensors(self, trial: Trial) -> None:
+        """Finite differences cannot see a wrong kernel whose derivative agrees with it."""
+        subject, source = self.subject.on_plain_tensors(), "plain tensors give"
+        truth = Truth(subject, subject.fn, trial.point, trial.use.order, source)
+        if truth.trial.error:
+            self._leave(trial, f"the values, since on plain tensors {error_of(truth.trial)}")
+        elif self.is_random and truth.fault_in(trial, range(1)):
+            self._leave(trial, "the values, as plain tensors may get other random numbers")
+        elif fault := truth.fault_in(trial):
+            raise fault
 
     def _held_to_reference(
         self, plain: Trial, truth: Truth, *, is_example: bool
@@ -206,7 +220,7 @@ class Examination:
         effects.require_no_write(trial)
         if not trial.error:
             return True
-        if not (may_refuse or trial.is_refused):
+        if is_garbled(trial.error) or not (may_refuse or trial.is_refused):
             rule = "OP-1" if trial.stage == "forward" else "OP-3"
             raise Fault(trial, rule, error_of(trial)) from trial.error
         if trial.use.write and trial.stage != "forward":  # One of the two right answers.

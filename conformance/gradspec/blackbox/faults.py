@@ -12,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from gradspec.backends.pytorch.surroundings import HELPERS
 from gradspec.blackbox.tensors import read, torch
 from gradspec.blackbox.trial import Quantity, Trial
 from gradspec.model.arrays import Array, dtype_named
 from gradspec.model.program import literal
+from gradspec.triage.reproductions.helpers import used_of
 
 _RULES = ("OP-1", "OP-3", "OP-4")
 _IMPORTS = {
@@ -55,6 +57,8 @@ class Fault(Exception):
         body = "\n".join([definition, *values, *lines])
         imports = [line for line, use in _IMPORTS.items() if re.search(use, body)]
         origin = _origin(trial.subject.fn) if origin is None else origin
+        if wrapping := trial.wrapping:
+            origin = [*origin, wrapping.subclass.origin, "", *used_of(HELPERS, body)]
         return "\n".join([*imports, *origin, body]) + "\n"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from gradspec.blackbox.subject import Subject, require_supported
+from gradspec.blackbox.subject import Subject, has_own_kernels, require_supported
 from gradspec.blackbox.tensors import nodes_behind, tensors_in, torch, widened
 from gradspec.model.errors import UsageError, first_line
 
@@ -14,7 +14,10 @@ def learn_outputs(subject: Subject, reference: Callable[..., Any] | None) -> int
     """Returns how many tensors get a gradient that are neither inputs nor parameters."""
     names, found = _called(subject, subject.fn, is_reference=False)
     for path, each in found.items():
-        require_supported(each, path.replace("result", "the output", 1))
+        require_supported(each, label := path.replace("result", "the output", 1))
+        if has_own_kernels(each) and not (subject.wrapping and type(each) is subject.wrapping.kind):
+            kind = type(each).__name__
+            raise UsageError(f"{label} is a {kind}, and no input is; pass one in, or unwrap it")
     # An input that is returned counts among the written ones.
     returned = {n: p for p, each in found.items() for n in subject.mutated if each is names[n]}
     subject.paths = [path for path in found if path not in returned.values()]
@@ -42,6 +45,8 @@ def _called(
     try:
         for name, each in subject.values().items():
             each = widened(each, torch.float64) if is_reference else each
+            if subject.wrapping and name in subject.wrapped and not is_reference:
+                each = subject.wrapping.wrap(each)
             each.requires_grad_(name in subject.tracked)
             names[name] = each.clone() if name in subject.mutated else each
         return names, dict(tensors_in(eval(subject.expression(fn), names), "result"))

@@ -13,13 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradspec.backends.pytorch.global_state import GlobalState
+from gradspec.backends.pytorch.surroundings import subclass_in
 from gradspec.blackbox import effects, sizes, variations
-from gradspec.blackbox.account import Account
+from gradspec.blackbox.account import Account, listed
 from gradspec.blackbox.examination import Examination, error_of
 from gradspec.blackbox.faults import Fault
 from gradspec.blackbox.outputs import learn_outputs
+from gradspec.blackbox.subclasses import Wrapping, wrapping_by
 from gradspec.blackbox.subject import Subject, module_of
-from gradspec.blackbox.tensors import torch
+from gradspec.blackbox.tensors import tensors_in, torch
 from gradspec.blackbox.trial import Point, Use
 from gradspec.blackbox.truth import Truth
 from gradspec.model.errors import UsageError, first_line
@@ -36,6 +38,10 @@ class Request:
     mutates: Sequence[int | str] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     shapes: Shapes | None = None
+    # The module with `wrap` and `unwrap`. Without an input of that subclass, all are wrapped.
+    subclass: str | None = None
+    # For a step of a model: how its tensors of a subclass are made, if it has any.
+    wrapping: Wrapping | None = None
 
 
 class _Example(NamedTuple):
@@ -73,7 +79,7 @@ def check_in_every_use(request: Request) -> Account:
     _require_valid(request)
     account = Account(has_reference=bool(request.reference))
     with undisturbing():
-        subject = Subject(request.fn, request.inputs, request.kwargs, request.mutates)
+        subject = _subject(request)
         shapes = request.shapes
         named = (
             {} if shapes is None or callable(shapes) else sizes.named_dimensions(subject, shapes)
@@ -99,12 +105,24 @@ def check_in_every_use(request: Request) -> Account:
 def check_as_used(request: Request, account: Account) -> None:
     """For a step of a model, whose inputs are what they are."""
     with undisturbing():
-        subject = Subject(request.fn, request.inputs, request.kwargs, request.mutates)
+        subject = _subject(request)
         example = _example(subject, request, account)
         example.examination.compare(example.truth, variations.in_own_strides(subject))
         _with_any_cotangent(example)
         if request.order == 2:
             example.examination.second_order(example.point)
+
+
+def _subject(request: Request) -> Subject:
+    wrapping, is_named = request.wrapping, request.subclass is not None
+    if request.subclass is not None:
+        devices = (each.device for _, each in tensors_in((request.inputs, request.kwargs)))
+        wrapping = wrapping_by(subclass_in(request.subclass), next(devices, "cpu"))
+    subject = Subject(request.fn, request.inputs, request.kwargs, request.mutates, wrapping)
+    if not subject.wrapped:
+        subject.wrapped = set(subject.example) if is_named else set()
+        subject.wrapping = wrapping if is_named else None
+    return subject
 
 
 def _with_any_cotangent(example: _Example) -> None:
@@ -187,6 +205,9 @@ def _example(subject: Subject, request: Request, account: Account) -> _Example:
         message = f"in float64, the reference's {error_of(reference)}"
         raise UsageError(message) from reference.error
     account.notes += effects.require_declared_aliases(plain, reference)
+    if subject.wrapping:
+        names = [name for name in subject.example if name in subject.wrapped]
+        account.notes.append(f"{listed(names)} ran as {subject.wrapping.kind.__name__}")
     truth = examination.truth_for(plain, is_example=True)
     if not account.order:
         advice = "; give a reference, or other values" if not reference else ""

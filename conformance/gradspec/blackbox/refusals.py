@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import dis
 import re
+import traceback
+
+from gradspec.backends.pytorch.declining import is_declined
+from gradspec.backends.pytorch.loading import HELPERS_FILE
 
 _WORDS = re.compile(
     r"(must be|expected .*|non-?|not )contiguous|not (yet )?(implemented|supported)"
@@ -12,8 +16,16 @@ _WORDS = re.compile(
 )
 
 
+def is_garbled(error: BaseException) -> bool:
+    """Whether a tensor of a subclass could not be read, as when its copies differ."""
+    frames = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return any((each.co_filename, each.co_name) == (HELPERS_FILE, "plain") for each in frames)
+
+
 def is_refusal(error: BaseException) -> bool:
     """By its words, or as it comes from a `raise` or an `assert`."""
+    if is_garbled(error) or is_declined(error):
+        return not is_garbled(error)
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next

@@ -11,7 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from gradspec.backends.pytorch.surroundings import NAMES
 from gradspec.blackbox.domains import Domain
+from gradspec.blackbox.subclasses import Wrapping, is_subclass, wrapping_of
 from gradspec.blackbox.tensors import eps_of, fresh_name, is_real, read, tensors_in, torch
 from gradspec.model.derivatives import tuple_of
 from gradspec.model.errors import UsageError
@@ -30,11 +32,15 @@ class Subject:
         inputs: Sequence[Any],
         kwargs: Mapping[str, Any],
         mutates: Sequence[int | str] = (),
+        wrapping: Wrapping | None = None,
     ) -> None:
         self.fn, self.inputs, self.kwargs = fn, inputs, kwargs
-        self._taken = set(_TAKEN.split())
-        # The user's tensors, which no trial is given.
+        self._taken = {*_TAKEN.split(), *NAMES}
+        # The user's tensors, which no trial is given. Of a subclass, its values stand here.
         self.example: dict[str, Any] = {}
+        self._given: dict[str, Any] = {}
+        # How a trial makes tensors of the subclass, and the inputs that it makes so.
+        self.wrapping, self.wrapped = wrapping, set[str]()
         labels = _labels(fn, len(inputs))
         self.by_position = [self._add(*pair) for pair in zip(labels, inputs, strict=True)]
         places: dict[Any, list[str]] = {key: self._add(key, value) for key, value in kwargs.items()}
@@ -65,9 +71,15 @@ class Subject:
         self.of_reference: list[str] = []
 
     def with_inputs(self, inputs: Sequence[Any], mutates: Sequence[int | str]) -> Subject:
-        other = Subject(self.fn, inputs, self.kwargs, mutates)
+        other = Subject(self.fn, inputs, self.kwargs, mutates, self.wrapping)
+        other.wrapped |= self.wrapped
         other.paths, other.returned = self.paths, self.returned
         other.of_reference = self.of_reference
+        return other
+
+    def on_plain_tensors(self) -> Subject:
+        other = copy.copy(self)
+        other.wrapping, other.wrapped = None, set()
         return other
 
     def values(self) -> dict[str, Any]:
@@ -83,12 +95,26 @@ class Subject:
         for _, tensor in tensors_in(value) if _is_spelt(value) else ():
             if not (name := self._name_of(tensor)):
                 require_supported(tensor, label)
-                self.example[name := self.name(label)] = tensor
+                self._given[name := self.name(label)] = tensor
+                self.example[name] = self._unwrapped(name, tensor)
             names.append(name)
         return names
 
+    def _unwrapped(self, name: str, tensor: Any) -> Any:
+        if not is_subclass(tensor):
+            return tensor
+        try:
+            self.wrapping = self.wrapping or wrapping_of(tensor, 'name it as subclass="MODULE"')
+            values = self.wrapping.values_of(tensor)
+        except UsageError as error:
+            if not has_own_kernels(tensor):  # Then its copies are of its class anyway.
+                return tensor
+            raise UsageError(f"{name} is a {type(tensor).__name__}, and {error}") from None
+        self.wrapped.add(name)
+        return values.requires_grad_(tensor.requires_grad)
+
     def _name_of(self, tensor: Any) -> str | None:
-        return next((name for name, each in self.example.items() if each is tensor), None)
+        return next((name for name, each in self._given.items() if each is tensor), None)
 
     @cached_property
     def domains(self) -> dict[str, Domain]:
@@ -134,6 +160,8 @@ class Subject:
     def names(self, fn: Callable[..., Any]) -> dict[str, Any]:
         modules = {"torch": torch, "F": torch.nn.functional, "copy": copy}
         given = {"fn": fn, "inputs": self.inputs, "kwargs": self.kwargs}
+        functions = self.wrapping.functions if self.wrapping else {}
+        given |= {name: functions[name] for name in NAMES if name in functions}
         return modules | given | {"inf": math.inf, "nan": math.nan}
 
     def _spelt(self, value: Any, path: str, factor: float) -> str:
@@ -172,12 +200,13 @@ def _is_spelt(value: Any) -> bool:
     return bool(torch.is_tensor(value))
 
 
+def has_own_kernels(tensor: Any) -> bool:
+    return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
 def require_supported(tensor: Any, label: str) -> None:
     if torch.nn.parameter.is_lazy(tensor):
         raise UsageError(f"{label} has no values yet; call the lazy module once before the check")
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        kind = type(tensor).__name__
-        raise UsageError(f"{label} is a {kind}; check a function from and to plain tensors")
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
         raise UsageError(f"{label} is sparse, nested or without data, and cannot be checked")
     if tensor.is_complex() or tensor.is_quantized or (tensor.requires_grad and not is_real(tensor)):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradspec.blackbox.refusals import is_refusal
+from gradspec.blackbox.subclasses import is_subclass
 from gradspec.blackbox.subject import Subject
 from gradspec.blackbox.tensors import eps_of, is_real, is_unchanged, nodes_behind, read, torch
 from gradspec.eager.scope import compiled
@@ -97,8 +98,10 @@ class Trial:
         # Of the gradients that add up to that of a repeated tensor.
         self.largest_part = 0.0
         self._watched: dict[str, str] = {}
-        self._prepare()
+        # A reference gets plain tensors.
+        self.wrapping = subject.wrapping if fn is subject.fn else None
         try:
+            self._prepare()
             self._forward()
             if use.order and self.tracked and not self.write:
                 self._backward()
@@ -117,25 +120,44 @@ class Trial:
         self.lines.append(line)
         exec(compiled(line), self.names)
 
-    def _give(self, name: str, tensor: Any) -> None:
+    def _give(self, name: str, tensor: Any, like: str | None = None) -> None:
+        """`like` is the input that it stands for, or the code of the tensor that it goes with."""
         self.given[name], self.names[name] = tensor, tensor.clone()
+        like = like or name
+        is_input = like in self.subject.example
+        if self.wrapping and (
+            like in self.subject.wrapped if is_input else is_subclass(eval(like, self.names))
+        ):
+            self._do(f"{name} = wrap({name})")
+
+    def plain(self, code: str) -> str:
+        """The code for a plain tensor with the same values."""
+        return f"plain({code})" if self.wrapping else code
+
+    def read(self, code: str) -> Any:
+        """If that raises, a script must do it too."""
+        try:
+            return eval(compiled(code, "eval"), self.names)
+        except Exception:
+            self.lines.append(code)
+            raise
 
     def _watching(self, stage: str, line: str) -> None:
         self.stage, start = stage, len(self.lines)
         watched = self._watched if self._watches and not self.write else {}
-        before = {code: eval(code, self.names).detach().clone() for code in watched}
+        before = {code: self.read(code).detach().clone() for code in watched}
         self._do(line)
         for code, old in before.items():
-            new = eval(code, self.names).detach()
+            new = self.read(code).detach()
             if not is_unchanged(new, old):
                 self.write = self.write or Write(code, watched[code], stage, start)
 
     def _watch(self, name: str, what: str) -> None:
         """With the memory around it, where it is a view."""
         if self._watches:
-            self._watched[name] = what
+            self._watched[self.plain(name)] = what
             if eval(name, self.names)._base is not None:
-                self._watched[f"{name}._base"] = f"the memory around {what}"
+                self._watched[self.plain(f"{name}._base")] = f"the memory around {what}"
 
     def _prepare(self) -> None:
         subject, layouts = self.subject, self.use.layouts
@@ -166,8 +188,8 @@ class Trial:
         mode = "with torch.no_grad():\n    " * use.no_grad
         self._watching("forward", f"{mode}outputs = call({', '.join(self.passed.values())})")
         self.outputs = self.names["outputs"]
-        for position, each in enumerate(self.outputs):
-            self._note(Quantity(0, position), f"outputs[{position}]", each)
+        for position in range(len(self.outputs)):
+            self._note(Quantity(0, position), f"outputs[{position}]")
             # Backward may use a written input as scratch space, unless that is a result too.
             at = position - len(subject.paths)
             if at < 0 or subject.mutated[at] in subject.returned:
@@ -181,7 +203,7 @@ class Trial:
     def _call_again(self, later: Mapping[str, Any]) -> None:
         passed, function = [], "call" if self.use.factor == 1 else "other_call"
         for name, values in later.items():
-            self._give(f"_{name}_later", values)
+            self._give(f"_{name}_later", values, name)
             is_tracked = name in self.tracked
             if is_tracked:
                 self._do(f"_{name}_later.requires_grad_()")
@@ -195,7 +217,7 @@ class Trial:
         reached = [at for at in cotangents if self.outputs[at].requires_grad]
         vectors = [cotangent_name(at) for at in reached]
         for at, name in zip(reached, vectors, strict=True):
-            self._give(name, cotangents[at])
+            self._give(name, cotangents[at], f"outputs[{at}]")
             if name in use.layouts:
                 self._do(f"{name} = {use.layouts[name].format(name)}")
             if use.order == 2:
@@ -212,7 +234,8 @@ class Trial:
             outputs, by = [f"later[{at}]" for at in reached], [f"_{n}_later" for n in self.tracked]
             self._watching("the second call's backward", _grad("_", outputs, by, vectors))
         self._note_gradients(1, "grads", {name: name for name in self.tracked})
-        parts = (each for each in self.names["grads"][len(self.tracked) :] if each is not None)
+        others = [f"grads[{at}]" for at in range(len(self.tracked), len(self.names["grads"]))]
+        parts = (self.read(self.plain(e)) for e in others if self.read(e) is not None)
         self.largest_part = max((largest_finite(read(each)) for each in parts), default=0)
         if use.order == 2:
             self._differentiate_again(dict(zip(reached, vectors, strict=True)))
@@ -225,7 +248,7 @@ class Trial:
         reached = [at for at, each in enumerate(grads) if each is not None and each.requires_grad]
         directions = [f"_d_{self.tracked[at]}" for at in reached]
         for at, name in zip(reached, directions, strict=True):
-            self._give(name, self.point.directions[self.tracked[at]])
+            self._give(name, self.point.directions[self.tracked[at]], f"grads[{at}]")
         by: dict[Any, str] = {name: name for name in self.tracked} | vectors
         outputs = [f"grads[{at}]" for at in reached]
         self._watching(self.stage, _grad("second", outputs, list(by.values()), directions))
@@ -234,13 +257,13 @@ class Trial:
     def _note_gradients(self, order: int, variable: str, by: Mapping[Any, str]) -> None:
         for at, (key, name) in enumerate(by.items()):
             code = f"{variable}[{at}]"
-            if (grad := self.names[variable][at]) is None:
-                code = f"(torch.zeros_like({name}) if {code} is None else {code})"
-                grad = torch.zeros_like(self.names[name])
-            self._note(Quantity(order, key), code, grad)
+            if self.names[variable][at] is None:
+                code = f"(torch.zeros_like({self.plain(name)}) if {code} is None else {code})"
+            self._note(Quantity(order, key), code)
 
-    def _note(self, quantity: Quantity, code: str, tensor: Any) -> None:
-        self.seen[quantity], self.code[quantity] = read(tensor), code
+    def _note(self, quantity: Quantity, code: str) -> None:
+        code = self.plain(code)
+        self.seen[quantity], self.code[quantity] = read(self.read(code)), code
 
     def is_exact(self, quantity: Quantity) -> bool:
         return quantity.order == 0 and not is_real(self.outputs[int(quantity.of)])

@@ -16,6 +16,7 @@ from gradspec.model.errors import first_line
 
 if TYPE_CHECKING:
     from gradspec.checker.recorder import Recorder
+    from gradspec.checker.stand_ins import StandIns
 
 
 @dataclass
@@ -29,10 +30,11 @@ class Checkpoint:
     # Copies of its arguments, and of all that it computed.
     results: list[Any] = field(default_factory=list)
 
-    def complaint(self, stand_in: Callable[[Any], Any]) -> Complaint | None:
+    def complaint(self, tensors: StandIns) -> Complaint | None:
         """Runs the function again, as backward would."""
         try:
-            is_same = all(map(self._was_computed, self._recomputed(stand_in)))
+            again = map(tensors.held, self._recomputed(tensors.stand_in_if_any))
+            is_same = all(map(self._was_computed, again))
             what = None if is_same else "gives other values than forward did"
         except Exception as error:
             what = f"raises {type(error).__name__}: {first_line(error)}"
@@ -77,7 +79,7 @@ def checkpointed(
         names = (name for step in recorder.steps[start:] for name in step.results + step.targets)
         seen = [tensors.stand_in_if_any(each) for _, each in tensors_in((args, kwargs))]
         seen += [tensors.scope.tensors[name] for name in names]
-        checkpoint.results = [each.detach().clone() for each in seen if each.requires_grad]
+        checkpoint.results = [tensors.held(e).detach().clone() for e in seen if e.requires_grad]
     if torch.is_grad_enabled():
         recorder.checkpoints.append(checkpoint)
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gradspec.blackbox.plan import Request
+from gradspec.blackbox.subclasses import is_subclass
 from gradspec.blackbox.tensors import is_unchanged, storage_of, tensors_in, torch
 from gradspec.checker.boxes import Box
 from gradspec.checker.sources import source_line
@@ -45,13 +46,13 @@ class Cutter:
         if name in _DROPOUTS and not is_users and len(args) == 3:
             return self._dropout(name, *args)
         is_question = getattr(function, "__name__", "") in _QUESTIONS and not is_users
-        before = {id(each): each if is_question else _copy(each) for each in operands}
+        before = {id(each): each if is_question else self._copy(each) for each in operands}
         versions = [_version(each) for each in operands]
         result = function(*args, **kwargs)
         written = [
             each
             for each, version in zip(operands, versions, strict=True)
-            if _version(each) != version or _is_updated(each, before[id(each)])
+            if _version(each) != version or self._is_updated(each, before[id(each)])
         ]
         made = [each for each in _tensors(result) if id(each) not in before]
         if not (made or written):
@@ -59,7 +60,7 @@ class Cutter:
         recorder.lookout.require_ordinary_context()
         recorder.tensors.require_writable(map(recorder.tensors.name_of, written))
         has_gradient = torch.is_grad_enabled() and any(e.requires_grad for e in made + written)
-        copies = {key: _copy(each) for key, each in before.items()} if is_question else before
+        copies = {key: self._copy(each) for key, each in before.items()} if is_question else before
         mutates = [at for at, e in enumerate(args) if {*map(id, _tensors(e))} & {*map(id, written)}]
         request = Request(
             function, _swapped(args, copies), mutates=mutates, kwargs=_swapped(kwargs, copies)
@@ -86,7 +87,7 @@ class Cutter:
             return input
         recorder, function = self._recorder, getattr(torch, name.rstrip("_"))
         has_gradient = torch.is_grad_enabled() and input.requires_grad
-        request = Request(function, (_copy(input), p, True))
+        request = Request(function, (self._copy(input), p, True))
         self._keep(Box(name, source_line(), request, False, has_gradient))
         mask = self.input(function(torch.ones_like(input), p, True), "mask")
         product = torch.Tensor.mul_ if name.endswith("_") else torch.Tensor.mul
@@ -100,7 +101,20 @@ class Cutter:
         kinds = repr(_swapped(arguments, {id(each): kind(each) for each in _tensors(arguments)}))
         switches = self._recorder.lookout.switches()
         key = box.name, id(box.owner) * box.is_users, box.source, kinds, switches
-        self.boxes.setdefault(key, replace(box, switches=switches))
+        request = replace(box.request, wrapping=self._recorder.tensors.wrapping)
+        self.boxes.setdefault(key, replace(box, switches=switches, request=request))
+
+    def _copy(self, tensor: Any) -> Any:
+        wrapping = self._recorder.tensors.wrapping
+        if not (wrapping and is_subclass(tensor)):
+            return _copy(tensor)
+        made = wrapping.wrap(wrapping.held(tensor).detach().clone())
+        return made.requires_grad_(tensor.requires_grad)
+
+    def _is_updated(self, tensor: Any, old: Any) -> bool:
+        """As a running statistic is, whose version does not rise."""
+        held = self._recorder.tensors.held
+        return not (tensor is old or tensor.requires_grad or is_unchanged(held(tensor), held(old)))
 
     def input(self, tensor: Any, label: str) -> Any:
         self._recorder.lookout.require_plain(tensor)
@@ -129,11 +143,6 @@ def _swapped(value: Any, by_id: Mapping[int, Any]) -> Any:
 
 def _version(tensor: Any) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
-
-
-def _is_updated(tensor: Any, old: Any) -> bool:
-    """As a running statistic is, whose version does not rise."""
-    return not (tensor is old or tensor.requires_grad or is_unchanged(tensor, old))
 
 
 def _copy(tensor: Any) -> Any:

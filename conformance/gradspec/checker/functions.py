@@ -24,20 +24,22 @@ def check_function(
     mutates: Sequence[int | str] = (),
     kwargs: Mapping[str, Any] | None = None,
     shapes: Shapes | None = None,
+    subclass: str | None = None,
 ) -> Coverage:
     """Checks the gradients of `fn(*inputs, **kwargs)` in every way that a caller may use it.
 
     `fn` is any callable or module. The truth is `reference` in float64, or else finite differences
     of `fn`. `order` is 1 or 2. `mutates` has the positions or keywords of the inputs that `fn`
     may overwrite. `shapes` asks for other sizes: it names the dimensions of each input, as in
-    `("rows cols", "cols")`, or is a function from a size to the inputs.
+    `("rows cols", "cols")`, or is a function from a size to the inputs. `subclass` names a module
+    with `wrap` and `unwrap`, for a tensor subclass that is more than its values.
 
     Returns what was judged. Raises `ConformanceError` at the first variation that is wrong, and
     `UsageError` if the function cannot be checked.
     """
     __tracebackhide__ = True
     request = Request(
-        fn, inputs, reference, order, mutates, {} if kwargs is None else kwargs, shapes
+        fn, inputs, reference, order, mutates, {} if kwargs is None else kwargs, shapes, subclass
     )
     try:
         return coverage_of(check_in_every_use(request))

@@ -15,6 +15,7 @@ from gradspec.backends.pytorch.global_state import (
     SAVED_TENSOR_HOOKS,
     GlobalState,
 )
+from gradspec.blackbox.subclasses import is_subclass
 from gradspec.blackbox.tensors import nodes_behind, storage_of
 from gradspec.model.errors import UsageError
 
@@ -24,6 +25,13 @@ _COMPILED = "torch.compile cannot be recorded; check the plain code, with a comp
 # A function mode in the code sees each call first, so what it makes of it is recorded.
 _HARMLESS = {*GRAD_MODES, FUNCTION_MODES, SAVED_TENSOR_HOOKS, DEFAULT_DEVICE}
 _HARMLESS |= {each.name for each in KERNEL_SWITCHES}
+
+
+def made_in_the_code(tensor: Any) -> UsageError:
+    return UsageError(
+        f"the code makes a tensor of the subclass {type(tensor).__name__}, which cannot be "
+        "recorded; pass one in"
+    )
 
 
 class Lookout:
@@ -51,15 +59,12 @@ class Lookout:
         self._leaves[id(tensor)] = tensor
         self.accept([tensor])
 
+    def accept_write(self) -> None:
+        """The views of a subclass share a version, but need not show that they share memory."""
+        self.accept([tensor for tensor, _ in self._versions.values()])
+
     def require_plain(self, tensor: Any) -> None:
-        torch, kind = self.torch, type(tensor)
-        # A subclass of Parameter that intercepts nothing computes as any tensor does.
-        is_inert = isinstance(tensor, torch.nn.Parameter) and all(
-            getattr(kind, name, None) is getattr(torch.nn.Parameter, name, None)
-            for name in ("__torch_function__", "__torch_dispatch__")
-        )
-        if kind is not torch.Tensor and not is_inert:
-            raise UsageError(f"the tensor subclass {kind.__name__} cannot be checked")
+        torch = self.torch
         if tensor.layout != torch.strided or tensor.is_nested:
             raise UsageError("sparse and nested tensors cannot be checked")
         functorch = getattr(torch._C, "_functorch", None)
@@ -81,6 +86,8 @@ class Lookout:
             self._start < node._sequence_nr() < (self._sequence_number() or 0)
         )
         if is_new or self._leads_to_an_input(tensor):
+            if is_subclass(tensor) and is_new:
+                raise made_in_the_code(tensor)
             self._require_no_function(node)
             raise UsageError(
                 f"a tensor has a history ({node.name()}) that was not recorded: it comes from "
@@ -148,6 +155,8 @@ class Lookout:
     def _has_node_hook(self, tensor: Any) -> bool:
         """One before a leaf's accumulator. Python's hooks on a node share a dict."""
         if not (tensor.is_leaf and tensor.requires_grad) or tensor.is_inference():
+            return False
+        if is_subclass(tensor):  # It may have no views.
             return False
         with self.torch.inference_mode(False):
             accumulator = tensor.view_as(tensor).grad_fn.next_functions[0][0]

@@ -11,15 +11,17 @@ from gradreport.results import CaseResult, Harm, Verdict
 from gradspec.backends import Outcome
 from gradspec.cases.case import Case
 from gradspec.checker.coverage import Coverage, compares, shortfall
+from gradspec.checker.on_subclass import as_in_the_code, for_shrinking
 from gradspec.checker.own_gradient import OwnGradient
 from gradspec.checker.recording import Complaint, Recording, located
 from gradspec.judge.wording import wrong_fact
+from gradspec.model.example import Example
 from gradspec.model.facts import SECOND_ORDER
 from gradspec.model.observation import Observation
 from gradspec.model.program import Program, Step
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.assess import Assessment, Evidence, assess
-from gradspec.triage.baseline import has_baseline
+from gradspec.triage.baseline import beside_cpu_eager, has_baseline
 from gradspec.triage.examiner import Examiner
 from gradspec.triage.reproductions.writing import reproduction
 from gradspec.triage.shrinking.report import SECONDS_TO_SHRINK, shrunk
@@ -74,6 +76,8 @@ class Inspection:
         ]
         coverage = _coverage(self.program, whole, alone)
         worst = self._worst(tape, whole.assessment, alone)
+        if self.program.subclass and not has_baseline(self.examiner.backend):
+            worst = beside_cpu_eager(worst, self.examiner.backend, self._observe)
         if worst.result.verdict not in (Verdict.PASS, Verdict.DIFFERS, Verdict.UNJUDGED):
             return worst, coverage
         complaint, unjudged = self._complaint(whole.outcome)
@@ -88,6 +92,10 @@ class Inspection:
             return Assessment(replace(result, message=why)), coverage
         return worst, coverage
 
+    def _observe(self, subject: Program | Example) -> Outcome:
+        assert isinstance(subject, Program)
+        return self.examiner.observe(subject)
+
     def _complaint(self, outcome: Outcome | None) -> tuple[Complaint | None, list[str]]:
         """Once the backend is known to be right. With what finite differences could not judge."""
         program = self.program
@@ -100,7 +108,8 @@ class Inspection:
         if wrong.mismatch:
             finding = wrong_fact(Verdict.FAIL, "OP-3", wrong.mismatch, ", by finite differences")
             case = Case(f"programs/check/{self.name}", "Check", program.ops, program)
-            script = reproduction(case, finding, Oracle(program), self.examiner.backend, 0)
+            oracle = Oracle(as_in_the_code(program, program.subclass))
+            script = reproduction(case, finding, oracle, self.examiner.backend, 0)
         message = located(wrong.step.source or wrong.step.code, message, is_users=True)
         return Complaint(wrong.step.op, "OP-3", message, script), []
 
@@ -133,6 +142,7 @@ class Inspection:
         return self._assess(revision.program, is_whole=is_whole) if revision else None
 
     def _assess(self, program: Program, *, is_whole: bool) -> _Part:
+        program = as_in_the_code(program, self.program.subclass)
         case = Case(f"programs/check/{self.name}", "Check", self.program.ops, program)
         outcome, backend = self.examiner.observe(program), self.examiner.backend
         assessment = assess(case, outcome, backend, self.timeout, excuse=lambda _: None)
@@ -156,12 +166,17 @@ class Inspection:
             return body[stop - 1], failing[stop]
         return (self.program.after[:1] or body)[-1], whole
 
+    @property
+    def _suspect(self) -> str:
+        return "subclass or the backend" if self.program.subclass else "backend"
+
     def _blame(self, step: Step, failed: Assessment, *, shrinks: bool = True) -> Assessment:
-        if shrinks and failed.evidence and failed.evidence.program:
-            failed = shrunk(failed, self.examiner, self.timeout, SECONDS_TO_SHRINK)
+        program = failed.evidence and failed.evidence.program
+        if shrinks and program and (examiner := for_shrinking(program, self.examiner)):
+            failed = shrunk(failed, examiner, self.timeout, SECONDS_TO_SHRINK)
         failed.result.message = f"at {step.source or step.code}: {failed.result.message}"
         if failed.result.verdict in (Verdict.FAIL, Verdict.CRASH):
-            failed.result.message += ". The fault is in the backend."
+            failed.result.message += f". The fault is in the {self._suspect}."
         evidence = failed.evidence and replace(failed.evidence, cause=step.op)
         return Assessment(failed.result, evidence)
 

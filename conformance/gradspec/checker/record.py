@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from gradreport.results import Backend
-from gradspec.backends.pytorch.transforms import source_of
+from gradspec.blackbox.account import listed
 from gradspec.blackbox.tensors import tensors_in
 from gradspec.cases.builder import Builder, Refused
 from gradspec.checker.boxes import check_boxes
@@ -21,7 +21,7 @@ from gradspec.checker.detours import detours
 from gradspec.checker.recorder import Recorder, Refusal
 from gradspec.checker.recording import Recording
 from gradspec.checker.sources import source_line
-from gradspec.eager.scope import Scope
+from gradspec.checker.stand_ins import StandIns
 from gradspec.model.arrays import Array
 from gradspec.model.errors import UsageError
 from gradspec.model.program import Program, Step
@@ -61,10 +61,10 @@ def record(code: UserCode, torch: Any, device: str, backend: Backend | None = No
         )
     if not isinstance(code.surrogates, list | tuple):
         raise UsageError("`surrogates` must be a list of custom Functions and operators")
-    is_for_transform, lacked = bool(backend and source_of(backend.name)), set[tuple[str, str]]()
+    lacked = set[tuple[str, str]]()
     while True:
         try:
-            recorder = Recorder(torch, device, lacked, is_for_transform=is_for_transform)
+            recorder = Recorder(torch, device, lacked, backend.name if backend else "torch")
             return _record(code, recorder, highest)
         except _Lacks as lack:  # Next time, that call is a black box.
             if lack.call in lacked:
@@ -94,12 +94,12 @@ def _record(code: UserCode, recorder: Recorder, highest: int) -> Recording:
             outputs += recorder.cutter.operands
             length = len(steps)
             if code.after:
-                listed = returned if isinstance(returned, tuple) else (returned,)
+                results = returned if isinstance(returned, tuple) else (returned,)
                 with recorder.mode():
-                    code.after(code.inputs, listed)
+                    code.after(code.inputs, results)
             recorder.lookout.require_nothing_written()
             with recorder.paused():
-                recomputed = (e.complaint(tensors.stand_in_if_any) for e in recorder.checkpoints)
+                recomputed = (e.complaint(tensors) for e in recorder.checkpoints)
                 complaint = next(filter(None, recomputed), None)
     except UsageError:
         raise
@@ -126,9 +126,7 @@ def _record(code: UserCode, recorder: Recorder, highest: int) -> Recording:
     program = replace(program, has_arbitrary_values=True)
     if code.cotangents is not None and program.cotangents:
         returned = [*dict.fromkeys(outputs[: len(outputs) - len(recorder.cutter.operands)])]
-        cotangents = {**program.cotangents} | _given_cotangents(
-            code, program, returned, tensors.scope
-        )
+        cotangents = {**program.cotangents} | _given_cotangents(code, program, returned, tensors)
         program = program.with_vectors(cotangents, program.directions)
     if code.order == 1 < highest:  # Forward mode has only order 1, and needs the directions.
         program = program.with_vectors(program.cotangents, {})
@@ -147,9 +145,16 @@ def _record(code: UserCode, recorder: Recorder, highest: int) -> Recording:
         complaint=complaint or boxes.complaint,
         order_of_boxes=boxes.order,
         unjudged=tuple(dict.fromkeys(recorder.asides.unjudged + boxes.unjudged)),
-        notes=tuple(boxes.notes),
+        notes=(*_about_the_subclass(tensors), *boxes.notes),
+        subclass=tensors.subclass,
         warnings=tuple(dict.fromkeys(recorder.asides.warnings)),
     )
+
+
+def _about_the_subclass(tensors: StandIns) -> Iterator[str]:
+    if tensors.wrapping and (subclass := tensors.subclass):
+        names = list(filter(subclass.wraps, tensors.program.inputs))
+        yield f"{listed(names)} ran as {tensors.wrapping.kind.__name__}"
 
 
 def _completed(draft: Program, raised: UsageError | None) -> tuple[Program, dict[str, list[int]]]:
@@ -194,9 +199,9 @@ def _has_a_used_index(draft: Program, builder: Builder, position: int) -> bool:
 
 
 def _given_cotangents(
-    code: UserCode, program: Program, returned: list[str], scope: Scope
+    code: UserCode, program: Program, returned: list[str], stand_ins: StandIns
 ) -> dict[str, Array]:
-    tensors = scope.tensors
+    scope, tensors = stand_ins.scope, stand_ins.scope.tensors
     given = code.cotangents if isinstance(code.cotangents, tuple | list) else [code.cotangents]
     names = [e for e in returned if len(given) == len(returned) or e in program.cotangents]
     if len(given) != len(names):
@@ -208,7 +213,8 @@ def _given_cotangents(
                 raise UsageError(
                     f"a cotangent must be a tensor of shape {list(tensors[name].shape)}"
                 )
-            chosen[name] = np.asarray(scope.read(each), program.cotangents[name].dtype)
+            values = scope.read(stand_ins.held(each))
+            chosen[name] = np.asarray(values, program.cotangents[name].dtype)
     if not (code.is_reproduction or any(each.any() for each in chosen.values())):
         raise UsageError("the cotangents are all zero, so every gradient would be too")
     return chosen

@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NoReturn
 
+from gradspec.backends.pytorch.transforms import source_of
 from gradspec.blackbox.tensors import storage_of
 from gradspec.checker.asides import HOOKS, Asides
 from gradspec.checker.checkpoints import Checkpoint
@@ -39,10 +40,10 @@ class Recorder:
     """`lacked` has the operators and source lines of the calls that the reference cannot run."""
 
     def __init__(
-        self, torch: Any, device: str, lacked: Container[tuple[str, str]], *, is_for_transform: bool
+        self, torch: Any, device: str, lacked: Container[tuple[str, str]], backend: str
     ) -> None:
-        self._lacked, self._is_for_transform = lacked, is_for_transform
-        self.torch, self.tensors = torch, StandIns(torch, device)
+        self._lacked, self._is_for_transform = lacked, bool(source_of(backend))
+        self.torch, self.tensors = torch, StandIns(torch, device, backend)
         self.translator = Translator(torch, self.tensors.name_of)
         self.steps = self.tensors.body
         # The last step that raised, with its error.
@@ -156,6 +157,8 @@ class Recorder:
         if step and (results or step.targets):
             self._add(step, result, results)
             self.lookout.accept(results + self._operands_in([*args, *kwargs.values()]))
+            if step.targets and self.tensors.wrapping:
+                self.lookout.accept_write()
         return self.tensors.original(result)
 
     def _can_replay(self, step: Step) -> bool:
@@ -195,8 +198,9 @@ class Recorder:
                 "cast an operand to it"
             )
         if not step.targets:
-            operands = {storage_of(self.tensors.scope.tensors[name]) for name in step.operands}
-            are_fresh = all(storage_of(each) not in operands for each in results)
+            memories, tensors = self.tensors.memories_of, self.tensors.scope.tensors
+            operands = {each for name in step.operands for each in memories(tensors[name])}
+            are_fresh = all(operands.isdisjoint(memories(each)) for each in results)
             names = tuple(self.tensors.fresh_name(step.op.partition(".")[0]) for _ in results)
             for name, each in zip(names, results, strict=True):
                 self.tensors.count(each.numel())

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gradspec.backends.pytorch.surroundings import Subclass
 from gradspec.model.errors import UsageError, first_line
 from gradspec.model.program import Program
 
@@ -35,6 +36,8 @@ class Recording(Program):
     unjudged: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    # Of the inputs that are no plain tensors. It names the results that were of it too.
+    subclass: Subclass | None = None
 
 
 @contextlib.contextmanager

@@ -9,12 +9,17 @@ from typing import Any
 import numpy as np
 
 import refgrad
+from gradspec.backends.pytorch import surroundings
+from gradspec.backends.pytorch.surroundings import SUBCLASS, Subclass, named_by
+from gradspec.blackbox.subclasses import Wrapping, is_subclass, wrapping_by, wrapping_of
 from gradspec.blackbox.tensors import base_of, fresh_name, storage_in, storage_of
 from gradspec.cases.values.layouts import LaidOut, laid_out_as
+from gradspec.checker.hidden import made_in_the_code
 from gradspec.eager.scope import Scope
 from gradspec.model.derivatives import VARIABLES
 from gradspec.model.errors import UsageError
 from gradspec.model.program import Form, Program, Ref, Step, detaching
+from gradspec.triage.reproductions import reading
 from refgrad.geometry import Geometry
 
 MOST_ELEMENTS = 5_000_000
@@ -30,8 +35,12 @@ def _fills_its_memory(tensor: Any) -> bool:
 
 
 class StandIns:
-    def __init__(self, torch: Any, device: str) -> None:
-        self.torch, self.scope = torch, Scope(torch, device)
+    def __init__(self, torch: Any, device: str, backend: str = "torch") -> None:
+        self.torch, self.scope, self._backend = torch, Scope(torch, device), backend
+        # Set by the first input that is of a subclass.
+        self.wrapping: Wrapping | None = None
+        # What such inputs hold. Keeping it keeps the keys of their storages apart.
+        self._unwrapped: list[Any] = []
         self.program = Program({}, (), (), (), (), (), ())
         self.body: list[Step] = []
         # What to call a user's tensor, by `id`.
@@ -47,6 +56,20 @@ class StandIns:
         # Storages that are one in the code, and two in the recording.
         self.aliased: set[int] = set()
         self._taken = {"torch", "inf", "nan", "inputs", "program", "after", "device", *VARIABLES}
+        self._taken |= {*surroundings.NAMES, *reading.NAMES}
+
+    @property
+    def subclass(self) -> Subclass | None:
+        """With the names of all the tensors that are of it."""
+        names = frozenset(name for name, each in self.scope.tensors.items() if is_subclass(each))
+        return replace(self.wrapping.subclass, only=names) if self.wrapping else None
+
+    def held(self, tensor: Any) -> Any:
+        """A plain tensor with its values."""
+        return self.wrapping.held(tensor) if self.wrapping else tensor
+
+    def memories_of(self, tensor: Any) -> set[int]:
+        return {storage_of(tensor), storage_of(self.held(tensor))}
 
     def fresh_name(self, label: str) -> str:
         name = fresh_name(label, self._taken)
@@ -63,6 +86,8 @@ class StandIns:
         """Makes an input of a tensor that is new."""
         if id(tensor) not in self._names:
             self._adopt(tensor)
+        elif not self.wrapping and is_subclass(tensor):
+            raise made_in_the_code(tensor)
         return self._names[id(tensor)][1]
 
     def stand_in(self, tensor: Any) -> Any:
@@ -112,12 +137,18 @@ class StandIns:
         if tensor.is_complex() or tensor.is_meta or not hasattr(refgrad, dtype):
             raise UsageError(f"a tensor of dtype {dtype} on {tensor.device} cannot be checked")
         name = self.fresh_name(self.labels.get(id(tensor), "constant"))
-        geometry = Geometry(tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
-        steps, buffer = [], self._buffers.get(storage_of(tensor))
-        sharers = self._sharers.setdefault(storage_of(tensor), [])
+        plain = self._unwrap(tensor) if is_subclass(tensor) else tensor
+        geometry = Geometry(tuple(plain.shape), plain.stride(), plain.storage_offset())
+        steps, buffer = [], self._buffers.get(storage_of(plain))
+        sharers = self._sharers.setdefault(storage_of(plain), [])
         sharers.append(tensor)
         if buffer is None:
-            buffer = self._add_buffer(tensor, name, geometry)
+            buffer = self._add_buffer(plain, name, geometry)
+            if self.wrapping and plain is not tensor:
+                self.scope.tensors[buffer] = self.wrapping.wrap(self.scope.tensors[buffer])
+        if is_subclass(self.scope.tensors[buffer]) != is_subclass(tensor):
+            kind = self.wrapping and self.wrapping.kind.__name__
+            raise UsageError(f"a plain tensor shares memory with one of the subclass {kind}")
         if self.program.buffers[buffer].dtype != np.dtype(dtype):
             raise UsageError("inputs that share memory must have one dtype")
         if buffer != name:
@@ -127,9 +158,27 @@ class StandIns:
                 steps.append(detaching(name))
         self._add_input(name, steps, tracked=tensor.requires_grad)
         # It may be written to, which a leaf may not. A clone would lose the gaps of a view.
-        if not tensor.is_leaf and not _is_view_of_leaf(tensor) and _fills_its_memory(tensor):
+        if not tensor.is_leaf and not _is_view_of_leaf(tensor) and _fills_its_memory(plain):
             name = self._derived(name, "clone", Form.METHOD)
         self._stand_in_for(tensor, name)
+
+    def _unwrap(self, tensor: Any) -> Any:
+        if not self.wrapping:
+            around = named_by(self._backend)
+            if self._backend != "torch" and not around:
+                raise UsageError(
+                    f"the tensor subclass {type(tensor).__name__} can be checked only in eager "
+                    f"mode, and not on {self._backend}"
+                )
+            self.wrapping = (
+                wrapping_by(around.subclass, tensor.device)
+                if around.subclass
+                else wrapping_of(tensor, f"name it in the backend, as {SUBCLASS}MODULE")
+            )
+        self._unwrapped.append(plain := self.wrapping.values_of(tensor))
+        if any(storage_of(plain) in self.memories_of(e) for e in self.scope.tensors.values()):
+            raise made_in_the_code(tensor)
+        return plain
 
     def remake_if_uniform(self, constant: Any) -> None:
         """A compiler folds `x + zeros` away, but only if the program makes the zeros."""

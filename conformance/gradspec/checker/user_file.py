@@ -13,6 +13,7 @@ from typing import Any
 from gradreport.folder import MARK
 from gradreport.results import Backend
 from gradspec.backends.pytorch.eager import import_torch
+from gradspec.backends.pytorch.surroundings import SUBCLASS
 from gradspec.checker.coverage import Coverage
 from gradspec.checker.recording import Complaint, Recording, own_errors_refused
 from gradspec.model.errors import UsageError
@@ -48,9 +49,12 @@ class UserFile:
         from gradspec.blackbox.plan import Request, check_in_every_use
         from gradspec.checker.functions import coverage_of, explained
 
-        if self.backend.name != "torch":
+        is_subclass = self.backend.name.startswith(SUBCLASS)
+        if self.backend.name != "torch" and not is_subclass:
             raise UsageError(f"a `function` runs as it is, so leave out -b {self.backend.name}")
-        options = _given(defined, "reference", "order", "mutates", "kwargs", "shapes")
+        options = _given(defined, "reference", "order", "mutates", "kwargs", "shapes", "subclass")
+        if is_subclass:
+            options["subclass"] = self.backend.name.removeprefix(SUBCLASS)
         try:
             return coverage_of(check_in_every_use(Request(defined["function"], inputs, **options)))
         except Fault as fault:
