@@ -33,7 +33,7 @@ def example(code):
         (SUBCLASS, "wrong_sin", SIN, "the value of result"),
         (SUBCLASS, "wrong_backward", "ops/tanh/t2x3/cotangent=expanded", "the gradient of x"),
         (SUBCLASS, "wrong_neg", SIN, "the second gradient of x"),
-        (SUBCLASS, "second_is_wrong", SIN, "reading the value of result"),
+        (SUBCLASS, "second_is_wrong", SIN, "the value of result"),
         (SUBCLASS, "copying_view", T, "shares memory"),
         (SUBCLASS, "second_is_copied", T, "reading where the memory of result is"),
         (SUBCLASS, "aliasing_clone", "ops/clone/t2x3x4/plain", "shares memory"),
@@ -116,9 +116,27 @@ def test_an_unwrap_that_copies_says_nothing_of_memory(cases, monkeypatch):
     assert judged(adapter, case).result.verdict is Verdict.PASS
 
 
-def test_each_copy_may_draw_its_own_random_numbers(cases):
-    (case,) = cases("ops/rrelu/t2x3,training=True/form=flag,dtype=float32")
-    assert judged(start_adapter(SUBCLASS, "cpu"), case).result.verdict is Verdict.PASS
+@pytest.mark.parametrize(
+    "case_id",
+    [
+        "ops/rrelu/t2x3,training=True/form=flag,dtype=float32",  # Each draws its own numbers.
+        "ops/linalg.lstsq/invertible13x9,t13/plain",  # Two calls differ in their last digits.
+        "ops/median/t3x3,dim=-2/form=method,x=expanded,values=nan",  # PyTorch reads garbage.
+    ],
+)
+def test_right_copies_may_differ(cases, case_id):
+    found = judged(start_adapter(SUBCLASS, "cpu"), *cases(case_id))
+    assert found.result.verdict in (Verdict.PASS, Verdict.KNOWN)
+
+
+def test_an_example_reads_every_copy(monkeypatch):
+    adapter, case = (
+        start_adapter(SUBCLASS, "cpu"),
+        example("assert torch.zeros(1).sin().item() == 0"),
+    )
+    assert judged(adapter, case).result.verdict is Verdict.PASS
+    monkeypatch.setattr(paired, "FAULT", "second_is_wrong")
+    assert "copies of the tensor differ" in judged(adapter, case).evidence.finding.actual
 
 
 def test_what_an_example_makes_is_of_the_subclass():

@@ -47,7 +47,7 @@ def compares(order: int, outcome: Outcome, result: CaseResult) -> bool:
     return any(
         fact.aspect in _BY_ORDER[order] and str(fact) not in (result.unjudged or ())
         for fact, value in facts.items()
-        if np.isfinite(np.asarray(value, float)).any()
+        if not fact.is_of_a_copy and np.isfinite(np.asarray(value, float)).any()
     )
 
 

@@ -117,8 +117,14 @@ class Observer:
 
     def note_values(self, aspect: Aspect, names: Iterable[str]) -> None:
         for name in names:
-            self._reading = fact = Fact(aspect, name)
-            self.observation.facts[fact] = self.scope.read(self.scope.tensors[name])
+            self._note_tensor(Fact(aspect, name), self.scope.tensors[name])
+
+    def _note_tensor(self, fact: Fact, tensor: Any) -> None:
+        self._reading, facts = fact, self.observation.facts
+        facts[fact], *others = copies = self.scope.read_copies(tensor)
+        for number, each in enumerate(others, 2):
+            if each.tobytes() != copies[0].tobytes():
+                facts[fact.of_copy(number)] = each
         self._reading = None
 
     def note_results(self, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
@@ -169,13 +175,15 @@ class Observer:
 
     def _note_gradient(self, fact: Fact, grad: Any, cotangents: dict[str, Any]) -> None:
         """An unreached input counts as having a gradient of zero."""
-        read, by = (
-            self.scope.read,
+        if grad is not None:
+            self._note_tensor(fact, grad)
+            return
+        self._reading, by = (
+            fact,
             cotangents if fact.aspect in _OF_COTANGENTS else self.scope.tensors,
         )
-        self._reading = fact
-        values = np.zeros_like(read(by[fact.subject])) if grad is None else read(grad)
-        self.observation.facts[fact], self._reading = values, None
+        self.observation.facts[fact] = np.zeros_like(self.scope.read(by[fact.subject]))
+        self._reading = None
 
 
 def _overlap(own: list[Footprint], other: list[Footprint]) -> bool:

@@ -71,6 +71,10 @@ class Scope:
         values = np.array(tensor.tolist(), dtype)
         return values if values.size else values.reshape(tensor.shape)
 
+    def read_copies(self, tensor: Any) -> list[Array]:
+        """A tensor subclass may hold its values more than once."""
+        return [self.read(tensor)]
+
     def evaluate(self, step: Step) -> Any:
         """What the step's call gives. A statement gives whatever its target then names."""
         if not step.no_grad:

@@ -5,22 +5,34 @@ from __future__ import annotations
 import numpy as np
 
 from gradspec.model.answer import Answer
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, gaps
 from gradspec.model.facts import SHOWN_BY, Aspect, Fact
 from gradspec.model.observation import Observation, Translation
 
 _OF_WRITES = {Aspect.RETURNS_TARGET, Aspect.VERSION_ROSE}
+_FIRST_DERIVATIVES = (Aspect.GRADIENT, Aspect.TANGENT)
 
 
 def comparable_facts(answer: Answer, seen: Observation) -> dict[Fact, Array | bool]:
     if not seen.raised and seen.facts.keys() <= answer.facts.keys():
         return seen.facts
     ignored = None if _is_refused_alike(answer, seen) else Aspect.UNTOUCHED
-    return {
+    facts = {
         fact: value
         for fact, value in seen.facts.items()
         if fact.counterpart in answer.facts and fact.aspect is not ignored
     }
+    for of_copy in (each for each in seen.facts if each.is_of_a_copy):
+        if (fact := of_copy._replace(other=None)) in facts:
+            facts[fact] = _worse(answer.facts[fact.counterpart], facts[fact], seen.facts[of_copy])
+    return facts
+
+
+def _worse(expected: Array, first: Array | bool, second: Array | bool) -> Array | bool:
+    """Of two copies that a subclass holds, each element that is further from the answer."""
+    if not np.shape(expected) == np.shape(first) == np.shape(second):
+        return first
+    return np.where(gaps(expected, second) > gaps(expected, first), second, first)
 
 
 def missing_facts(answer: Answer, seen: Observation) -> list[Fact]:
@@ -52,7 +64,7 @@ def why_nothing_is_judged(answer: Answer, seen: Observation, unjudged: list[Fact
     """That the inputs are unchanged earns no pass. It takes a result, and a gradient if any."""
     kinds = {
         "result": {Fact(Aspect.VALUE, name) for name in answer.outputs},
-        "gradient": {f for f in seen.facts if f.aspect in (Aspect.GRADIENT, Aspect.TANGENT)},
+        "gradient": {f for f in seen.facts if f.aspect in _FIRST_DERIVATIVES and not f.other},
     }
     for kind, facts in kinds.items():
         if facts and facts.issubset(unjudged):

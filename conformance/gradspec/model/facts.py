@@ -60,7 +60,7 @@ class Fact(NamedTuple):
     subject: str
     # For facts about a write: its position among the program's steps.
     step: int | None = None
-    # For facts about two tensors: the second.
+    # For facts about two tensors: the second. For a further copy that a subclass holds: its number.
     other: str | None = None
 
     @property
@@ -71,6 +71,13 @@ class Fact(NamedTuple):
         """
         is_tangent = self.aspect is Aspect.TANGENT
         return self._replace(aspect=Aspect.COTANGENT_GRADIENT) if is_tangent else self
+
+    def of_copy(self, number: int) -> Fact:
+        return self._replace(other=f"#{number}")
+
+    @property
+    def is_of_a_copy(self) -> bool:
+        return bool(self.other and self.other.startswith("#"))
 
     @property
     def noun(self) -> str:

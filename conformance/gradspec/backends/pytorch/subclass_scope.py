@@ -17,9 +17,8 @@ _AS_A_METHOD = {Form.OPERATOR: Form.METHOD, Form.AUGMENTED: Form.INPLACE}
 
 
 class SubclassScope(Scope):
-    def __init__(self, torch: Any, device: str, subclass: Subclass, *, is_random: bool) -> None:
+    def __init__(self, torch: Any, device: str, subclass: Subclass) -> None:
         super().__init__(torch, device)
-        self._is_random = is_random
         self.subclass, self._functions = subclass, functions_of(subclass, torch)
         # What `unwrap` gave is kept, so that no address is used twice.
         self._held: list[Any] = []
@@ -32,7 +31,10 @@ class SubclassScope(Scope):
         return self._functions["like"](self.tensors[name], self.tensor(values))
 
     def read(self, tensor: Any) -> Array:
-        return super().read(self._functions["plain"](tensor, self._is_random))
+        return self.read_copies(tensor)[0]
+
+    def read_copies(self, tensor: Any) -> list[Array]:
+        return [Scope.read(self, each) for each in self._functions["held"](tensor)]
 
     def force(self, tensor: Any) -> None:
         for each in self._functions["copies"](tensor):

@@ -81,7 +81,7 @@ class Surrounded(PyTorch):
         if not (around := surroundings_of(self.backend, program)):
             return super().observe_program(program)
         scope = (
-            SubclassScope(self.torch, self.device, around.subclass, is_random=around.is_random)
+            SubclassScope(self.torch, self.device, around.subclass)
             if around.subclass
             else Scope(self.torch, self.device)
         )

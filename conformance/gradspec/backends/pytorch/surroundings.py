@@ -24,20 +24,29 @@ def copies(tensor):
     if type(tensor) in (torch.Tensor, torch.nn.Parameter) or not torch.is_tensor(tensor):
         return [tensor]
     with torch.no_grad():
-        held = unwrap(tensor)
-    return list(held) if isinstance(held, (tuple, list)) else [held]
+        found = unwrap(tensor)
+    return list(found) if isinstance(found, (tuple, list)) else [found]
 
-def plain(tensor, is_random=False):
-    first, *others = held = copies(tensor)
-    if first is tensor:
-        return tensor
-    for each in held:
+def held(tensor):
+    found = copies(tensor)
+    if found[0] is tensor:
+        return found
+    for each in found:
         says, holds = (f"{t.dtype}{list(t.shape)}" for t in (tensor, each))
         assert says == holds, f"the tensor says that it is {says}, but holds {holds}"
-    for each in () if is_random else others:
-        is_same = (each == first) | (each != each) & (first != first)
-        assert is_same.all(), f"the copies of the tensor differ: {first} and {each}"
-    return first.clone() if first._is_zerotensor() else first
+    return [each.clone() if each._is_zerotensor() else each for each in found]
+
+def plain(tensor):
+    """Copies may differ in the order of their sums, but not in half of their digits."""
+    first, *others = held(tensor)
+    for each in others:
+        atol = 0
+        if first.is_floating_point() and first.numel():
+            size = first.detach().nan_to_num(0, 0, 0).abs().max().item()
+            atol = torch.finfo(first.dtype).eps ** 0.5 * size
+        is_same = torch.allclose(each, first, rtol=0, atol=atol, equal_nan=True)
+        assert is_same, f"the copies of the tensor differ: {first} and {each}"
+    return first
 
 def like(tensor, vector):
     """A cotangent or a direction is of the subclass if its tensor is."""
@@ -50,7 +59,7 @@ def wrapping(factory):
     return make
 '''
 # No tensor may be called so.
-NAMES = ("wrap", "unwrap", "copies", "plain", "like", "wrapping", "context", "Subclass")
+NAMES = ("wrap", "unwrap", "copies", "held", "plain", "like", "wrapping", "context", "Subclass")
 
 
 @dataclass(frozen=True)
@@ -69,8 +78,6 @@ class Surroundings:
     subclass: Subclass | None = None
     # The line that defines `context`.
     context: str | None = None
-    # Whether the program draws random numbers, which each copy that a subclass holds does anew.
-    is_random: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.subclass or self.context)
@@ -84,9 +91,6 @@ class Surroundings:
 
     def like(self, tensor: str, code: str) -> str:
         return f"like({tensor}, {code})" if self.subclass else code
-
-    def plain(self, tensor: str) -> str:
-        return f"plain({tensor}{', is_random=True' * self.is_random})" if self.subclass else tensor
 
     def within(self, lines: list[str]) -> list[str]:
         inside = (textwrap.indent(each, "    ") for each in lines)
@@ -143,6 +147,4 @@ def surroundings_of(backend: Backend, subject: object = None) -> Surroundings:
     for each in (backend, subject):
         if isinstance(each, ProgramOnSubclass | BackendOnSubclass):
             named = replace(named, subclass=each.subclass)
-    if named.subclass and isinstance(subject, Program):  # Only the step that seeds has no operand.
-        return replace(named, is_random=any(not step.operands for step in subject.setup))
     return named

@@ -47,8 +47,7 @@ class Reading:
         self._is_bridged = has_bridge and Version(backend.version).release >= (2, 3)
 
     def helpers(self) -> str:
-        tensor = self.around.plain("each")
-        values = f"{tensor}.tolist()"
+        values = "[t.tolist() for t in held(each)]" if self.around.subclass else "each.tolist()"
         if any(self._as_array(each) for each in self.answer.facts.values()):
             floats = "(torch.float64, torch.float32, torch.float16)"
             is_large = f"each.numel() > {MOST_IN_A_LIST} and each.dtype in {floats}"
@@ -80,7 +79,7 @@ class Reading:
             return [*lines, "assert all(shared) or not any(shared), shared"][
                 : 1 + bool(self.around)
             ]
-        lines = [*self._typed(tensor, expected), f"print({self._values(expected)})"]
+        lines = self._for_each_copy(tensor, [*_typed(expected), f"print({self._values(expected)})"])
         if fact.aspect not in DERIVATIVES:
             return lines
         return [f"if {tensor} is not None and not {_IS_ZERO.format(tensor)}:", *indented(lines)]
@@ -92,7 +91,7 @@ class Reading:
             return [*self._sharing(fact), f"assert {'' if expected else 'not '}{shared}"]
         if isinstance(expected, bool):
             return [f"assert {tensor}.requires_grad is {expected}"]
-        lines = self._typed(tensor, expected)
+        lines = _typed(expected)
         is_derivative = fact.aspect in DERIVATIVES
         may_be_zero = not replace(mismatch, actual=np.zeros_like(expected)).wrong.any()
         if is_derivative and (may_be_zero or not np.any(mismatch.actual)):
@@ -107,17 +106,16 @@ class Reading:
             f"expected = {_listed(exact, np.broadcast_to(mismatch.exempt, exact.shape))}",
             f"assert close(actual, expected, atol={atol}), (actual, expected)",
         ]
+        lines = self._for_each_copy(tensor, lines)
         if is_derivative and may_be_zero:
             return [f"if {tensor} is not None:", *indented(lines)]
         is_absent = is_derivative and not np.any(mismatch.actual)
         return [f"assert {tensor} is not None"] * is_absent + lines
 
-    def _typed(self, tensor: str, expected: Array | None) -> list[str]:
-        lines = [f"actual = {self.around.plain(tensor)}"]
-        if expected is None:
-            return lines
-        kind = "(tuple(actual.shape), actual.dtype)"
-        return [*lines, f"assert {kind} == ({expected.shape}, torch.{expected.dtype}), {kind}"]
+    def _for_each_copy(self, tensor: str, lines: list[str]) -> list[str]:
+        if self.around.subclass:
+            return [f"for actual in held({tensor}):", *indented(lines)]
+        return [f"actual = {tensor}", *lines]
 
     def _values(self, expected: Array | None) -> str:
         return f"actual{'.numpy(force=True)' * self._as_array(expected)}.tolist()"
@@ -129,6 +127,13 @@ class Reading:
             f"own, other = copies({fact.subject}), copies({fact.other})\n"
             "shared = [any(addresses(a) & addresses(b) for b in other) for a in own]"
         ]
+
+
+def _typed(expected: Array | None) -> list[str]:
+    if expected is None:
+        return []
+    kind = "(tuple(actual.shape), actual.dtype)"
+    return [f"assert {kind} == ({expected.shape}, torch.{expected.dtype}), {kind}"]
 
 
 def _listed(values: Array, exempt: Array) -> str:

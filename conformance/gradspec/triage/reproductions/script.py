@@ -173,7 +173,7 @@ class Script:
 
     def _read_all(self, *tensors: str) -> list[str]:
         if self.finding.symptom is Symptom.MISSING_ERROR and self.around.subclass:
-            # `plain` has checks of its own, and none of them is a refusal.
+            # `held` has a check of its own, which is no refusal.
             return self.reading.all_of([f"copies({each})" for each in tensors])
         return self.reading.all_of(tensors) if self.reads_all else []
 
