@@ -77,6 +77,12 @@ def views_are_copies(make, read):
     assert read(x) == [2, 1]
 
 
+def gradient_without_data(make, read):
+    x, ones = leaf(make, [1.0]), leaf(make, [1.0])
+    (first,) = torch.autograd.grad(x.abs(), x, ones, create_graph=True)
+    assert read(torch.autograd.grad(first, x, ones.detach())[0].clone()) == [0]
+
+
 def broadcasting(make, read):
     assert read(make(torch.ones(2, 1)) * make(torch.ones(2))) == [[1, 1], [1, 1]]
 

@@ -54,7 +54,7 @@ def test_each_fault_shows_without_gradspec(name):
     for _, witness in LISTED[name]:
         getattr(subclass_faults, witness)(lambda tensor: tensor, read)
         with (
-            pytest.raises((AssertionError, RuntimeError, ValueError)) as caught,
+            pytest.raises((AssertionError, AttributeError, RuntimeError, ValueError)) as caught,
             getattr(module, *mode)() if mode else nullcontext(),
         ):
             getattr(subclass_faults, witness)(

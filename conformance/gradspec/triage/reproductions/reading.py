@@ -57,9 +57,14 @@ class Reading:
             "    for each in tensors:\n"
             "        if isinstance(each, (tuple, list)):\n"
             "            read(*each)\n"
-            f"        elif each is not None and not {_IS_ZERO.format('each')}:\n"
+            f"        elif {self._has_values('each')}:\n"
             f"            {values}\n"
         )
+
+    def _has_values(self, tensor: str) -> str:
+        """PyTorch's zeros without memory cannot be read. For a subclass, `held` sees to them."""
+        is_there = f"{tensor} is not None"
+        return is_there if self.around.subclass else f"{is_there} and not {_IS_ZERO.format(tensor)}"
 
     def _as_array(self, values: Array | bool | None) -> bool:
         if not (self._is_bridged and isinstance(values, np.ndarray)):
@@ -82,7 +87,7 @@ class Reading:
         lines = self._for_each_copy(tensor, [*_typed(expected), f"print({self._values(expected)})"])
         if fact.aspect not in DERIVATIVES:
             return lines
-        return [f"if {tensor} is not None and not {_IS_ZERO.format(tensor)}:", *indented(lines)]
+        return [f"if {self._has_values(tensor)}:", *indented(lines)]
 
     def check(self, mismatch: Mismatch, tensor: str) -> list[str]:
         fact, expected = mismatch.fact, mismatch.expected
