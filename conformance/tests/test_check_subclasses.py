@@ -87,7 +87,7 @@ def test_a_fault_in_its_kernels_is_caught(monkeypatch, checking, fault, fn, inpu
     ("fault", "fn", "words"),
     [
         ("wrong_sin", lambda x: (x * 2).sin().sum(), "^sin at .*subclass.*CPU eager passes"),
-        ("copying_view", through_a_view, "^t at .*shares memory"),
+        ("copying_view", through_a_view, "^t at .*not share memory"),
         ("wrong_backward", Tanh.apply, "as a black box"),
         ("slip", torch.sin, "^sin at .* raises"),
     ],

@@ -34,7 +34,7 @@ def example(code):
         (SUBCLASS, "wrong_backward", "ops/tanh/t2x3/cotangent=expanded", "the gradient of x"),
         (SUBCLASS, "wrong_neg", SIN, "the second gradient of x"),
         (SUBCLASS, "second_is_wrong", SIN, "the value of result"),
-        (SUBCLASS, "copying_view", T, "shares memory"),
+        (SUBCLASS, "copying_view", T, "not share memory"),
         (SUBCLASS, "second_is_copied", T, "reading where the memory of result is"),
         (SUBCLASS, "aliasing_clone", "ops/clone/t2x3x4/plain", "shares memory"),
         (SUBCLASS, "slip", SIN, "raises"),
