@@ -150,6 +150,7 @@ class _Run:
         if program.after:
             self.is_located = True
             self._steps(Phase.AFTER)
+            self.is_located = False
             self._note(Aspect.READBACK, program.outputs + program.inputs)
 
     def _fit_cotangents(self) -> bool:
@@ -170,9 +171,11 @@ class _Run:
 
     def _differentiate(self, backward: Pass) -> None:
         phase, lines, facts = backward
+        self.is_located = True
         self._make_inputs()
-        self.stage, self.is_located = Stage(phase), True
+        self.stage = Stage(phase)
         self._run(lines)
+        self.is_located = False
         grads, noted = list(self.names["grads"]), self.observation.facts
         if len(grads) != len(facts):
             raise _NotATensor(f"`vjp` gave {len(grads)} gradients for {len(facts)} inputs")

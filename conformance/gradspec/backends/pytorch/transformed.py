@@ -60,7 +60,7 @@ class _WholeBody(Observer):
         self.observation.visible = Visible(first_step, program.inputs + program.returned)
         super().forward(program)
         raised = self.observation.raised
-        if raised and raised.stage.phase is Phase.BODY:
+        if raised and raised.stage.phase is Phase.BODY and not raised.stage.read:
             self.observation.raised = replace(raised, is_located=False)
 
     def run_body(self, program: Program) -> None:
