@@ -156,3 +156,24 @@ def test_an_older_release_has_only_flags(kind, flags):
 
 def test_a_reproduction_on_the_cpu_needs_no_lines_by_default():
     assert lines_for_full_float32(torch, "cpu") == []
+
+
+def test_a_function_is_checked_with_all_its_digits_and_so_is_its_reproduction(shell):
+    run = shell.python(
+        "-c",
+        """
+import gradspec, torch
+torch.set_float32_matmul_precision("medium")
+seen = set()
+
+def doubled_gradient(x):
+    seen.add(torch.get_float32_matmul_precision())
+    return 2 * x.sin() - x.sin().detach()
+
+try:
+    gradspec.check_function(doubled_gradient, torch.ones(2, requires_grad=True))
+except gradspec.ConformanceError as error:
+    print(seen, torch.get_float32_matmul_precision(), "'highest'" in error.reproduction)
+""",
+    )
+    assert run.stdout == "{'highest'} medium True\n", run.stderr

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from gradspec.backends.pytorch.precision import lines_for_full_float32
 from gradspec.backends.pytorch.surroundings import HELPERS
 from gradspec.blackbox.tensors import read, torch
 from gradspec.blackbox.trial import Quantity, Trial
@@ -59,7 +60,9 @@ class Fault(Exception):
         origin = _origin(trial.subject.fn) if origin is None else origin
         if wrapping := trial.wrapping:
             origin = [*origin, wrapping.subclass.origin, "", *used_of(HELPERS, body)]
-        return "\n".join([*imports, *origin, body]) + "\n"
+        kinds = {each.device.type for each in trial.given.values()} - {"cpu"}
+        precision = lines_for_full_float32(torch, min(kinds, default="cpu"))
+        return "\n".join([*imports, *origin, *precision, body]) + "\n"
 
 
 def _unless_refused(trial: Trial, lines: list[str]) -> list[str]:

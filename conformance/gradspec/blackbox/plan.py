@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradspec.backends.pytorch.global_state import GlobalState
+from gradspec.backends.pytorch.precision import full_float32
 from gradspec.backends.pytorch.surroundings import subclass_in
 from gradspec.blackbox import effects, sizes, variations
 from gradspec.blackbox.account import Account, listed
@@ -62,6 +63,8 @@ def undisturbing() -> Iterator[None]:
     try:
         with (
             torch.random.fork_rng(range(count), **kind),
+            # The function may be a compiled one.
+            full_float32(torch, kind.get("device_type", "cpu"), is_traced=True),
             GlobalState(torch, "cpu").kept(),
             torch.inference_mode(False),
             torch.enable_grad(),
