@@ -46,10 +46,9 @@ CASE_IDS = {
     "as-strided-scatter-source-gradient": [
         "ops/as_strided_scatter/t3x4,t2,(2),(2)/x=transposed,tracked=y"
     ],
-    "cholesky-unread-triangle": [
-        "ops/cholesky_inverse/lower3x3/plain",
-        "ops/cholesky_solve/t3x3,upper3x3,upper=True/plain",
-    ],
+    "cholesky-solve-unread-triangle": ["ops/cholesky_solve/t3x3,upper3x3,upper=True/plain"],
+    "cholesky-inverse-unread-triangle": ["ops/cholesky_inverse/lower3x3/plain"],
+    "trace-of-a-tall-matrix": ["ops/trace/t4x2/plain"],
     "shrink-by-zero": [
         "ops/hardshrink/t2x3,lambd=0/values=zeros",
         "ops/softshrink/t2x3,lambd=0/values=bounds",
@@ -83,10 +82,8 @@ CASE_IDS = {
     ],
     "pow-second-derivative-at-zero": ["ops/pow/t2x3,t2x3/values=zeros,tracked=x"],
     "pow-second-derivative-at-zero-base": ["ops/pow/t2x3,t2x3/values=two-zeros,tracked=y"],
-    "norm-second-derivative-at-zero": [
-        "ops/dist/t2x3,t2x3/same=xy",
-        "ops/norm/t2x3x4,p=-1/values=one-zero",
-    ],
+    "norm-second-derivative-at-zero": ["ops/norm/t2x3x4,p=-1/values=one-zero"],
+    "euclidean-norm-second-derivative-at-zero": ["ops/dist/t2x3,t2x3/same=xy"],
     "lgamma-second-derivative-precision": [
         "ops/lgamma/t2x3/plain",
         "ops/lgamma/t5/cotangent=strided",
@@ -107,8 +104,9 @@ CASE_IDS = {
     "solve-triangular-of-mixed-dtypes": [
         "ops/linalg.solve_triangular/dominant3x3,t3x4,upper=False/dtype=mixed"
     ],
-    "out-accepts-tracked-arguments": [
-        "ops/scatter/t3x4,1,i3x2,2,reduce=add/form=out-tracked",
+    "addmv-of-mixed-dtypes": ["ops/addmv/t2,t2x3,t3/dtype=mixed"],
+    "out-accepts-tracked-arguments": ["ops/scatter/t3x4,1,i3x2,2,reduce=add/form=out-tracked"],
+    "out-of-a-copy-accepts-tracked-arguments": [
         "ops/slice_scatter/t3x4,t3x2,1,1,None,2/form=out-tracked",
     ],
     "nll-loss-of-permuted-scores": [
@@ -142,6 +140,10 @@ CASE_IDS = {
     "addr-of-mixed-dtypes": [
         "ops/addr/t2x3,t2,t3/form=inplace,dtype=mixed",
         "ops/addr/t2x3,t2,t3/form=inplace,dtype=mixed-half",
+    ],
+    "mse-loss-of-mixed-dtypes": [
+        "ops/mse_loss/t2x3,t2x3/dtype=mixed",
+        "ops/mse_loss/t2x3,t2x3/dtype=mixed-half,tracked=y",
     ],
     "clamp-broadcast-bounds": [
         "ops/clamp/t3,t2x1,t/plain",

@@ -5,15 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from known_cases import case_of, cases_showing
+from packaging.version import Version
+from recorded_faults import recordings
 from written import parse
 
-from gradreport.results import Backend, Verdict
+from gradreport.results import Verdict
 from gradspec.backends.pytorch.eager import PyTorch
+from gradspec.backends.pytorch.releases import DESCRIBED
 from gradspec.cases.values.domains import ordinary
 from gradspec.judge.tolerance import mismatch as mismatch_of
 from gradspec.model.arrays import gaps
 from gradspec.model.facts import Aspect, Fact, Phase, Stage
-from gradspec.model.observation import Crash, Raised
+from gradspec.model.observation import Crash, ErrorKind, Raised
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.assess import assess
 from gradspec.triage.attribution import assess_drawn
@@ -23,11 +26,20 @@ from gradspec.triage.known import KNOWN_FAILURES, indeterminate, known_failure
 from gradspec.triage.known.instead import ReadsGarbage
 from gradspec.triage.known.occurrences import occurrences
 
-TORCH = Backend("torch", "2.13.0+cpu", "cpu", [])
+TORCH = PyTorch("torch", "cpu").backend
+PRESENT = [each for each in KNOWN_FAILURES if each.holds_for(TORCH)]
+ABSENT = [each for each in KNOWN_FAILURES if each not in PRESENT]
+BY_NAME = {each.name: each for each in KNOWN_FAILURES}
 CORRUPTIONS = (lambda x: x * np.nan, np.zeros_like, np.negative, lambda x: x * 7)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
-each_entry = pytest.mark.parametrize("known", KNOWN_FAILURES, ids=lambda known: known.name)
+each_recording = pytest.mark.parametrize(
+    "recording", recordings(), ids=lambda each: f"{each.name} in {each.version}"
+)
+
+
+def each_of(entries):
+    return pytest.mark.parametrize("known", entries, ids=lambda known: known.name)
 
 
 def observe(program):
@@ -43,19 +55,23 @@ def observe_with_garbage(program):
     return seen
 
 
-def excuses(oracle, outcome):
-    findings = examine(oracle, outcome, TORCH).findings
-    return [known_failure(TORCH, oracle.program, each) for each in findings]
+def is_supported(seen):
+    return not (seen.raised and seen.raised.error_kind is ErrorKind.UNSUPPORTED)
+
+
+def excuses(oracle, outcome, backend):
+    findings = examine(oracle, outcome, backend).findings
+    return [known_failure(backend, oracle.program, each) for each in findings]
 
 
 def with_fact(observation, fact, value):
     return replace(observation, facts=observation.facts | {fact: value})
 
 
-def worse_values(oracle, fact, seen):
+def worse_values(oracle, fact, seen, backend):
     """Each corruption of all elements and of single ones, if it is clearly worse than `seen`."""
     right = oracle.answer.facts[fact]
-    is_fixed = ~np.broadcast_to(indeterminate(TORCH, oracle.program, fact), seen.shape)
+    is_fixed = ~np.broadcast_to(indeterminate(backend, oracle.program, fact), seen.shape)
     places = np.arange(seen.size).reshape(seen.shape)
     chosen = [places == each for each in (gaps(right, seen).argmax(), gaps(right, seen).argmin())]
     for where in (is_fixed, *(each & is_fixed for each in chosen)):
@@ -70,7 +86,7 @@ def worse_values(oracle, fact, seen):
                 yield value
 
 
-def worse_outcomes(oracle, seen):
+def worse_outcomes(oracle, seen, backend):
     for fact, value in seen.facts.items():
         right = oracle.answer.facts.get(fact)
         if fact.aspect is Aspect.REQUIRES_GRAD and value is right:
@@ -80,7 +96,8 @@ def worse_outcomes(oracle, seen):
             if np.shape(right) != value.shape:
                 yield with_fact(seen, fact, value * 7)
             else:
-                yield from (with_fact(seen, fact, v) for v in worse_values(oracle, fact, value))
+                worse = worse_values(oracle, fact, value, backend)
+                yield from (with_fact(seen, fact, each) for each in worse)
     yield Crash("no answer", hung=True)
     if oracle.answer.allowed_refusals.keys():
         return  # The spec lets any backend refuse it.
@@ -98,27 +115,62 @@ def worse_outcomes(oracle, seen):
         yield replace(seen, raised=replace(seen.raised, stage=earlier))
 
 
-@each_entry
+def assert_known_and_nothing_worse(known, case, seen, backend):
+    oracle = Oracle(case.subject)
+    found = excuses(oracle, seen, backend)
+    assert known in found, case.id
+    assert all(found), case.id
+    for outcome in worse_outcomes(oracle, seen, backend):
+        verdicts = excuses(oracle, outcome, backend)
+        # At a kink the judge leaves some facts alone, and so finds nothing more to excuse.
+        is_unseen = oracle.answer.has_kink and _findings(oracle, outcome) == _findings(oracle, seen)
+        assert is_unseen or not all(verdicts), (case.id, outcome)
+
+
+@each_of(PRESENT)
 def test_its_cases_are_known_and_nothing_worse_is(known):
+    observed = [(case, observe_with_garbage(case.subject)) for case in cases_showing(known.name)]
+    supported = [(case, seen) for case, seen in observed if is_supported(seen)]
+    assert supported
+    assert len(supported) == len(observed) or Version(TORCH.version).release < DESCRIBED
+    for case, seen in supported:
+        assert_known_and_nothing_worse(known, case, seen, TORCH)
+
+
+@each_of(ABSENT)
+def test_a_release_beyond_its_limits_would_gain_nothing_from_an_entry(known):
+    with_the_fault = replace(TORCH, version=known.since or "0")
+    assert known.holds_for(with_the_fault)
     for case in cases_showing(known.name):
-        oracle, seen = Oracle(case.subject), observe_with_garbage(case.subject)
-        found = excuses(oracle, seen)
-        assert known in found, case.id
-        assert all(found), case.id
-        for outcome in worse_outcomes(oracle, seen):
-            verdicts = excuses(oracle, outcome)
-            # At a kink the judge leaves some facts alone, and so finds nothing more to excuse.
-            is_unseen = oracle.answer.has_kink and _findings(oracle, outcome) == _findings(
-                oracle, seen
-            )
-            assert is_unseen or not all(verdicts), (case.id, outcome)
+        assert known not in excuses(Oracle(case.subject), observe(case.subject), with_the_fault)
+
+
+@each_recording
+def test_what_another_release_gave_is_known_there_and_nothing_worse_is(recording):
+    known, backend = BY_NAME[recording.name], replace(TORCH, version=recording.version)
+    assert_known_and_nothing_worse(known, recording.case, recording.observation, backend)
+
+
+@each_recording
+def test_the_same_fault_fails_a_release_beyond_the_limits(recording):
+    known = BY_NAME[recording.name]
+    for version, is_within in {"1.0": not known.since, "99.0": not known.fixed_in}.items():
+        backend = replace(TORCH, version=version)
+        verdict = assess(recording.case, recording.observation, backend, 1).result.verdict
+        assert verdict is (Verdict.KNOWN if is_within else Verdict.FAIL)
+
+
+def test_each_entry_is_shown_by_the_described_release_or_by_a_recording():
+    described = ".".join(map(str, DESCRIBED))
+    elsewhere = {each.name for each in KNOWN_FAILURES if not each.is_in_release(described)}
+    assert elsewhere <= {each.name for each in recordings()}
 
 
 def _findings(oracle, outcome):
     return [(each.message, each.actual) for each in examine(oracle, outcome, TORCH)[0]]
 
 
-@each_entry
+@each_of(PRESENT)
 def test_only_garbage_leaves_elements_to_chance(known):
     program = cases_showing(known.name)[-1].subject
     facts = Oracle(program).answer.facts
@@ -156,6 +208,7 @@ def test_a_backward_that_raises_fails_any_other_backend(name):
     assert assess(case, observe(case.subject), other, 1).result.verdict is Verdict.FAIL
 
 
+@pytest.mark.skipif(BY_NAME["as-strided-scatter-gradient"] in ABSENT, reason="it lacks the fault")
 @pytest.mark.parametrize(("factor", "verdict"), [(1, Verdict.KNOWN), (7, Verdict.FAIL)])
 def test_a_long_program_is_held_to_the_wrong_formula(factor, verdict):
     source = "result = torch.as_strided_scatter(x.sin(), x[0].cos(), (3,), (1,)) * x"

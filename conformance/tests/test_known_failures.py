@@ -5,21 +5,30 @@ import pytest
 import torch
 
 import refgrad
-from gradreport.results import Backend, Verdict
+from gradreport.results import Verdict
 from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.model.facts import Aspect, Fact
+from gradspec.model.observation import ErrorKind
 from gradspec.triage.assess import assess
-from gradspec.triage.known import KNOWN_FAILURES
+from gradspec.triage.known import KNOWN_FAILURES, suspects
 
-TORCH = Backend("torch", "2.13.0+cpu", "cpu", [])
+ADAPTER = PyTorch("torch", "cpu")
+TORCH = ADAPTER.backend
 
 
 @pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
 @pytest.mark.parametrize("known", KNOWN_FAILURES, ids=lambda known: known.name)
-def test_the_evidence_holds_on_the_reference_and_not_on_pytorch(known):
+def test_the_evidence_holds_on_the_reference_and_fails_in_just_the_entrys_releases(known):
     exec(known.evidence, {"torch": refgrad})
-    with pytest.raises((AssertionError, IndexError, RuntimeError)):
-        exec(known.evidence, {"torch": torch})
+    assert fails_on_pytorch(known.evidence) == known.holds_for(TORCH)
+
+
+def fails_on_pytorch(evidence):
+    try:
+        exec(compile(evidence, "<example>", "exec"), {"torch": torch})
+    except (AssertionError, AttributeError, IndexError, RuntimeError) as error:
+        return ADAPTER.classify(error) is not ErrorKind.UNSUPPORTED
+    return False
 
 
 @pytest.mark.parametrize(
@@ -39,8 +48,12 @@ def test_the_evidence_holds_on_the_reference_and_not_on_pytorch(known):
 )
 def test_an_entry_hides_no_other_fault_in_its_cases(cases, case_id, fact):
     (case,) = cases(case_id)
-    observation = PyTorch("torch", "cpu").observe(case.subject)
-    assert assess(case, observation, TORCH, 1).result.verdict is Verdict.KNOWN
+    observation = ADAPTER.observe(case.subject)
+    if observation.raised and observation.raised.error_kind is ErrorKind.UNSUPPORTED:
+        pytest.skip(observation.raised.message)
+    is_faulty = not suspects(TORCH).isdisjoint(case.ops)
+    verdict = assess(case, observation, TORCH, 1).result.verdict
+    assert verdict is (Verdict.KNOWN if is_faulty else Verdict.PASS)
     observation.facts[fact] *= 1 + 1e-7
     observation.facts[fact] += 1e-7
     assert assess(case, observation, TORCH, 1).result.verdict is Verdict.FAIL
@@ -57,13 +70,27 @@ def test_an_entry_holds_for_its_backend_until_the_release_that_fixes_it():
     assert not fixed.holds_for(replace(TORCH, version="2.15.0+cpu"))
 
 
+@pytest.mark.parametrize(
+    ("version", "holds"),
+    [
+        ("2.9.1+cu128", False),
+        ("2.11.0a0+git1f2e3d4", True),
+        ("2.11.0+cpu", True),
+        ("2.12.0.dev20260101", True),
+        ("2.12.0+cpu", False),
+    ],
+)
+def test_a_build_on_the_way_to_a_release_may_have_its_faults_and_lack_its_fixes(version, holds):
+    known = replace(KNOWN_FAILURES[0], since="2.11", fixed_in="2.12")
+    assert known.holds_for(replace(TORCH, version=version)) is holds
+
+
 @pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
 @pytest.mark.parametrize(("tracked", "words"), [("y", "invalid gradient"), ("z", "size mismatch")])
 def test_addmv_of_an_empty_matrix_is_known_with_an_expanded_cotangent(cases, tracked, words):
     (case,) = cases("ops/addmv/t1,t2x0,t0/plain")
     program = replace(case.subject.with_vectors({"result": np.array(1.0)}, {}), tracked=(tracked,))
-    adapter = PyTorch("torch", "cpu")
-    seen = adapter.observe(program)
+    seen = ADAPTER.observe(program)
     assert words in seen.raised.message
-    assessed = assess(replace(case, subject=program), seen, adapter.backend, 1)
+    assessed = assess(replace(case, subject=program), seen, TORCH, 1)
     assert assessed.result.verdict is Verdict.KNOWN

@@ -1,7 +1,7 @@
 """Faults of a backend itself, which the reference does not copy.
 
 An entry says which calls have a fault and what they give instead, and excuses only that. It holds
-for every release before `fixed_in`, and so for all new ones until one is seen to be right.
+from `since` until `fixed_in`, and so for older and newer releases until one is seen to be right.
 """
 
 from __future__ import annotations

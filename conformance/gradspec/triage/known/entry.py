@@ -33,6 +33,9 @@ class KnownFailure:
     evidence: str
     # For a fault in a kernel, the kinds of device that have it. Otherwise all do.
     devices: tuple[str, ...] = ()
+    # Set once a release before it has been seen to be right.
+    since: str | None = None
+    # The first release that has been seen to be right again.
     fixed_in: str | None = None
 
     def is_about(self, step: Step) -> bool:
@@ -43,7 +46,13 @@ class KnownFailure:
             return False
         if self.devices and backend.device.partition(":")[0] not in self.devices:
             return False
-        return self.fixed_in is None or Version(backend.version) < Version(self.fixed_in)
+        return self.is_in_release(backend.version)
+
+    def is_in_release(self, version: str) -> bool:
+        """A build such as 2.14.0a0 may have that release's faults, and lack its fixes."""
+        build = Version(version)
+        has_begun = self.since is None or Version(build.base_version) >= Version(self.since)
+        return has_begun and (self.fixed_in is None or build < Version(self.fixed_in))
 
 
 Excuse = Callable[[Finding], KnownFailure | None]

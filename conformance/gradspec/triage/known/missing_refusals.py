@@ -61,13 +61,41 @@ assert x.item() == 0.1, x.item()
 """,
     ),
     KnownFailure(
+        "addmv-of-mixed-dtypes",
+        "addmv",
+        "the input is silently cast to the dtype of the product, where addmm refuses",
+        lambda call: call.mat.dtype is call.vec.dtype is not call.input.dtype,
+        [Accepts("OP-6")],
+        """
+x = torch.tensor([0.1], dtype=torch.float64)
+try:
+    y = torch.addmv(x, torch.zeros(1, 1), torch.zeros(1))
+except RuntimeError:
+    y = x
+assert y.item() == 0.1, y.item()
+""",
+        fixed_in="2.12",
+    ),
+    KnownFailure(
         "out-accepts-tracked-arguments",
-        "diag slice_scatter scatter norm",
+        "scatter norm",
         "out= takes an argument that requires grad, and gives the output a history",
-        lambda call: (
-            (call.step.op != "scatter" or call.reduce)
-            and (call.step.op != "norm" or call.p == "nuc")
-        ),
+        lambda call: call.reduce if call.step.op == "scatter" else call.p == "nuc",
+        [Accepts("INPL-8")],
+        """
+out = torch.zeros(())
+try:
+    torch.norm(torch.eye(2, requires_grad=True), "nuc", out=out)
+except RuntimeError:
+    pass
+assert not out.requires_grad
+""",
+    ),
+    KnownFailure(
+        "out-of-a-copy-accepts-tracked-arguments",
+        "diag slice_scatter",
+        "out= takes an argument that requires grad, and gives the output a history",
+        lambda call: call.out is not None,
         [Accepts("INPL-8")],
         """
 out = torch.zeros(2)
@@ -77,6 +105,7 @@ except RuntimeError:
     pass
 assert not out.requires_grad  # And its backward raises.
 """,
+        since="1.13",
     ),
     KnownFailure(
         "batch-norm-of-an-empty-batch",

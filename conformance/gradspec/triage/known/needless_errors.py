@@ -81,6 +81,7 @@ x = torch.ones(2, 2, 2, 2).contiguous(memory_format=torch.channels_last)
 assert torch.nn.functional.max_pool3d(x, 2).flatten().tolist() == [1, 1]
 """,
         devices=("cpu",),
+        since="1.13",
     ),
     KnownFailure(
         "avg-pool3d-of-a-thin-volume",
@@ -145,6 +146,7 @@ source = torch.ones(2, requires_grad=True)
 torch.as_strided_scatter(torch.zeros(3)[::2], source, (2,), (2,)).sum().backward()
 assert source.grad.tolist() == [1, 1]
 """,
+        since="1.13",
     ),
     KnownFailure(
         "as-strided-scatter-assertion",
@@ -156,13 +158,14 @@ assert source.grad.tolist() == [1, 1]
 x = torch.zeros(2, 2, requires_grad=True)
 assert torch.as_strided_scatter(x.t(), torch.ones(2), (2,), (1,)).tolist() == [[1, 0], [1, 0]]
 """,
+        since="1.13",
     ),
     KnownFailure(
         "tracked-value-into-integers",
         "index_fill masked_fill slice_scatter select_scatter diagonal_scatter as_strided_scatter",
         "putting a value that requires grad into a copy of an integer tensor raises",
         lambda call: not call.input.is_floating_point() and any(map(is_tracked, call.operands)),
-        [Raises(Phase.BODY, "Autograd not support")],
+        [Raises(Phase.BODY, r"Autograd not support|^\w+: isDifferentiableType\(")],
         """
 value = torch.tensor(3.0, requires_grad=True)
 assert torch.tensor([1, 2]).masked_fill(torch.tensor([True, False]), value).tolist() == [3, 2]
@@ -178,6 +181,7 @@ assert torch.tensor([1, 2]).masked_fill(torch.tensor([True, False]), value).toli
 out = torch.zeros(2, 5)[:, :3]
 assert torch.matmul(torch.ones(2, 3, 4), torch.ones(4), out=out).tolist() == [[4] * 3] * 2
 """,
+        since="1.13",
     ),
     KnownFailure(
         "layer-norm-of-half-with-a-float-bias",
@@ -196,18 +200,32 @@ torch.nn.functional.layer_norm(x, (2,), None, bias).sum().backward()
 assert bias.grad.tolist() == [1, 1]
 """,
         devices=("cpu",),
+        since="1.13",
     ),
     KnownFailure(
         "addr-of-mixed-dtypes",
         "addr",
         "forward promotes its operands, but backward raises if it had to",
         lambda call: len({call.input.dtype, call.vec1.dtype, call.vec2.dtype}) > 1,
-        [Raises(Phase.BACKWARD, "must have the same dtype")],
+        [Raises(Phase.BACKWARD, r"must have the same dtype|expected scalar type \w+ but found")],
         """
 x = torch.ones(2, requires_grad=True)
 torch.addr(torch.zeros(2, 2, dtype=torch.float64), x, torch.ones(2)).sum().backward()
 assert x.grad.tolist() == [2, 2]
 """,
+    ),
+    KnownFailure(
+        "mse-loss-of-mixed-dtypes",
+        "mse_loss",
+        "forward promotes its operands, but backward raises if it had to",
+        lambda call: call.input.dtype is not call.target.dtype,
+        [Raises(Phase.BACKWARD, r"Found dtype \w+ but expected")],
+        """
+x = torch.tensor([3.0], requires_grad=True)
+torch.nn.functional.mse_loss(x, torch.ones(1, dtype=torch.float64)).backward()
+assert x.grad.item() == 4
+""",
+        fixed_in="2.12",
     ),
     KnownFailure(
         "clamp-broadcast-bounds",
@@ -221,7 +239,7 @@ low, high = torch.zeros(3, 1, requires_grad=True), torch.ones((), requires_grad=
 x.clamp(low, high).sum().backward()
 assert (x.grad.tolist(), high.grad.item()) == ([3, 0], 3)
 """,
-        fixed_in="2.14.1",
+        fixed_in="2.14",
     ),
     KnownFailure(
         "remainder-of-a-number",
@@ -246,6 +264,7 @@ x = torch.ones(2, requires_grad=True)
 torch.dist(torch.zeros(2), x, p=0).backward()
 assert x.grad is None or x.grad.tolist() == [0, 0]
 """,
+        since="1.13",
     ),
     KnownFailure(
         "embedding-of-nothing-second-backward",

@@ -56,6 +56,13 @@ def _by_the_whole_factor(call: Call) -> Tensor:
     return solve(refgrad.eye(factor.shape[-1], dtype=factor.dtype)).clone()
 
 
+def _with_a_diagonal_that_wraps(call: Call) -> Tensor:
+    rows, columns = call.input.shape
+    is_marked = np.arange(rows * columns).reshape(rows, columns) % (columns + 1) == 0
+    result = call.run(input=call.input.detach())
+    return with_gradients(result, (call.input, lambda grad: grad.where(constant(is_marked), 0)))
+
+
 def _flat_at_zero(call: Call) -> Any:
     return call.run(input=call.input.where(call.input.ne(0), 0))
 
@@ -160,13 +167,16 @@ def _has_a_zero_base(call: Call) -> bool:
     return is_by_tensors and bool((call.input.eq(0) & call.exponent.gt(0)).any())
 
 
+_EUCLIDEAN = (None, "fro", 2)
+
+
 def _with_nan_curvature(call: Call) -> Tensor:
     """The first gradient is right. Where a norm is zero, one of its two derivatives is NaN."""
     result = call.run()
     is_dist = call.step.op == "dist"
     operand = call.input - call.other if is_dist else call.input.clone()
     vanishes = (result if is_dist else call.run(keepdim=True)).array == 0
-    is_high = call.p not in (None, "fro") and call.p > 2
+    is_high = call.p not in _EUCLIDEAN and call.p > 2
     of_operand = vanishes & (operand.array == 0) & (not is_high)
     of_cotangent = (result.array == 0) & is_high
 
@@ -218,6 +228,7 @@ x = torch.zeros(4, requires_grad=True)
 torch.as_strided_scatter(x, torch.ones(2), (2,), (1,)).backward(torch.tensor([1.0, 2.0, 3.0, 4.0]))
 assert x.grad.tolist() == [0, 0, 3, 4], x.grad
 """,
+        since="1.13",
     ),
     KnownFailure(
         "as-strided-scatter-source-gradient",
@@ -232,10 +243,11 @@ result = torch.as_strided_scatter(torch.zeros(2, 2).t(), src, (2,), (1,))  # The
 result.backward(torch.tensor([[1.0, 2.0], [3.0, 4.0]]))
 assert src.grad.tolist() == [1, 3], src.grad
 """,
+        since="1.13",
     ),
     KnownFailure(
-        "cholesky-unread-triangle",
-        "cholesky_solve cholesky_inverse",
+        "cholesky-solve-unread-triangle",
+        "cholesky_solve",
         "the triangle of the factor that is never read gets a gradient",
         lambda call: call.L.requires_grad,
         [Differentiates(_by_the_whole_factor)],
@@ -244,6 +256,32 @@ factor = torch.eye(2, requires_grad=True)
 torch.cholesky_solve(torch.ones(2, 1), factor).sum().backward()
 assert factor.grad[0, 1].item() == 0, factor.grad
 """,
+        fixed_in="2.16",
+    ),
+    KnownFailure(
+        "cholesky-inverse-unread-triangle",
+        "cholesky_inverse",
+        "the triangle of the factor that is never read gets a gradient",
+        lambda call: call.L.requires_grad,
+        [Differentiates(_by_the_whole_factor)],
+        """
+factor = torch.eye(2, requires_grad=True)
+torch.cholesky_inverse(factor).sum().backward()
+assert factor.grad[0, 1].item() == 0, factor.grad
+""",
+    ),
+    KnownFailure(
+        "trace-of-a-tall-matrix",
+        "trace",
+        "in the gradient of a tall matrix, the diagonal starts again below its end",
+        lambda call: call.input.size(0) > call.input.size(1) + 1,
+        [Differentiates(_with_a_diagonal_that_wraps)],
+        """
+x = torch.zeros(3, 1, requires_grad=True)
+x.trace().backward()
+assert x.grad.tolist() == [[1], [0], [0]], x.grad
+""",
+        fixed_in="2.12",
     ),
     KnownFailure(
         "shrink-by-zero",
@@ -268,7 +306,7 @@ t = torch.tensor(1.0, requires_grad=True)
 torch.tensor(0.0).clamp(t, t).backward()  # The result is t, whatever t is.
 assert t.grad.item() == 1, t.grad
 """,
-        fixed_in="2.14.1",
+        fixed_in="2.14",
     ),
     KnownFailure(
         "cross-entropy-target-gradient",
@@ -382,8 +420,22 @@ assert second.item() == 0, second
     KnownFailure(
         "norm-second-derivative-at-zero",
         "norm dist",
-        "where a norm is zero its second gradient is NaN, even if the norm is constant",
-        _has_a_vanishing_norm,
+        "where a norm of another order than 2 is zero, its second gradient is NaN, even if the "
+        "norm is constant",
+        lambda call: call.p not in _EUCLIDEAN and _has_a_vanishing_norm(call),
+        [Differentiates(_with_nan_curvature)],
+        """
+x, cotangent = torch.ones(2, requires_grad=True), torch.ones((), requires_grad=True)
+(first,) = torch.autograd.grad(torch.dist(x, x, 3), x, cotangent, create_graph=True)  # Always 0.
+(second,) = torch.autograd.grad(first.sum(), cotangent)
+assert second.item() == 0, second
+""",
+    ),
+    KnownFailure(
+        "euclidean-norm-second-derivative-at-zero",
+        "norm dist",
+        "where a norm of order 2 is zero, its second gradient is NaN, even if the norm is constant",
+        lambda call: call.p in _EUCLIDEAN and _has_a_vanishing_norm(call),
         [Differentiates(_with_nan_curvature)],
         """
 x = torch.ones(2, requires_grad=True)
@@ -391,6 +443,7 @@ x = torch.ones(2, requires_grad=True)
 (second,) = torch.autograd.grad(first.sum(), x)
 assert second.tolist() == [0, 0], second
 """,
+        since="1.13",
     ),
     KnownFailure(
         "lgamma-second-derivative-precision",

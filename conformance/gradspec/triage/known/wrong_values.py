@@ -172,6 +172,7 @@ y = torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True, sc
 assert y.flatten().tolist() == [1] * 4, y
 """,
         devices=("cpu",),
+        since="1.13",
     ),
     KnownFailure(
         "scatter-into-overlapping-windows",
@@ -183,6 +184,7 @@ assert y.flatten().tolist() == [1] * 4, y
 y = torch.select_scatter(torch.zeros(3).unfold(0, 2, 1), torch.ones(2), 0, 0)
 assert y.tolist() == [[1, 1], [0, 0]], y
 """,
+        since="1.13",
     ),
     KnownFailure(
         "lu-solve-misreads-its-pivots",
@@ -198,6 +200,7 @@ solved = torch.linalg.lu_solve(identities, no_swaps, torch.tensor([[5.0], [6.0],
 assert solved.flatten().tolist() == [5, 6, 7] * 2, solved
 """,
         devices=("cpu",),
+        since="1.13",
     ),
     KnownFailure(
         "margin-loss-of-an-empty-batch",
@@ -256,6 +259,7 @@ result = torch.tensor(1e-9, dtype=torch.bfloat16).erf().item()
 assert 1.1e-9 < result < 1.15e-9, result  # 2 / sqrt(pi) * x
 """,
         devices=("cpu",),
+        since="1.13",
     ),
     KnownFailure(
         "integer-tensor-requires-grad",
