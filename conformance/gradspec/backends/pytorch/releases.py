@@ -12,7 +12,8 @@ DESCRIBED = (2, 13)
 _OLDER_RELEASE_LACKS = re.compile(
     r"invalid combination of arguments|must be Tensor, not"
     r"|look up dimensions by name, got: name = None|argument is not supported"
-    r"|indices must be long, byte or bool|the derivative for '\w+' is not implemented"
+    r"|indices must be long, byte or bool"
+    r"|the derivative for '(?!geqrf')\w+' is not implemented"  # No release has that of geqrf.
 )
 # The files of PyTorch that only hand our call on to its operators.
 _WRAPPERS = ("functional.py", "_tensor.py", "_device.py", "_jit_internal.py")
