@@ -32,14 +32,14 @@ def first_failure(fault: str, *flags: str) -> CaseResult | None:
     return next((case for case in cases if case.breaks_gate(strict=True)), None)
 
 
-def _aimed_at(fault: Fault) -> tuple[str, str]:
+def aimed_at(fault: Fault) -> tuple[str, str]:
     """To run only these cases can make a score too low, but not too high."""
     return ("--ops", ",".join(fault.ops)) if fault.ops else ("--only", "rules")
 
 
 def _catch(fault: Fault) -> Catch:
     def fails(*flags: str) -> CaseResult | None:
-        return first_failure(fault.name, *_aimed_at(fault), f"--dtype={','.join(DTYPES)}", *flags)
+        return first_failure(fault.name, *aimed_at(fault), f"--dtype={','.join(DTYPES)}", *flags)
 
     if case := fails("--size=standard"):
         sizes = _SIZES[: 3 if fails("--size=smoke") else 2]

@@ -1,6 +1,7 @@
 """Is one fault reported once, under its operator? `python benchmarks/grouping.py [NAME ...]`
 
 Without names it takes 20 of the planted faults at random, of those that the standard size catches.
+A run has the cases that use the fault's operators, or with `--whole` every case.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from command import gradspec
+from detection import aimed_at
 from faults import FAULTS, Fault
 from gradreport.results import Failure
 from gradreport.summary import table
@@ -48,9 +50,11 @@ def _fails(script: str, fault: str) -> bool:
     return run.returncode != 0
 
 
-def _reports(names: Sequence[str]) -> Iterator[Report]:
+def _reports(names: Sequence[str], *, is_whole: bool) -> Iterator[Report]:
     for name in names:
-        run = gradspec("run", "--size=standard", "--strict", "--import=faults", GRADSPEC_FAULT=name)
+        aim = () if is_whole else aimed_at(FAULTS[name])
+        flags = ("--size=standard", "--strict", "--import=faults", *aim)
+        run = gradspec("run", *flags, GRADSPEC_FAULT=name)
         groups = [e for e in run.results.failures if e.verdict.breaks_conformance(strict=True)]
         shown = [f"{each.cause} ({each.count}): {each.message}" for each in groups]
         print(f"{name}: {shown or 'not caught'}", file=sys.stderr, flush=True)
@@ -59,12 +63,14 @@ def _reports(names: Sequence[str]) -> Iterator[Report]:
             yield Report(FAULTS[name], groups, _fails(script, name) and not _fails(script, ""))
 
 
-def main(names: Sequence[str]) -> None:
+def main(arguments: Sequence[str]) -> None:
+    names = [each for each in arguments if each != "--whole"]
     if unknown := set(names) - FAULTS.keys():
         sys.exit(f"no fault is named {min(unknown)}")
     shuffled = sorted(FAULTS)
     random.Random(_SEED).shuffle(shuffled)
-    reports = list(itertools.islice(_reports(names or shuffled[_SEEN:]), len(names) or _SAMPLE))
+    found = _reports(names or shuffled[_SEEN:], is_whole="--whole" in arguments)
+    reports = list(itertools.islice(found, len(names) or _SAMPLE))
     heads = ["Fault", "Named first", "Script fails alone", "Groups", "Cases"]
     rows = (
         [

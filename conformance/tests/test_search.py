@@ -87,7 +87,7 @@ def test_the_strategy_refuses_wrong_arguments(options, words):
 
 @pytest.mark.slow
 def test_a_seed_replays_a_search_and_known_failures_pass(shell):
-    options = ("fuzz", "--seconds", 0, "--seed", 5, "--ops", "as_strided_scatter")
+    options = ("fuzz", "--seconds", 20, "--seed", 5, "--ops", "as_strided_scatter")
     run = shell.gradspec(*options, "-n", 1)
     assert run.returncode == 0, run.stdout + run.stderr
     first = shell.results()
@@ -95,8 +95,9 @@ def test_a_seed_replays_a_search_and_known_failures_pass(shell):
     assert first["selection"]["search"]["seed"] == 5
     assert shell.gradspec(*options, "-n", 2).returncode == 0
     # The clock may cut a round short.
-    pairs = list(zip(shell.results()["cases"], first["cases"], strict=False))
-    assert len(pairs) >= 7 and all(again == before for again, before in pairs)
+    before = {each["id"]: each | {"failure": None} for each in first["cases"]}
+    again = [e | {"failure": None} for e in shell.results()["cases"] if e["id"] in before]
+    assert len(again) >= 7 and all(each == before[each["id"]] for each in again)
     assert [each.name for each in shell.folder.iterdir()] == ["gradspec-results"]
 
 

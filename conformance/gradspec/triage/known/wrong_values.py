@@ -225,7 +225,9 @@ assert loss != loss, loss  # The mean of nothing is NaN, as for every other loss
             Computes(lambda call: call.input * call.beta),
             Raises(Phase.BACKWARD, "Mismatch in shape"),
             # An expanded cotangent takes the wrong shape, and so gets further.
-            Raises(Phase.BACKWARD, r"size mismatch, got (input|0, 0x)|returned an invalid gradient"),
+            Raises(
+                Phase.BACKWARD, r"size mismatch, got (input|0, 0x)|returned an invalid gradient"
+            ),
         ],
         """
 result = torch.addmv(torch.tensor(5.0), torch.ones(2, 0), torch.ones(0))
