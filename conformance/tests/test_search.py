@@ -101,10 +101,20 @@ def test_a_seed_replays_a_search_and_known_failures_pass(shell):
     assert [each.name for each in shell.folder.iterdir()] == ["gradspec-results"]
 
 
+# The first round is finished, however slow the machine is.
+WITHOUT_A_CLOCK = """
+import math, sys
+from gradspec.cli import app
+from gradspec.runner import batch
+batch._SECONDS_OF_GRACE = math.inf
+app(sys.argv[1:])
+"""
+
+
 @pytest.mark.slow
 def test_a_search_goes_on_after_a_failure_and_shrinks_each_cause(shell):
     options = ("--seconds", 0, "--seed", 0, "--ops", "add,tanh", "--import", "faulty_writes")
-    run = shell.gradspec("fuzz", "-n", 1, *options)
+    run = shell.python("-c", WITHOUT_A_CLOCK, "fuzz", "-n", 1, *options)
     assert run.returncode == 1, run.stdout + run.stderr
     failures = [each for each in shell.results()["failures"] if each["verdict"] == "fail"]
     assert {each["cause"] for each in failures} >= {"add", "tanh"}

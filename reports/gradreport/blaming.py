@@ -119,10 +119,12 @@ def _in_programs(symptoms: Symptoms, programs: Counter[tuple[str, ...]]) -> dict
     if len(owners) >= _FEWEST_OWNERS and len(left) >= _WIDESPREAD * programs.total():
         blame(_best(failures, failures.__getitem__), left)
     # All that shrinking has left is needed, so what these have in common is no accident.
-    while shrunk := {n: e for n, e in left.items() if e.is_shrunk and e.suspects and not e.own}:
+    while shrunk := {name: each for name, each in left.items() if each.is_shrunk and each.suspects}:
         counts = _failures(shrunk)
-        candidates = counts.keys() - {SCAFFOLD} or counts.keys()
-        blame(_best(candidates, lambda e: counts[e] ** 2 / max(uses[e], 1)), shrunk)  # noqa: B023
+        # Between a view and a write that are needed as often, the write is blamed.
+        owned = Counter(each.own for each in shrunk.values())
+        scores = {e: counts[e] + owned[e] / (len(shrunk) + 1) for e in counts.keys() - {SCAFFOLD}}
+        blame(_best(scores, scores.__getitem__) or SCAFFOLD, shrunk)
     for name, each in left.items():
         found[name] = each.own or _best(each.suspects, lambda e: failures[e] / max(uses[e], 1))
     return found

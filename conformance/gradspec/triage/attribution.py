@@ -27,6 +27,7 @@ from gradspec.triage.shrinking.editing import with_input
 from gradspec.triage.shrinking.revision import revised
 from gradspec.triage.shrinking.shrink import Shrinker, manner
 from gradspec.triage.shrinking.tape import Tape
+from gradspec.triage.symptoms import narrowed
 
 _SECONDS_TO_DROP_STEPS = 5
 _TRIALS_TO_FIND_A_KNOWN_FAILURE = 200
@@ -76,7 +77,7 @@ def assess_drawn(
     small = Shrinker(
         evidence.program, evidence.finding, examiner, seconds=_SECONDS_TO_DROP_STEPS
     ).steps()
-    symptom = evidence.symptom and replace(evidence.symptom, suspects=small.ops, is_shrunk=True)
+    symptom = evidence.symptom and narrowed(evidence.symptom, small)
     evidence = replace(evidence, subject=small, size=small.size, symptom=symptom)
     return replace(current, evidence=evidence)
 

@@ -11,6 +11,7 @@ from gradreport.blaming import SCAFFOLD
 from gradreport.grouping import cause_of, grouped, stage_of
 from gradreport.results import CaseResult, Symptom, Verdict
 from gradspec.triage.assess import Assessment, Evidence
+from gradspec.triage.symptoms import narrowed
 
 _WORST_FIRST = [
     Verdict.FAIL,
@@ -83,15 +84,12 @@ class Grouping:
         is_cleared = group.cause in known.suspects and group.cause not in needed
         if known.own and not is_cleared:
             return
-        own = known.own if known.own in needed else ""
-        if not own and first.startswith("ops/"):
-            own = _named_by(evidence)
         # The others are explained as well if they have all that is left, and go wrong alike.
         for result, _ in group.members[: None if is_cleared else 1]:
             each = self.symptoms[result.id]
             if each.kind == known.kind and set(each.suspects).issuperset(needed):
-                mine = each.own if each.own in needed else own
-                self.symptoms[result.id] = replace(each, suspects=needed, own=mine, is_shrunk=True)
+                each = narrowed(each, evidence.program)
+                self.symptoms[result.id] = replace(each, own=each.own or _named_by(evidence))
 
     def specimens(self) -> Iterable[Group]:
         """One for each set of cases that stay together, however the other shards have fared."""

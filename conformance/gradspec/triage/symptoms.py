@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from gradreport.results import Symptom
 from gradspec.cases.case import Case
 from gradspec.model.example import Example
@@ -41,5 +43,14 @@ def _own(case_id: str, program: Program) -> str:
     part, name, *_ = case_id.split("/")
     if part == "ops":
         return name if name in program.ops else ""
+    return _only_write(program)
+
+
+def narrowed(symptom: Symptom, shrunk: Program) -> Symptom:
+    own = symptom.own if symptom.own in shrunk.ops else _only_write(shrunk)
+    return replace(symptom, suspects=shrunk.ops, own=own, is_shrunk=True)
+
+
+def _only_write(program: Program) -> str:
     writes = [step.op for step in program.body if step.targets]
-    return writes[0] if len(writes) == 1 and name != "search" else ""
+    return writes[0] if len(writes) == 1 else ""
