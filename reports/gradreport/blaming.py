@@ -23,6 +23,8 @@ _SPREADING = 0.25
 _WIDESPREAD = 0.1
 # What spreads shows in the cases of at least so many operators.
 _FEWEST_OWNERS = 3
+# Shares within this factor of each other count as alike.
+_NEARLY = 0.8
 # A suspect in programs must fail so many times as often as the rest, and not by chance.
 _ENRICHMENT, _SIGNIFICANCE = 3, 10
 
@@ -95,11 +97,15 @@ def _spreading(symptoms: Symptoms, uses: Counter[str], least: float) -> dict[str
             owners[operator].add(each.own)
     shares = {each: _least_share(count, uses[each]) for each, count in failures.items()}
     spreading = {e for e in shares if shares[e] >= least and len(owners[e]) >= _FEWEST_OWNERS}
-    likeliest = (
-        (name, _best({*each.suspects} & {*spreading, each.own}, shares.__getitem__))
-        for name, each in symptoms.items()
-    )
-    return {name: operator for name, operator in likeliest if operator in spreading}
+
+    def likeliest(symptom: Symptom) -> str:
+        """Of those that fail about as surely, the one that explains most."""
+        candidates = {*symptom.suspects} & {*spreading, symptom.own}
+        surest = max(map(shares.__getitem__, candidates), default=0)
+        return _best((e for e in candidates if shares[e] >= _NEARLY * surest), failures.__getitem__)
+
+    found = {name: likeliest(each) for name, each in symptoms.items()}
+    return {name: operator for name, operator in found.items() if operator in spreading}
 
 
 def _in_programs(symptoms: Symptoms, programs: Counter[tuple[str, ...]]) -> dict[str, str]:

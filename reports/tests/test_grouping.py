@@ -81,6 +81,16 @@ def test_each_fault_is_one_group(faults, causes):
     assert groups(*faults) == causes
 
 
+def test_an_operator_that_only_goes_along_with_a_broken_one_is_not_blamed():
+    cases = [
+        CaseResult(f"programs/w/{n}", Verdict.FAIL if n > 8 else Verdict.PASS, ops, None)
+        for n in range(400)
+        for ops in [["view", f"write{n % 5}", *["mul"] * (n > 200)]]
+    ]
+    symptoms = {each.id: Symptom("value", "", each.ops, each.ops[1]) for each in cases[9:]}
+    assert [key.operator for key in grouped(cases, symptoms)] == ["view"]
+
+
 def test_a_fault_of_all_writes_is_not_named_after_the_one_in_its_script():
     key = Key(Verdict.FAIL, "clone", "wrong result")
     exp, sin = (Symptom("gradient", "", ["clone", each]) for each in ("exp", "sin"))
