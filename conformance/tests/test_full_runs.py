@@ -76,7 +76,8 @@ def test_pytorch_conforms_in_every_dtype(shell):
     assert run.returncode == 0, run.stdout + run.stderr
     results = shell.results()
     causes = {each["cause"] for each in results["failures"]}
-    assert causes | SHOWN_BY_NO_CASE == {each.name for each in KNOWN_FAILURES}
+    version = results["backend"]["version"]
+    assert causes | SHOWN_BY_NO_CASE == {k.name for k in KNOWN_FAILURES if k.is_in_release(version)}
     check_reproductions(shell, results["failures"])
     assert moved_verdicts(results["cases"]) == {}
     ids = [case["id"] for case in results["cases"]]

@@ -79,9 +79,9 @@ def undisturbing() -> Iterator[None]:
 
 def check_in_every_use(request: Request) -> Account:
     """Raises `Fault`, or `UsageError`."""
-    _require_valid(request)
-    account = Account(has_reference=bool(request.reference))
     with undisturbing():
+        _require_valid(request)
+        account = Account(has_reference=bool(request.reference))
         subject = _subject(request)
         shapes = request.shapes
         named = (

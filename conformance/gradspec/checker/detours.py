@@ -25,10 +25,17 @@ def detours(recorder: Recorder) -> Iterator[None]:
     thread, checkpoints = threading.get_ident(), importlib.import_module("torch.utils.checkpoint")
     # `Function.apply` may have been bound long ago, but it looks this one up on each call.
     base = getattr(torch.autograd.function, "_SingleLevelFunction", None)
-    generator = getattr(checkpoints, _NON_REENTRANT, None)
+    if base and not isinstance(vars(torch.autograd.Function)["apply"], classmethod):
+        # From 2.14 it is C++ that looks nothing up, so one that was bound earlier gets past.
+        base = torch.autograd.Function
+    place = f"{_NON_REENTRANT}_impl"  # From 2.14, `checkpoint` calls this one.
+    place = place if hasattr(checkpoints, place) else _NON_REENTRANT
+    generator = getattr(checkpoints, place, None)
+
+    ended = threading.Event()  # A black box keeps the `apply` that it was recorded with.
 
     def is_recorded() -> bool:
-        return threading.get_ident() == thread and not recorder.is_paused
+        return threading.get_ident() == thread and not (recorder.is_paused or ended.is_set())
 
     def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_recorded():
@@ -67,10 +74,11 @@ def detours(recorder: Recorder) -> Iterator[None]:
         return mock.patch.object(torch.nn.Module, name, hooks)
 
     with contextlib.ExitStack() as patches:
+        patches.callback(ended.set)
         if base:
             patches.enter_context(mock.patch.object(base, "apply", classmethod(apply)))
             patches.enter_context(without_hooks("_get_backward_hooks", ([], [])))
             patches.enter_context(without_hooks("_get_backward_pre_hooks", []))
         if generator:
-            patches.enter_context(mock.patch.object(checkpoints, _NON_REENTRANT, non_reentrant))
+            patches.enter_context(mock.patch.object(checkpoints, place, non_reentrant))
         yield

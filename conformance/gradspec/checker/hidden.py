@@ -135,7 +135,10 @@ class Lookout:
     def _require_no_function(self, node: Any) -> None:
         is_custom = isinstance(node, self.torch.autograd.function.BackwardCFunction)
         if is_custom and node not in self._nodes:
-            unseen = f"the custom Function behind {node.name()} ran where recording cannot see"
+            unseen = (
+                f"the custom Function behind {node.name()} ran where recording cannot see; "
+                "from torch 2.14, look up its `apply` in the checked code, and not before"
+            )
             raise UsageError(_COMPILED if node.name() == "CompiledFunctionBackward" else unseen)
 
     def _require_unwritten(self, tensor: Any, version: int) -> None:
