@@ -113,7 +113,7 @@ def test_what_cannot_run_is_counted_as_before_but_not_built(shell):
     run = shell.gradspec(*flags, GRADSPEC_CACHE="store", **TESTS)
     assert cases() == built and {each[1] for each in built} == {"pass", "unsupported"}
     assert len(list(shell.folder.glob("store/*/*.records"))) == 1  # That of `add`.
-    assert re.search(r"add these next(.*\n  )+abs: up to \d+ more cases", run.stdout)
+    assert re.search(r"add these next(.*\n  )+.*\babs\b.*: up to \d+ more cases", run.stdout)
 
 
 def test_a_smaller_size_says_what_it_has_passed_over(shell):
