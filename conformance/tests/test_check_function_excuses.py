@@ -262,3 +262,16 @@ def test_a_reference_without_a_gradient_still_judges_values_and_shapes():
     assert "finite differences stand in" in str(check_function(torch.sin, normal(4), **options))
     assert "n is 15: the output" in headline(lambda x: x.sin() + (len(x) > 4), normal(4), **options)
     assert "has the shape [4]" in headline(torch.sin, normal(4), reference=torch.sum)
+
+
+def test_an_infinity_is_left_open_only_where_rounding_decides_a_singular_result():
+    def infinite_if_expanded(value):
+        return lambda a: value(a) - (0 if a.stride(0) else torch.inf)
+
+    # Of equal rows it is what rounding leaves, as a determinant is.
+    def residue(a):
+        return (a[0].sum() / 3 - (a[1] / 3).sum()) * 1e7
+
+    a = normal(2, 9).detach().float().requires_grad_()
+    check_function(infinite_if_expanded(residue), a, order=1)
+    assert "expanded" in headline(infinite_if_expanded(lambda a: (a * a).sum()), a, order=1)

@@ -92,7 +92,19 @@ class Truth:
         with np.errstate(all="ignore"):
             return mapped(point, shake)
 
+    def _is_at_a_pole(self, trial: Trial) -> bool:
+        """The determinant of equal rows is a rounding error or zero, and its logarithm anything."""
+        return trial.point.is_degenerate and any(
+            np.isinf(actual).any() and not self._envelope(quantity, trial).tells
+            for quantity, actual in trial.seen.items()
+            if not quantity.order and quantity in self.trial.seen
+            if actual.shape == self.trial.seen[quantity].shape
+        )
+
     def _first_fault(self, trial: Trial, orders: range) -> Fault | None:
+        if self._has_noise and self._is_at_a_pole(trial):
+            self.unjudged.update(trial.seen)
+            return None
         for quantity, actual in trial.seen.items():
             if quantity.order not in orders or quantity not in self.trial.seen:
                 continue
