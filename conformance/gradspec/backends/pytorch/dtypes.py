@@ -20,7 +20,7 @@ def dtypes_of(torch: Any, device: str, candidates: Iterable[str]) -> list[str]:
             use(tensor).tolist()
             return bool(tensor.dtype != dtype)  # Some give float32 to whoever asks for float64.
         except Exception as error:
-            return _is_refusal(error)
+            return refuses_dtype(error)
 
     named = [each for each in candidates if hasattr(torch, each)]
     held = [each for each in named if not refuses(each, lambda x: x)]
@@ -30,7 +30,7 @@ def dtypes_of(torch: Any, device: str, candidates: Iterable[str]) -> list[str]:
     return held if idle == floats else [each for each in held if each not in idle]
 
 
-def _is_refusal(error: BaseException) -> bool:
+def refuses_dtype(error: BaseException) -> bool:
     """A slip in the backend's code is for the cases to show."""
     is_deliberate = isinstance(error, TypeError | ValueError | RuntimeError)
     return is_deliberate and "INTERNAL ASSERT" not in str(error)

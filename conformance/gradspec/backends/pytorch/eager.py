@@ -21,6 +21,7 @@ from gradspec.backends.pytorch.hardware import described, lacks_float64, synchro
 from gradspec.backends.pytorch.kernels import is_missing_kernel
 from gradspec.backends.pytorch.lacks import lacks_name
 from gradspec.backends.pytorch.precision import full_float32, lines_for_full_float32
+from gradspec.backends.pytorch.transforms import source_of
 from gradspec.eager.examples import run_on_device
 from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
@@ -137,7 +138,7 @@ class PyTorch:
     def _switched(self) -> Iterator[None]:
         """Only for a case, since `gradspec.check` runs in the user's own process."""
         with contextlib.ExitStack() as restore:
-            is_traced = self.backend.name != "torch"
+            is_traced = source_of(self.backend.name) is not None
             restore.enter_context(full_float32(self.torch, self.kind, is_traced=is_traced))
             for path, value in self.switches().items():
                 owner, _, name = path.rpartition(".")

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gradspec.backends.pytorch.dtypes import refuses_dtype
 from gradspec.backends.pytorch.surroundings import HELPERS, Subclass
 from gradspec.model.errors import UsageError, first_line
 
@@ -56,11 +57,6 @@ def require_working_subclass(subclass: Subclass, torch: Any, device: Any) -> typ
             f"`unwrap` must return a plain tensor or a tuple of them, and returns a {kinds[0]}"
         )
     return type(made)
-
-
-def refuses_dtype(error: BaseException) -> bool:
-    """For an error of `wrap`. Any other is a slip in its code."""
-    return isinstance(error, TypeError | ValueError | RuntimeError)
 
 
 def context_from(origin: str, torch: Any) -> Any:

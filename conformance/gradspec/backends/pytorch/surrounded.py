@@ -9,6 +9,7 @@ from typing import Any
 from gradspec.backends import Outcome
 from gradspec.backends.pytorch import loading
 from gradspec.backends.pytorch.declining import is_declined
+from gradspec.backends.pytorch.dtypes import refuses_dtype
 from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.backends.pytorch.subclass_scope import SubclassScope
 from gradspec.backends.pytorch.surroundings import named_by, surroundings_of
@@ -43,7 +44,7 @@ class Surrounded(PyTorch):
             try:
                 functions["wrap"](ones)
             except Exception as error:
-                if loading.refuses_dtype(error):
+                if refuses_dtype(error):
                     self._unwrappable.add(dtype)
                     dtypes.remove(dtype)
 
