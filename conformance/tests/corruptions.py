@@ -127,7 +127,7 @@ class Subject:
 
     def _fate_of_tensor(self, corrupted, fact, result):
         answer = self.oracle.with_spread()
-        right, before = answer.facts[fact.counterpart], self.observation.facts[fact]
+        right, before = answer.facts[fact], self.observation.facts[fact]
         after, bound = corrupted.facts[fact], tolerance(answer, fact)
         if str(fact) in (result.unjudged or ()):
             return "is reported as not judged"
@@ -160,7 +160,7 @@ class Subject:
 
     def _is_unbounded(self, fact):
         """As KINK-10 has it: a second gradient on either side, or a first one both ways."""
-        fact = fact.counterpart
+        fact = fact
         sides = np.array([each[fact] for each in self._samples if fact in each])
         right = np.asarray(self.oracle.answer.facts[fact], float)
         if fact.aspect in SECOND_ORDER:
@@ -169,9 +169,9 @@ class Subject:
 
     def _is_subgradient(self, corrupted, fact, left):
         alike = [each for each in corrupted.facts if each.aspect is fact.aspect]
-        gradients = {each.counterpart: corrupted.facts[each] for each in alike}
+        gradients = {each: corrupted.facts[each] for each in alike}
         doubted = {each: np.zeros(values.shape, bool) for each, values in gradients.items()}
-        doubted[fact.counterpart] = left
+        doubted[fact] = left
         slack = max(tolerance(self.oracle.with_spread(), each) for each in alike)
         return is_subgradient(self._samples, gradients, doubted, slack)
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 # By order: the larger step, and the relative error that differences at that size can have.
-STEP = {1: 2.0**-18, 2: 2.0**-14}
-ACCURACY = {1: 1e-7, 2: 1e-5}
+STEP = {1: 2.0**-18, 2: 2.0**-14, 3: 2.0**-10}
+ACCURACY = {1: 1e-7, 2: 1e-5, 3: 1e-4}
 
 
 def central(function: Callable[[float], Any], step: float) -> Any:

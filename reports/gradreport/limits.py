@@ -20,7 +20,7 @@ _ROOM = 3
 _SLACK = 300
 _LARGEST_FINITE = 1e100
 
-# Each fact with the pass that shows it: forward, backward, with `create_graph`, and the second.
+# Each fact with the pass that shows it: forward, backward, with `create_graph`, second and third.
 _NUMBERS = {
     "value": 0,
     "readback": 0,
@@ -31,8 +31,17 @@ _NUMBERS = {
     "cotangent_kept": 1,
     "recorded_gradient": 2,
     "second_gradient": 3,
+    "primal": 0,
+    "batched_gradient": 1,
+    "sample_gradient": 1,
+    "accumulated_gradient": 1,
+    "partial_gradient": 1,
+    "second_tangent": 3,
+    "gradient_tangent": 3,
+    "third_gradient": 4,
 }
 _CLAIMS = dict.fromkeys(["requires_grad", "shares_memory", "returns_target", "version_rose"], 0)
+_CLAIMS["unreached"] = 1
 NEEDLESS_ERRORS = (
     "error_in_forward",
     "error_in_backward",

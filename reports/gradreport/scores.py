@@ -58,11 +58,13 @@ def _percent(part: int, whole: int) -> str:
 
 
 def _narrowing(results: Results) -> dict[str, Any]:
-    """The selection, without a `--dtype` that only adds to the default dtypes."""
+    """The selection, without a `--dtype` or a `--mode` that only adds to the default."""
     selection = dict(results.selection)
     dtypes = selection.get("dtype")
     if isinstance(dtypes, list | tuple) and all(each in dtypes for each in DEFAULT_DTYPES):
         del selection["dtype"]
+    if isinstance(modes := selection.get("mode"), list | tuple) and "vjp" in modes:
+        del selection["mode"]
     return selection
 
 

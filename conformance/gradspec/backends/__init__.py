@@ -7,6 +7,7 @@ import importlib.util
 import os
 import pkgutil
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import PathFinder
@@ -15,8 +16,9 @@ from typing import Protocol
 from gradreport.results import Backend
 from gradspec.backends.pytorch.surroundings import CONTEXT, SUBCLASS, named_by
 from gradspec.backends.pytorch.transforms import COMPILE
-from gradspec.model.errors import unknown
+from gradspec.model.errors import UsageError, unknown
 from gradspec.model.example import Example
+from gradspec.model.modes import Mode, modes_named
 from gradspec.model.observation import Crash, ExampleOutcome, Observation, Unsupported
 from gradspec.model.program import Program
 
@@ -71,6 +73,8 @@ class Registration:
     # For a framework that comes with gradspec: what it is imported as, and what pip calls it.
     package: str = ""
     distribution: str = ""
+    # The one mode that it stands for. Its cases keep the ids that they have without a mode.
+    mode: Mode | None = None
 
     @property
     def is_reference(self) -> bool:
@@ -102,10 +106,11 @@ def _custom(target: str, summary: str, package: str = "", distribution: str = ""
     )
 
 
-def _framework(name: str, summary: str, distribution: str) -> Registration:
-    return _custom(
-        f"gradspec.backends.adapters.frameworks.{name}:ADAPTER", summary, name, distribution
-    )
+def _framework(
+    name: str, summary: str, distribution: str, adapter: str = "ADAPTER"
+) -> Registration:
+    target = f"gradspec.backends.adapters.frameworks.{name}:{adapter}"
+    return _custom(target, summary, name, distribution)
 
 
 REGISTRY = {
@@ -125,10 +130,9 @@ REGISTRY = {
     "functionalize": Registration(_TRANSFORMED, "torch.func.functionalize", 2, "2.0"),
     "export": Registration(_TRANSFORMED, "torch.export.export", 2, "2.2"),
     "trace": Registration(_TRANSFORMED, "torch.jit.trace"),
-    "forward": Registration(
-        "gradspec.backends.pytorch.forward:ForwardMode", "forward-mode AD", 1, "1.11"
-    ),
+    "forward": Registration(_EAGER, "torch with --mode jvp", 1, "1.11", mode=Mode.JVP),
     "jax": _framework("jax", "JAX, without jit", "jax"),
+    "jax:jit": _framework("jax", "JAX under jax.jit", "jax", "JITTED"),
     "mlx": _framework("mlx", "MLX", "mlx"),
     "tinygrad": _framework("tinygrad", "tinygrad", "tinygrad"),
     "paddle": _framework("paddle", "PaddlePaddle in dynamic mode", "paddlepaddle"),
@@ -164,6 +168,16 @@ def registration(name: str) -> Registration:
         return _custom(name, "a user's own")
     hint = "`gradspec backends` lists them, and your own is module:object"
     raise unknown("backend", name, [*REGISTRY, *plugged_in()], hint)
+
+
+def modes_for(backend: str, names: str | Sequence[str] | None) -> tuple[Mode, ...]:
+    implied = registration(backend).mode
+    modes = (implied or Mode.VJP,) if names is None else modes_named(names)
+    if implied and modes != (implied,):
+        raise UsageError(
+            f"{backend} stands for torch in mode {implied.value}; use torch for others"
+        )
+    return modes
 
 
 @cache

@@ -39,4 +39,5 @@ def start(name: str, device: str) -> Adapter:
 
 
 def how_to_install(name: str) -> str:
-    return f'{name} is not installed; install your own build, or: pip install ".[{name}]"'
+    package = registration(name).package
+    return f'{package} is not installed; install your own build, or: pip install ".[{package}]"'

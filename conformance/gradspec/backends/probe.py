@@ -7,7 +7,6 @@ from collections.abc import Collection
 import numpy as np
 
 from gradspec.backends import Outcome
-from gradspec.model.derivatives import reverse_mode
 from gradspec.model.facts import OF_SECOND_ORDER
 from gradspec.model.observation import Crash, ErrorKind, Observation, Unsupported
 from gradspec.model.program import Form, Program, Ref, Step
@@ -25,8 +24,7 @@ def doubling(dtypes: Collection[str]) -> Program:
         body=_STEPS,
         outputs=("y",),
         after=(),
-        derivatives=reverse_mode({"y": ones}, {"x": ones}),
-    )
+    ).with_vectors({"y": ones}, {"x": ones})
 
 
 def complaint(outcome: Outcome) -> str | None:

@@ -14,7 +14,7 @@ from gradspec.cases.case import Built
 from gradspec.eager.observer import Observer
 from gradspec.model.answer import Answer
 from gradspec.model.arrays import Array
-from gradspec.model.derivatives import reverse_mode
+from gradspec.model.extensions import HOOK
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.hashing import weights
 from gradspec.model.program import Program, Ref, Step, detaching
@@ -180,7 +180,9 @@ class Builder:
     def finish(self, outputs: Iterable[str]) -> Program:
         outputs = tuple(outputs)
         differentiable = [name for name in outputs if self[name].gradient_edge()]
-        is_twice = differentiable and self.takes_second_gradients
+        # Whether a second backward meets a hook again depends on what the operators save.
+        is_twice = self.takes_second_gradients and all(each.op != HOOK for each in self.body)
+        is_twice = is_twice and bool(differentiable)
         return Program(
             buffers=self.buffers,
             setup=tuple(self.setup),
@@ -189,11 +191,10 @@ class Builder:
             body=tuple(self.body),
             outputs=outputs,
             after=tuple(self.after),
-            derivatives=reverse_mode(
-                {name: self._cotangent(name) for name in differentiable},
-                {name: self._direction(name) for name in self.tracked if is_twice},
-            ),
             symmetric=tuple(name for name, each in self.projections.items() if each is symmetrised),
+        ).with_vectors(
+            {name: self._cotangent(name) for name in differentiable},
+            {name: self._direction(name) for name in self.tracked if is_twice},
         )
 
     def answer(self, program: Program) -> Answer | None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 from fnmatch import translate
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,16 @@ from gradreport.scores import DEFAULT_DTYPES
 from gradspec import spec
 from gradspec.cases import rule_cases
 from gradspec.cases.case import Batch, Candidate, Case, Filter
+from gradspec.cases.modes import SUFFIX, id_in, in_mode
 from gradspec.cases.operators import batches as operator_cases
 from gradspec.cases.programs import drawn, enumerated
 from gradspec.cases.rule_cases import operators_in
 from gradspec.cases.sizes import CanRun, Size, Slot, runnable, slots
 from gradspec.model.errors import UsageError, unknown
 from gradspec.model.example import Example
+from gradspec.model.modes import Mode, modes_named
 from gradspec.model.program import DTYPES, Program
+from gradspec.oracle.answers import answer_for
 from refgrad.registry import OPERATORS
 
 
@@ -61,6 +64,9 @@ class Selection:
     own: bool = False
     # The highest order of the derivatives that are asked for.
     order: int = 2
+    mode: tuple[Mode, ...] = (Mode.VJP,)
+    # For a backend that stands for a mode. Each case is in it where it can be, under its plain id.
+    implied: Mode | None = None
 
     def __post_init__(self) -> None:
         if self.own and not self.ops:
@@ -68,6 +74,9 @@ class Selection:
         for name in self.ops:
             if name not in OPERATORS:
                 raise unknown("operator", name, OPERATORS, "the spec's operator table lists them")
+        for glob in self.case:
+            if SUFFIX in glob:
+                modes_named(glob.partition(SUFFIX)[2])
         for name in self.dtype:
             if name not in DTYPES:
                 raise unknown("dtype", name, DTYPES, f"choose from {', '.join(DTYPES)}")
@@ -77,6 +86,12 @@ class Selection:
         """A glob that names a dtype asks for it, so that any id can be given as it is."""
         is_named = any("float16" in glob or "mixed-half" in glob for glob in self.case)
         return set(self.dtype or (DTYPES if is_named else DEFAULT_DTYPES))
+
+    @property
+    def modes(self) -> list[Mode]:
+        """A glob that ends in a mode asks for it, as one that names a dtype does."""
+        named = {glob.partition(SUFFIX)[2] for glob in self.case}
+        return [each for each in Mode if each in self.mode or each.value in named]
 
     def require_floating(self) -> None:
         if not all("float" in each for each in self.dtypes):
@@ -111,6 +126,7 @@ class Selection:
             f"--size {self.size.value}": replace(self, size=Size.FULL),
             "--only": replace(self, only=None),
             "--dtype": replace(self, dtype=DTYPES),
+            "--mode": replace(self, mode=tuple(Mode)),
             "--order": replace(self, order=2),
             "--own": replace(self, own=False),
             "--ops": replace(self, ops=(), own=False),
@@ -143,8 +159,9 @@ class Selection:
     ) -> Iterator[Case]:
         """`can_run` is for the smaller sizes, which choose among the cases that it accepts."""
         for place, slot in self.slots(batch, adapt, can_run):
-            if not any(each.id in without for each in slot):
-                yield from self.case_in(slot, batch, place, can_run, with_answers=with_answers)
+            yield from self.cases_in(
+                slot, batch, place, can_run, without, with_answers=with_answers
+            )
 
     def slots(
         self, batch: Batch, adapt: Adapt | None = None, can_run: CanRun | None = None
@@ -156,24 +173,49 @@ class Selection:
             chosen = [slot for slot in chosen if any(matches(each.id) for each in slot)]
         return self._share(batch, chosen)
 
-    def case_in(
+    def cases_in(
         self,
         slot: Slot,
         batch: Batch,
         place: list[int] | None,
         can_run: CanRun | None,
+        without: Container[str],
         *,
         with_answers: bool,
     ) -> Iterator[Case]:
-        """One case at most."""
-        runs = runnable(slot, None if self.size is Size.FULL else can_run)
+        """One for each mode at most."""
+        is_rule = batch.prefix.startswith("rules/")
+
+        def is_left(mode: Mode) -> bool:
+            return not any((e.id if is_rule else id_in(mode, e.id)) in without for e in slot)
+
+        modes = list(filter(is_left, self.modes))
+        runs = runnable(slot if modes else (), None if self.size is Size.FULL else can_run)
         for candidate, (subject, answer) in itertools.islice(runs, 1):
-            if isinstance(subject, Example) and self.order < 2 and _SECOND.search(subject.code):
-                return
             used = subject.ops if isinstance(subject, Program) else operators_in(subject.code)
-            if self.takes(used) and self._matches(candidate.id):
-                known = answer() if with_answers else None
-                yield Case(candidate.id, batch.chapter, used, subject, place, known)
+            for mode in modes if self.takes(used) else ():
+                if not _matcher(self._globs_for(mode))(candidate.id):
+                    continue
+                if isinstance(subject, Example):
+                    if subject.mode is mode and (
+                        self.order > 1 or not _SECOND.search(subject.code)
+                    ):
+                        yield Case(candidate.id, batch.chapter, used, subject, place)
+                    continue
+                program = in_mode(subject, self.implied or mode, candidate.id)
+                if program := program or (subject if self.implied else None):
+                    ask = answer if program is subject else partial(answer_for, program)
+                    known = ask() if with_answers else None
+                    yield Case(
+                        id_in(mode, candidate.id), batch.chapter, used, program, place, known
+                    )
+
+    def _globs_for(self, mode: Mode) -> tuple[str, ...]:
+        """Those that the plain id of a case of that mode may match."""
+        split = (glob.partition(SUFFIX) for glob in self.case or ["*"])
+        return tuple(
+            glob for glob, _, end in split if (end == mode.value if end else mode in self.mode)
+        )
 
     def takes(self, operators: Iterable[str]) -> bool:
         """Whether a case that uses these passes `--ops`."""
@@ -182,11 +224,11 @@ class Selection:
     def has_at_most(self, count: int) -> bool:
         """By the names alone, and whatever the size."""
         named = (each for batch in self.batches() for each in self._candidates(batch))
-        return next(itertools.islice(named, count, None), None) is None
+        return next(itertools.islice(named, count // len(self.modes), None), None) is None
 
     @property
     def _matches(self) -> Callable[[str], object]:
-        return _matcher(self.case)
+        return _matcher(tuple(glob.partition(SUFFIX)[0] for glob in self.case or ["*"]))
 
     def _candidates(self, batch: Batch) -> Iterator[Candidate]:
         # What a smaller size takes must not depend on the filters.
@@ -208,6 +250,7 @@ class Selection:
         filters: dict[str, Any] = {"only": self.only and self.only.value, "ops": self.ops}
         filters |= {"case": self.case}
         filters |= {"dtype": self.dtype, "own": self.own, "order": self.order < 2 and self.order}
+        filters |= {"mode": self.mode != (Mode.VJP,) and [each.value for each in self.mode]}
         size = {} if self.size is Size.FULL else {self.size.value: True}
         return {name: each for name, each in filters.items() if each} | size
 
@@ -225,7 +268,7 @@ class Selection:
 
 @cache
 def _matcher(globs: tuple[str, ...]) -> Callable[[str], object]:
-    return re.compile("|".join(map(translate, globs))).match if globs else bool
+    return bool if "*" in globs else re.compile("|".join(map(translate, globs)) or "(?!)").match
 
 
 @cache

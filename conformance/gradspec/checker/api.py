@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gradspec.backends import registration, start_adapter
+from gradspec.backends import modes_for, registration, start_adapter
 from gradspec.backends.pytorch.eager import import_torch
 from gradspec.checker.coverage import Coverage
 from gradspec.checker.functions import conformance_error
 from gradspec.checker.inspection import NO_ANSWER, Inspection
+from gradspec.checker.modes import conclusion
 from gradspec.checker.record import UserCode, record
 from gradspec.checker.recording import own_errors_refused
 from gradspec.model.errors import UsageError
@@ -24,6 +25,7 @@ def check(
     backend: str = "torch",
     device: str | None = None,
     order: int | None = None,
+    mode: str | Sequence[str] | None = None,
     strict: bool = False,
     surrogates: Sequence[Any] = (),
 ) -> Coverage:
@@ -32,19 +34,20 @@ def check(
     It also holds the whole to finite differences, which finds faults of `fn` itself.
 
     `fn` is a function or an `nn.Module`. `device` is by default that of the first tensor among
-    the inputs. `order` is 0, 1 or 2, and by default as high as the backend goes. `strict` also
+    the inputs. `order` is 0, 1 or 2, and by default as high as the backend goes. `mode` names other
+    ways to differentiate than "vjp", such as "jvp", "vmap" or "all". `strict` also
     rejects valid choices that are not PyTorch's. `surrogates` lists the custom Functions and
     operators whose gradient is meant to be no derivative.
 
     Returns what was judged. Raises `ConformanceError` at the first step that is wrong, and
     `UsageError` if the code cannot be checked.
     """
-    registered = registration(backend)
+    registered, modes = registration(backend), modes_for(backend, mode)
     torch = import_torch()
     device = str(device or next((each.device for each in inputs if torch.is_tensor(each)), "cpu"))
     adapter = start_adapter(backend, device)
     with own_errors_refused():
-        code = UserCode(fn, inputs, order, surrogates=surrogates)
+        code = UserCode(fn, inputs, order, surrogates=surrogates, modes=modes)
         program = record(code, torch, registered.torch_device(device), adapter.backend)
     for each in program.warnings:
         warnings.warn(each, stacklevel=2)
@@ -57,7 +60,8 @@ def check(
         own_errors_refused(),
     ):
         warnings.simplefilter("ignore")
-        assessment, coverage = Inspection(program, name, examiner, 0, strict).conclusion()
+        inspection = Inspection(program, name, examiner, 0, strict)
+        assessment, coverage = conclusion(inspection, program.modes)
         if has_baseline(adapter.backend):
             eager = start_adapter("torch", "cpu")
             assessment = beside_cpu_eager(assessment, eager.backend, eager.observe)

@@ -10,10 +10,10 @@ import numpy as np
 from gradreport.results import CaseResult
 from gradspec.backends import Outcome
 from gradspec.checker.recording import Recording
-from gradspec.model.facts import SECOND_ORDER, Aspect
+from gradspec.model.facts import FIRST_ORDER, HIGHER_ORDER, Aspect
 from gradspec.model.observation import Observation
 
-_BY_ORDER = {1: (Aspect.GRADIENT, Aspect.TANGENT), 2: SECOND_ORDER}
+_BY_ORDER = {1: (*FIRST_ORDER, Aspect.TANGENT, Aspect.GRADIENT_TANGENT), 2: HIGHER_ORDER}
 _JUDGED = ("values, but no gradients", "values and gradients, but no second gradients")
 
 

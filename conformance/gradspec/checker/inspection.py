@@ -16,7 +16,8 @@ from gradspec.checker.own_gradient import OwnGradient
 from gradspec.checker.recording import Complaint, Recording, located
 from gradspec.judge.wording import wrong_fact
 from gradspec.model.example import Example
-from gradspec.model.facts import SECOND_ORDER
+from gradspec.model.facts import HIGHER_ORDER
+from gradspec.model.modes import Mode
 from gradspec.model.observation import Observation
 from gradspec.model.program import Program, Step
 from gradspec.oracle.answers import Oracle
@@ -73,6 +74,7 @@ class Inspection:
             (body[unit.start], whole if is_one else self._assess_part(tape.alone(unit)))
             for unit in tape.units()
             if not (skips_writes and body[unit.start].targets)
+            if not self.program.way.mode.calls_the_body  # That is about the whole.
         ]
         coverage = _coverage(self.program, whole, alone)
         worst = self._worst(tape, whole.assessment, alone)
@@ -99,7 +101,8 @@ class Inspection:
     def _complaint(self, outcome: Outcome | None) -> tuple[Complaint | None, list[str]]:
         """Once the backend is known to be right. With what finite differences could not judge."""
         program = self.program
-        if program.complaint or not isinstance(outcome, Observation) or not program.least_order:
+        is_due = program.least_order and program.way.mode is Mode.VJP
+        if program.complaint or not (is_due and isinstance(outcome, Observation)):
             return program.complaint, []
         own = OwnGradient(program, outcome)
         if not (wrong := own.fault()):
@@ -148,7 +151,7 @@ class Inspection:
         assessment = assess(case, outcome, backend, self.timeout, excuse=lambda _: None)
         facts = outcome.facts if isinstance(outcome, Observation) else {}
         orders = tuple(each for each in (1, 2) if compares(each, outcome, assessment.result))
-        is_twice = any(fact.aspect in SECOND_ORDER for fact in facts)
+        is_twice = any(fact.aspect in HIGHER_ORDER for fact in facts)
         return _Part(assessment, is_twice, orders, outcome if is_whole else None)
 
     def _shortest_failing_start(self, tape: Tape, whole: Assessment) -> tuple[Step, Assessment]:

@@ -24,6 +24,7 @@ from gradspec.checker.sources import source_line
 from gradspec.checker.stand_ins import StandIns
 from gradspec.model.arrays import Array
 from gradspec.model.errors import UsageError
+from gradspec.model.modes import Mode, up_to_order
 from gradspec.model.program import Program, Step
 from gradspec.oracle.audit import auditing
 from refgrad.watching import KINK, SURROGATE, TIE
@@ -41,6 +42,7 @@ class UserCode:
     surrogates: Sequence[Any] = ()
     # A reproduction is there to show one fault, which need not be in a gradient.
     is_reproduction: bool = False
+    modes: tuple[Mode, ...] = (Mode.VJP,)
 
 
 class _Lacks(Exception):
@@ -128,8 +130,6 @@ def _record(code: UserCode, recorder: Recorder, highest: int) -> Recording:
         returned = [*dict.fromkeys(outputs[: len(outputs) - len(recorder.cutter.operands)])]
         cotangents = {**program.cotangents} | _given_cotangents(code, program, returned, tensors)
         program = program.with_vectors(cotangents, program.directions)
-    if code.order == 1 < highest:  # Forward mode has only order 1, and needs the directions.
-        program = program.with_vectors(program.cotangents, {})
     least_order = 0 if code.is_reproduction else 1 if code.order is None else code.order
     fields = {each.name: getattr(program, each.name) for each in dataclasses.fields(program)}
     order = highest if code.order is None else code.order
@@ -138,6 +138,8 @@ def _record(code: UserCode, recorder: Recorder, highest: int) -> Recording:
     )
     return Recording(
         **fields,
+        modes=up_to_order(code.order, code.modes),
+        is_first_order=code.order == 1,
         least_order=least_order,
         error=str(raised) if raised else None,
         kinks=tuple(events[KINK]),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gradspec.backends.pytorch.surroundings import Subclass
 from gradspec.model.errors import UsageError, first_line
+from gradspec.model.modes import Mode
 from gradspec.model.program import Program
 
 
@@ -23,6 +24,9 @@ class Complaint(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Recording(Program):
+    modes: tuple[Mode, ...] = (Mode.VJP,)
+    # Whether second gradients are left out. Forward mode still needs the directions.
+    is_first_order: bool = False
     # The order up to which derivatives must be judged, for a pass.
     least_order: int = 1
     # What the last step raised while it was recorded.

@@ -12,11 +12,13 @@ from typing import Any
 
 from gradreport.folder import MARK
 from gradreport.results import Backend
+from gradspec.backends import modes_for
 from gradspec.backends.pytorch.eager import import_torch
 from gradspec.backends.pytorch.surroundings import SUBCLASS
 from gradspec.checker.coverage import Coverage
 from gradspec.checker.recording import Complaint, Recording, own_errors_refused
 from gradspec.model.errors import UsageError
+from gradspec.model.modes import Mode
 
 CheckedFunction = Coverage | Complaint
 
@@ -26,6 +28,7 @@ class UserFile:
     path: Path
     device: str
     backend: Backend
+    modes: tuple[Mode, ...] | None = None
 
     def recorded(self) -> Recording | CheckedFunction | UsageError:
         try:
@@ -35,16 +38,19 @@ class UserFile:
             # Other settings that the file makes stay for the replay, as they would for its code.
             with torch.inference_mode(False), torch.enable_grad(), own_errors_refused():
                 defined, inputs = self._run(torch)
+                modes = self.modes or modes_for(self.backend.name, _mode_in(defined))
                 if "program" not in defined:
-                    return self._checked_function(defined, inputs)
+                    return self._checked_function(defined, inputs, modes)
                 options = _given(defined, "order", "cotangents", "after", "surrogates")
                 options["is_reproduction"] = self.path.read_bytes().startswith(MARK.encode())
-                code = UserCode(defined["program"], inputs, **options)
+                code = UserCode(defined["program"], inputs, modes=modes, **options)
                 return record(code, torch, self.device, self.backend)
         except UsageError as error:
             return error
 
-    def _checked_function(self, defined: dict[str, Any], inputs: Sequence[Any]) -> CheckedFunction:
+    def _checked_function(
+        self, defined: dict[str, Any], inputs: Sequence[Any], modes: tuple[Mode, ...]
+    ) -> CheckedFunction:
         from gradspec.blackbox.faults import Fault
         from gradspec.blackbox.plan import Request, check_in_every_use
         from gradspec.checker.functions import coverage_of, explained
@@ -53,6 +59,7 @@ class UserFile:
         if self.backend.name != "torch" and not is_subclass:
             raise UsageError(f"a `function` runs as it is, so leave out -b {self.backend.name}")
         options = _given(defined, "reference", "order", "mutates", "kwargs", "shapes", "subclass")
+        options["modes"] = modes
         if is_subclass:
             options["subclass"] = self.backend.name.removeprefix(SUBCLASS)
         try:
@@ -87,6 +94,12 @@ class UserFile:
                 "device to one"
             )
         return defined, (inputs,) if torch.is_tensor(inputs) else inputs
+
+
+def _mode_in(defined: dict[str, Any]) -> Any:
+    """A file may well use that name for something else, such as "train"."""
+    mode = defined.get("mode")
+    return mode if isinstance(mode, str) and mode in [*Mode, "all"] else None
 
 
 def _given(defined: dict[str, Any], *names: str) -> dict[str, Any]:

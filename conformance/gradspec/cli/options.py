@@ -10,6 +10,7 @@ import typer
 
 from gradspec.backends.process import LEAST_SECONDS_TO_START
 from gradspec.model.errors import UsageError
+from gradspec.model.modes import Mode
 from gradspec.runner.cores import usable_cores
 
 # Each worker holds its own copy of the backend, and on a GPU its own context.
@@ -48,6 +49,15 @@ Order = Annotated[
     int,
     typer.Option(
         metavar="1|2", min=1, max=2, help="1 leaves out second gradients and `create_graph`."
+    ),
+]
+Modes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--mode",
+        metavar="NAME,...",
+        help=f"How to differentiate: {', '.join(each.value for each in Mode)}, or all. "
+        "By default vjp.",
     ),
 ]
 Verbose = Annotated[

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import random
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gradreport.expectations import read_expectations
-from gradspec.backends import registration
+from gradspec.backends import modes_for, registration
 from gradspec.backends.process import head_start
 from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Part, Selection
@@ -22,6 +23,7 @@ from gradspec.cli.options import (
     Device,
     Expect,
     Imports,
+    Modes,
     Order,
     Out,
     StartTimeout,
@@ -33,6 +35,7 @@ from gradspec.cli.options import (
 )
 from gradspec.cli.spellings import dtypes, operators
 from gradspec.model.errors import UsageError
+from gradspec.model.modes import up_to_order
 from gradspec.runner.settings import Settings
 
 
@@ -43,6 +46,13 @@ def _shard(text: str | None) -> tuple[int, int] | None:
     if not (match and 1 <= int(match[1]) <= int(match[2])):
         raise UsageError(f"--shard takes I/N, with I from 1 to N, and not {text!r}")
     return int(match[1]), int(match[2])
+
+
+def _in_modes(selection: Selection, backend: str, names: list[str] | None) -> Selection:
+    modes = modes_for(backend, names)
+    if implied := registration(backend).mode:
+        return replace(selection, implied=implied)
+    return replace(selection, mode=up_to_order(selection.order, modes))
 
 
 def run(
@@ -71,6 +81,7 @@ def run(
         bool, typer.Option("--own", help="With --ops, keep only those operators' own cases.")
     ] = False,
     order: Order = 2,
+    mode: Modes = None,
     case: Annotated[
         list[str] | None,
         typer.Option(
@@ -110,16 +121,17 @@ def run(
       gradspec run --device cuda
       gradspec run -b compile:inductor --size smoke
       gradspec run --size smoke --dtype float32,bfloat16
+      gradspec run --size standard --mode all
       gradspec run --ops narrow,mul --strict
       gradspec run --ops add,mul --own --order 1
       gradspec run -b jax --shard 1/4 --expect expectations.txt
       gradspec run --import my_plugin --device my_device --only rules
     """
     with one_line_errors():
-        registration(backend)
         selection = Selection(
             only, operators(ops), tuple(case or []), dtypes(dtype), size, _shard(shard), own, order
         )
+        selection = _in_modes(selection, backend, mode)
         listed = read_expectations(expect) if expect else None
         settings = Settings(
             backend,
@@ -184,6 +196,7 @@ def fuzz(
         typer.Option(metavar="T,...", help="The dtypes to draw from. By default float64,float32."),
     ] = None,
     order: Order = 2,
+    mode: Modes = None,
     expect: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Leave out the operators that fail by this file."),
@@ -210,6 +223,7 @@ def fuzz(
             raise UsageError("--seconds must be a number")
         drawn_in = dtypes(dtype) or ("float64", "float32")
         selection = Selection(ops=operators(ops), dtype=drawn_in, order=order)
+        selection = _in_modes(selection, backend, mode)
         selection.require_floating()
         listed = read_expectations(expect) if expect else None
         settings = Settings(
@@ -241,6 +255,7 @@ def check(
     backend: BackendOption = "torch",
     device: Device = "cpu",
     imports: Imports = None,
+    mode: Modes = None,
     strict: Strict = False,
     timeout: Timeout = 120,
     start_timeout: StartTimeout = None,
@@ -259,12 +274,12 @@ def check(
     Define `function` in place of `program` to run a kernel or a custom Function as a black box.
     """
     with one_line_errors():
-        registration(backend)
+        modes = modes_for(backend, mode) if mode or registration(backend).mode else None
         imported = tuple(imports or [])
         settings = Settings(
             backend, device, imported, Selection(), strict, False, timeout, None, start_timeout
         )
         from gradspec.runner.check import check as check_file
 
-        status = check_file(file, settings, out)
+        status = check_file(file, settings, out, modes)
     raise typer.Exit(status)

@@ -11,10 +11,15 @@ import numpy as np
 from gradspec.eager.raising import Classifier, describe
 from gradspec.eager.scope import Scope, compiled
 from gradspec.eager.storage import Footprint
+from gradspec.model.calls import function_of
 from gradspec.model.derivatives import Derivative
 from gradspec.model.facts import SHOWN_BY, Aspect, Fact, Phase, Stage
+from gradspec.model.functional import WRITERS
 from gradspec.model.observation import Observation
+from gradspec.model.parts import Parts
+from gradspec.model.passes import facts_of, lines_of
 from gradspec.model.program import Program, Step, leaves_of
+from gradspec.model.vectors import Role, Vectors, vectors_for
 
 _OF_DERIVATIVES = {aspect for aspects in SHOWN_BY.values() for aspect in aspects}
 _OF_COTANGENTS = (Aspect.COTANGENT_KEPT, Aspect.COTANGENT_GRADIENT)
@@ -27,6 +32,8 @@ class Observer:
         self.stage = Stage(Phase.SETUP)
         # The fact that is being read. An error then is not that of the last step.
         self._reading: Fact | None = None
+        # The vectors that the passes so far were given, by their variables.
+        self._given: dict[str, tuple[Any, ...]] = {}
 
     def observe(self, program: Program) -> Observation:
         self.forward(program)
@@ -47,7 +54,6 @@ class Observer:
 
     def backward(self, program: Program) -> None:
         asked = {aspect for each in program.derivatives for aspect in SHOWN_BY[each.phase]}
-        asked |= {Aspect.COTANGENT_GRADIENT} if Aspect.TANGENT in asked else set()
         self.observation.omitted |= _OF_DERIVATIVES - asked
         if program.derivatives and not self.observation.raised:
             self._attempt(self._differentiate, program)
@@ -66,10 +72,17 @@ class Observer:
         self._run_all(program, Phase.SETUP)
         for name in program.tracked:
             tensors[name].requires_grad_()
-        for each in program.derivatives:
-            if lines := each.lines_before_forward():
-                names = scope.globals | {each.variable: self._vectors(each)}
-                exec(compiled("\n".join(lines)), names, tensors)
+
+    def define_functions(self, program: Program, names: dict[str, Any]) -> None:
+        """`program`, `inputs` and `device`, as a reproduction has them."""
+
+        def inputs(device: str) -> tuple[Any, ...]:
+            other = Observer(self.scope.emptied())
+            other.make_inputs(program)
+            return tuple(other.scope.tensors[name] for name in program.inputs)
+
+        names |= {"inputs": inputs, "device": self.scope.device}
+        exec(compile("\n".join(function_of(program)), "<program>", "exec"), names)
 
     def run_body(self, program: Program) -> None:
         self._run_all(program, Phase.BODY)
@@ -148,27 +161,45 @@ class Observer:
                     self.observation.omitted.add(Aspect.SHARES_MEMORY)
         self._reading = None
 
-    def _vectors(self, derivative: Derivative) -> tuple[Any, ...]:
-        tensors, may_expand = self.scope.tensors, derivative.variable == "cotangents"
+    def tensors_for(self, vectors: Vectors) -> tuple[Any, ...]:
+        scope, (arrays, role) = self.scope, vectors
+        if role is Role.BUFFER:
+            return tuple(scope.buffer(name, values) for name, values in arrays.items())
         return tuple(
-            self.scope.vector(name, values).expand(tensors[name].shape)
-            if may_expand and not values.ndim
-            else self.scope.vector(name, values)
-            for name, values in derivative.vectors.items()
+            scope.vector(name, values).expand(scope.tensors[name].shape)
+            if role is Role.COTANGENT and not values.ndim
+            else scope.vector(name, values)
+            for name, values in arrays.items()
         )
 
-    def _differentiate(self, program: Program) -> None:
+    def names_for_passes(self, program: Program) -> dict[str, Any]:
         names = self.scope.globals | self.scope.tensors
+        if program.derivatives[-1].phase in WRITERS:
+            self.define_functions(program, names)
+        return names
+
+    def take(self, program: Program, derivative: Derivative, names: dict[str, Any]) -> None:
+        for variable, vectors in vectors_for(program, derivative.phase).items():
+            if variable not in self._given:
+                names[variable] = self._given[variable] = self.tensors_for(vectors)
+        exec(compiled("\n".join(lines_of(program, derivative))), names)
+
+    def _differentiate(self, program: Program) -> None:
+        names, self._given = self.names_for_passes(program), {}
         for each in program.derivatives:
             self.stage = Stage(each.phase)
-            if each.vectors:
-                names[each.variable] = self._vectors(each)
-            exec(compiled("\n".join(each.lines(program.tracked))), names)
-            cotangents = dict(zip(each.outputs, names.get("cotangents", ()), strict=False))
-            for at, fact in enumerate(each.facts(program.tracked)):
-                self._reading = fact
-                self._note_gradient(fact, names["grads"][at], cotangents)
-            if each.vectors and each.variable == "cotangents":
+            self.take(program, each, names)
+            cotangents = dict(
+                zip(program.cotangents, self._given.get("cotangents", ()), strict=False)
+            )
+            grads = dict(zip(facts_of(program, each.phase), names["grads"], strict=True))
+            for fact, grad in grads.items():
+                self._note_gradient(fact, grad, cotangents)
+            if each.phase is Phase.PARTIAL_BACKWARD:
+                for name in Parts(program).unreached:
+                    is_none = grads[Fact(Aspect.PARTIAL_GRADIENT, name)] is None
+                    self.observation.facts[Fact(Aspect.UNREACHED, name)] = is_none
+            if each is program.derivatives[0] and each.phase not in WRITERS:
                 self.note_values(Aspect.KEPT, program.outputs + program.inputs)
                 for name, cotangent in cotangents.items():
                     self._note_gradient(Fact(Aspect.COTANGENT_KEPT, name), cotangent, cotangents)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from functools import lru_cache
 from types import CodeType
@@ -11,6 +12,7 @@ import numpy as np
 
 from gradspec.eager.storage import Footprint, footprint
 from gradspec.model.arrays import Array, dtype_named, name_of
+from gradspec.model.extensions import FUNCTIONS
 from gradspec.model.program import Step
 
 MOST_IN_A_LIST = 16
@@ -38,6 +40,12 @@ class Scope:
         self.torch, self.device, self.is_bridged = torch, device, is_bridged
         self.tensors: dict[str, Any] = {}
         self.globals = {"torch": torch, "inf": math.inf, "nan": math.nan}
+
+    def emptied(self) -> Scope:
+        """Another of the same kind."""
+        other = copy.copy(self)
+        other.tensors = {}
+        return other
 
     def tensor(self, values: Array) -> Any:
         dtype = getattr(self.torch, name_of(values.dtype))
@@ -83,6 +91,8 @@ class Scope:
             return self._call(step)
 
     def _call(self, step: Step) -> Any:
+        if step.op in FUNCTIONS and step.op not in self.globals:
+            exec(compiled(FUNCTIONS[step.op]), self.globals)
         if not step.is_statement:
             return eval(compiled(step.code, "eval"), self.globals, self.tensors)
         exec(compiled(step.code), self.globals, self.tensors)

@@ -10,7 +10,16 @@ from gradspec.model.facts import SHOWN_BY, Aspect, Fact
 from gradspec.model.observation import Observation, Translation
 
 _OF_WRITES = {Aspect.RETURNS_TARGET, Aspect.VERSION_ROSE}
-_FIRST_DERIVATIVES = (Aspect.GRADIENT, Aspect.TANGENT)
+# What a mode is there to judge.
+_ESSENTIAL = {
+    Aspect.GRADIENT: "gradient",
+    Aspect.THIRD_GRADIENT: "third gradient",
+    Aspect.TANGENT: "tangent",
+    Aspect.SECOND_TANGENT: "second tangent",
+    Aspect.GRADIENT_TANGENT: "tangent",
+    Aspect.SAMPLE_GRADIENT: "gradient",
+    Aspect.ACCUMULATED_GRADIENT: "gradient",
+}
 
 
 def comparable_facts(answer: Answer, seen: Observation) -> dict[Fact, Array | bool]:
@@ -20,11 +29,11 @@ def comparable_facts(answer: Answer, seen: Observation) -> dict[Fact, Array | bo
     facts = {
         fact: value
         for fact, value in seen.facts.items()
-        if fact.counterpart in answer.facts and fact.aspect is not ignored
+        if fact in answer.facts and fact.aspect is not ignored
     }
     for of_copy in (each for each in seen.facts if each.is_of_a_copy):
         if (fact := of_copy._replace(other=None)) in facts:
-            facts[fact] = _worse(answer.facts[fact.counterpart], facts[fact], seen.facts[of_copy])
+            facts[fact] = _worse(answer.facts[fact], facts[fact], seen.facts[of_copy])
     return facts
 
 
@@ -47,8 +56,8 @@ def missing_facts(answer: Answer, seen: Observation) -> list[Fact]:
         owed |= {Aspect.UNTOUCHED} - seen.omitted
     if seen.translation:
         owed &= _asked_of_a_framework(seen.translation, seen)
-    shown = {fact.counterpart for fact in seen.facts}
-    return [f for f in answer.facts if f not in shown and f.aspect in owed and _was_seen(seen, f)]
+    missing = (fact for fact in answer.facts if fact not in seen.facts)
+    return [fact for fact in missing if fact.aspect in owed and _was_seen(seen, fact)]
 
 
 def _was_seen(seen: Observation, fact: Fact) -> bool:
@@ -62,10 +71,10 @@ def _was_seen(seen: Observation, fact: Fact) -> bool:
 
 def why_nothing_is_judged(answer: Answer, seen: Observation, unjudged: list[Fact]) -> str | None:
     """That the inputs are unchanged earns no pass. It takes a result, and a gradient if any."""
-    kinds = {
-        "result": {Fact(Aspect.VALUE, name) for name in answer.outputs},
-        "gradient": {f for f in seen.facts if f.aspect in _FIRST_DERIVATIVES and not f.other},
-    }
+    kinds = {"result": {Fact(Aspect.VALUE, name) for name in answer.outputs}}
+    for fact in seen.facts:
+        if fact.aspect in _ESSENTIAL and not fact.other:
+            kinds.setdefault(_ESSENTIAL[fact.aspect], set()).add(fact)
     for kind, facts in kinds.items():
         if facts and facts.issubset(unjudged):
             return f"rounding alone can move every {kind} by as much as its own size"

@@ -13,6 +13,11 @@ from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Mismatch
 
 MARGIN = 8
+_ONE_ORDER_LOWER = {
+    Aspect.SECOND_GRADIENT: Aspect.GRADIENT,
+    Aspect.THIRD_GRADIENT: Aspect.SECOND_GRADIENT,
+    Aspect.SECOND_TANGENT: Aspect.TANGENT,
+}
 
 
 class Match(Enum):
@@ -23,7 +28,7 @@ class Match(Enum):
 
 
 def compare(answer: Answer, fact: Fact, actual: Array | bool) -> Match:
-    expected = answer.facts[fact.counterpart]
+    expected = answer.facts[fact]
     if isinstance(expected, bool) or isinstance(actual, bool):
         return Match.CLOSE if expected is actual else Match.WRONG
     if expected.shape != actual.shape or expected.dtype != actual.dtype:
@@ -60,7 +65,7 @@ def _largest(values: Array) -> float:
 def mismatch(answer: Answer, fact: Fact, actual: Array | bool) -> Mismatch | None:
     if compare(answer, fact, actual) is not Match.WRONG:
         return None
-    found = Mismatch(fact, answer.facts[fact.counterpart], actual)
+    found = Mismatch(fact, answer.facts[fact], actual)
     if not found.is_comparable:
         return found
     return Mismatch(fact, found.expected, actual, tolerance(answer, fact), answer.undefined(fact))
@@ -71,14 +76,14 @@ def tolerance(answer: Answer, fact: Fact) -> float:
 
 
 def _rounding(answer: Answer, fact: Fact) -> float:
-    if not is_floating(answer.facts[fact.counterpart]):
+    if not is_floating(answer.facts[fact]):
         return 0
     return MARGIN * (answer.precision.eps * scale(answer, fact) + answer.precision.tiny)
 
 
 def scale(answer: Answer, fact: Fact) -> float:
-    largest = largest_finite(answer.facts[fact.counterpart])
-    if largest or fact.aspect is not Aspect.SECOND_GRADIENT:
+    largest = largest_finite(answer.facts[fact])
+    if largest or fact.aspect not in _ONE_ORDER_LOWER:
         return largest
-    # Zeros have no scale, and may be the difference of terms as large as the first gradient.
-    return scale(answer, Fact(Aspect.GRADIENT, fact.subject))
+    # Zeros have no scale, and may be the difference of terms as large as the derivative before.
+    return scale(answer, Fact(_ONE_ORDER_LOWER[fact.aspect], fact.subject))

@@ -20,6 +20,10 @@ _FALSE_CLAIMS = {
         "{} shares memory with {}, and should have its own",
         "{} does not share memory with {}",
     ),
+    Aspect.UNREACHED: (
+        "the gradient of {} is None, and should not be",
+        "{} gets a gradient in place of None, although no output of the pass depends on it",
+    ),
     Aspect.RETURNS_TARGET: (
         "the write returns {} itself, and should not",
         "the write returns another tensor than {} itself",

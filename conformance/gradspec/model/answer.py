@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradspec.model.arrays import Array, gaps
-from gradspec.model.facts import DERIVATIVES, Aspect, Fact, Stage
+from gradspec.model.facts import DERIVATIVES, FORWARD_ONLY, Aspect, Fact, Stage
 from gradspec.model.observation import Raised
 
 
@@ -64,17 +64,17 @@ class Answer:
 
     def undefined(self, fact: Fact) -> Array:
         """The elements of a gradient that are NaN (UNDEF-5), or infinite by overflow."""
-        expected = np.asarray(self.facts[fact.counterpart], float)
+        expected = np.asarray(self.facts[fact], float)
         if fact.aspect not in DERIVATIVES:
             return np.zeros(expected.shape, bool)
         undefined = np.isnan(expected) if self.has_kink else ~np.isfinite(expected)
-        if fact.aspect is Aspect.TANGENT:  # Nor has a NaN a tangent, as the mean of nothing shows.
-            undefined = undefined | np.isnan(self.facts[Fact(Aspect.KEPT, fact.subject)])
+        if fact.aspect in FORWARD_ONLY:  # Nor has a NaN a tangent, as the mean of nothing shows.
+            undefined = undefined | np.isnan(self.facts[Fact(Aspect.PRIMAL, fact.subject)])
         return np.asarray(undefined)
 
     def largest_gap(self, fact: Fact, other: Array) -> float:
         """Over the elements that are defined."""
-        apart = gaps(self.facts[fact.counterpart], other)
+        apart = gaps(self.facts[fact], other)
         return float(np.where(self.undefined(fact), 0, apart).max(initial=0))
 
     def spread(self, fact: Fact) -> float:

@@ -18,7 +18,16 @@ class Aspect(Enum):
     RECORDED_GRADIENT = "recorded_gradient"
     SECOND_GRADIENT = "second_gradient"
     COTANGENT_GRADIENT = "cotangent_gradient"
+    THIRD_GRADIENT = "third_gradient"
+    PRIMAL = "primal"
     TANGENT = "tangent"
+    SECOND_TANGENT = "second_tangent"
+    GRADIENT_TANGENT = "gradient_tangent"
+    BATCHED_GRADIENT = "batched_gradient"
+    SAMPLE_GRADIENT = "sample_gradient"
+    ACCUMULATED_GRADIENT = "accumulated_gradient"
+    PARTIAL_GRADIENT = "partial_gradient"
+    UNREACHED = "unreached"
     RETURNS_TARGET = "returns_target"
     VERSION_ROSE = "version_rose"
 
@@ -38,7 +47,16 @@ _PHRASES = {
     Aspect.RECORDED_GRADIENT: "the gradient of {} in a second pass, with create_graph",
     Aspect.SECOND_GRADIENT: "the second gradient of {}",
     Aspect.COTANGENT_GRADIENT: "the second gradient of the cotangent of {}",
+    Aspect.THIRD_GRADIENT: "the third gradient of {}",
+    Aspect.PRIMAL: "the value of {} beside its derivative",
     Aspect.TANGENT: "the tangent of {}",
+    Aspect.SECOND_TANGENT: "the second tangent of {}",
+    Aspect.GRADIENT_TANGENT: "the tangent of the gradient of {}",
+    Aspect.BATCHED_GRADIENT: "the gradient of {} for one of a batch of cotangents",
+    Aspect.SAMPLE_GRADIENT: "the gradient of {} for one of a batch of samples",
+    Aspect.ACCUMULATED_GRADIENT: "the .grad of {} after two passes",
+    Aspect.PARTIAL_GRADIENT: "the gradient of {} in a partial pass",
+    Aspect.UNREACHED: "the gradient of {} is None",
     Aspect.RETURNS_TARGET: "the write returns {} itself",
     Aspect.VERSION_ROSE: "the write raises the version of {}",
 }
@@ -49,10 +67,27 @@ _NOUNS = {
     Aspect.VERSION_ROSE: "the version of {}",
 }
 
-FIRST_ORDER = (Aspect.GRADIENT, Aspect.RECORDED_GRADIENT)
+FIRST_ORDER = (
+    Aspect.GRADIENT,
+    Aspect.RECORDED_GRADIENT,
+    Aspect.BATCHED_GRADIENT,
+    Aspect.SAMPLE_GRADIENT,
+    Aspect.ACCUMULATED_GRADIENT,
+    Aspect.PARTIAL_GRADIENT,
+)
 SECOND_ORDER = (Aspect.SECOND_GRADIENT, Aspect.COTANGENT_GRADIENT)
+HIGHER_ORDER = (
+    *SECOND_ORDER,
+    Aspect.THIRD_GRADIENT,
+    Aspect.SECOND_TANGENT,
+    Aspect.GRADIENT_TANGENT,
+)
 AFTER_BACKWARD = (Aspect.KEPT, Aspect.COTANGENT_KEPT)
-DERIVATIVES = (*FIRST_ORDER, *SECOND_ORDER, Aspect.TANGENT)
+# No backward formula takes part in these.
+FORWARD_ONLY = (Aspect.TANGENT, Aspect.SECOND_TANGENT)
+# The derivatives that are shaped like an output. The others are shaped like what they are taken by.
+OF_OUTPUTS = (Aspect.COTANGENT_GRADIENT, *FORWARD_ONLY)
+DERIVATIVES = (*FIRST_ORDER, *HIGHER_ORDER, Aspect.TANGENT)
 
 
 class Fact(NamedTuple):
@@ -62,15 +97,6 @@ class Fact(NamedTuple):
     step: int | None = None
     # For facts about two tensors: the second. For a further copy that a subclass holds: its number.
     other: str | None = None
-
-    @property
-    def counterpart(self) -> Fact:
-        """The reference's fact that must equal this one.
-
-        Backward is linear in the cotangent, so its gradient by the cotangent is the tangent.
-        """
-        is_tangent = self.aspect is Aspect.TANGENT
-        return self._replace(aspect=Aspect.COTANGENT_GRADIENT) if is_tangent else self
 
     def of_copy(self, number: int) -> Fact:
         return self._replace(other=f"#{number}")
@@ -93,10 +119,17 @@ class Phase(Enum):
     SETUP = "making the inputs"
     BODY = "forward"
     AFTER = "the writes after forward"
-    TANGENTS = "reading the tangents"
+    TANGENTS = "forward mode"
+    FORWARD_OVER_FORWARD = "forward over forward"
+    FORWARD_OVER_REVERSE = "forward over reverse"
+    BATCHED_BACKWARD = "backward with a batch of cotangents"
+    PER_SAMPLE = "forward and backward under vmap"
+    ACCUMULATION = "backward into .grad"
+    PARTIAL_BACKWARD = "a partial backward"
     BACKWARD = "backward"
     RECORDED_BACKWARD = "backward with create_graph"
     SECOND_BACKWARD = "the second backward"
+    THIRD_BACKWARD = "the third backward"
 
     __hash__ = object.__hash__
 
@@ -107,13 +140,30 @@ class Phase(Enum):
 
 # What each phase that differentiates shows.
 SHOWN_BY = {
-    Phase.TANGENTS: (Aspect.TANGENT,),
+    Phase.TANGENTS: (Aspect.TANGENT, Aspect.PRIMAL),
+    Phase.FORWARD_OVER_FORWARD: (*FORWARD_ONLY, Aspect.PRIMAL),
+    Phase.FORWARD_OVER_REVERSE: (Aspect.GRADIENT_TANGENT,),
+    Phase.BATCHED_BACKWARD: (Aspect.BATCHED_GRADIENT,),
+    Phase.PER_SAMPLE: (Aspect.SAMPLE_GRADIENT, Aspect.PRIMAL),
+    Phase.ACCUMULATION: (Aspect.ACCUMULATED_GRADIENT, *AFTER_BACKWARD),
+    Phase.PARTIAL_BACKWARD: (Aspect.PARTIAL_GRADIENT, Aspect.UNREACHED),
     Phase.BACKWARD: (Aspect.GRADIENT, *AFTER_BACKWARD),
     Phase.RECORDED_BACKWARD: (Aspect.RECORDED_GRADIENT,),
     Phase.SECOND_BACKWARD: SECOND_ORDER,
+    Phase.THIRD_BACKWARD: (Aspect.THIRD_GRADIENT,),
 }
-# A backend that differentiates only once does not get this far.
+# A backend whose backward cannot be recorded does not get this far.
 OF_SECOND_ORDER = (Phase.RECORDED_BACKWARD, Phase.SECOND_BACKWARD)
+OF_HIGHER_ORDER = (*OF_SECOND_ORDER, Phase.THIRD_BACKWARD)
+# In these a backward formula runs for the first time.
+OF_FIRST_BACKWARD = (
+    Phase.FORWARD_OVER_REVERSE,
+    Phase.BATCHED_BACKWARD,
+    Phase.PER_SAMPLE,
+    Phase.ACCUMULATION,
+    Phase.PARTIAL_BACKWARD,
+    Phase.BACKWARD,
+)
 
 
 class Stage(NamedTuple):

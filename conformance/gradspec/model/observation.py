@@ -63,6 +63,8 @@ class Translation:
     steps: list[str]
     # Follows the setup.
     tracking: list[str]
+    # Follows the body, where the framework compiles it.
+    compiled: list[str]
     passes: list[Pass]
     # As the adapter declares them.
     to_numpy: str

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 from typing import Any
 
 from gradspec.model.arrays import Array, is_floating
-from gradspec.model.derivatives import Derivative, reverse_mode, tuple_of
+from gradspec.model.derivatives import Derivative, schedule, tuple_of
+from gradspec.model.extensions import CODE, FUNCTIONS
 from gradspec.model.facts import Phase, Stage
+from gradspec.model.modes import Way
 from refgrad.geometry import Shape
 from refgrad.registry import FUNCTIONAL, OPERATORS
 
@@ -99,12 +102,21 @@ class Step:
     @property
     def is_call(self) -> bool:
         """Whether it is written with parentheses, and not with a symbol or a subscript."""
-        return not self.is_subscript and self.form not in (Form.OPERATOR, Form.AUGMENTED)
+        is_spelt = self.is_subscript or self.op in CODE
+        return not is_spelt and self.form not in (Form.OPERATOR, Form.AUGMENTED)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether its operator can draw numbers."""
+        is_fill = self.op in OPERATORS and OPERATORS[self.op].family == "random"
+        return is_fill or (self.op == "rrelu" and self.is_inseparable)
 
     @cached_property
     def code(self) -> str:
         """The call alone: without the names of its results, and outside any grad mode."""
         args = [spell(arg) for arg in self.args]
+        if self.op in CODE:
+            return CODE[self.op].format(*args)
         if self.is_subscript:
             index = self.args[1] if isinstance(self.args[1], tuple) else (self.args[1],)
             subscript = f"{args[0]}[{', '.join(map(spell, index)) or '()'}]"
@@ -146,6 +158,11 @@ class Program:
     outputs: tuple[str, ...]
     after: tuple[Step, ...]
     derivatives: tuple[Derivative, ...] = ()
+    # By differentiable output. A 0-d one is expanded, as the backward of `sum()` gives it.
+    cotangents: Mapping[str, Array] = field(default_factory=dict)
+    # By tracked input. Empty if the program takes only first gradients.
+    directions: Mapping[str, Array] = field(default_factory=dict)
+    way: Way = Way()  # noqa: RUF009
     # The inputs that are symmetric matrices, and can only move as such.
     symmetric: tuple[str, ...] = ()
     # Whether its values are arbitrary, and not chosen so that any sound formula keeps its digits.
@@ -169,23 +186,25 @@ class Program:
             first, steps = first + len(steps), self.after
         return [(Stage(phase, at, step.code), step) for at, step in enumerate(steps, first)]
 
-    @property
-    def cotangents(self) -> Mapping[str, Array]:
-        """By differentiable output."""
-        return self._vectors("cotangents")
-
-    @property
-    def directions(self) -> Mapping[str, Array]:
-        """By tracked input. Empty if the program takes only first gradients."""
-        return self._vectors("directions")
-
-    def _vectors(self, variable: str) -> Mapping[str, Array]:
-        return next((each.vectors for each in self.derivatives if each.variable == variable), {})
-
     def with_vectors(
         self, cotangents: Mapping[str, Array], directions: Mapping[str, Array]
     ) -> Program:
-        return replace(self, derivatives=reverse_mode(cotangents, directions))
+        """With the derivatives that its way takes of them."""
+        directions = directions if cotangents else {}
+        derivatives = schedule(self.way, has_directions=bool(directions)) if cotangents else ()
+        return replace(self, derivatives=derivatives, cotangents=cotangents, directions=directions)
+
+    def in_way(self, way: Way) -> Program:
+        return replace(self, way=way).with_vectors(self.cotangents, self.directions)
+
+    @property
+    def is_random(self) -> bool:
+        return any(step.op == "manual_seed" for step in self.setup)
+
+    @property
+    def definitions(self) -> list[str]:
+        """Of the custom Functions that it uses."""
+        return [FUNCTIONS[op] for op in sorted(FUNCTIONS.keys() & {e.op for e in self.body})]
 
     def renamed(self, rename: Callable[[str], str]) -> Program:
         def names(old: tuple[str, ...]) -> tuple[str, ...]:
@@ -200,10 +219,8 @@ class Program:
             inputs=names(self.inputs),
             tracked=names(self.tracked),
             outputs=names(self.outputs),
-            derivatives=tuple(
-                replace(each, outputs=names(each.outputs), vectors=arrays(each.vectors))
-                for each in self.derivatives
-            ),
+            cotangents=arrays(self.cotangents),
+            directions=arrays(self.directions),
             symmetric=names(self.symmetric),
         )
 
@@ -215,8 +232,12 @@ class Program:
         def changed(arrays: Mapping[str, Array]) -> dict[str, Array]:
             return {name: change(each) for name, each in arrays.items()}
 
-        derivatives = (replace(each, vectors=changed(each.vectors)) for each in self.derivatives)
-        return replace(self, buffers=changed(self.buffers), derivatives=tuple(derivatives))
+        return replace(
+            self,
+            buffers=changed(self.buffers),
+            cotangents=changed(self.cotangents),
+            directions=changed(self.directions),
+        )
 
     @property
     def returned(self) -> tuple[str, ...]:
@@ -241,7 +262,8 @@ class Program:
 
     def __str__(self) -> str:
         """PyTorch code that leaves the tensors in `inputs` and `outputs`."""
-        lines = [f"{name} = {literal(each)}" for name, each in self.buffers.items()]
+        lines = self.definitions
+        lines += [f"{name} = {literal(each)}" for name, each in self.buffers.items()]
         lines += [line for step in self.setup for line in step.lines()]
         lines += [f"{name}.requires_grad_()" for name in self.tracked]
         lines += [line for step in self.body + self.after for line in step.lines()]
@@ -268,6 +290,10 @@ def depending_on(names: Iterable[str], steps: Iterable[Step]) -> Iterator[tuple[
         if reached.intersection(step.operands):
             reached.update(step.results + step.targets)
             yield at, step
+
+
+def indented(lines: Sequence[str]) -> list[str]:
+    return [textwrap.indent(each, "    ") for each in lines]
 
 
 def detaching(name: str) -> Step:

@@ -14,10 +14,12 @@ import numpy as np
 from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
 from gradspec.model.answer import Answer, Precision
+from gradspec.model.extensions import HOOK
 from gradspec.model.facts import Aspect, Fact, Phase
 from gradspec.model.observation import Observation
 from gradspec.model.program import Program
 from gradspec.oracle.audit import Audit, auditing
+from gradspec.oracle.derived import Deriver
 from gradspec.oracle.noise import Noise
 from gradspec.oracle.rules import allowed_refusals, blame, first_write
 from gradspec.oracle.scope import ReferenceScope
@@ -53,8 +55,6 @@ class Oracle:
             audit = Audit(Noise(self._noisy_runs, answer.precision), seeks_kinks=False)
             seen = without_own_error(observed(self.program, self._new_scope(), audit).observation)
             facts = [fact for fact, each in answer.facts.items() if not isinstance(each, bool)]
-            by_cotangent = (f for f in answer.facts if f.aspect is Aspect.COTANGENT_GRADIENT)
-            facts += [Fact(Aspect.TANGENT, each.subject) for each in by_cotangent]
             moves = {f: (*answer.moves.get(f, ()), _move(answer, f, seen)) for f in facts}
             self.answer, self._noisy_runs = replace(answer, moves=moves), self._noisy_runs + 1
             yield self.answer
@@ -74,14 +74,14 @@ def answer_for(program: Program) -> Answer | None:
 
 
 def _move(answer: Answer, fact: Fact, noisy: Observation) -> float:
-    expected, moved = answer.facts[fact.counterpart], noisy.facts.get(fact.counterpart)
+    expected, moved = answer.facts[fact], noisy.facts.get(fact)
     if not (isinstance(moved, np.ndarray) and moved.shape == expected.shape):
         return math.inf
     return 0 if moved.tobytes() == expected.tobytes() else answer.largest_gap(fact, moved)
 
 
 def observed(program: Program, scope: Scope, audit: Audit) -> Observer:
-    observer = Observer(scope)
+    observer = Deriver(scope)
     with auditing(audit):
         observer.forward(program)
     differentiate(program, observer, audit)
@@ -96,9 +96,7 @@ def differentiate(program: Program, observer: Observer, audit: Audit) -> None:
         if phases != [Phase.BACKWARD, Phase.RECORDED_BACKWARD] or seen.raised:
             observer.backward(program)
             return
-        first, recorded, *rest = program.derivatives
-        both = replace(recorded, vectors=first.vectors)
-        observer.backward(replace(program, derivatives=(both, *rest)))
+        observer.backward(replace(program, derivatives=program.derivatives[1:]))
         if seen.raised and seen.raised.stage.phase is Phase.RECORDED_BACKWARD:
             seen.raised = None  # Only running both tells which of the two raises.
             observer.backward(program)
@@ -119,7 +117,7 @@ def answer_from(program: Program, observer: Observer, audit: Audit) -> Answer:
         precision=_coarsest(frozenset(floats or {np.dtype(float)})),
         blame=blame(program, audit),
         has_kink=audit.kinked,
-        has_surrogate=audit.surrogate,
+        has_surrogate=audit.surrogate or any(step.op == HOOK for step in program.steps),
         has_stale_tensor=audit.has_stale_tensor,
         has_arbitrary_values=program.has_arbitrary_values,
     )

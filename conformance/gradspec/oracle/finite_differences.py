@@ -1,7 +1,7 @@
 """Checks the reference's gradients against differences of its forward values.
 
 Each gradient is checked along one uneven direction, by central differences at two step sizes.
-Second gradients come from second differences, so no derivative code takes part at either order.
+Higher derivatives come from higher differences, so no derivative code takes part at any order.
 """
 
 from __future__ import annotations
@@ -14,9 +14,11 @@ from functools import partial
 import numpy as np
 
 from gradspec.model.arrays import Array
-from gradspec.model.facts import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
+from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, OF_OUTPUTS, Aspect, Fact
 from gradspec.model.finding import Mismatch
 from gradspec.model.hashing import weights
+from gradspec.model.parts import Parts
+from gradspec.model.vectors import others
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.directions import direction_for, symmetrised
 from gradspec.oracle.replay import Replay
@@ -29,6 +31,13 @@ Shifts = Mapping[str, Array]
 # The reference rounds to the program's dtype, while the differences are always in float64.
 _ROUNDING_MARGIN = 64
 _ORDINARY = 8
+# Of the differences that an aspect takes, where that is not 1.
+_ORDERS = {
+    Aspect.SECOND_GRADIENT: 2,
+    Aspect.SECOND_TANGENT: 2,
+    Aspect.GRADIENT_TANGENT: 2,
+    Aspect.THIRD_GRADIENT: 3,
+}
 
 
 class Confirmation(Enum):
@@ -63,8 +72,14 @@ def estimate(oracle: Oracle, fact: Fact) -> Array:
 
 def _compare(oracle: Oracle) -> tuple[Confirmation, Mismatch | None]:
     differences, outcome = _Differences(oracle), Confirmation.CONFIRMED
-    facts, aspects = oracle.answer.facts, (Aspect.GRADIENT, *SECOND_ORDER)
-    for fact in (fact for aspect in aspects for fact in facts if fact.aspect is aspect):
+    facts, program = oracle.answer.facts, oracle.program
+    for fact in sorted(facts, key=lambda each: each.aspect in HIGHER_ORDER):
+        # A gradient that is retained belongs to a tensor that a write may have replaced.
+        is_retained = (
+            fact.aspect is Aspect.ACCUMULATED_GRADIENT and fact.subject not in program.tracked
+        )
+        if fact.aspect not in DERIVATIVES or fact.aspect is Aspect.RECORDED_GRADIENT or is_retained:
+            continue
         verdict = differences.check(fact, facts[fact])
         if isinstance(verdict, Mismatch):
             return Confirmation.CONTRADICTED, verdict
@@ -88,8 +103,9 @@ class _Differences:
     def check(self, fact: Fact, gradient: Array) -> Confirmation | Mismatch:
         if not self.all_finite:
             gradient = np.where(np.isnan(gradient), 0, gradient)  # UNDEF-5
-        moved = self.inputs[fact.subject].array if fact.aspect in FIRST_ORDER else np.ones(1)
-        unit = _power_of_two(np.abs(moved).max(initial=0))
+        is_first = fact.aspect in FIRST_ORDER
+        moved = self.oracle.answer.facts[Fact(Aspect.VALUE, fact.subject)] if is_first else 1.0
+        unit = _power_of_two(float(np.abs(moved).max(initial=0)))
         if 1 / _ORDINARY <= unit <= _ORDINARY:
             return self._check_in(1, fact, gradient)
         # A tiny or huge input moves by its own size. Where larger terms drown the effect of
@@ -103,12 +119,12 @@ class _Differences:
         return verdict
 
     def estimate(self, fact: Fact, like: Array) -> Array:
-        step = STEP[2 if fact.aspect is Aspect.SECOND_GRADIENT else 1]
+        step = STEP[_ORDERS.get(fact.aspect, 1)]
         return self._whole_gradient(fact, like, partial(self._estimator(fact), step=step))
 
     def _probe(self, fact: Fact, gradient: Array) -> Array:
         seed = f"probe/{fact.subject}"
-        if fact.aspect is Aspect.COTANGENT_GRADIENT:
+        if self._is_of_a_result(fact):
             return weights(seed, gradient.shape)
         # In quarters, so that a step is added to a huge input without rounding.
         direction = np.round(4 * direction_for(self.inputs[fact.subject], seed)) / 4
@@ -121,7 +137,7 @@ class _Differences:
 
         `floor` is the least scale, for a gradient that is only what is left of a cancellation.
         """
-        order = 2 if fact.aspect is Aspect.SECOND_GRADIENT else 1
+        order = _ORDERS.get(fact.aspect, 1)
         direction, estimate = self._probe(fact, gradient), self._estimator(fact)
         terms, step = gradient * direction, unit * STEP[order]
         size = float(np.abs(terms).sum())
@@ -151,7 +167,7 @@ class _Differences:
 
     def _whole_gradient(self, fact: Fact, like: Array, estimate: Callable[[Array], float]) -> Array:
         """One estimate for each element, to show in a failure. Aliased elements share theirs."""
-        if fact.aspect is Aspect.COTANGENT_GRADIENT:
+        if self._is_of_a_result(fact):
             places = np.arange(like.size).reshape(like.shape)
         else:
             places = positions(self.inputs[fact.subject].geometry)
@@ -160,30 +176,50 @@ class _Differences:
             like.shape
         )
 
+    def _is_of_a_result(self, fact: Fact) -> bool:
+        return fact.aspect in OF_OUTPUTS or fact.subject not in self.program.inputs
+
+    def _terms(self, fact: Fact, probe: Array) -> list[tuple[Shifts, list[Shifts]]]:
+        """The fact times the probe, as a sum of derivatives: their cotangents and directions."""
+        program, here = self.program, {fact.subject: probe}
+        v, w = program.cotangents, others(program.cotangents)
+        d, e = (_wide(each) for each in (program.directions, others(program.directions)))
+        match fact.aspect:
+            case Aspect.COTANGENT_GRADIENT | Aspect.TANGENT:
+                return [(here, [d])]
+            case Aspect.SECOND_TANGENT:
+                return [(here, [d, e])]
+            case Aspect.SECOND_GRADIENT:
+                return [(v, [d, here])]
+            case Aspect.GRADIENT_TANGENT:
+                return [(v, [d, here]), (w, [here])]
+            case Aspect.THIRD_GRADIENT:
+                return [(v, [d, e, here]), (w, [d, here])]
+            case Aspect.PARTIAL_GRADIENT:
+                return [({name: v[name] for name in Parts(program).outputs}, [here])]
+            case Aspect.ACCUMULATED_GRADIENT:
+                parts = Parts(program)
+                again = parts.outputs if fact.subject in parts.accumulated_twice else ()
+                passes = {n: v[n] for n in parts.all_outputs}, {n: w[n] for n in again}
+                return [(each, [here]) for each in passes]
+        return [(v, [here])]
+
     def _estimator(self, fact: Fact) -> Callable[..., float]:
-        name = fact.subject
-        along = {each: values.astype(float) for each, values in self.program.directions.items()}
+        def mixed(cotangents: Shifts, directions: list[Shifts], at: Shifts, step: float) -> float:
+            if not directions:
+                outputs = self._run(at)
+                return sum(float((outputs[name] * v).sum()) for name, v in cotangents.items())
 
-        def first(direction: Array, step: float) -> float:
-            return _central(lambda size: self._loss({name: size * direction}), step)
+            def further(size: float) -> float:
+                moved = {n: at.get(n, 0) + size * each for n, each in directions[0].items()}
+                return mixed(cotangents, directions[1:], {**at, **moved}, step)
 
-        def second(direction: Array, step: float) -> float:
-            def slope(size: float) -> float:
-                def loss(inner: float) -> float:
-                    shifts = _scaled(along, inner)
-                    return self._loss(shifts | {name: shifts[name] + size * direction})
+            return float(central(further, step))
 
-                return _central(loss, step)
+        def estimate(probe: Array, step: float) -> float:
+            return sum(mixed(*each, {}, step) for each in self._terms(fact, probe))
 
-            return _central(slope, step)
-
-        def by_cotangent(direction: Array, step: float) -> float:
-            return _central(
-                lambda size: (self._run(_scaled(along, size))[name] * direction).sum(), step
-            )
-
-        estimators = {Aspect.SECOND_GRADIENT: second, Aspect.COTANGENT_GRADIENT: by_cotangent}
-        return estimators.get(fact.aspect, first)
+        return estimate
 
     def _run(self, shifts: Shifts) -> dict[str, Array]:
         key = b"".join(name.encode() + np.asarray(each).tobytes() for name, each in shifts.items())
@@ -202,17 +238,10 @@ class _Differences:
         ]
         return [np.asarray(each) for each in terms]
 
-    def _loss(self, shifts: Shifts) -> float:
-        return sum(float(each.sum()) for each in self._weighted(shifts))
-
 
 def _power_of_two(near: float) -> float:
     return math.ldexp(1, min(math.frexp(near)[1], 1000))
 
 
-def _scaled(shifts: Shifts, size: float) -> dict[str, Array]:
-    return {name: size * shift for name, shift in shifts.items()}
-
-
-def _central(function: Callable[[float], float], step: float) -> float:
-    return float(central(function, step))
+def _wide(vectors: Shifts) -> Shifts:
+    return {name: each.astype(float) for name, each in vectors.items()}

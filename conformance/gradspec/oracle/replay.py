@@ -7,7 +7,7 @@ other tensors unrecorded, they get its unperturbed `new - old` added instead.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from gradspec.eager.scope import Scope
 from gradspec.model.arrays import Array, is_floating
+from gradspec.model.extensions import RETAIN_GRAD
 from gradspec.model.program import Constant, Program, Step
 from gradspec.oracle.scope import ReferenceScope
 from refgrad.differences import STEP
@@ -37,7 +38,7 @@ class Replay:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.steps = [widened(step) for step in program.body + program.after]
+        self.steps = [widened(e) for e in program.body + program.after if e.op != RETAIN_GRAD]
         # At the end, such a write only adds a constant, in whose rounding a shift could be lost.
         while self.steps and self.steps[-1].targets and self.steps[-1].no_grad:
             self.steps.pop()
@@ -56,12 +57,16 @@ class Replay:
         return scope
 
     def outputs(self, shifts: Mapping[str, Array]) -> dict[str, Array]:
-        """The differentiable outputs, with `shifts` added to the inputs."""
+        """The differentiable outputs, with `shifts` added to inputs, or to fresh results."""
         scope = self.start(hiding=True)
         tensors = scope.tensors
-        for name, shift in shifts.items():
-            array = tensors[name].array
-            array[...] = array + shift
+
+        def shift(names: Sequence[str]) -> None:
+            for name in filter(shifts.__contains__, names):
+                array = tensors[name].array
+                array[...] = array + shifts[name]
+
+        shift(self.program.inputs)
         for step, unperturbed in zip(self.steps, self.unperturbed, strict=True):
             written = None
             if not (step.targets and step.no_grad):
@@ -73,6 +78,7 @@ class Replay:
             for name, cells in unperturbed.hidden.items():
                 tensors[name] = tensors[name].aliased()
                 tensors[name].storage = Storage(cells.copy())
+            shift(step.results)
         return {name: tensors[name].array for name in self.program.cotangents}
 
     def tangents(self) -> dict[str, Array]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from gradspec.backends import Outcome
 from gradspec.cases.case import Case
-from gradspec.model.derivatives import reverse_mode
+from gradspec.model.modes import Mode
 from gradspec.model.observation import Observation
 from gradspec.model.program import Program
 
@@ -44,7 +44,7 @@ def _kind(case: Case) -> str | None:
     subject, answer = case.subject, case.answer
     if not (isinstance(subject, Program) and answer) or subject.after:
         return None
-    if any(step.op == "manual_seed" for step in subject.setup):
+    if subject.is_random or subject.way.mode is not Mode.VJP:
         return None
     if answer.refusal or answer.allowed_refusals or answer.has_stale_tensor:
         return None
@@ -66,10 +66,7 @@ def joined(programs: Sequence[Program]) -> Program:
         body=all_of("body"),
         outputs=all_of("outputs"),
         after=(),
-        derivatives=reverse_mode(
-            {n: v for each in members for n, v in each.cotangents.items()}, {}
-        ),
-    )
+    ).with_vectors({n: v for each in members for n, v in each.cotangents.items()}, {})
 
 
 def _numbered(program: Program, number: int) -> Program:

@@ -13,9 +13,11 @@ from gradspec.backends import registration
 from gradspec.backends.process import BackendProcess
 from gradspec.checker.coverage import Coverage
 from gradspec.checker.inspection import NO_ANSWER, Inspection, complained
+from gradspec.checker.modes import conclusion
 from gradspec.checker.recording import Complaint, Recording, own_errors_refused
 from gradspec.checker.user_file import UserFile
 from gradspec.model.errors import UsageError
+from gradspec.model.modes import Mode
 from gradspec.runner import output
 from gradspec.runner.follow_up import followed_up
 from gradspec.runner.settings import Settings
@@ -25,14 +27,15 @@ from gradspec.triage.grouping import Grouping
 from gradspec.triage.unrun import unconfirmed
 
 
-def check(path: Path, settings: Settings, out: Path) -> int:
+def check(path: Path, settings: Settings, out: Path, modes: tuple[Mode, ...] | None = None) -> int:
+    """Without `modes`, the file may name its own."""
     if not path.is_file():
         raise UsageError(f"{path} is not a file")
     output.prepare(out)
     process = settings.start_backend()
     try:
         device = registration(settings.backend).torch_device(settings.device)
-        found = process.record(UserFile(path, device, process.backend))
+        found = process.record(UserFile(path, device, process.backend, modes))
         assessment, coverage = _conclusion(found, path.stem, process, settings)
         if process.stray_crash and not assessment.result.breaks_gate(strict=False):
             assessment = unconfirmed(assessment.result, process.stray_crash)
@@ -76,4 +79,5 @@ def _conclusion(
     assert isinstance(found, Recording)
     examiner = Examiner(process.backend, process.observe_one, excuses_known=False)
     with own_errors_refused():
-        return Inspection(found, name, examiner, settings.timeout, settings.strict).conclusion()
+        inspection = Inspection(found, name, examiner, settings.timeout, settings.strict)
+        return conclusion(inspection, found.modes)

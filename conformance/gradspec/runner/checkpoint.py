@@ -157,6 +157,7 @@ def _filters(selection: dict[str, Any]) -> dict[str, Any]:
         "--size": next((each.value for each in Size if selection.get(each.value)), "full"),
         "--shard": "/".join(map(str, selection["shard"] or ())),
         **{f"--{name}": sorted(selection.get(name, ())) for name in ("ops", "case", "dtype")},
+        "--mode": selection.get("mode", ["vjp"]),
     }
 
 

@@ -143,11 +143,11 @@ def _support(settings: Settings) -> Support:
     listed = settings.expectations.broken_operators if settings.expectations else set()
     support = Support(avoided=tuple(sorted(listed - wanted)))
     if not registration(settings.backend).target:
-        return support
+        return support._replace(extensions=True)
     with closing(settings.start_backend()) as process:
         abilities = process.backend.abilities
     if not (abilities and abilities.operators):
-        return support
+        return support._replace(extensions=True)
     if lacked := wanted.difference(abilities.operators):
         raise UsageError(f"{settings.backend} has no equivalent of {min(lacked)}")
     return support._replace(ops=tuple(abilities.operators), writes=abilities.mutable_views)

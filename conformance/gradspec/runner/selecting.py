@@ -14,6 +14,7 @@ from gradspec.cases.catalogue import Needs, lacked_by, needs_by_id, operators_am
 from gradspec.cases.narrowing import narrowed
 from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Selection
+from gradspec.model.modes import Mode
 from gradspec.runner.settings import Settings
 from gradspec.store.batch_file import BatchFile
 
@@ -25,7 +26,8 @@ def batch_file(batch: Batch, settings: Settings, backend: Backend) -> BatchFile:
 
 def fill_store(selection: Selection) -> None:
     """For the time in which a backend with every dtype is still starting."""
-    for batch in filter(_has_programs, selection.batches()):
+    is_stored = selection.modes == [Mode.VJP]
+    for batch in filter(_has_programs, selection.batches() if is_stored else ()):
         with closing(BatchFile(batch.prefix)) as file:
             if file.records:
                 list(selection.cases(batch, adapt=file.stored, without=file, with_answers=True))
@@ -44,7 +46,8 @@ def selected(
 ) -> Iterator[Case | Unbuilt]:
     selection, narrows = settings.selection, _needs_float32(process.backend)
     lacked = _lacked(process.backend)
-    needs = needs_by_id(batch.prefix) if lacked else {}
+    # Whether a case has a meaning in another mode shows only once it is built.
+    needs = needs_by_id(batch.prefix) if lacked and selection.modes == [Mode.VJP] else {}
     can_run = process.can_run if settings.chooses_by_backend else None
     # Finite differences judge the reference, which no answer can stand in for.
     with_answers = not registration(settings.backend).is_reference
@@ -55,10 +58,11 @@ def selected(
         return stored.stored(narrowed(candidate) if narrows else candidate)
 
     for place, slot in selection.slots(batch, adapt, can_run):
-        if not any(each.id in without for each in slot):
-            if needs and selection.size is Size.FULL:
-                yield from _unbuilt(slot[0], batch, place, selection, lacked)
-            yield from selection.case_in(slot, batch, place, can_run, with_answers=with_answers)
+        if needs and selection.size is Size.FULL and slot[0].id not in without:
+            yield from _unbuilt(slot[0], batch, place, selection, lacked)
+        yield from selection.cases_in(
+            slot, batch, place, can_run, without, with_answers=with_answers
+        )
 
 
 def unbuilt_at_full_size(selection: Selection, backend: Backend) -> Iterator[Unbuilt]:

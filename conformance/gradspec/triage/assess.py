@@ -164,7 +164,7 @@ def _size(case: Case) -> tuple[int, int]:
 
 def _second_opinion(oracle: Oracle, mismatch: Mismatch) -> str | None:
     """For a report: the gradient by finite differences, if they confirm the expected one."""
-    fact, expected = mismatch.fact.counterpart, np.asarray(mismatch.expected)
+    fact, expected = mismatch.fact, np.asarray(mismatch.expected)
     if fact.aspect not in DERIVATIVES or confirm(oracle)[0] is not Confirmation.CONFIRMED:
         return None
     if expected.size <= MOST_SHOWN:

@@ -10,11 +10,15 @@ from gradreport.limits import NEEDLESS_ERRORS, UNBOUNDED, widest
 from gradreport.results import Verdict
 from gradspec.model.arrays import gaps, largest_finite
 from gradspec.model.example import Example
-from gradspec.model.facts import SECOND_ORDER, Phase
+from gradspec.model.facts import OF_FIRST_BACKWARD, SECOND_ORDER, Phase
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.program import Program
 
-_NEEDLESS = dict(zip(Phase.BACKWARD.and_later, NEEDLESS_ERRORS[1:], strict=True))
+_NEEDLESS = {
+    **dict.fromkeys(OF_FIRST_BACKWARD, NEEDLESS_ERRORS[1]),
+    Phase.RECORDED_BACKWARD: NEEDLESS_ERRORS[2],
+    **dict.fromkeys(Phase.SECOND_BACKWARD.and_later, NEEDLESS_ERRORS[3]),
+}
 _NAMES = {
     Symptom.MISSING_ERROR: "missing_error",
     Symptom.OTHER_ERROR_TYPE: "error_type",

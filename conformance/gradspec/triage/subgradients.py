@@ -12,7 +12,7 @@ import numpy as np
 
 from gradspec.judge.tolerance import MARGIN, scale, tolerance
 from gradspec.model.arrays import Array, gaps
-from gradspec.model.facts import FIRST_ORDER, SECOND_ORDER, Aspect, Fact
+from gradspec.model.facts import FIRST_ORDER, HIGHER_ORDER, Aspect, Fact
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.sides import CONVENTIONS, NUDGE, Side, Sides, at_random, by_convention
 
@@ -95,12 +95,12 @@ class _Pass:
         self.answer = answer = known.answer
         self.facts, self.aspect = list(actual), next(iter(actual)).aspect
         self.shapes = [each.shape for each in actual.values()]
-        self.actual = self._joined({fact.counterpart: each for fact, each in actual.items()})
+        self.actual = self._joined(actual)
         self.expected, self.centre = self._joined(answer.facts), self._joined(known.centre)
         self.samples = np.array([self._joined(each) for each in [known.centre, *known.samples]])
-        self.tolerance = self._joined({f.counterpart: tolerance(answer, f) for f in actual})
-        self.floor = _SMOOTH * self._joined({f.counterpart: scale(answer, f) for f in actual})
-        self.undefined = self._joined({f.counterpart: answer.undefined(f) for f in actual}) > 0
+        self.tolerance = self._joined({f: tolerance(answer, f) for f in actual})
+        self.floor = _SMOOTH * self._joined({f: scale(answer, f) for f in actual})
+        self.undefined = self._joined({f: answer.undefined(f) for f in actual}) > 0
         self.unbounded = self._joined(known.unbounded) > 0
         self.meets_nan, self.rank = known.sides.meets_nan, 0
         # Whether a side that has not been tried might well explain what is invalid.
@@ -108,7 +108,7 @@ class _Pass:
 
     def _joined(self, by_fact: Mapping[Fact, Array | float]) -> Array:
         parts = zip(self.facts, self.shapes, strict=True)
-        arrays = [np.broadcast_to(by_fact[fact.counterpart], shape) for fact, shape in parts]
+        arrays = [np.broadcast_to(by_fact[fact], shape) for fact, shape in parts]
         return np.concatenate([each.ravel().astype(float) for each in arrays])
 
     @np.errstate(all="ignore")
@@ -134,7 +134,7 @@ class _Pass:
         has_no_slope = (np.isinf(low) & np.isinf(high)) | self.meets_nan
         valid = reached & (is_between | (np.isnan(self.actual) & has_no_slope))
         meaningless = np.zeros_like(reached)
-        if self.aspect in SECOND_ORDER:
+        if self.aspect in HIGHER_ORDER:
             meaningless = self.unbounded | ~np.isfinite(self.samples).all(0)
             meaningless |= ~np.isfinite(self.expected)
         if self.aspect is Aspect.COTANGENT_GRADIENT:  # The tangent of a NaN may be NaN.

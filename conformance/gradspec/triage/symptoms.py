@@ -7,7 +7,7 @@ from dataclasses import replace
 from gradreport.results import Symptom
 from gradspec.cases.case import Case
 from gradspec.model.example import Example
-from gradspec.model.facts import DERIVATIVES, SECOND_ORDER, Aspect
+from gradspec.model.facts import DERIVATIVES, HIGHER_ORDER, Aspect
 from gradspec.model.finding import Finding, Mismatch
 from gradspec.model.program import Program
 
@@ -31,8 +31,10 @@ def _kind_of(mismatch: Mismatch) -> str:
     if mismatch.is_only_of_dtype:
         return "dtype"
     if aspect in DERIVATIVES:
-        return "second gradient" if aspect in SECOND_ORDER else "gradient"
-    if aspect is Aspect.VALUE:
+        return "second gradient" if aspect in HIGHER_ORDER else "gradient"
+    if aspect is Aspect.UNREACHED:
+        return "None"
+    if aspect in (Aspect.VALUE, Aspect.PRIMAL):
         shapes = {getattr(each, "shape", ()) for each in (mismatch.expected, mismatch.actual)}
         return "shape" if len(shapes) > 1 else "value"
     return "requires_grad" if aspect is Aspect.REQUIRES_GRAD else "memory"

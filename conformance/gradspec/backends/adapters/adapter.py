@@ -14,15 +14,16 @@ import numpy as np
 from gradreport.results import Abilities, Backend
 from gradspec.backends import Outcome
 from gradspec.backends.adapters.declaration import Framework
+from gradspec.backends.adapters.sources import EntryFailed, NoEquivalent
 from gradspec.backends.adapters.spelling import filled
-from gradspec.backends.adapters.translator import EntryFailed, NoEquivalent, Translator
+from gradspec.backends.adapters.translator import Translator
 from gradspec.backends.adapters.validation import mistakes
 from gradspec.backends.asking import asked_of
 from gradspec.eager.raising import describe
 from gradspec.model.arrays import Array, is_floating
 from gradspec.model.errors import UsageError, first_line
 from gradspec.model.example import Example
-from gradspec.model.facts import Aspect, Fact, Phase, Stage
+from gradspec.model.facts import OF_OUTPUTS, Aspect, Fact, Phase, Stage
 from gradspec.model.observation import (
     ErrorKind,
     Observation,
@@ -142,6 +143,7 @@ class _Run:
         self._make_inputs()
         self._steps(Phase.BODY)
         self.is_located = False  # A lazy framework raises only when a result is read.
+        self._run(self.translation.compiled)
         for name in () if program.outputs else program.returned:
             parts = [self._read(each) for each in leaves_of([self.names.get(name)])]
             if len(parts) == 1:  # A declared difference may say what an invalid call gives.
@@ -181,10 +183,10 @@ class _Run:
             raise _NotATensor(f"`vjp` gave {len(grads)} gradients for {len(facts)} inputs")
         for fact, grad in zip(facts, grads, strict=True):
             like = noted.get(Fact(Aspect.READBACK, fact.subject))
-            if fact.aspect is not Aspect.COTANGENT_GRADIENT or like is None:
+            if fact.aspect not in OF_OUTPUTS or like is None:
                 like = noted[Fact(Aspect.VALUE, fact.subject)]
             noted[fact] = np.zeros_like(like) if grad is None else self._read(grad)
-            if fact.aspect is Aspect.COTANGENT_GRADIENT:
+            if fact.aspect in OF_OUTPUTS:
                 noted[fact] = self._in_programs_dtype(fact.subject, np.asarray(noted[fact]))
 
     def _in_programs_dtype(self, name: str, grad: Array) -> Array:

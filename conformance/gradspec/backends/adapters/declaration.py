@@ -66,6 +66,14 @@ class Framework:
     order: int = 1
     # In place of `vjp`, where the function gives gradients. Some of those may be constants.
     second_vjp: Spelling | None = None
+    # The tangents of `function`, which takes `inputs` and gives a list, under the list `tangents`.
+    jvp: Spelling | None = None
+    # `function` mapped over its arguments along the list `dims`, where `None` is for a shared one.
+    vmap: Spelling | None = None
+    # `function`, but recomputed in backward.
+    checkpoint: Spelling | None = None
+    # `function`, compiled. Each derivative then runs inside it.
+    jit: Spelling | None = None
     # The operators that have no second derivative although `order` is 2.
     once_differentiable: str = ""
     # The view operators through which a write reaches the base.

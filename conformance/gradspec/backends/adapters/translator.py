@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import ast
-import textwrap
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gradspec.backends.adapters.arguments import by_name, parameters_of
 from gradspec.backends.adapters.declaration import Difference, Framework, Spelling
+from gradspec.backends.adapters.passes import Passes
+from gradspec.backends.adapters.sources import (
+    EntryFailed,
+    NoEquivalent,
+    source,
+    tensor_of,
+    tracking,
+)
 from gradspec.backends.adapters.spelling import call_of, called, filled, names_in
 from gradspec.cases.catalogue import need_of
-from gradspec.model.arrays import Array
-from gradspec.model.derivatives import Derivative, tuple_of
-from gradspec.model.observation import Declared, Pass, Translation
-from gradspec.model.program import DTYPES, SYMBOLS, Form, Program, Step, nested
+from gradspec.model.derivatives import tuple_of
+from gradspec.model.observation import Declared, Translation
+from gradspec.model.program import DTYPES, SYMBOLS, Form, Program, Step
 from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.scope import ReferenceScope
 from refgrad.errors import rule_of
@@ -29,21 +36,6 @@ _MAY_COPY = ("reshape", "flatten", "contiguous", "view", "view_as", "to")
 _IN_PYTORCH = {name: f"torch.{name}" for name in (*DTYPES, "int32")}
 # The shape and the dtype of each differentiable output.
 Results = Mapping[str, tuple[Shape, str]]
-
-
-class NoEquivalent(Exception):
-    """The program needs something that the adapter does not declare."""
-
-
-class EntryFailed(Exception):
-    """An entry of the adapter raised, or gave what is not source code."""
-
-
-def numpy_literal(values: Array) -> str:
-    """In the widest dtype of its kind, which NumPy has without any extension."""
-    if values.size == 0:
-        return f"np.zeros({values.shape})"
-    return f"np.array({nested(values)}{', float' if values.dtype.kind not in 'bif' else ''})"
 
 
 class Translator:
@@ -88,18 +80,15 @@ class _Walk:
         for name, each in program.cotangents.items():
             shape, dtype = results[name] if results else (tensors[name].shape, each.dtype.name)
             cotangents[name] = np.resize(each, shape).astype(dtype)
-        function = self._function(steps[len(program.setup) :])
-        # A pass with a graph is the inner function of the one that differentiates it.
-        passes = [
-            Pass(each.phase, function + self._pass(each, cotangents), each.facts(program.tracked))
-            for each in program.derivatives
-            if not each.create_graph
-        ]
+        passes = Passes(framework, replace(program, cotangents=cotangents), steps)
         return Translation(
-            buffers=[f"{name} = {self._tensor(each)}" for name, each in program.buffers.items()],
+            buffers=[
+                f"{name} = {tensor_of(framework, each)}" for name, each in program.buffers.items()
+            ],
             steps=steps,
-            tracking=self._tracking(program.tracked),
-            passes=passes,
+            tracking=tracking(framework, program.tracked),
+            compiled=passes.compiled_forward(),
+            passes=passes.all(),
             to_numpy=framework.to_numpy,
             dtype_name=framework.dtype_name,
             results={name: (each.shape, each.dtype.name) for name, each in cotangents.items()},
@@ -109,7 +98,7 @@ class _Walk:
 
     def _step(self, stage: int, step: Step) -> str:
         if step.op == "manual_seed":
-            return _source("seed", str(self.framework.seed), seed=step.args[0])
+            return source("seed", str(self.framework.seed), seed=step.args[0])
         arguments = by_name(step, self.scope.tensors, self.framework.dtypes)
         differences = [
             each for each in self.framework.differences if step.op in each.operators.split()
@@ -173,47 +162,6 @@ class _Walk:
         )
         return step.code if has_symbol else code
 
-    def _tensor(self, values: Array) -> str:
-        dtype = self.framework.dtypes[values.dtype.name]
-        return _source("tensor", self.framework.tensor, array=numpy_literal(values), dtype=dtype)
-
-    def _tracking(self, names: tuple[str, ...]) -> list[str]:
-        track = self.framework.track
-        return [_source("track", track, tensor=name) for name in names] if track else []
-
-    def _function(self, steps: list[str]) -> list[str]:
-        program = self.program
-        body = textwrap.indent("\n".join([*steps, f"return {_list(program.cotangents)}"]), "    ")
-        return ["", f"def program({', '.join(program.tracked)}):", body, ""]
-
-    def _pass(self, derivative: Derivative, cotangents: dict[str, Array]) -> list[str]:
-        program, framework = self.program, self.framework
-        if not derivative.of_gradients:
-            vjp = self._vjp(framework.vjp, "program", program.tracked, "cotangents")
-            return [
-                f"cotangents = {_list(map(self._tensor, cotangents.values()))}",
-                f"grads = {vjp}",
-            ]
-        weights = tuple(f"{name}_cotangent" for name in cotangents)
-        both = program.tracked + weights
-        inner = self._vjp(framework.vjp, "program", program.tracked, _list(weights), graph=True)
-        outer = self._vjp(framework.second_vjp or framework.vjp, "gradients", both, "directions")
-        return [
-            f"def gradients({', '.join(both)}):",
-            f"    return list({inner})",
-            "",
-            *(f"{name}_cotangent = {self._tensor(each)}" for name, each in cotangents.items()),
-            *self._tracking(weights),
-            f"directions = {_list(map(self._tensor, derivative.vectors.values()))}",
-            f"grads = {outer}",
-        ]
-
-    def _vjp(
-        self, vjp: Spelling, function: str, by: tuple[str, ...], weights: str, graph: bool = False
-    ) -> str:
-        arguments = {"function": function, "inputs": ", ".join(by), "cotangents": weights}
-        return _source("vjp", vjp, **arguments, create_graph=graph)
-
 
 def _quoted(spelling: Spelling, arguments: dict[str, Any]) -> dict[str, Any]:
     """A format string would print a string without its quotes."""
@@ -232,17 +180,3 @@ def _declared(
     if gives and not isinstance(ast.parse(gives).body[-1], ast.Expr):
         raise SyntaxError("`gives` must end with an expression")
     return Declared(stage, difference.reason, gives)
-
-
-def _source(field: str, spelling: Spelling, **arguments: Any) -> str:
-    try:
-        code = filled(spelling, **arguments)
-    except Exception as error:
-        raise EntryFailed(f"{field}: {type(error).__name__}: {error}") from None
-    if not isinstance(code, str):
-        raise EntryFailed(f"{field}: it gave {code!r}, which is not source code")
-    return code
-
-
-def _list(items: Any) -> str:
-    return f"[{', '.join(items)}]"

@@ -20,11 +20,12 @@ from gradspec.backends.pytorch.global_state import GlobalState
 from gradspec.backends.pytorch.hardware import described, lacks_float64, synchronize
 from gradspec.backends.pytorch.kernels import is_missing_kernel
 from gradspec.backends.pytorch.lacks import lacks_name
+from gradspec.backends.pytorch.modes import lacked_mode, with_lacks_told
 from gradspec.backends.pytorch.precision import full_float32, lines_for_full_float32
 from gradspec.backends.pytorch.transforms import source_of
 from gradspec.eager.examples import run_on_device
-from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
+from gradspec.eager.whole_body import observe
 from gradspec.model.errors import UsageError, first_line
 from gradspec.model.example import Example
 from gradspec.model.observation import ErrorKind, Observation, Unsupported
@@ -110,7 +111,7 @@ class PyTorch:
             return Unsupported(f"device {self.device} has no {min(lacked)}")
         if isinstance(subject, Example) and not registration(self.backend.name).runs_rules:
             return Unsupported("the spec's examples are for eager mode")
-        return None
+        return lacked_mode(self.backend, subject, self.torch)
 
     def observe(self, subject: Program | Example) -> Outcome:
         if lack := self.lack(subject):
@@ -124,11 +125,11 @@ class PyTorch:
     def _observe(self, subject: Program | Example) -> Outcome:
         if isinstance(subject, Example):
             return run_on_device(subject, self.torch, self.device, self.classify)
-        return self.observe_program(asked_of(self.backend, subject))
+        return with_lacks_told(self.observe_program(asked_of(self.backend, subject)))
 
     def observe_program(self, program: Program) -> Outcome:
         scope = Scope(self.torch, self.device, is_bridged=self._is_bridged)
-        return Observer(scope, self.classify).observe(program)
+        return observe(program, scope, self.classify)
 
     def switches(self) -> dict[str, object]:
         """What is set for the length of a case, by the setting's full name."""

@@ -11,9 +11,10 @@ from gradspec.backends.pytorch.dtypes import dtypes_of
 from gradspec.backends.pytorch.global_state import GlobalState
 from gradspec.backends.pytorch.hardware import described
 from gradspec.backends.pytorch.lacks import lacks_keyword, lacks_name
+from gradspec.backends.pytorch.modes import lacked_mode
 from gradspec.eager.examples import run_on_device
-from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
+from gradspec.eager.whole_body import observe
 from gradspec.model.example import Example
 from gradspec.model.facts import OF_SECOND_ORDER
 from gradspec.model.observation import ErrorKind, Observation, Unsupported
@@ -49,13 +50,15 @@ class Library:
         return 1 if raised and is_once and raised.stage.phase in OF_SECOND_ORDER else 2
 
     def _run(self, program: Program) -> Observation:
-        seen = Observer(Scope(self.torch, self.device), _classify).observe(program)
+        seen = observe(program, Scope(self.torch, self.device), _classify)
         seen.is_on_device = self.device.partition(":")[0] != "cpu"
         return seen
 
     def lack(self, subject: Program | Example) -> Unsupported | None:
         lacked = subject.dtypes.intersection(DTYPES).difference(self.dtypes)
-        return Unsupported(f"there is no {min(lacked)}") if lacked else None
+        if lacked:
+            return Unsupported(f"there is no {min(lacked)}")
+        return lacked_mode(self.backend, subject, self.torch)
 
     def observe(self, subject: Program | Example) -> Outcome:
         return self.lack(subject) or self._state.watched(lambda: self._observe(subject))

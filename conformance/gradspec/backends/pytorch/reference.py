@@ -7,12 +7,14 @@ from gradreport.results import Abilities, Backend
 from gradspec.backends import Outcome
 from gradspec.backends.pytorch.global_state import GlobalState
 from gradspec.eager.examples import run_example
-from gradspec.eager.observer import Observer
+from gradspec.eager.whole_body import observe
 from gradspec.model.arrays import Array
 from gradspec.model.example import Example
 from gradspec.model.observation import Unsupported
 from gradspec.model.program import DTYPES, Program
 from gradspec.model.version import VERSION
+from gradspec.oracle.answers import observed
+from gradspec.oracle.audit import Audit
 from gradspec.oracle.scope import ReferenceScope
 from refgrad.tensors import Tensor
 
@@ -37,8 +39,11 @@ class Reference:
         return self._state.watched(lambda: self._observe(subject))
 
     def _observe(self, subject: Program | Example) -> Outcome:
+        if isinstance(subject, Program) and subject.way.mode.is_functional:
+            # What is derived from backward passes must not meet their refusals.
+            return observed(subject, _PublicScope(self.device), Audit()).observation
         if isinstance(subject, Program):
-            return Observer(_PublicScope(self.device)).observe(subject)
+            return observe(subject, _PublicScope(self.device))
         with refgrad.device(self.device):
             return run_example(subject, refgrad)
 

@@ -14,9 +14,9 @@ from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.backends.pytorch.subclass_scope import SubclassScope
 from gradspec.backends.pytorch.surroundings import named_by, surroundings_of
 from gradspec.eager.examples import run_on_device
-from gradspec.eager.observer import Observer
 from gradspec.eager.raising import describe
 from gradspec.eager.scope import Scope
+from gradspec.eager.whole_body import observe
 from gradspec.model.example import Example
 from gradspec.model.facts import Phase, Stage
 from gradspec.model.observation import ErrorKind, ExampleOutcome, Observation, Unsupported
@@ -86,4 +86,4 @@ class Surrounded(PyTorch):
             if around.subclass
             else Scope(self.torch, self.device)
         )
-        return Observer(scope, self._classify_around).observe(program)
+        return observe(program, scope, self._classify_around)

@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import importlib
-import math
 import pkgutil
 import re
-import sys
 import uuid
-from dataclasses import replace
-from functools import partial
-from types import ModuleType
 from typing import Any
 
 from gradspec.backends import Outcome
 from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.backends.pytorch.transforms import COMPILE, source_of
-from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
-from gradspec.model.derivatives import tuple_of
+from gradspec.eager.whole_body import WholeBody
 from gradspec.model.errors import UsageError, first_line, unknown
-from gradspec.model.facts import Phase, Stage
-from gradspec.model.observation import ErrorKind, Unsupported, Visible
+from gradspec.model.example import Example
+from gradspec.model.extensions import HOOK, RETAIN_GRAD
+from gradspec.model.observation import ErrorKind, Observation, Unsupported
 from gradspec.model.program import Program
 
 # How a transform says that a program is beyond it.
@@ -30,7 +25,7 @@ _BEYOND = re.compile(
     "|DynamicOutputShapeException|DataDependentOutputException"
     "|cannot be understood by the tracer|We only support functionalizing operators"
     r"|aot_autograd\(\) does not yet handle|being mutated that has internal overlap"
-    "|is non-compositional"
+    "|is non-compositional|NYI: Functionalize rule"
 )
 # These caches know a graph, but not the lowerings and passes that compiled it. Those that are
 # keyed by the generated source, such as C++ objects and precompiled headers, are sound and stay.
@@ -46,60 +41,18 @@ _CACHE_TAG = "torch.compiler.config.cache_key_tag"
 _FRESH_TAG = ("import uuid", f"{_CACHE_TAG} = uuid.uuid4().hex  # No cached graph fits.")
 _WITHOUT_CACHES = (f"{COMPILE}eager", f"{COMPILE}aot_eager")
 
-_MODULE = "_gradspec_program"
-
-
-class _WholeBody(Observer):
-    def __init__(self, adapter: Transformed) -> None:
-        super().__init__(Scope(adapter.torch, adapter.device), adapter.classify)
-        self.observation.is_transformed = True
-        self.transform = adapter.transform
-
-    def forward(self, program: Program) -> None:
-        first_step = len(program.setup + program.body)
-        self.observation.visible = Visible(first_step, program.inputs + program.returned)
-        super().forward(program)
-        raised = self.observation.raised
-        if raised and raised.stage.phase is Phase.BODY and not raised.stage.read:
-            self.observation.raised = replace(raised, is_located=False)
-
-    def run_body(self, program: Program) -> None:
-        scope = self.scope
-        self.stage = next(
-            (stage for stage, _ in program.staged(Phase.BODY)[-1:]), Stage(Phase.BODY)
-        )
-        # TorchScript asks a function for its module, and Dynamo imports that.
-        names = vars(sys.modules.setdefault(_MODULE, ModuleType(_MODULE)))
-        names |= {"torch": scope.torch, "inf": math.inf, "nan": math.nan}
-        names |= {
-            "pkgutil": pkgutil,
-            "device": scope.device,
-            "inputs": partial(self._fresh_inputs, program),
-        }
-        lines = [line for step in program.body for line in step.lines()]
-        lines.append(f"return {tuple_of(program.returned)}")
-        source = "\n    ".join([f"def program({', '.join(program.inputs)}):", *lines])
-        exec(compile(source, "<program>", "exec"), names)
-        exec(self.transform, names)
-        inputs = {name: scope.tensors[name] for name in program.inputs}
-        results = names["transformed"](*inputs.values())
-        # An input that is returned stays the caller's tensor, whatever the transform gave for it.
-        scope.tensors = dict(zip(program.returned, results, strict=True)) | inputs
-
-    def _fresh_inputs(self, program: Program, device: str) -> tuple[Any, ...]:
-        """For a transform that runs the function to trace it, and so may write to them."""
-        other = Observer(Scope(self.scope.torch, device))
-        other.make_inputs(program)
-        return tuple(other.scope.tensors[name] for name in program.inputs)
-
 
 class Transformed(PyTorch):
-    def __init__(self, name: str, device: str) -> None:
-        super().__init__(name, device)
-        self.transform = str(source_of(name))
+    def lack(self, subject: Program | Example) -> Unsupported | None:
+        is_traced = isinstance(subject, Program) and not self.backend.name.startswith(COMPILE)
+        steps = subject.body if isinstance(subject, Program) and is_traced else ()
+        if any(each.op in (HOOK, RETAIN_GRAD) for each in steps):
+            return Unsupported(f"{self.backend.name} has no place for hooks")
+        return super().lack(subject)
 
     def observe_program(self, program: Program) -> Outcome:
-        return _WholeBody(self).observe(program)
+        scope, transform = Scope(self.torch, self.device), source_of(self.backend.name, program.way)
+        return WholeBody(scope, self.classify, transform).observe(program)
 
     def classify(self, error: BaseException) -> ErrorKind:
         is_beyond = _BEYOND.search(f"{type(error).__name__}: {error}")
@@ -147,7 +100,8 @@ class Compiled(Transformed):
         self.dynamo.reset()  # Or it would keep every graph, and learn from earlier cases.
         statistics = self.dynamo.utils.counters["stats"]
         before = statistics["unique_graphs"]
-        observation = _WholeBody(self).observe(program)
+        observation = super().observe_program(program)
+        assert isinstance(observation, Observation)
         if statistics["unique_graphs"] == before and not observation.raised:
             return Unsupported("Dynamo compiled nothing")
         return observation

@@ -6,6 +6,8 @@ The adapter executes that code and a reproduction prints it, so the two cannot d
 
 from __future__ import annotations
 
+from gradspec.model.modes import DYNAMIC, SIZES, Mode, Way
+
 COMPILE = "compile:"
 
 _SOURCES = {
@@ -20,12 +22,30 @@ for _ in range(2):  # TorchScript optimises a function once it has seen it run.
 }
 
 
-def source_of(backend: str) -> str | None:
+# By the variant of a second call. Otherwise sizes are static.
+_DYNAMIC = {SIZES: None, DYNAMIC: True}
+_ANY_SIZES = (
+    "dynamic_shapes=[[torch.export.Dim.AUTO] * each.dim() for each in earlier(device)]).module()"
+)
+
+
+def source_of(backend: str, way: Way = Way()) -> str | None:  # noqa: B008
     """`None` for a backend that runs the steps one by one."""
+    kind = way.variant.partition(" ")[0]
+    if compiler := compiler_of(backend, dynamic=_DYNAMIC.get(kind, False)):
+        return f"transformed = {compiler.format('program')}"
+    source = _SOURCES.get(backend)
+    if source and way.mode is Mode.SECOND_CALL:
+        source = source.replace("inputs(device)", "earlier(device)")
+        return source.replace(").module()", f", {_ANY_SIZES}") if kind in _DYNAMIC else source
+    return source
+
+
+def compiler_of(backend: str, *, dynamic: bool | None = False) -> str | None:
+    """The code that compiles the function `{}`."""
     if not backend.startswith(COMPILE):
-        return _SOURCES.get(backend)
+        return None
     name = backend.removeprefix(COMPILE)
     compiler = f"pkgutil.resolve_name({name!r})" if ":" in name else repr(name)
     # Without `fullgraph`, Dynamo silently runs in eager mode what it cannot compile.
-    options = f"backend={compiler}, fullgraph=True, dynamic=False"
-    return f"transformed = torch.compile(program, {options})"
+    return f"torch.compile({{}}, backend={compiler}, fullgraph=True, dynamic={dynamic})"

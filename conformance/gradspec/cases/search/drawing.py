@@ -17,6 +17,8 @@ from gradspec.cases.operators.recipe import write_forms
 from gradspec.cases.programs.parts import VIEWS, View
 from gradspec.cases.search import drawn_calls
 from gradspec.cases.search.pool import Pool
+from gradspec.model.dataflow import may_alias
+from gradspec.model.extensions import CODE, FUNCTIONS, HOOK, RETAIN_GRAD
 from gradspec.model.program import SETITEM, Form, Ref, Step
 from refgrad.registry import OPERATORS, Declaration
 
@@ -34,6 +36,8 @@ class Support(NamedTuple):
     writes: bool = True
     # Those that are already known to fail.
     avoided: tuple[str, ...] = ()
+    # Whether it has hooks, `retain_grad` and custom Functions.
+    extensions: bool = False
 
     def has(self, op: str) -> bool:
         return op not in self.avoided and (self.ops is None or op in self.ops)
@@ -82,6 +86,8 @@ class Drawing:
             self.compute: 6,
             self.clone: 1,
         }
+        if self.support.extensions and self.rng.chance(25):
+            kinds[self.extension] = 5
         if not self.support.writes:
             del kinds[self.write]
         for _ in range(2 * until):
@@ -103,6 +109,20 @@ class Drawing:
     def clone(self) -> None:
         require(self.support.has("clone"))
         self.pool.compute(Step("clone", Form.METHOD, (Ref(self.pool.recent(self.pool.real())),)))
+
+    def extension(self) -> None:
+        pool, op = self.pool, self.rng.pick(list(CODE))
+        if op == "MarksDirty":
+            pool.add(Step(op, Form.INPLACE, (Ref(pool.recent(pool.writable())),)))
+        elif op in FUNCTIONS:
+            pool.compute(Step(op, Form.FUNCTION, (Ref(pool.recent(pool.real())),)))
+        else:
+            # Whether a result is its operand itself, or a view of it, is open for some operators.
+            made = (
+                e.results for e in self.builder.body if not may_alias(e) and not e.is_inseparable
+            )
+            tensor = pool.recent([e for names in made for e in names if self.builder[e].grad_fn])
+            pool.add(Step(op, Form.METHOD, (Ref(tensor), *[-2] * (op == HOOK))))
 
     def view(self, source: str | None = None, view: View | None = None) -> None:
         pool = self.pool
@@ -150,7 +170,10 @@ class Drawing:
     def outputs(self) -> list[str]:
         """Each result that nothing has used, and the base and one view of whatever was written."""
         pool, body = self.pool, self.builder.body
-        used = {name for step in body for name in step.operands}
+        used = {
+            name for step in body if step.op not in (HOOK, RETAIN_GRAD) for name in step.operands
+        }
+        used -= {step.operands[0] for step in body if step.op == RETAIN_GRAD}
         names = [name for name in pool.live if name not in used and name not in self.builder.inputs]
         for target in dict.fromkeys(name for step in body for name in step.targets):
             names += [target, *pool.aliases(target)[:1]]

@@ -13,7 +13,7 @@ from gradspec.judge.last_digits import loses_last_digits
 from gradspec.judge.tolerance import mismatch as mismatch_of
 from gradspec.judge.wording import wrong_fact
 from gradspec.model.arrays import Array, is_floating
-from gradspec.model.facts import DERIVATIVES, Aspect
+from gradspec.model.facts import DERIVATIVES, OF_OUTPUTS
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.observation import Observation
 from gradspec.oracle.answers import Oracle
@@ -100,7 +100,7 @@ def _in_expected_dtype(mismatch: Mismatch, oracle: Oracle) -> Array | None:
 def _is_spread_otherwise(mismatch: Mismatch, oracle: Oracle) -> bool:
     """Only the sum of the two triangles is a derivative, as the two can only move together."""
     fact, expected = mismatch.fact, np.asarray(mismatch.expected, float)
-    is_by_an_input = fact.aspect in DERIVATIVES and fact.aspect is not Aspect.COTANGENT_GRADIENT
+    is_by_an_input = fact.aspect in DERIVATIVES and fact.aspect not in OF_OUTPUTS
     if not (is_by_an_input and fact.subject in oracle.program.symmetric):
         return False
     with np.errstate(invalid="ignore", over="ignore"):

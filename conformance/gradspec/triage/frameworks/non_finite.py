@@ -36,6 +36,9 @@ def sensible_elements(oracle: Oracle, mismatch: Mismatch) -> Array:
         result = np.asarray(oracle.answer.facts[Fact(Aspect.KEPT, fact.subject)], float)
         return np.asarray(np.isnan(result) & (np.isnan(actual) | (actual == 0)))
     sensible = np.zeros(actual.shape, bool)
+    if fact.aspect is Aspect.PRIMAL:
+        fact = Fact(Aspect.READBACK if oracle.program.after else Aspect.VALUE, fact.subject)
+        mismatch = replace(mismatch, fact=fact)
     if fact.aspect not in DERIVATIVES:
         for answer in _with_nans_replaced(oracle, fact):
             sensible |= _agree(oracle, mismatch, answer, actual)
@@ -107,7 +110,7 @@ def _finite(values: Array, sizes: Array) -> Array:
 
 
 def _forward_only(program: Program) -> Program:
-    return replace(program, derivatives=())
+    return program.with_vectors({}, {})
 
 
 def _answer(other: Oracle, fact: Fact) -> Array:

@@ -72,6 +72,7 @@ def _excuses(backend: Backend, program: Program, *, of_engine: bool = False) -> 
         known
         for known in KNOWN_FAILURES
         if (known.ops == ANY_WRITE or not of_engine)
+        and (not known.modes or program.way.mode in known.modes)
         and any(map(known.is_about, program.steps))
         and known.holds_for(backend)
     ]

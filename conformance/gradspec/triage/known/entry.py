@@ -11,6 +11,7 @@ from packaging.version import Version
 from gradreport.results import Backend
 from gradspec.backends import registration
 from gradspec.model.finding import Finding
+from gradspec.model.modes import Mode
 from gradspec.model.program import Step
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.instead import Instead
@@ -37,6 +38,8 @@ class KnownFailure:
     since: str | None = None
     # The first release that has been seen to be right again.
     fixed_in: str | None = None
+    # For a fault of some modes alone.
+    modes: tuple[Mode, ...] = ()
 
     def is_about(self, step: Step) -> bool:
         return bool(step.targets) if self.ops == ANY_WRITE else step.op in self.ops.split()

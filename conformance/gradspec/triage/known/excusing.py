@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradspec.model.arrays import Array, gaps
-from gradspec.model.facts import DERIVATIVES, Aspect, Fact, Phase
+from gradspec.model.facts import DERIVATIVES, FORWARD_ONLY, OF_FIRST_BACKWARD, Aspect, Fact, Phase
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.program import Program
 from gradspec.triage.known.entry import KnownFailure
@@ -66,7 +66,7 @@ class Excuses:
                 is_due = (
                     stage.step == occurrence.position
                     if phase is Phase.BODY
-                    else stage.phase is phase
+                    else stage.phase in (OF_FIRST_BACKWARD if phase is Phase.BACKWARD else [phase])
                 )
                 # A compiler traces backward along with forward.
                 is_due |= not finding.is_located
@@ -116,7 +116,7 @@ def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
         is_reached = aspect in instead.aspects or Aspect.VALUE in instead.aspects
         return is_reached and bool((apart <= _MAGNIFIED * _sizes(mismatch).max(initial=1)).all())
     if isinstance(instead, Differentiates):
-        return aspect in DERIVATIVES and aspect is not Aspect.TANGENT
+        return aspect in DERIVATIVES and aspect not in FORWARD_ONLY
     return isinstance(instead, Computes)
 
 
@@ -127,7 +127,7 @@ def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
                 fact.aspect in DERIVATIVES or occurrence.call.has_made(fact.subject)
             )
         case Differentiates():
-            return fact.aspect is not Aspect.TANGENT
+            return fact.aspect not in FORWARD_ONLY
     return isinstance(occurrence.instead, Computes)
 
 

@@ -71,7 +71,7 @@ class FaultyProgram:
 
     def _answers(self, fact: Fact) -> list[Array]:
         """One for each run, or none unless all have the tensor."""
-        answers = [run.answer.facts.get(fact.counterpart) for run in self.runs]
+        answers = [run.answer.facts.get(fact) for run in self.runs]
         arrays = [each for each in answers if isinstance(each, np.ndarray)]
         return arrays if len(arrays) == len(answers) else []
 

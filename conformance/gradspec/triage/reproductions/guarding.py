@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from gradreport.results import Verdict
 from gradspec.model.answer import Answer
 from gradspec.model.facts import Aspect, Phase
 from gradspec.model.finding import Finding, Symptom
+from gradspec.model.program import indented
 
 _TELLING_WORDS = 40
 _REFUSALS = "(IndexError, RuntimeError, TypeError, ValueError)"
-
-
-def indented(lines: Sequence[str]) -> list[str]:
-    return [textwrap.indent(each, "    ") for each in lines]
 
 
 def may_refuse(answer: Answer, phases: Collection[Phase]) -> bool:

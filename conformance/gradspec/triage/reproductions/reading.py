@@ -18,8 +18,7 @@ from gradspec.model.answer import Answer
 from gradspec.model.arrays import Array, is_floating
 from gradspec.model.facts import DERIVATIVES, Aspect, Fact
 from gradspec.model.finding import Mismatch
-from gradspec.model.program import literal, nested
-from gradspec.triage.reproductions.guarding import indented
+from gradspec.model.program import indented, literal, nested
 
 _MOST_IN_DIGITS = 10_000
 _IS_ZERO = 'getattr({}, "_is_zerotensor", bool)()'
@@ -76,7 +75,7 @@ class Reading:
 
     def of(self, fact: Fact, tensor: str) -> list[str]:
         """For a fact that could not be read. `tensor` is the code for its subject."""
-        expected = self.answer.facts.get(fact.counterpart)
+        expected = self.answer.facts.get(fact)
         if fact.aspect is Aspect.REQUIRES_GRAD:
             return [f"print({tensor}.requires_grad)"]
         if fact.aspect is Aspect.SHARES_MEMORY:

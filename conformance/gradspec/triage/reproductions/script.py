@@ -10,13 +10,18 @@ from gradreport.results import Backend
 from gradspec.backends.asking import asked_of
 from gradspec.backends.pytorch.surroundings import surroundings_of
 from gradspec.backends.pytorch.transforms import source_of
+from gradspec.model import calls
 from gradspec.model.arrays import Array
-from gradspec.model.derivatives import FORWARD_AD, Derivative, tuple_of
-from gradspec.model.facts import DERIVATIVES, SHOWN_BY, Aspect, Fact, Phase, Stage
+from gradspec.model.derivatives import tuple_of
+from gradspec.model.facts import DERIVATIVES, OF_SECOND_ORDER, SHOWN_BY, Aspect, Fact, Phase, Stage
 from gradspec.model.finding import Finding, Symptom
-from gradspec.model.program import Step, literal
+from gradspec.model.functional import WRITERS
+from gradspec.model.modes import Mode
+from gradspec.model.passes import facts_of, lines_of
+from gradspec.model.program import Step, indented, literal
+from gradspec.model.vectors import Role, Vectors, vectors_for
 from gradspec.oracle.answers import Oracle
-from gradspec.triage.reproductions.guarding import guarded, indented, may_refuse
+from gradspec.triage.reproductions.guarding import guarded, may_refuse
 from gradspec.triage.reproductions.reading import Reading
 
 _AFTER_THE_BODY = (Aspect.VALUE, Aspect.REQUIRES_GRAD, Aspect.SHARES_MEMORY)
@@ -35,7 +40,8 @@ class Script:
 
     def __init__(self, oracle: Oracle, finding: Finding, backend: Backend) -> None:
         self.answer, self.finding, self.device = oracle.answer, finding, backend.device
-        self.transform, self.program = source_of(backend.name), asked_of(backend, oracle.program)
+        self.program, self.mode = asked_of(backend, oracle.program), oracle.program.way.mode
+        self.transform = source_of(backend.name, self.program.way)
         self.around = surroundings_of(backend, oracle.program)
         self.reading = Reading(self.answer, backend, self.around)
         # A context may raise on the way out, for anything that has happened inside.
@@ -48,7 +54,8 @@ class Script:
         self.passes = self.program.derivatives[: self._passes_needed()]
         # A transform is given what it was given in the run: a function that returns a tuple.
         returned = self.program.returned
-        self.outputs = tuple_of(returned) if self.transform else ", ".join(returned) or "()"
+        self.is_whole = bool(self.transform) or self.mode is not Mode.VJP
+        self.outputs = tuple_of(returned) if self.is_whole else ", ".join(returned) or "()"
 
     def _passes_needed(self) -> int:
         """How many of the derivatives are taken before the fault shows."""
@@ -65,7 +72,9 @@ class Script:
         program = self.program
         inputs, start = ", ".join(program.inputs), len(program.setup)
         lines = _function("inputs(device)", [*self._setup(), f"return {_listed(program.inputs)}"])
-        body = self._steps(program.body, start)
+        is_checkpointed = self.mode is Mode.CHECKPOINT
+        body = calls.body_of(program) if is_checkpointed else self._steps(program.body, start)
+        lines = [*program.definitions, *lines]
         lines += _function(f"program({inputs})", [*body, f"return {self.outputs}"])
         if self._runs_after():
             unpack = [
@@ -74,11 +83,28 @@ class Script:
             ]
             after = self._steps(program.after, start + len(program.body))
             lines += _function("after(inputs, outputs)", [*unpack, *after])
-        if self.passes and self.passes[0].variable == "cotangents":  # `gradspec check` reads these.
-            cotangents = self._vectors(self.passes[0], is_plain=True)
-            lines += ["", cotangents, *["order = 2"] * (len(self.passes) > 1)]
+        if self.mode is Mode.SECOND_CALL:
+            lines += ["", *calls.earlier_inputs(program)]
+        # `gradspec check` reads these.
+        lines += ["", f"mode = {self.mode.value!r}"] * (self.mode is not Mode.VJP)
+        if self._has_plain_cotangents:
+            cotangents = self._vectors("cotangents", self._given()[0]["cotangents"], is_plain=True)
+            is_twice = any(each.phase in OF_SECOND_ORDER for each in self.passes)
+            lines += ["", cotangents, *["order = 2"] * is_twice]
         main = self.around.within(self._main())
         return [*lines, "", 'if __name__ == "__main__":', *indented(main)]
+
+    @property
+    def _has_plain_cotangents(self) -> bool:
+        return bool(self.passes) and self.passes[0].phase not in WRITERS
+
+    def _given(self) -> list[dict[str, Vectors]]:
+        """For each pass, the vectors that no earlier one has."""
+        found: list[dict[str, Vectors]] = []
+        for each in self.passes:
+            vectors = vectors_for(self.program, each.phase).items()
+            found.append({name: v for name, v in vectors if all(name not in e for e in found)})
+        return found
 
     def _runs_after(self) -> bool:
         early = self.fact and self.fact.aspect in _AFTER_THE_BODY
@@ -115,16 +141,17 @@ class Script:
             return step.lines(f"assert {step.code} is {name}")
         return step.lines(f"assert [*map(id, {step.code})] == [*map(id, {tuple_of(step.targets)})]")
 
-    def _vectors(self, derivative: Derivative, *, is_plain: bool = False) -> str:
+    def _vectors(self, variable: str, vectors: Vectors, *, is_plain: bool = False) -> str:
         def spelt(name: str, values: Array) -> str:
             code = literal(values, *self._on_device())
+            if vectors.role is Role.BUFFER:
+                return self.around.made(name, code)
             code = code if is_plain else self.around.like(name, code)
             shape = np.shape(self.answer.facts[Fact(Aspect.VALUE, name)])
-            is_expanded = derivative.variable == "cotangents" and not values.ndim
+            is_expanded = vectors.role is Role.COTANGENT and not values.ndim
             return f"{code}.expand({shape})" if is_expanded else code
 
-        vectors = [spelt(name, values) for name, values in derivative.vectors.items()]
-        return f"{derivative.variable} = {tuple_of(vectors)}"
+        return f"{variable} = {tuple_of([spelt(*each) for each in vectors.arrays.items()])}"
 
     def _on_device(self) -> list[str]:
         return [] if self.device == "cpu" else [f"device={self.device!r}"]
@@ -132,42 +159,40 @@ class Script:
     def _main(self) -> list[str]:
         program = self.program
         lines = [f"{_listed(program.inputs)} = inputs({self.device!r})"]
-        if self.transform and "device" in self.transform:
-            lines.append(f"device = {self.device!r}")
         run, check = self._run(), self._check()
+        if any("(device)" in each for each in run):
+            lines.append(f"device = {self.device!r}")
         # A transform may refuse at a time of its own.
-        phases = list(Phase) if self.transform else [each.phase for each in self.passes]
+        is_whole = self.transform or self.mode.calls_the_body
+        phases = list(Phase) if is_whole else [each.phase for each in self.passes]
         is_guarded = may_refuse(self.answer, phases)
         run = guarded(run, check, self.answer, self.finding) if is_guarded else run + check
         if self.finding.symptom is Symptom.CRASH and self.device != "cpu":
             run.append(f"torch.ones(1, device={self.device!r}).tolist()  # Is the device lost?")
-        for each in program.derivatives:
-            if duals := each.lines_before_forward():
-                run = [
-                    self._vectors(each),
-                    f"with {FORWARD_AD}.dual_level():",
-                    *indented(duals + run),
-                ]
         return lines + run
 
     def _run(self) -> list[str]:
         program = self.program
-        call = f"{'transformed' if self.transform else 'program'}({', '.join(program.inputs)})"
+        function = "transformed" if self.transform else "program"
+        call = f"{function}({', '.join(program.inputs)})"
         results = self.outputs
-        if self.transform:
+        if self.is_whole:
             results = tuple_of(
                 ["_" if each in program.inputs else each for each in program.returned]
             )
         run = [f"{results} = {call}" if program.returned else call]
+        if self.mode is Mode.SECOND_CALL:
+            run[:0] = calls.earlier_call(program, function)
         if self.transform:
             run[:0] = self.transform.splitlines()
         run += self._read_all(*program.returned, *program.inputs)
         if self._runs_after():
             run.append(f"after({tuple_of(program.inputs)}, {tuple_of(program.returned)})")
             run += self._read_all(*program.returned, *program.inputs)
-        for each in self.passes:
-            is_made = each.of_gradients or (self.around and each.vectors and each.kind == "vjp")
-            run += [self._vectors(each)] * bool(is_made) + each.lines(program.tracked)
+        for each, given in zip(self.passes, self._given(), strict=True):
+            if self._has_plain_cotangents and not self.around:
+                given.pop("cotangents", None)
+            run += [self._vectors(*vectors) for vectors in given.items()] + lines_of(program, each)
             run += self._read_all("grads")
         return run
 
@@ -186,7 +211,11 @@ class Script:
         tensor = fact.subject
         if fact.aspect is Aspect.COTANGENT_KEPT:
             tensor = f"cotangents[{list(program.cotangents).index(fact.subject)}]"
-        if fact.aspect in DERIVATIVES:
-            tensor = f"grads[{self.passes[-1].facts(program.tracked).index(fact)}]"
+        if fact.aspect in (*DERIVATIVES, Aspect.PRIMAL, Aspect.UNREACHED):
+            is_claim = fact.aspect is Aspect.UNREACHED
+            shown = fact._replace(aspect=Aspect.PARTIAL_GRADIENT) if is_claim else fact
+            tensor = f"grads[{facts_of(program, self.passes[-1].phase).index(shown)}]"
+            if is_claim:
+                return [f"assert {tensor} is None, {tensor}"]
         mismatch = self.finding.mismatch
         return self.reading.check(mismatch, tensor) if mismatch else self.reading.of(fact, tensor)

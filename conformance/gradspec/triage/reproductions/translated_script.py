@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from gradspec.backends.adapters.translator import numpy_literal
+from gradspec.backends.adapters.sources import numpy_literal
 from gradspec.model.facts import DERIVATIVES, SHOWN_BY, Aspect, Phase
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.observation import Translation
@@ -64,7 +64,7 @@ class TranslatedScript:
     def _body_and_after(self) -> tuple[list[str], list[str]]:
         start, steps = len(self.program.setup), self.translation.steps
         end = len(steps) - len(self.program.after)
-        return steps[start:end], steps[end:]
+        return steps[start:end] + self.translation.compiled, steps[end:]
 
     def _wrong(self, mismatch: Mismatch) -> list[str]:
         aspect, check = mismatch.fact.aspect, self._check(mismatch)

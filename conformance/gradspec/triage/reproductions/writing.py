@@ -16,9 +16,9 @@ from gradspec.eager.rewriting import for_subclass
 from gradspec.model.example import Example
 from gradspec.model.finding import Finding, Symptom
 from gradspec.model.observation import Translation
+from gradspec.model.program import indented
 from gradspec.model.version import VERSION
 from gradspec.oracle.answers import Oracle
-from gradspec.triage.reproductions.guarding import indented
 from gradspec.triage.reproductions.helpers import used_of
 from gradspec.triage.reproductions.script import Script
 from gradspec.triage.reproductions.translated_script import TranslatedScript, needed_of

@@ -49,7 +49,7 @@ def pruned(program: Program) -> Program:
     body: list[Step] = []
     for step in reversed(program.body):
         is_ending = not (body or program.outputs)  # The step that raises.
-        if step.targets or is_ending or needed.intersection(step.results):
+        if not step.results or is_ending or needed.intersection(step.results):
             needed.update(step.operands)
             body.insert(0, step)
     for step in reversed(program.setup):

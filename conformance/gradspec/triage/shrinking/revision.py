@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gradspec.cases.builder import Builder, Refused
+from gradspec.cases.modes import has_meaning
 from gradspec.cases.search.strides import open_results, reads_strides
 from gradspec.model.arrays import Array
 from gradspec.model.program import Program
@@ -37,7 +38,7 @@ def revised(edited: Program) -> Revision | None:
         return None
     doubts |= {"tied"} if audit.tied else set()
     directions = program.directions if edited.directions else {}
-    program = program.with_vectors(
+    program = replace(program, way=edited.way).with_vectors(
         {
             name: _carried(edited.cotangents.get(name), fresh, may_expand=True)
             for name, fresh in program.cotangents.items()
@@ -49,7 +50,7 @@ def revised(edited: Program) -> Revision | None:
         has_arbitrary_values=edited.has_arbitrary_values,
         symmetric=tuple(name for name in edited.symmetric if name in program.inputs),
     )
-    return Revision(program, frozenset(doubts))
+    return Revision(program, frozenset(doubts)) if has_meaning(program) else None
 
 
 def _run(builder: Builder, program: Program) -> set[str]:

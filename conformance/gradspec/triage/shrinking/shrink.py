@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradspec.model.finding import Finding, Symptom
+from gradspec.model.parts import BYSTANDER, BYSTANDERS_COPY
 from gradspec.model.program import Program
 from gradspec.triage import symptoms
 from gradspec.triage.examiner import Examiner
@@ -107,6 +108,7 @@ def _with_short_names(program: Program) -> Program:
     # The name of an invariant, such as `rebuilt`, says what is wrong.
     kept = {name for step in program.body if step.is_inseparable for name in step.results}
     kept &= set(program.outputs)
+    kept |= {BYSTANDERS_COPY}
 
     def letters(first: str) -> Iterator[str]:
         numbered = (f"{first[0]}{number}" for number in itertools.count(1))
@@ -115,6 +117,7 @@ def _with_short_names(program: Program) -> Program:
     given = dict.fromkeys([*program.buffers, *program.inputs])
     made = [name for step in program.body for name in step.results if name not in kept]
     names = dict(zip(given, letters("xyzuvw"), strict=False))
+    names.pop(BYSTANDER, None)
     names |= dict(zip(made, letters(string.ascii_lowercase[:6]), strict=False))
     ordered = tuple(name for name in given if name in program.inputs)
     return renamed(replace(program, inputs=ordered), names)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -329,7 +330,11 @@ def lu_factor(a):
     tensor="jnp.array({array}, {dtype})",
     to_numpy="np.asarray({tensor})",
     vjp="jax.vjp({function}, {inputs})[1]({cotangents})",
+    jvp="jax.jvp({function}, [{inputs}], {tangents})[1]",
+    vmap="jax.vmap({function}, tuple({dims}))",
+    checkpoint="jax.checkpoint({function})",
     order=2,
+    lacks="^NotImplementedError|^NonConcreteBooleanIndexError|can't apply forward-mode autodiff",
     symbols="+ - * / % ** @ == != < <= > >=",
     refuses="^(TypeError|ValueError)",
     operators={
@@ -566,3 +571,5 @@ def lu_factor(a):
         ),
     ],
 )
+
+JITTED = replace(ADAPTER, jit="jax.jit({function})")

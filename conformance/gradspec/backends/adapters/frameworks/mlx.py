@@ -562,6 +562,9 @@ def assigned(array, index, value):
     to_numpy="np.reshape({tensor}.tolist(), {tensor}.shape)",
     dtype_name="str({tensor}.dtype).split('.')[-1]",
     vjp="mx.vjp({function}, [{inputs}], {cotangents})[1]",
+    jvp="mx.jvp({function}, [{inputs}], {tangents})[1]",
+    vmap="mx.vmap({function}, tuple({dims}))",
+    checkpoint="mx.checkpoint({function})",
     order=2,
     symbols="+ - * / % ** @ == != < <= > >=",
     lacks=(

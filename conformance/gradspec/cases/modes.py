@@ -1,0 +1,129 @@
+"""Turns a program into its case of another mode, where that has a meaning."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gradspec.cases.builder import Builder
+from gradspec.eager.observer import Observer
+from gradspec.eager.scope import compiled
+from gradspec.model import calls
+from gradspec.model.dataflow import settled_results, with_aliases, written
+from gradspec.model.extensions import CODE, HOOK, RETAIN_GRAD
+from gradspec.model.hashing import weights, words
+from gradspec.model.modes import RECORDED, REENTRANT, Mode, Way
+from gradspec.model.parts import BYSTANDER, BYSTANDERS_COPY
+from gradspec.model.program import Form, Program, Ref, Step
+from gradspec.oracle.audit import Audit, auditing
+from gradspec.oracle.scope import ReferenceScope
+from refgrad.errors import rule_of
+
+SUFFIX = "/mode="
+_MOST_INTERMEDIATES = 4
+
+
+def id_in(mode: Mode, case_id: str) -> str:
+    return case_id if mode is Mode.VJP else f"{case_id}{SUFFIX}{mode.value}"
+
+
+def in_mode(program: Program, mode: Mode, seed: str) -> Program | None:
+    """`seed` decides the choices within the mode, such as the dimension of a batch."""
+    return next(in_every_variant(program, mode, seed), None)
+
+
+def in_every_variant(program: Program, mode: Mode, seed: str) -> Iterator[Program]:
+    """One of each kind that has a meaning, in an order that the seed gives."""
+    if mode is Mode.VJP:
+        yield program
+        return
+    way, kinds = Way(mode, "", int(words(f"{seed}/{mode.value}", ()))), set()
+    variants = {Mode.JVP: ["", RECORDED], Mode.CHECKPOINT: ["", REENTRANT]}.get(mode, [""])
+    if mode is Mode.SECOND_CALL:
+        variants = list(calls.earlier_variants(program))
+
+    def place(variant: str) -> list[int]:
+        return [way.pick(each, range(999)) for each in (variant.partition(" ")[0], f"{variant}/")]
+
+    for variant in sorted(variants, key=place):
+        kind, candidate = variant.partition(" ")[0], program.in_way(way._replace(variant=variant))
+        if kind not in kinds and has_meaning(candidate):
+            kinds.add(kind)
+            yield _with_more_outputs(candidate, seed) if mode is Mode.PARTIAL else candidate
+
+
+def has_meaning(program: Program) -> bool:
+    mode, steps = program.way.mode, program.steps
+    if mode is Mode.VJP:
+        return True
+    if mode is Mode.SECOND_CALL:
+        return bool(program.outputs and program.body) and _takes_the_earlier_call(program)
+    if not program.cotangents or ((mode.order > 1 or mode.is_forward) and not program.directions):
+        return False
+    extensions, changed = CODE.keys() & {step.op for step in steps}, written(program)
+    if mode is Mode.CHECKPOINT:
+        # Recomputation starts from the inputs, and a reentrant forward records nothing to hook.
+        is_hooked = program.way.variant == REENTRANT and extensions & {HOOK, RETAIN_GRAD}
+        returns_input = set(program.cotangents) <= set(program.inputs)
+        is_kept = changed.isdisjoint(program.inputs) and not program.after
+        return is_kept and not (is_hooked or returns_input)
+    if mode.is_forward:
+        # No tangent fits an input whose elements share memory, and no_grad stops only backward.
+        expanded = [name for step in program.setup if step.op == "expand" for name in step.results]
+        is_expanded = not with_aliases(program, expanded).isdisjoint(program.tracked)
+        if extensions or is_expanded or any(step.no_grad for step in steps):
+            return False
+    if mode.is_functional:
+        # These take a function of the tracked inputs, which must leave them as they are.
+        is_stateful = extensions & {HOOK, RETAIN_GRAD, "MarksDirty"}
+        return changed.isdisjoint(program.tracked) and not is_stateful
+    return True
+
+
+def _takes_the_earlier_call(program: Program) -> bool:
+    if program.way.variant not in calls.earlier_variants(program):
+        return False
+    observer = Observer(ReferenceScope())
+    names = dict(observer.scope.globals)
+    observer.define_functions(program, names)
+    exec(compiled("\n".join(calls.earlier_inputs(program))), names)
+    with auditing(Audit(seeks_kinks=False)) as audit, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # As when an `out=` no longer fits.
+        try:
+            names["program"](*names["earlier"]("cpu"))
+        except Exception as error:
+            if rule_of(error) is None and not isinstance(error, ValueError):  # Of unpacking.
+                raise
+            return False
+    return not audit.undefined
+
+
+def _with_more_outputs(program: Program, seed: str) -> Program:
+    """Some intermediates, to take gradients by, and at times a part that no pass reaches."""
+    hidden = {name for step in program.body if step.is_inseparable for name in step.results}
+    inner = [e for e in settled_results(program) if e not in (*program.outputs, *hidden)]
+    cotangents = dict(program.cotangents)
+    if inner:
+        builder = Builder.at_start_of(program)
+        with auditing(builder.audit):
+            for step in program.body:
+                builder.do(step)
+        for name in [each for each in inner if builder[each].requires_grad][-_MOST_INTERMEDIATES:]:
+            tensor = builder[name]
+            cotangents[name] = weights(f"{seed}/{name}", tensor.shape).astype(tensor.dtype.numpy)
+    if program.way.pick(BYSTANDER, range(4)) == 0:
+        ones = np.ones(2, next(iter(cotangents.values())).dtype)
+        copy = Step("clone", Form.METHOD, (Ref(BYSTANDER),), result=BYSTANDERS_COPY)
+        cotangents[BYSTANDERS_COPY] = ones
+        program = replace(
+            program,
+            buffers={**program.buffers, BYSTANDER: ones},
+            inputs=(*program.inputs, BYSTANDER),
+            tracked=(*program.tracked, BYSTANDER),
+            body=(copy, *program.body),
+        )
+    outputs = tuple(dict.fromkeys([*program.outputs, *cotangents]))
+    return replace(program, outputs=outputs).with_vectors(cotangents, {})

@@ -1,0 +1,40 @@
+"""What may share memory and what may depend on what, as far as the text of a program tells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gradspec.model.program import Program, Step
+from refgrad.registry import OPERATORS
+
+
+def may_alias(step: Step) -> bool:
+    return OPERATORS[step.op].aliases if step.op in OPERATORS else step.op == "ReturnsView"
+
+
+def with_aliases(program: Program, names: Iterable[str]) -> set[str]:
+    found = set(names)
+    links = [{*each.operands[:1], *each.results} for each in program.steps if may_alias(each)]
+    while more := [each for each in links if each & found and not each <= found]:
+        found.update(*more)
+    return found
+
+
+def written(program: Program) -> set[str]:
+    """The tensors whose memory a step may write to."""
+    return with_aliases(program, (name for step in program.steps for name in step.targets))
+
+
+def reached_from(program: Program, name: str) -> set[str]:
+    reached = with_aliases(program, [name])
+    for step in program.body + program.after:
+        if reached.intersection(step.operands):
+            reached |= with_aliases(program, step.results + step.targets)
+    return reached
+
+
+def settled_results(program: Program) -> list[str]:
+    """Those with a memory of their own that nothing writes to. Each has one value and history."""
+    made = [name for step in program.body if not may_alias(step) for name in step.results]
+    changed = written(program)
+    return [name for name in made if name not in changed]

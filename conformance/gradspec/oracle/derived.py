@@ -1,0 +1,75 @@
+"""Works out forward mode and batches from backward passes, so that no operator needs more.
+
+Backward is linear in the cotangents, so its gradient by them is the tangent. The sample of a batch
+that is judged is the program itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import refgrad
+from gradspec.eager.observer import Observer
+from gradspec.model.derivatives import Derivative
+from gradspec.model.facts import Phase
+from gradspec.model.functional import WRITERS
+from gradspec.model.program import Program
+from gradspec.model.vectors import Arrays, Role, Vectors, others
+from refgrad.tensors import Tensor
+
+Tensors = Sequence[Tensor | None]
+
+
+class Deriver(Observer):
+    def names_for_passes(self, program: Program) -> dict[str, Any]:
+        return self.scope.globals | self.scope.tensors
+
+    def take(self, program: Program, derivative: Derivative, names: dict[str, Any]) -> None:
+        if derivative.phase not in WRITERS:
+            super().take(program, derivative, names)
+        elif derivative.phase is Phase.PER_SAMPLE and "grads" in names:
+            names["grads"] = [*names["grads"], *map(names.get, program.cotangents)]
+        else:
+            names["grads"] = self._derived(program, derivative.phase)
+
+    def _made(self, arrays: Arrays, role: Role = Role.LIKE) -> list[Tensor]:
+        return list(self.tensors_for(Vectors(arrays, role)))
+
+    def _derived(self, program: Program, phase: Phase) -> Tensors:
+        tensors = self.scope.tensors
+        outputs = [tensors[name] for name in program.cotangents]
+        inputs = [tensors[name] for name in program.tracked]
+        cotangents = self._made(program.cotangents, Role.COTANGENT)
+        if phase in (Phase.BATCHED_BACKWARD, Phase.PER_SAMPLE):
+            gradients = _backward(outputs, inputs, cotangents)
+            return [*gradients, *outputs * (phase is Phase.PER_SAMPLE)]
+        directions = self._made(program.directions)
+        gradients = _backward(outputs, inputs, _tracked(cotangents), create_graph=True)
+        if phase is Phase.TANGENTS:
+            return [*_backward(gradients, cotangents, directions), *outputs]
+        if phase is Phase.FORWARD_OVER_FORWARD:
+            both = _backward(gradients, inputs + cotangents, directions, create_graph=True)
+            again = self._made(others(program.directions))
+            second = _backward(both[: len(inputs)], cotangents, again)
+            return [*second, *both[len(inputs) :], *outputs]
+        weights = _tracked(self._made(program.directions))
+        both = _backward(gradients, inputs + cotangents, weights, create_graph=True)
+        moves = directions + self._made(others(program.cotangents), Role.COTANGENT)
+        return _backward(both, weights, moves)
+
+
+def _tracked(tensors: Iterable[Tensor]) -> list[Tensor]:
+    return [each.requires_grad_() for each in tensors]
+
+
+def _backward(
+    outputs: Tensors, by: list[Tensor], vectors: list[Tensor], *, create_graph: bool = False
+) -> Tensors:
+    pairs = [
+        (y, v) for y, v in zip(outputs, vectors, strict=True) if y is not None and y.requires_grad
+    ]
+    if not pairs:
+        return [None] * len(by)
+    ys, vs = zip(*pairs, strict=True)
+    return refgrad.autograd.grad(ys, by, vs, True, create_graph, allow_unused=True)
