@@ -23,12 +23,14 @@ from . import dtypes
 from .arguments import Arguments
 from .devices import common_device
 from .dtypes import Array, DType
+from .flags import modes
 from .graph import Edge, Node, named
 from .operator import Call, Events, Operator, Result
 from .promotion import identical
 from .refusals import with_first_order_only, without_derivative
 from .registry import Declaration, Forms, declare
 from .saved import SavingNode
+from .tangents import Level, copy_tangents
 from .tensors import Tensor, is_recorded
 from .watching import refuse_unless_watched
 
@@ -137,11 +139,16 @@ class _CompositeCall(Call):
         copy = Tensor.holding(values, device=operand.storage.device)
         if wide.is_floating_point and is_recorded(operand):
             copy.history = Boundary([operand.gradient_edge()]).add_result(copy)
+        if modes.levels:
+            copy_tangents(copy, operand)
         is_once = self.operator.order == 1
         return with_first_order_only(copy, self.operator.function.__name__) if is_once else copy
 
     def is_recorded(self) -> bool:
         return is_recorded(*_listed(self.inner))
+
+    def tangents(self, level: Level) -> Sequence[Tensor | None]:
+        return [level.tangent(each) for each in _listed(self.inner)]
 
     def record(self, results: Sequence[Tensor], *, in_place: bool) -> list[Edge | None]:
         operator, inner = self.operator, _listed(self.inner)

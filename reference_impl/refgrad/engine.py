@@ -11,7 +11,7 @@ import numpy as np
 from .errors import violation
 from .flags import Switch, modes
 from .geometry import can_expand
-from .graph import Edge, Node, summed
+from .graph import AccumulateGrad, Edge, Node, summed
 from .tensors import Tensor
 
 
@@ -66,6 +66,12 @@ def propagate(
                 if not retain_graph:
                     node.release()
     return reached
+
+
+def reaches_a_leaf(edges: Iterable[Edge | None]) -> bool:
+    """Whether a pass from here would end at a leaf that still requires grad."""
+    nodes = _oldest_first(edge.node for edge in edges if edge)
+    return any(isinstance(node, AccumulateGrad) and node.variable.wants_grad for node in nodes)
 
 
 def _oldest_first(roots: Iterable[Node]) -> list[Node]:

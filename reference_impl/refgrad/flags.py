@@ -6,7 +6,10 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .tangents import Level
 
 
 class _Modes(threading.local):
@@ -14,6 +17,8 @@ class _Modes(threading.local):
     inference = False
     detects_anomalies = False  # ERR-5
     saved_tensor_hooks: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None  # SAVE-7
+    levels: tuple[Level, ...] = ()  # Of forward mode, the outermost first (FWD-7).
+    in_partial_pass = False  # Whether the running backward has `inputs` (MODE-4).
 
 
 modes = _Modes()

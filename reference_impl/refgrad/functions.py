@@ -1,4 +1,4 @@
-"""Custom functions: one node whose derivative the program supplies (FUNC-1 to FUNC-7)."""
+"""Custom functions: one node whose derivative the program supplies (FUNC-1 to FUNC-7, FWD-9)."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from typing import Any, ClassVar
 
 from . import factories, inplace
 from .errors import violation
-from .flags import is_recording, no_grad
+from .flags import Switch, is_recording, modes, no_grad
 from .graph import Edge
 from .refusals import Refusal
 from .saved import SavingNode
+from .tangents import Level
 from .tensors import Tensor, is_recorded
 from .views import Creation
 
@@ -27,6 +28,9 @@ class FunctionCtx:
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         self._node.to_save = tensors
 
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        self._node.for_jvp = tensors
+
     def mark_dirty(self, *tensors: Tensor) -> None:
         self._node.dirty = tensors
 
@@ -38,6 +42,8 @@ class FunctionCtx:
 
     @property
     def saved_tensors(self) -> tuple[Tensor | None, ...]:
+        if self._node.is_in_jvp:
+            return self._node.for_jvp
         unpacked = self._node.unpack()  # FUNC-3
         return tuple(unpacked.get(str(nr)) for nr in range(self._node.saved_count))
 
@@ -54,7 +60,8 @@ class FunctionNode(SavingNode):
         self.to_save: Sequence[Any] = ()
         self.dirty: Sequence[Tensor] = ()
         self.constant: Sequence[Tensor] = ()
-        self.materializes, self.saved_count = True, 0
+        self.for_jvp: tuple[Tensor | None, ...] = ()
+        self.materializes, self.saved_count, self.is_in_jvp = True, 0, False
         self.is_tensor: list[bool] = []
 
     def __getattr__(self, name: str) -> Any:
@@ -70,13 +77,15 @@ class FunctionNode(SavingNode):
             raise violation("FUNC-4", "a write to a view cannot return more than one Tensor")
         self.is_tensor = [isinstance(each, Tensor) for each in outputs]
         results = tuple(self._result(each, args) for each in outputs)
+        for level in modes.levels:
+            self._push(level, results, args)
         for nr, tensor in enumerate(self.to_save if self.is_recorded else ()):
             if isinstance(tensor, Tensor):
                 self.save(str(nr), tensor, tensor.gradient_edge())
             elif tensor is not None:
                 raise violation("FUNC-3", "save_for_backward can only save variables", TypeError)
         self.saved_count = len(self.to_save)
-        self.to_save = self.dirty = self.constant = ()
+        self.to_save = self.dirty = self.constant = self.for_jvp = ()
         return results
 
     def _result(self, output: Any, args: tuple[Any, ...]) -> Any:
@@ -104,6 +113,37 @@ class FunctionNode(SavingNode):
         output.rebase(history)
         return output
 
+    def _push(self, level: Level, results: tuple[Any, ...], args: tuple[Any, ...]) -> None:
+        """Gives the results the tangents that `jvp` returns (FWD-9)."""
+        given = [level.tangent(each) if isinstance(each, Tensor) else None for each in args]
+        if all(each is None for each in given):
+            return
+        if self.function.jvp is None:
+            message = "You must implement the jvp function to use forward mode"
+            raise violation("FWD-9", message, NotImplementedError)
+        for nr in self.positions:
+            if given[nr] is None and self.materializes and args[nr].is_floating_point():
+                given[nr] = args[nr].blank()
+        self.is_in_jvp = True
+        with level.outside():
+            returned = _as_tuple(self.function.jvp(self.ctx, *given))
+        self.is_in_jvp = False
+        if len(returned) != len(results):
+            raise violation("FWD-9", f"jvp returned {len(returned)} tangents, not {len(results)}")
+        for result, tangent in zip(results, returned, strict=True):
+            if tangent is None:
+                continue
+            if tangent.shape != result.shape:
+                raise violation("FWD-9", "jvp returned a tangent of a different size")
+            is_view = (result.origin or _among(result, args)) and not _among(result, self.dirty)
+            viewed = [nr for nr in self.positions if is_view and args[nr].storage is result.storage]
+            if not viewed:
+                level.write(result, tangent)
+            elif all(getattr(given[nr], "storage", None) is not tangent.storage for nr in viewed):
+                raise violation("FWD-9", "forward returns a view, but jvp is not returning a view")
+            else:
+                level.share(result, args[viewed[0]])
+
     def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
         given = [grads.get(nr) for nr in range(len(self.results))]
         for nr, (shape, dtype, device) in enumerate(self.results):
@@ -128,6 +168,7 @@ class Function:
     _node_type: ClassVar[type[FunctionNode]]
     forward: ClassVar[Callable[..., Any]]
     backward: ClassVar[Callable[..., Any]]
+    jvp: ClassVar[Callable[..., Any] | None] = None
     # Where a subclass has this, its `forward` takes no context.
     setup_context: ClassVar[Callable[..., None] | None] = None
 
@@ -144,7 +185,7 @@ class Function:
             bound.apply_defaults()
             args = bound.args[len(context) :]
         node = cls._node_type(cls, args)
-        with no_grad():  # FUNC-1
+        with Switch(grad=False, levels=()):  # FUNC-1
             if cls.setup_context is None:
                 outputs = cls.forward(node.ctx, *args)
             else:

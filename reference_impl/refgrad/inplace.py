@@ -14,6 +14,7 @@ from .errors import violation
 from .flags import is_inference_mode_enabled
 from .geometry import Geometry, MemoryFormat, Shape, contiguous, laid_out
 from .graph import Edge
+from .tangents import has_tangent
 from .tensors import Tensor, is_recorded
 from .views import record_on_base
 from .watching import WATCHER, report
@@ -112,6 +113,8 @@ def resize(target: Tensor, shape: Shape, memory_format: MemoryFormat | None = No
     """Gives the target a dense geometry at its old offset, in memory that grows if it must."""
     if target.requires_grad:
         raise violation("INPL-7", "cannot resize variables that require grad")
+    if has_tangent(target):
+        raise violation("FWD-2", "cannot resize a tensor that has a forward grad")
     if shape == target.shape and memory_format is None:
         return
     dense = laid_out(contiguous(shape), memory_format or MemoryFormat.CONTIGUOUS)

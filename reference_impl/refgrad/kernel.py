@@ -18,12 +18,15 @@ from .arguments import Arguments
 from .devices import Device, common_device
 from .dtypes import NUMBER_TYPES, Array, DType
 from .errors import invalid_call, require
+from .flags import modes
 from .geometry import Shape, broadcast_shapes, laid_out
 from .graph import Edge, named
 from .operator import Call, Operator
 from .promotion import floating, identical, promoted
+from .randomness import Generator
 from .registry import Declaration, Forms, declare
 from .saved import SavingNode, snapshot
+from .tangents import Level
 from .tensors import Tensor, is_recorded
 from .watching import KINK, WATCHER
 
@@ -86,7 +89,7 @@ class Kernel(Operator[Tensor]):
         self, given: dict[str, Any], target: Tensor | None, outs: Sequence[Tensor] | None
     ) -> Any:
         """Most calls come from derivatives, and have nothing to cast, write or record."""
-        if not self.keeps_float64 or target is not None or outs is not None:
+        if not self.keeps_float64 or target is not None or outs is not None or modes.levels:
             return super()._run(given, target, outs)
         arrays, operands, has_tensor = given.copy(), [], False
         for name in self.operands:
@@ -167,6 +170,18 @@ class _KernelCall(Call):
         is_real = self.dtype.is_floating_point
         require(is_real, "complex gradients are out of scope", NotImplementedError)
         return True
+
+    def tangents(self, level: Level) -> Sequence[Tensor | None]:
+        if self.is_boolean or not self.dtype.can_require_grad:
+            return [None]
+        given = vars(self.args).copy()
+        if "generator" in given:  # The second run must not use up the program's random numbers.
+            given["generator"] = Generator()
+
+        def again(copies: list[Tensor]) -> Any:
+            return self.kernel._run(self._enter(copies, given), None, None)
+
+        return [level.pushed(again, self.sources)]
 
     def new_results(self, values: list[Array]) -> list[Tensor]:
         memory_format = self.args.__dict__.get("memory_format")

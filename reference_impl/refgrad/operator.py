@@ -11,8 +11,10 @@ from . import inplace
 from .arguments import Arguments, Parameters
 from .devices import Device
 from .dtypes import Array, DType
-from .errors import require
+from .errors import require, violation
+from .flags import modes
 from .graph import Edge
+from .tangents import Level, has_tangent
 from .tensors import Tensor, is_recorded
 from .watching import WATCHER, report
 
@@ -39,6 +41,10 @@ class Call:
 
     def is_recorded(self) -> bool:
         """Once computed: whether the results get a history."""
+        raise NotImplementedError
+
+    def tangents(self, level: Level) -> Sequence[Tensor | None]:
+        """Once computed, and before any write: each result's tangent."""
         raise NotImplementedError
 
     def new_results(self, values: list[Array]) -> list[Tensor]:
@@ -104,10 +110,16 @@ class Operator(Generic[Result]):
         if outs is not None:
             if call.is_recorded():
                 inplace.refuse_recorded_out()
+            if modes.levels and has_tangent(*call.sources, *outs):
+                message = "forward AD does not support an out= function"
+                raise violation("FWD-1", message, NotImplementedError)
             for out, each in zip(outs, values, strict=True):
                 inplace.write_out(out, each, call.args.operands)
             return call.returned(outs)
         results = call.new_results(values)
+        for level in modes.levels:
+            for result, tangent in zip(results, call.tangents(level), strict=True):
+                level.write(result, tangent)
         if call.is_recorded():  # FLAG-1, FLAG-3
             for result, edge in zip(results, call.record(results, in_place=False), strict=True):
                 result.history = edge
@@ -123,7 +135,10 @@ class Operator(Generic[Result]):
         (values,) = call.compute()
         inplace.check_fits(target, values)
         require(vars(call.args).get("dtype") in (None, target.dtype), "dtype must be the target's")
+        tangents = [(level, call.tangents(level)[0]) for level in modes.levels]
         inplace.write(target, values, call.record([target], in_place=True)[0] if recorded else None)
+        for level, tangent in tangents:  # FWD-2
+            level.write(target, tangent)
         if recorded:
             report(self.write_rule)
             call.save([target])

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 
@@ -20,3 +24,13 @@ manual_seed = _default.manual_seed
 
 def numbers(generator: Generator | None = None) -> np.random.Generator:
     return (generator or _default).numbers
+
+
+@contextmanager
+def replaying(earlier: np.random.Generator) -> Iterator[None]:
+    """Draws from a copy of `earlier`, and afterwards goes on as if nothing had been drawn."""
+    present, _default.numbers = _default.numbers, copy.deepcopy(earlier)
+    try:
+        yield
+    finally:
+        _default.numbers = present

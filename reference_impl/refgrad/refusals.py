@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from .dtypes import boolean
 from .errors import violation
 from .graph import Edge, Node
+from .tangents import has_tangent, share_tangents
 from .tensors import Tensor, is_recorded
 from .watching import refuse_unless_watched
 
@@ -21,6 +22,7 @@ class Refusal(Node):
     def adopt(self, tensor: Tensor) -> Tensor:
         alias = tensor.aliased()
         alias.history = self.add_result(alias)
+        share_tangents(alias, tensor)
         return alias
 
     def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
@@ -43,6 +45,7 @@ def behind_checkpoint(tensor: Tensor, inspect: Callable[[Tensor], Tensor]) -> Te
         return tensor
     alias = tensor.aliased()
     alias.history = Checkpoint(tensor, inspect).add_result(alias)
+    share_tangents(alias, tensor)
     return alias
 
 
@@ -74,7 +77,9 @@ def with_first_order_only(operand: Tensor, operator: str) -> Tensor:
 
 
 def through_complex(result: Tensor, source: Tensor) -> Tensor:
+    message = "the derivative of complex tensors is not implemented in the reference"
+    if has_tangent(source):
+        raise violation("FWD-1", message, NotImplementedError)
     if not is_recorded(source):
         return result
-    message = "the derivative of complex tensors is not implemented in the reference"
     return Refusal([source.gradient_edge()], "ERR-1", message).adopt(result)

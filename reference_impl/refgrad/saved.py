@@ -8,6 +8,7 @@ from typing import Any
 from .errors import violation
 from .flags import Switch, modes
 from .graph import Edge, Node
+from .tangents import copy_tangents, share_tangents
 from .tensors import Tensor
 from .watching import WATCHER, refuse_unless_watched
 
@@ -38,13 +39,19 @@ class SavedTensor:
             )
         if self.copy is None and not tensor.origin and tensor.gradient_edge() == self.edge:
             return tensor
-        value = (tensor if self.copy is None else self.copy).aliased()
+        source = tensor if self.copy is None else self.copy
+        value = source.aliased()
         value.history = self.edge
+        if modes.levels:  # FWD-4
+            share_tangents(value, source)
         return value
 
 
 def _copy_of(tensor: Tensor) -> Tensor:
-    return Tensor.holding(tensor.array, None, tensor.storage.device)
+    copy = Tensor.holding(tensor.array, None, tensor.storage.device)
+    if modes.levels:
+        copy_tangents(copy, tensor)
+    return copy
 
 
 class SavingNode(Node):

@@ -21,10 +21,11 @@ import numpy as np
 
 from .dtypes import Array
 from .errors import violation
-from .flags import is_inference_mode_enabled, is_recording
+from .flags import is_inference_mode_enabled, is_recording, modes
 from .geometry import NOWHERE, Geometry, lies_within, locate, places
 from .graph import Edge, Node, named
 from .registry import FUNCTIONS
+from .tangents import share_tangents
 from .tensors import Tensor
 from .watching import refuse_unless_watched, report
 
@@ -84,6 +85,8 @@ def view_of(source: Tensor, geometry: Geometry, *, among_several: bool) -> Tenso
     view.origin = Origin(
         source.origin.base if source.origin else source, creation, source.counter.writes
     )
+    if modes.levels:
+        share_tangents(view, source)
     return view
 
 

@@ -2,13 +2,13 @@
 
 from ..flags import ImmediateSwitch, Switch
 from ..functions import Function
-from . import function, graph
+from . import forward_ad, function, graph
 from .checks import GradcheckError, gradcheck, gradgradcheck
 from .passes import Variable, backward, grad
 
 __all__ = [
-    "Function", "GradcheckError", "Variable", "backward", "detect_anomaly", "function", "grad",
-    "gradcheck", "gradgradcheck", "graph", "set_detect_anomaly",
+    "Function", "GradcheckError", "Variable", "backward", "detect_anomaly", "forward_ad",
+    "function", "grad", "gradcheck", "gradgradcheck", "graph", "set_detect_anomaly",
 ]  # fmt: skip
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ..engine import propagate
 from ..errors import violation
 from ..factories import ones_like, zeros_like
 from ..flags import Switch
 from ..graph import AccumulateGrad, Edge
-from ..registry import method
+from ..registry import FUNCTIONS, method
 from ..tensors import Tensor
 
 Tensors = Tensor | Sequence[Tensor]
@@ -35,7 +35,8 @@ def backward(
     if create_graph:
         warnings.warn(_CYCLE, stacklevel=2)
     retain = create_graph if retain_graph is None else retain_graph
-    reached = propagate(roots, targets, retain_graph=retain, create_graph=create_graph)
+    with Switch(in_partial_pass=targets is not None):
+        reached = propagate(roots, targets, retain_graph=retain, create_graph=create_graph)
     with Switch(grad=create_graph):
         for (node, _), gradient in reached.items():
             if isinstance(node, AccumulateGrad):
@@ -61,15 +62,26 @@ def grad(
     create_graph: bool = False,
     *,
     allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Tensor | None, ...]:
     """Returns the gradient for each of `inputs`, and leaves `.grad` alone."""
     if materialize_grads and allow_unused is False:
         message = "materialize_grads=True contradicts allow_unused=False"
         raise violation("GRAPH-10", message, ValueError)
-    roots, targets = _roots(outputs, grad_outputs), _targets(inputs)
+    outputs, targets = _listed(outputs), _targets(inputs)
     retain = create_graph if retain_graph is None else retain_graph
-    reached = propagate(roots, dict(targets), retain_graph=retain, create_graph=create_graph)
+
+    def one_pass(starts: Gradients, retain: bool) -> dict[Edge, Tensor]:
+        return partial_pass(_roots(outputs, starts), dict(targets), retain, create_graph)
+
+    if is_grads_batched:  # MODE-2
+        *others, last = _rows(grad_outputs)
+        passes = [*(one_pass(row, True) for row in others), one_pass(last, retain)]
+        with Switch(grad=create_graph):
+            reached = {e: FUNCTIONS["stack"]([each[e] for each in passes]) for e in passes[0]}
+    else:
+        reached = one_pass(grad_outputs, retain)
     for position, (edge, tensor) in enumerate(targets):
         if edge in reached:
             continue
@@ -84,6 +96,13 @@ def grad(
     return tuple(reached.get(edge) for edge, _ in targets)
 
 
+def partial_pass(
+    roots: Sequence[tuple[Edge, Tensor]], targets: Collection[Edge], retain: bool, record: bool
+) -> dict[Edge, Tensor]:
+    with Switch(in_partial_pass=True):
+        return propagate(roots, targets, retain_graph=retain, create_graph=record)
+
+
 def Variable(data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Tensor:
     """The wrapper of old, which now only detaches (FLAG-9)."""
     if volatile:
@@ -93,6 +112,15 @@ def Variable(data: Tensor, requires_grad: bool = False, volatile: bool = False) 
 
 def _listed(tensors: Tensors) -> Sequence[Tensor]:
     return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _rows(grads: Gradients) -> list[Sequence[Tensor]]:
+    """The starting gradients of each pass, from their first dimensions."""
+    given = [grads] if isinstance(grads, Tensor) else grads or [None]
+    batches = [each.unbind() for each in given if each is not None and each.ndim and len(each)]
+    if len(batches) != len(given) or len({len(each) for each in batches}) != 1:
+        raise violation("MODE-2", "batched gradients need first dimensions of one size, not 0")
+    return list(zip(*batches, strict=True))
 
 
 def _roots(outputs: Tensors, grads: Gradients) -> list[tuple[Edge, Tensor]]:
