@@ -13,6 +13,7 @@ from gradspec.backends.pytorch.global_state import GlobalState
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.eager.examples import run_example
 from gradspec.model.example import Example, Level
+from gradspec.model.modes import Mode
 from gradspec.oracle.audit import Audit, auditing
 from refgrad.registry import OPERATORS
 
@@ -39,6 +40,14 @@ def test_a_rule_has_an_example_of_its_own_level():
     for rule in spec.rules().values():
         levels = {each.level for each in rule.examples}
         assert rule.level in levels or (rule.level is Level.UNDEFINED and not levels), rule.id
+
+
+def test_only_the_chapters_on_modes_leave_the_default_mode():
+    for rule in spec.rules().values():
+        assert (rule.mode is not Mode.VJP) == (rule.file in ("forward.md", "modes.md")), rule.id
+        assert rule.mode.is_forward == (rule.file == "forward.md"), rule.id
+        assert {each.mode for each in rule.examples} <= {rule.mode}, rule.id
+    assert {each.mode for each in EXAMPLES} == set(Mode)
 
 
 def negations(code):
@@ -131,6 +140,8 @@ def test_a_failed_example_reports_its_line_and_both_sides():
     [
         ("# Chapter\n## VIEW-1: no level", "not of the form"),
         ("# Chapter\n## VIEW-1 (must): title\n```python\nx = 1\n```", "does not start with"),
+        ("# Chapter\n## FWD-1 (must): title\n\nMode: `jpv`", "FWD-1 has the unknown mode `jpv`"),
+        ("# Chapter\n## FWD-1 (must): title\n\nText.\n\nMode: `jvp`", "not directly under"),
     ],
 )
 def test_a_malformed_rule_is_not_skipped_silently(text, words):

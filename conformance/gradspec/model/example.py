@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
+from gradspec.model.modes import Mode
+
 
 class Level(Enum):
     MUST = "must"
@@ -19,6 +21,7 @@ class Example:
     level: Level
     title: str
     code: str
+    mode: Mode = Mode.VJP
 
     @property
     def id(self) -> str:

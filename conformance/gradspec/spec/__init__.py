@@ -12,12 +12,14 @@ from importlib.resources import files
 from markdown_it import MarkdownIt
 
 from gradspec.model.example import Example, Level
+from gradspec.model.modes import Mode
 
 INTRODUCTION = "README.md"
 
 _HEADING = re.compile(r"(?P<id>[A-Z]+-\d+) \((?P<level>must|should|undefined)\): (?P<title>.+)")
 _LOOKS_LIKE_A_RULE = re.compile(r"[A-Z]+-\d")
 _LABEL = re.compile(r"# (?P<level>must|should|undefined): (?P<title>.+)")
+_MODE = "Mode:"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Rule:
     file: str
     markdown: str
     examples: tuple[Example, ...]
+    mode: Mode = Mode.VJP
 
 
 def text_of(name: str) -> str:
@@ -64,14 +67,27 @@ def parse_chapter(text: str, file: str) -> Iterator[Rule]:
         match = _HEADING.fullmatch(heading)
         if not match:
             raise ValueError(f"the heading {heading!r} is not of the form 'ID (level): title'")
-        examples = tuple(_example(match["id"], code) for at, code in blocks if start < at < end)
+        rule, mode = match["id"], _mode(match["id"], lines[start + 1 : end])
+        examples = tuple(_example(rule, code, mode) for at, code in blocks if start < at < end)
         markdown = "\n".join(lines[start:end]).strip()
         level, chapter = Level(match["level"]), headings[0][1]
-        yield Rule(match["id"], level, match["title"], chapter, file, markdown, examples)
+        yield Rule(rule, level, match["title"], chapter, file, markdown, examples, mode)
 
 
-def _example(rule: str, code: str) -> Example:
+def _mode(rule: str, body: list[str]) -> Mode:
+    first, *rest = [line for line in body if line.strip()] or [""]
+    if any(line.startswith(_MODE) for line in rest):
+        raise ValueError(f"the mode of {rule} is not directly under its heading")
+    if not first.startswith(_MODE):
+        return Mode.VJP
+    name, known = first.removeprefix(_MODE).strip(), {f"`{each.value}`": each for each in Mode}
+    if name not in known:
+        raise ValueError(f"{rule} has the unknown mode {name}; choose from {', '.join(known)}")
+    return known[name]
+
+
+def _example(rule: str, code: str, mode: Mode) -> Example:
     label = _LABEL.fullmatch(code.partition("\n")[0])
     if not label:
         raise ValueError(f"an example of {rule} does not start with '# level: title'")
-    return Example(rule, Level(label["level"]), label["title"], code)
+    return Example(rule, Level(label["level"]), label["title"], code, mode)
