@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable
 
-from gradspec.model.program import Program, Step
+from gradspec.model.program import Program, Ref, Step
 from refgrad.registry import OPERATORS
+
+_UPDATES = {
+    "batch_norm": ("training", ("running_mean", "running_var")),
+    "embedding": ("max_norm", ("weight",)),
+}
 
 
 def may_alias(step: Step) -> bool:
@@ -22,7 +28,19 @@ def with_aliases(program: Program, names: Iterable[str]) -> set[str]:
 
 def written(program: Program) -> set[str]:
     """The tensors whose memory a step may write to."""
-    return with_aliases(program, (name for step in program.steps for name in step.targets))
+    targets = (name for step in program.steps for name in (*step.targets, *_updated_by(step)))
+    return with_aliases(program, targets)
+
+
+def _updated_by(step: Step) -> list[str]:
+    """Two operators write to operands, although they are no writes by their form."""
+    if step.op not in _UPDATES:
+        return []
+    switch, parameters = _UPDATES[step.op]
+    names = inspect.signature(OPERATORS[step.op].function).parameters
+    given = dict(zip(names, step.args, strict=False)) | dict(step.kwargs)
+    updated = [given.get(each) for each in parameters] if given.get(switch) else []
+    return [each.name for each in updated if isinstance(each, Ref)]
 
 
 def reached_from(program: Program, name: str) -> set[str]:

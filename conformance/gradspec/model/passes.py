@@ -107,6 +107,7 @@ def _accumulating(program: Program, derivative: Derivative) -> list[str]:
         (parts.all_outputs, "cotangents", ""),
         (parts.outputs, "other_cotangents", f", inputs={tuple_of(parts.accumulated_twice)}"),
     ):
-        vectors = _among(variable, program, outputs)
+        # A `.grad` may take over the memory of a cotangent (GRAPH-14).
+        vectors = f"[v.clone() for v in {_among(variable, program, outputs)}]"
         lines += _backward(tuple_of(outputs), vectors, f", retain_graph=True{options}", derivative)
     return [*lines, f"grads = [each.grad for each in {tuple_of(parts.accumulated)}]"]

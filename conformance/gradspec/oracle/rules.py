@@ -15,9 +15,8 @@ _MOST_SPECIFIC_FIRST = (
 )  # fmt: skip
 _OF_MODES = {Mode.VMAP: "MODE-3", Mode.CHECKPOINT: "MODE-4", Mode.SECOND_CALL: "MODE-8"}
 # Forward mode saves nothing, and has formulas of its own.
-_BACKWARD = tuple(
-    Stage(each) for each in SHOWN_BY if each not in (Phase.TANGENTS, Phase.FORWARD_OVER_FORWARD)
-)
+_FORWARD_MODE = (Stage(Phase.TANGENTS), Stage(Phase.FORWARD_OVER_FORWARD))
+_BACKWARD = tuple(each for each in map(Stage, SHOWN_BY) if each not in _FORWARD_MODE)
 
 
 def blame(program: Program, audit: Audit) -> Blame:
@@ -48,7 +47,7 @@ def allowed_refusals(program: Program, audit: Audit) -> dict[str, tuple[Stage, .
     after_a_write = () if write is None else (*forward[write:], *backward)
     stages = {
         "SAVE-1": after_a_write,
-        "VIEW-7": after_a_write,
+        "VIEW-7": after_a_write and (*after_a_write, *_FORWARD_MODE),
         "ERR-1": backward,
         "ERR-2": forward,
         "ERR-3": tuple(map(Stage, OF_HIGHER_ORDER)),
