@@ -18,6 +18,8 @@ class Account:
     has_reference: bool = False
     notes: list[str] = field(default_factory=list)
     unjudged: list[str] = field(default_factory=list)
+    # The names of those that were judged.
+    modes: list[str] = field(default_factory=list)
 
 
 def listed(names: Sequence[str], separator: str = ", ") -> str:

@@ -20,8 +20,16 @@ _SINGLE_ELEMENTS = 12
 _FLOAT32_EPS = 2.0**-23
 
 
+def rounding_of(trial: Trial, eps: float) -> tuple[float, float, float]:
+    """The last three arguments of `Slopes`."""
+    gradient_eps = 2 * eps if eps > _FLOAT32_EPS else max(64 * eps, 1e-7)
+    cotangents = (largest_finite(read(each)) for each in trial.point.cotangents.values())
+    residue = min(trial.eps, _FLOAT32_EPS) * 16 * max(cotangents, default=0)
+    return trial.eps, gradient_eps, residue + trial.eps * 4 * trial.largest_part
+
+
 class Differences:
-    """Of the values for a gradient, and of the gradients for a second gradient.
+    """Of the values for a gradient, and of the order below for a higher one.
 
     `eps` is that of the user's dtype, where the trial is in a wider one.
     """
@@ -33,17 +41,13 @@ class Differences:
         self._at, self._rng = read(self._tensor), np.random.default_rng(0)
         self._domain = trial.subject.domains.get(str(of)) or Domain(self._at, True, eps)
         dtype = dtype_named(str(self._tensor.dtype))
-        gradient_eps = 2 * eps if eps > _FLOAT32_EPS else max(64 * eps, 1e-7)
-        cotangents = (largest_finite(read(each)) for each in point.cotangents.values())
-        residue = min(trial.eps, _FLOAT32_EPS) * 16 * max(cotangents, default=0)
-        residue += trial.eps * 4 * trial.largest_part
         self._slopes = Slopes(
-            self._terms_at, self._at, dtype, self._terms_of(trial), trial.eps, gradient_eps, residue
+            self._terms_at, self._at, dtype, self._terms_of(trial), *rounding_of(trial, eps)
         )
 
     def _terms_of(self, trial: Trial) -> Array:
         point, below = self.trial.point, self.quantity.order - 1
-        weights = point.directions if below else point.cotangents
+        weights: Any = (point.cotangents, point.directions, point.outer)[below]
         with np.errstate(all="ignore"):
             terms = [(trial.seen[Quantity(below, k)] * read(w)).ravel() for k, w in weights.items()]
         return np.concatenate([np.zeros(0), *terms])
@@ -53,7 +57,7 @@ class Differences:
         part = "values" if isinstance(of, str) else "cotangents"
         changed: Any = {**getattr(trial.point, part), of: like(self._tensor, moved)}
         point, use = replace(trial.point, **{part: changed}), replace(trial.use, order=order - 1)
-        other = Trial(trial.subject, trial.subject.fn, point, use, watches=False)
+        other = Trial(trial.subject, trial.fn, point, use, watches=False)
         is_alike = all(each.shape == trial.seen[q].shape for q, each in other.seen.items())
         return self._terms_of(other) if is_alike and not other.error else None
 
@@ -112,20 +116,23 @@ class Differences:
         if len(places) == 1:
             length = float(slope.direction.flat[places[0]])
             right, slack = slope.measured / length, slack / abs(length)
-            source = f"finite differences give {right:.{_digits(right, slope.bound / length)}g}"
+            source = (
+                f"finite differences give {right:.{known_digits(right, slope.bound / length)}g}"
+            )
             limits = right - slack, right + slack
             return wrong_element(trial, quantity, int(places[0]), limits, source)
         direction = torch.from_numpy(np.asarray(slope.direction, np.float32))
         slope_of = f"({trial.code[quantity]}.cpu().double() * direction).nansum().item()"
+        digits = known_digits(slope.measured, slope.bound)
         what = (
             f"{describe(trial, quantity)} gives the slope {slope.claimed:.7g} along a direction, "
-            f"but finite differences give {slope.measured:.{_digits(slope.measured, slope.bound)}g}"
+            f"but finite differences give {slope.measured:.{digits}g}"
         )
         check = f"assert abs({slope_of} - {slope.measured!r}) <= {slack:.3g}"
         return wrong(trial, quantity, what, [f"direction = {spelt(direction)}", check])
 
 
-def _digits(value: float, error: float) -> int:
+def known_digits(value: float, error: float) -> int:
     """As many as are known."""
     with np.errstate(all="ignore"):
         return int(np.clip(np.nan_to_num(np.log10(np.abs(np.divide(value, error)))) + 1, 2, 7))

@@ -15,6 +15,7 @@ from gradspec.blackbox.differences import Differences
 from gradspec.blackbox.faults import Fault, describe, wrong_element
 from gradspec.blackbox.refusals import is_garbled
 from gradspec.blackbox.subject import Subject
+from gradspec.blackbox.tangents import TangentDifferences
 from gradspec.blackbox.tensors import is_real, like, torch
 from gradspec.blackbox.trial import Point, Quantity, Trial, Use
 from gradspec.blackbox.truth import Truth, in_dtype
@@ -52,18 +53,18 @@ class Examination:
         other.subject = subject
         return other
 
-    def run(self, point: Point, use: Use = _PLAIN) -> Trial:
-        return Trial(self.subject, self.subject.fn, point, use, watches=True)
+    def run(self, point: Point, use: Use = _PLAIN, after: Trial | None = None) -> Trial:
+        return Trial(self.subject, self.subject.fn, point, use, watches=True, after=after)
+
+    def uneven(self, tensor: Any) -> Any:
+        sizes = self.rng.integers(3, 20, tensor.shape) * self.rng.choice([-1, 1], tensor.shape)
+        return like(torch.empty(0, dtype=tensor.dtype, device=tensor.device), sizes / 8)
 
     def with_vectors(self, point: Point, outputs: Iterable[Any]) -> Point:
-        def uneven(tensor: Any) -> Any:
-            sizes = self.rng.integers(3, 20, tensor.shape) * self.rng.choice([-1, 1], tensor.shape)
-            return like(torch.empty(0, dtype=tensor.dtype, device=tensor.device), sizes / 8)
-
         tracked = [name for name in self.subject.tracked if name in point.values]
-        directions = {name: uneven(point.values[name]) for name in tracked}
+        directions = {name: self.uneven(point.values[name]) for name in tracked}
         cotangents = {
-            at: uneven(each)
+            at: self.uneven(each)
             for at, each in enumerate(outputs)
             if each.requires_grad or at in self.differentiable
         }
@@ -98,14 +99,19 @@ class Examination:
         wide = Trial(self.subject, self.subject.fn, point, trial.use, watches=False)
         return None if wide.error else wide
 
-    def judge(self, point: Point, uses: Iterable[Use] = ()) -> None:
+    def completed(self, point: Point) -> Point:
+        if point.cotangents:
+            return point
+        return self.with_vectors(point, self.run(point, Use(order=0)).outputs)
+
+    def judge(self, point: Point, uses: Iterable[Use] = ()) -> Truth | None:
         """A point that is not the example, where the subject may refuse the values."""
-        if not point.cotangents:
-            point = self.with_vectors(point, self.run(point, Use(order=0)).outputs)
-        plain = self.run(point)
+        plain = self.run(point := self.completed(point))
         may_refuse = plain.stage == "forward" and not (plain.error and self._is_accepted(point))
-        if self._require_success(plain, may_refuse=may_refuse):
-            self.compare(self.truth_for(plain), uses)
+        if not self._require_success(plain, may_refuse=may_refuse):
+            return None
+        self.compare(truth := self.truth_for(plain), uses)
+        return truth
 
     def _is_accepted(self, point: Point) -> bool:
         reference, use = self.reference, Use(order=0)
@@ -116,7 +122,7 @@ class Examination:
     def truth_for(self, plain: Trial, *, is_example: bool = False) -> Truth:
         """Raises `Fault` unless the plain trial is right."""
         self.account.variations += 1
-        order, judged = plain.use.order, None
+        order, use, judged = plain.use.order, plain.use.plain, None
         if self.subject.wrapping and not self.reference:
             self._hold_to_plain_tensors(plain)
         if self.reference:
@@ -124,22 +130,23 @@ class Examination:
             judged = self._held_to_reference(plain, truth, is_example=is_example)
         if not judged:
             judged = self._by_differences(plain, is_example) if judged is None else judged
-            truth = Truth(self.subject, self.subject.fn, plain.point, order, "the plain call gives")
+            truth = Truth(self.subject, self.subject.fn, plain.point, use, "the plain call gives")
         judged = {each: is_so for each, is_so in judged.items() if each.order in (0, order)}
         self._leave_unclear(plain, judged)
+        orders = [q.order for q, is_so in judged.items() if is_so and plain.seen[q].size]
+        truth.is_confirmed = order in orders
         if is_example:
-            orders = (q.order for q, is_so in judged.items() if is_so and plain.seen[q].size)
             self.account.order = max([self.account.order, *orders])
         return truth
 
     def _hold_to_plain_tensors(self, trial: Trial) -> None:
         """Finite differences cannot see a wrong kernel whose derivative agrees with it."""
         subject, source = self.subject.on_plain_tensors(), "plain tensors give"
-        truth = Truth(subject, subject.fn, trial.point, trial.use.order, source)
+        truth = Truth(subject, subject.fn, trial.point, trial.use.plain, source)
         if truth.trial.error:
-            self._leave(trial, f"the values, since on plain tensors {error_of(truth.trial)}")
+            self.leave(trial, f"the values, since on plain tensors {error_of(truth.trial)}")
         elif self.is_random and truth.fault_in(trial, range(1)):
-            self._leave(trial, "the values, as plain tensors may get other random numbers")
+            self.leave(trial, "the values, as plain tensors may get other random numbers")
         elif fault := truth.fault_in(trial):
             raise fault
 
@@ -149,71 +156,72 @@ class Examination:
         """Whether each quantity was judged, or `None` if that is left to finite differences."""
         theirs = truth.trial
         if theirs.error and theirs.stage == "forward":
-            self._leave(plain, f"the reference's {error_of(theirs)}")
+            self.leave(plain, f"the reference's {error_of(theirs)}")
             return None if is_example else {}
         if self.is_random and truth.fault_in(plain, range(1)):
-            self._leave(plain, "the values, as the reference may draw other random numbers")
+            self.leave(plain, "the values, as the reference may draw other random numbers")
             return None
         if fault := truth.fault_in(plain):
             raise fault
         if theirs.error:
-            self._note(plain, f"finite differences stand in for the reference: {error_of(theirs)}")
+            self.note(plain, f"finite differences stand in for the reference: {error_of(theirs)}")
             return None
         _require_no_overflow(plain, theirs)
         return {each: each not in truth.unjudged for each in plain.seen}
 
     def _leave_unclear(self, trial: Trial, judged: Mapping[Quantity, bool]) -> None:
         if unclear := [describe(trial, each) for each, is_so in judged.items() if not is_so]:
-            self._leave(trial, f"{listed(unclear)}: at a kink, not finite, or lost in rounding")
+            self.leave(trial, f"{listed(unclear)}: at a kink, not finite, or lost in rounding")
 
     def by_reference(self, plain: Trial) -> Truth:
         assert self.reference
-        point, order = plain.point, plain.use.order
+        point, use = plain.point, plain.use.plain
         wide = in_dtype(point, torch.float64)
         narrow = point if plain.eps > torch.finfo(torch.float64).eps else None
-        return Truth(self.subject, self.reference, wide, order, "the reference gives", narrow)
+        return Truth(self.subject, self.reference, wide, use, "the reference gives", narrow)
 
     def _by_differences(self, trial: Trial, is_thorough: bool) -> dict[Quantity, bool]:
         """In the widest dtype, and then in the subject's own if that gives something else."""
         order, subject = trial.use.order, self.subject
-        gradients = [each for each in trial.seen if each.order == order > 0]
         if trial.point.is_degenerate and not all(
             is_real(subject.example[name]) for name in trial.point.arguments
         ):
             return {}  # Repeated indices may be outside the domain.
-
-        def confirmed(by: Trial) -> dict[Quantity, bool]:
-            checks = {each: Differences(by, each, trial.eps) for each in gradients}
-            return {q: each.confirm(is_thorough=is_thorough) for q, each in checks.items()}
-
         wide = self.wide and self._widened(trial, self.wide)
         if not wide:
-            return confirmed(trial)
+            return confirmed(trial, trial.eps, is_thorough=is_thorough)
         _require_no_overflow(trial, wide)
-        judged = confirmed(wide)
-        truth = Truth(subject, subject.fn, wide.point, order, "")
+        judged = confirmed(wide, trial.eps, is_thorough=is_thorough)
+        truth = Truth(subject, subject.fn, wide.point, trial.use.plain, "")
         if trial.use.layouts or truth.fault_in(trial, range(order, order + 1)):
-            return confirmed(trial)
+            return confirmed(trial, trial.eps, is_thorough=is_thorough)
         return judged
 
     def compare(self, truth: Truth, uses: Iterable[Use]) -> None:
         point = truth.narrow or truth.trial.point
         for use in uses:
-            trial = self.run(point, use)
-            moves_input = bool(use.arguments or use.layouts.keys() & point.values.keys())
-            is_input = moves_input and trial.stage == "forward"
-            # Backward may have overwritten a declared input, which autograd then notices.
-            is_used_up = use.twice and self.subject.mutated and "inplace" in str(trial.error)
-            may_refuse = bool(is_input or is_used_up or use.write or trial.stage == "a second call")
-            if not self._require_success(trial, may_refuse=may_refuse):
-                continue
-            self.account.variations += 1
-            fault = truth.fault_in(trial)
-            if fault and self.is_random and moves_input and truth.fault_in(trial, range(1)):
-                self._leave(trial, "the values, as other strides may get other random numbers")
-                self._leave_unclear(trial, self._by_differences(trial, False))
-            elif fault:
-                raise fault
+            self.hold(truth, self.run(point, use))
+
+    def hold(self, truth: Truth, trial: Trial) -> bool:
+        """False for a refusal."""
+        use, point = trial.use, trial.point
+        moves_input = bool(use.arguments or use.layouts.keys() & point.values.keys())
+        is_input = moves_input and trial.stage == "forward"
+        # Backward may have overwritten a declared input, which autograd then notices.
+        is_used_up = use.twice and self.subject.mutated and "inplace" in str(trial.error)
+        may_refuse = bool(is_input or is_used_up or use.write or trial.stage == "a second call")
+        # It forbids a function to use autograd itself.
+        may_refuse |= use.context == "inference_mode"
+        if not self._require_success(trial, may_refuse=may_refuse):
+            return False
+        self.account.variations += 1
+        fault = truth.fault_in(trial)
+        if fault and self.is_random and moves_input and truth.fault_in(trial, range(1)):
+            self.leave(trial, "the values, as other strides may get other random numbers")
+            self._leave_unclear(trial, self._by_differences(trial, False))
+        elif fault:
+            raise fault
+        return True
 
     def _require_success(self, trial: Trial, *, may_refuse: bool) -> bool:
         """False for a refusal."""
@@ -226,7 +234,7 @@ class Examination:
         if trial.use.write and trial.stage != "forward":  # One of the two right answers.
             self.account.variations += 1
         else:
-            self._note(trial, f"refused: {error_of(trial)}")
+            self.note(trial, f"refused: {error_of(trial)}")
         return False
 
     def second_order(self, point: Point) -> None:
@@ -235,7 +243,9 @@ class Examination:
             why = first_line(trial.error)
             self.account.notes.append(f"it has no second gradient: {why}")
         elif self._require_success(trial, may_refuse=False):
-            first = Truth(self.subject, self.subject.fn, point, 1, "without create_graph it is")
+            first = Truth(
+                self.subject, self.subject.fn, point, _PLAIN, "without create_graph it is"
+            )
             if fault := first.fault_in(trial):
                 raise fault
             try:
@@ -244,11 +254,19 @@ class Examination:
                 fault.what += "; mend it, mark backward once_differentiable, or set order=1"
                 raise
 
-    def _note(self, trial: Trial, what: str) -> None:
+    def note(self, trial: Trial, what: str) -> None:
         self.account.notes.append(f"{_name_of(trial)}: {what}")
 
-    def _leave(self, trial: Trial, what: str) -> None:
+    def leave(self, trial: Trial, what: str) -> None:
         self.account.unjudged.append(f"{_name_of(trial)}: {what}")
+
+
+def confirmed(trial: Trial, eps: float, *, is_thorough: bool) -> dict[Quantity, bool]:
+    """Which of its highest derivatives finite differences confirm. Raises `Fault`."""
+    highest = [each for each in trial.seen if each.order == trial.use.order > 0]
+    if trial.use.moved:
+        return {each: TangentDifferences(trial, each, eps).confirm() for each in highest}
+    return {e: Differences(trial, e, eps).confirm(is_thorough=is_thorough) for e in highest}
 
 
 def _grossly_different(first: Trial, second: Trial, order: int = 2) -> tuple[Quantity, int] | None:

@@ -6,7 +6,7 @@ import contextlib
 import pkgutil
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +15,12 @@ import numpy as np
 from gradspec.backends.pytorch.precision import lines_for_full_float32
 from gradspec.backends.pytorch.surroundings import HELPERS
 from gradspec.blackbox.tensors import read, torch
-from gradspec.blackbox.trial import Quantity, Trial
+from gradspec.blackbox.trial import RESULTS, Quantity, Trial
 from gradspec.model.arrays import Array, dtype_named
 from gradspec.model.program import literal
 from gradspec.triage.reproductions.helpers import used_of
 
-_RULES = ("OP-1", "OP-3", "OP-4")
+_RULES = ("OP-1", "OP-3", "OP-4", "MODE-1")
 _IMPORTS = {
     "import copy": r"\bcopy\.deepcopy",
     "from math import inf, nan": r"\b(inf|nan)\b",
@@ -38,6 +38,8 @@ class Fault(Exception):
     check: Sequence[str] = ()
     # Whether the gradient may be no derivative on purpose.
     is_by_differences: bool = False
+    # A trial that ran before, and without which the fault may not show.
+    after: Trial | None = None
 
     @property
     def variation(self) -> str:
@@ -54,8 +56,8 @@ class Fault(Exception):
             lines.insert(write.start - 1, f"before = {write.tensor}.detach().clone()")
         elif trial.refusable and self.check:
             lines[trial.refusable - 1 :] = _unless_refused(trial, lines[trial.refusable - 1 :])
-        values = [f"{name} = {spelt(each)}" for name, each in trial.given.items()]
-        body = "\n".join([definition, *values, *lines])
+        earlier = _lines_up_to(trial.after or self.after)
+        body = "\n".join([*earlier, definition, *_values(trial), *lines])
         imports = [line for line, use in _IMPORTS.items() if re.search(use, body)]
         origin = _origin(trial.subject.fn) if origin is None else origin
         if wrapping := trial.wrapping:
@@ -65,11 +67,36 @@ class Fault(Exception):
         return "\n".join([*imports, *origin, *precision, body]) + "\n"
 
 
+@contextlib.contextmanager
+def blaming(rule: str) -> Iterator[None]:
+    """For a wrong result or an error. A forbidden write keeps its own rule."""
+    try:
+        yield
+    except Fault as fault:
+        fault.rule = rule if fault.rule in _RULES else fault.rule
+        raise
+
+
+def _values(trial: Trial) -> list[str]:
+    return [f"{name} = {spelt(each)}" for name, each in trial.given.items()]
+
+
+def _lines_up_to(trial: Trial | None) -> list[str]:
+    """Those of the trials before it come first."""
+    if trial is None:
+        return []
+    definition, *lines = trial.lines
+    if trial.error:
+        lines[-1:] = ["try:", textwrap.indent(lines[-1], "    "), "except Exception:", "    pass"]
+    return [*_lines_up_to(trial.after), definition, *_values(trial), *lines, ""]
+
+
 def _unless_refused(trial: Trial, lines: list[str]) -> list[str]:
     """The script must pass once the function is mended, which a refusal does too."""
     handling = "    pass"
-    if trial.use.order == 2:  # `grad` would skip the node that refuses.
-        total = "[each.sum() for each in grads if each is not None and each.requires_grad]"
+    if trial.use.order > 1:  # `grad` would skip the node that refuses.
+        below = RESULTS[trial.use.order - 1]
+        total = f"[each.sum() for each in {below} if each is not None and each.requires_grad]"
         lines = [f"torch.autograd.backward({total}, retain_graph=True)", *lines]
         handling = '    assert "once_differentiable" in str(error), error'
     body = textwrap.indent("\n".join(lines), "    ")
@@ -77,11 +104,13 @@ def _unless_refused(trial: Trial, lines: list[str]) -> list[str]:
 
 
 def describe(trial: Trial, quantity: Quantity) -> str:
+    if quantity in trial.labels:
+        return trial.labels[quantity]
     order, of = quantity
     subject = of if isinstance(of, str) else trial.subject.output(of)
-    if order == 2 and not isinstance(of, str):
+    if order > 1 and not isinstance(of, str):
         subject = f"the cotangent of {subject}"
-    return ("", "the gradient of ", "the second gradient of ")[order] + subject
+    return f"the {('', 'second ', 'third ')[order - 1]}gradient of {subject}" if order else subject
 
 
 def wrong_element(

@@ -10,8 +10,7 @@ from gradspec.blackbox.tensors import nodes_behind, tensors_in, torch, widened
 from gradspec.model.errors import UsageError, first_line
 
 
-def learn_outputs(subject: Subject, reference: Callable[..., Any] | None) -> int:
-    """Returns how many tensors get a gradient that are neither inputs nor parameters."""
+def learn_outputs(subject: Subject, reference: Callable[..., Any] | None) -> None:
     names, found = _called(subject, subject.fn, is_reference=False)
     for path, each in found.items():
         require_supported(each, label := path.replace("result", "the output", 1))
@@ -34,7 +33,7 @@ def learn_outputs(subject: Subject, reference: Callable[..., Any] | None) -> int
         written = [same[returned[n]] if n in returned else n for n in subject.mutated]
         subject.of_reference = [*(same[path] for path in subject.paths), *written]
     own = _leaves(names[name] for name in subject.tracked)
-    return len(_leaves(found.values()) - own)
+    subject.held = len(_leaves(found.values()) - own)
 
 
 def _called(

@@ -15,19 +15,21 @@ import numpy as np
 from gradspec.backends.pytorch.global_state import GlobalState
 from gradspec.backends.pytorch.precision import full_float32
 from gradspec.backends.pytorch.surroundings import subclass_in
-from gradspec.blackbox import effects, sizes, variations
-from gradspec.blackbox.account import Account, listed
+from gradspec.blackbox import effects, variations
+from gradspec.blackbox.account import Account, grouped, listed
 from gradspec.blackbox.examination import Examination, error_of
 from gradspec.blackbox.faults import Fault
+from gradspec.blackbox.inquiry import Inquiry
+from gradspec.blackbox.modes import check_mode
 from gradspec.blackbox.outputs import learn_outputs
+from gradspec.blackbox.sizes import Shapes, Sizes
 from gradspec.blackbox.subclasses import Wrapping, wrapping_by
 from gradspec.blackbox.subject import Subject, module_of
 from gradspec.blackbox.tensors import tensors_in, torch
 from gradspec.blackbox.trial import Point, Use
 from gradspec.blackbox.truth import Truth
 from gradspec.model.errors import UsageError, first_line
-
-Shapes = Sequence[str | None] | Callable[[int], Any]
+from gradspec.model.modes import Mode
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Request:
     subclass: str | None = None
     # For a step of a model: how its tensors of a subclass are made, if it has any.
     wrapping: Wrapping | None = None
+    modes: tuple[Mode, ...] = (Mode.VJP,)
 
 
 class _Example(NamedTuple):
@@ -81,28 +84,53 @@ def check_in_every_use(request: Request) -> Account:
     """Raises `Fault`, or `UsageError`."""
     with undisturbing():
         _require_valid(request)
+        modes = _modes_of(request)
         account = Account(has_reference=bool(request.reference))
         subject = _subject(request)
-        shapes = request.shapes
-        named = (
-            {} if shapes is None or callable(shapes) else sizes.named_dimensions(subject, shapes)
-        )
-        examination, point, truth, outputs = example = _example(subject, request, account)
-        _with_any_cotangent(example)
-        examination.compare(truth, variations.in_own_strides(subject))
-        examination.compare(truth, variations.of_inputs(subject, point))
-        examination.compare(truth, variations.of_flags(subject))
-        examination.compare(truth, variations.of_calls(subject, examination.rng))
-        examination.compare(truth, variations.overwrites(subject, point, outputs))
-        for other, uses in variations.input_points(subject, point):
-            examination.judge(other, uses)
-        for other in sizes.resized(subject, point, named, examination.rng, account):
-            examination.judge(other)
-        if callable(shapes):
-            _in_made_sizes(examination, request, shapes)
-        if request.order == 2:
-            examination.second_order(point)
+        sizes = Sizes(subject, request.shapes, request.mutates)
+        example = _example(subject, request, account)
+        judged, reasons = set[Mode](), list[str]()
+        # Second calls come first, before other variations have filled any cache.
+        for mode in sorted(modes, key=lambda each: each is not Mode.SECOND_CALL):
+            start, is_judged = len(account.unjudged), True
+            if mode is Mode.VJP:
+                _in_reverse_mode(example, sizes, request.order)
+            else:
+                is_judged = check_mode(
+                    mode, Inquiry(*example[:3], sizes, has_vjp=Mode.VJP in modes)
+                )
+            judged |= {mode} if is_judged else set()
+            reasons += account.unjudged[start:]
+    if not judged:
+        raise UsageError("\n  ".join(["no mode could be judged:", *grouped(reasons)]))
+    account.modes = [each.value for each in Mode if each in judged]
     return account
+
+
+def _modes_of(request: Request) -> list[Mode]:
+    """An order of 2 is no limit."""
+    beyond = [each for each in request.modes if each.order > request.order == 1]
+    if beyond and set(request.modes) != set(Mode):
+        mode = beyond[0]
+        raise UsageError(f"the mode {mode.value} has order {mode.order}, so leave out order=1")
+    return [each for each in request.modes if each not in beyond]
+
+
+def _in_reverse_mode(example: _Example, sizes: Sizes, order: int) -> None:
+    examination, point, truth, outputs = example
+    subject = examination.subject
+    _with_any_cotangent(example)
+    examination.compare(truth, variations.in_own_strides(subject))
+    examination.compare(truth, variations.of_inputs(subject, point))
+    examination.compare(truth, variations.of_flags(subject))
+    examination.compare(truth, variations.of_calls(subject, examination.rng))
+    examination.compare(truth, variations.overwrites(subject, point, outputs))
+    for other, uses in variations.input_points(subject, point):
+        examination.judge(other, uses)
+    for resized, other in sizes.points(point, examination.rng, examination.account):
+        examination.of(resized).judge(other)
+    if order == 2:
+        examination.second_order(point)
 
 
 def check_as_used(request: Request, account: Account) -> None:
@@ -179,7 +207,8 @@ def _example(subject: Subject, request: Request, account: Account) -> _Example:
     if not subject.tracked:
         raise UsageError("no input or parameter requires grad; call requires_grad_() on one")
     point = Point("", subject.values())
-    if count := learn_outputs(subject, request.reference):
+    learn_outputs(subject, request.reference)
+    if count := subject.held:
         account.unjudged.append(
             f"the gradient of {count} tensor{'s' * (count > 1)} that `fn` holds itself; "
             "pass each as an input, or pass the module that has it"
@@ -219,28 +248,3 @@ def _example(subject: Subject, request: Request, account: Account) -> _Example:
             f"or lost in rounding{advice}"
         )
     return _Example(examination, point, truth, plain.outputs)
-
-
-def _in_made_sizes(known: Examination, request: Request, make: Callable[[int], Any]) -> None:
-    failures = []
-    for size in sizes.SIZES:
-        name = f"the size is {size}"
-        try:
-            torch.manual_seed(size)
-            made = make(size)
-        except Exception as error:
-            failures.append(f"{name}: `shapes` raises {type(error).__name__}: {first_line(error)}")
-            continue
-        inputs = made if isinstance(made, list | tuple) else (made,)
-        if len(inputs) != len(request.inputs):
-            raise UsageError(f"shapes({size}) gives {len(inputs)} of {len(request.inputs)} inputs")
-        subject = known.subject.with_inputs(inputs, request.mutates)
-        if sum(subject.example[each].numel() for each in subject.arguments) > sizes.MOST_ELEMENTS:
-            failures.append(f"a size of {size} or more: over {sizes.MOST_ELEMENTS} elements")
-            break
-        if not subject.tracked:
-            raise UsageError(f"no input from shapes({size}) requires grad")
-        known.of(subject).judge(Point(name, subject.values()))
-    if len(failures) == len(sizes.SIZES):
-        raise UsageError(f"no size could be made; {failures[-1]}")
-    known.account.unjudged += failures

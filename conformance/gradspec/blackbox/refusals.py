@@ -14,6 +14,16 @@ _WORDS = re.compile(
     r"|differentiate twice|no autograd formula",
     re.IGNORECASE,
 )
+# PyTorch's words for what has no forward mode, no place under `torch.func`, or no batching rule.
+_LACKS = re.compile(
+    r"must implement the jvp function|forward AD.* (does not support|not (yet )?(impl|supp))"
+    r"|must override the setup_context|does not have vmap support|^vmap: |Batching rule"
+    r"|Tensor that doesn't have storage|Cannot access storage of|functorch transform"
+    r"|During a grad \(vjp, jvp, grad, etc\) transform|torch\.func.* (don't|do not) yet support"
+    r"|NYI: .* inside of vmap|Batch norm got a batched tensor",
+)
+# These raise where a function breaks their contract.
+_ENFORCERS = ("torch._functorch.autograd_function", "torch.utils.checkpoint")
 
 
 def is_garbled(error: BaseException) -> bool:
@@ -36,3 +46,10 @@ def is_refusal(error: BaseException) -> bool:
         return is_refusal(error.__cause__)
     is_raised = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
     return is_raised and not module.startswith("torch.autograd")
+
+
+def is_lack(error: BaseException) -> bool:
+    """Whether it says clearly that the function does not have a mode."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_breach = frame.f_globals.get("__name__") in _ENFORCERS
+    return bool(_LACKS.search(str(error))) or (is_refusal(error) and not is_breach)

@@ -1,24 +1,74 @@
-"""The example in other sizes, where `shapes` names its dimensions."""
+"""The example in other sizes, where `shapes` names its dimensions or makes its inputs."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from gradspec.blackbox.account import Account
 from gradspec.blackbox.subject import Subject
-from gradspec.blackbox.tensors import is_real, like
+from gradspec.blackbox.tensors import is_real, like, torch
 from gradspec.blackbox.trial import Point
-from gradspec.model.errors import UsageError
+from gradspec.model.errors import UsageError, first_line
 
 # Either side of the usual blocks.
 SIZES = (0, 1, 2, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 257, 1025)
 MOST_ELEMENTS = 100_000
 
+Shapes = Sequence[str | None] | Callable[[int], Any]
 
-def named_dimensions(subject: Subject, shapes: Sequence[str | None]) -> dict[str, list[str]]:
+
+class Sizes:
+    def __init__(self, subject: Subject, shapes: Shapes | None, mutates: Sequence[int | str]):
+        self._subject, self._shapes, self._mutates = subject, shapes, mutates
+        self._named = (
+            {} if shapes is None or callable(shapes) else _named_dimensions(subject, shapes)
+        )
+
+    def points(
+        self,
+        example: Point,
+        rng: np.random.Generator,
+        account: Account,
+        among: Sequence[int] = SIZES,
+    ) -> Iterator[tuple[Subject, Point]]:
+        if callable(self._shapes):
+            yield from self._made(self._shapes, account, among)
+        for point in _resized(self._subject, example, self._named, rng, account, among):
+            yield self._subject, point
+
+    def _made(
+        self, make: Callable[[int], Any], account: Account, among: Sequence[int]
+    ) -> Iterator[tuple[Subject, Point]]:
+        failures, count = [], len(self._subject.inputs)
+        for size in among:
+            name = f"the size is {size}"
+            try:
+                torch.manual_seed(size)
+                made = make(size)
+            except Exception as error:
+                why = f"{type(error).__name__}: {first_line(error)}"
+                failures.append(f"{name}: `shapes` raises {why}")
+                continue
+            inputs = made if isinstance(made, list | tuple) else (made,)
+            if len(inputs) != count:
+                raise UsageError(f"shapes({size}) gives {len(inputs)} of {count} inputs")
+            subject = self._subject.with_inputs(inputs, self._mutates)
+            if sum(subject.example[each].numel() for each in subject.arguments) > MOST_ELEMENTS:
+                failures.append(f"a size of {size} or more: over {MOST_ELEMENTS} elements")
+                break
+            if not subject.tracked:
+                raise UsageError(f"no input from shapes({size}) requires grad")
+            yield subject, Point(name, subject.values())
+        if len(failures) == len(among):
+            raise UsageError(f"no size could be made; {failures[-1]}")
+        account.unjudged += failures
+
+
+def _named_dimensions(subject: Subject, shapes: Sequence[str | None]) -> dict[str, list[str]]:
     """By tensor. Raises `UsageError` unless they describe the example."""
     if not isinstance(shapes, list | tuple) or len(shapes) != len(subject.inputs):
         raise UsageError(
@@ -43,12 +93,13 @@ def named_dimensions(subject: Subject, shapes: Sequence[str | None]) -> dict[str
     return named
 
 
-def resized(
+def _resized(
     subject: Subject,
     point: Point,
     named: Mapping[str, list[str]],
     rng: np.random.Generator,
     account: Account,
+    among: Sequence[int],
 ) -> Iterator[Point]:
     """One dimension at a time, and the smallest sizes first."""
     example = {
@@ -56,7 +107,7 @@ def resized(
         for name, dims in named.items()
         for dim, size in zip(dims, point.values[name].shape, strict=True)
     }
-    for size in SIZES:
+    for size in among:
         for varied in (each for each in example if not each.isdecimal()):
             sizes, values = example | {varied: size}, dict(point.values)
             shapes = {name: tuple(sizes[dim] for dim in dims) for name, dims in named.items()}

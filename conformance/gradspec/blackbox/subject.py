@@ -20,7 +20,8 @@ from gradspec.model.errors import UsageError
 
 # What the code of a trial uses.
 _TAKEN = "torch copy F inf nan fn inputs kwargs call other_call module result outputs later grads"
-_TAKEN += " second before direction id abs error"
+_TAKEN += " second before direction id abs error third tangents forward_ad checkpoint"
+_TAKEN += " zip map range"
 # With more, the parameters of a module vary together.
 _MOST_PARAMETERS_APART = 4
 
@@ -69,6 +70,8 @@ class Subject:
         self.paths: list[str] = []
         self.returned: list[str] = []
         self.of_reference: list[str] = []
+        # How many tensors get a gradient that are neither inputs nor parameters.
+        self.held = 0
 
     def with_inputs(self, inputs: Sequence[Any], mutates: Sequence[int | str]) -> Subject:
         other = Subject(self.fn, inputs, self.kwargs, mutates, self.wrapping)
@@ -131,22 +134,29 @@ class Subject:
     def has_numbers(self) -> bool:
         return any(type(each) is float for each in [*self.inputs, *self.kwargs.values()])
 
-    def expression(self, fn: Callable[..., Any], *, factor: float = 1) -> str:
+    def expression(self, fn: Callable[..., Any], *, factor: float = 1, callee: str = "") -> str:
         """The call. `factor` multiplies the arguments that are floats."""
         spelt = [self._spelt(e, f"inputs[{at}]", factor) for at, e in enumerate(self.inputs)]
         for key, each in self.kwargs.items():
             value = self._spelt(each, f"kwargs[{key!r}]", factor)
             is_name = key.isidentifier() and not keyword.iskeyword(key)
             spelt.append(f"{key}={value}" if is_name else f"**{{{key!r}: {value}}}")
+        return f"{callee or self.callee(fn)}({', '.join(spelt)})"
+
+    def callee(self, fn: Callable[..., Any]) -> str:
+        """Of a module, a copy that has the trial's tensors."""
         if (module := module_of(fn)) is None:
-            return f"fn({', '.join(spelt)})"
+            return "fn"
         owner = "fn" if module is fn else "fn.__self__"
         swaps = ", ".join(f"id({owner}.{way}): {name}" for name, way in self._of_module.items())
-        return f"copy.deepcopy(fn, {{{swaps}}})({', '.join(spelt)})"
+        return f"copy.deepcopy(fn, {{{swaps}}})"
 
-    def definition(self, fn: Callable[..., Any], name: str = "call", *, factor: float = 1) -> str:
+    def definition(
+        self, fn: Callable[..., Any], name: str = "call", *, factor: float = 1, callee: str = ""
+    ) -> str:
         """What it returns ends with the inputs that it may write."""
-        head, call = f"def {name}({', '.join(self.example)}):", self.expression(fn, factor=factor)
+        head = f"def {name}({', '.join(self.example)}):"
+        call = self.expression(fn, factor=factor, callee=callee)
         parts = [*self.paths, *self.mutated] if fn is self.fn else self.of_reference
         if parts == ["result", *self.mutated]:
             return f"{head}\n    return {tuple_of([call, *self.mutated])}"

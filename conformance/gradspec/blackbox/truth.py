@@ -24,6 +24,7 @@ def mapped(point: Point, change: Callable[[Any], Any]) -> Point:
         values={name: change(each) for name, each in point.values.items()},
         cotangents={at: change(each) for at, each in point.cotangents.items()},
         directions={name: change(each) for name, each in point.directions.items()},
+        outer={key: change(each) for key, each in point.outer.items()},
     )
 
 
@@ -42,29 +43,35 @@ class Truth:
         subject: Subject,
         fn: Callable[..., Any],
         point: Point,
-        order: int,
+        use: Use,
         source: str,
         narrow: Point | None = None,
     ) -> None:
         self.subject, self.fn, self.source, self.narrow = subject, fn, source, narrow
-        self._use = Use(order=order)
+        self._use = use
         self.trial = self._run(point)
         self._others: list[dict[Quantity, Array]] = []
         self._has_noise = False
         # What no comparison could tell from zero.
         self.unjudged: set[Quantity] = set()
+        # Whether the reference or finite differences have confirmed a derivative of its order.
+        self.is_confirmed = False
 
     def _run(self, point: Point) -> Trial:
         return Trial(self.subject, self.fn, point, self._use, watches=False)
 
-    def fault_in(self, trial: Trial, orders: range = range(3)) -> Fault | None:
+    def fault_in(self, trial: Trial, orders: range = range(4)) -> Fault | None:
         """Noisy runs are made only once something differs."""
         fault = self._first_fault(trial, orders)
         if fault and not self._has_noise:
-            self._has_noise = True
-            self._others += [each.seen for each in self._noisy_runs(trial.eps)]
+            self.add_noise(trial.eps)
             return self._first_fault(trial, orders)
         return fault
+
+    def add_noise(self, eps: float) -> None:
+        if not self._has_noise:
+            self._has_noise = True
+            self._others += [each.seen for each in self._noisy_runs(eps)]
 
     def _noisy_runs(self, eps: float) -> Iterator[Trial]:
         """In opposite pairs, so that a tie falls both ways."""

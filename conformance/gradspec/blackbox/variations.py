@@ -78,24 +78,28 @@ def of_cotangents(subject: Subject, point: Point) -> Iterator[Use]:
         yield from _layouts(f"the cotangent of {subject.output(at)}", {cotangent_name(at): each})
 
 
-def of_flags(subject: Subject) -> Iterator[Use]:
-    groups = {
+def tracked_groups(subject: Subject) -> dict[str, list[str]]:
+    return {
         what: tracked
         for what, names in subject.groups.items()
         if (tracked := [each for each in names if each in subject.tracked])
     }
+
+
+def of_flags(subject: Subject) -> Iterator[Use]:
+    groups = tracked_groups(subject)
     count = len(groups)
     for size in range(1, count) if count <= _MOST_FOR_EVERY_SUBSET else (1, count - 1):
         for chosen in itertools.combinations(groups, size):
             name = f"only {' and '.join(chosen)} require{'s' * (size == 1)} grad"
             yield Use(name, tracked=[each for what in chosen for each in groups[what]])
     yield Use("no input requires grad", tracked=(), order=0)
-    yield Use("under no_grad", order=0, no_grad=True)
+    yield Use("under no_grad", order=0, context="no_grad")
 
 
 def of_calls(subject: Subject, rng: np.random.Generator) -> Iterator[Use]:
     yield Use("backward runs twice", twice=True)
-    later = _redrawn(subject, rng)
+    later = redrawn(subject, rng)
     yield Use("a second call comes before backward", later=later)
     if subject.has_numbers:
         yield Use("a call with other numbers comes before backward", later=later, factor=0.5)
@@ -122,9 +126,12 @@ def cotangent_points(subject: Subject, point: Point) -> Iterator[tuple[Point, li
     if all(each.numel() for each in equal.values()):
         use = Use("expanded, as from sum()", layouts)
         yield replace(point, name="each cotangent is constant", cotangents=equal), [use]
-    for at in cotangents if len(cotangents) > 1 else ():
-        name = f"only {subject.output(at)} is used"
-        yield replace(point, name=name, cotangents={at: cotangents[at]}), []
+    yield from ((each, []) for each in single_outputs(subject, point))
+
+
+def single_outputs(subject: Subject, point: Point) -> Iterator[Point]:
+    for at, each in point.cotangents.items() if len(point.cotangents) > 1 else ():
+        yield replace(point, name=f"only {subject.output(at)} is used", cotangents={at: each})
 
 
 def input_points(subject: Subject, point: Point) -> Iterator[tuple[Point, list[Use]]]:
@@ -171,7 +178,7 @@ def _can_stand_for(subject: Subject, kept: str, dropped: str) -> bool:
     return bool(is_alike and keeps_flags and takes_it and is_real(first))
 
 
-def _redrawn(subject: Subject, rng: np.random.Generator) -> dict[str, Any]:
+def redrawn(subject: Subject, rng: np.random.Generator) -> dict[str, Any]:
     return {
         name: like(each.detach(), subject.domains[name].drawn(rng, tuple(each.shape)))
         if name not in subject.buffers

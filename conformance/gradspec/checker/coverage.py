@@ -31,11 +31,14 @@ class Coverage:
     warnings: tuple[str, ...] = ()
     # False for a function without a reference, whose values can only be consistent.
     has_values: bool = True
+    # The ways to differentiate that were judged.
+    modes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         judged = _JUDGED[self.order] if self.order < 2 else "values, gradients and second gradients"
         judged = judged if self.has_values else re.sub("^values(,| and) ", "", judged)
         lines = [f"Judged {judged}{f', in {self.variations} variations' * bool(self.variations)}."]
+        lines += [f"Modes: {', '.join(self.modes)}"] * (self.modes not in ((), ("vjp",)))
         lines += [f"Warning: {each}" for each in self.warnings]
         lines += [f"Note: {each}" for each in self.notes]
         return "\n".join(lines + [f"Not judged: {each}" for each in self.unjudged])

@@ -9,9 +9,11 @@ from typing import Any
 
 from gradspec.blackbox.account import Account, grouped
 from gradspec.blackbox.faults import Fault
-from gradspec.blackbox.plan import Request, Shapes, check_in_every_use
+from gradspec.blackbox.plan import Request, check_in_every_use
+from gradspec.blackbox.sizes import Shapes
 from gradspec.checker.coverage import Coverage
 from gradspec.model.errors import ConformanceError
+from gradspec.model.modes import modes_named
 
 _END_OF_A_LONG_LINE = re.compile(r"(?<=^.{300}).{100,}", re.MULTILINE)
 
@@ -25,6 +27,7 @@ def check_function(
     kwargs: Mapping[str, Any] | None = None,
     shapes: Shapes | None = None,
     subclass: str | None = None,
+    mode: str | Sequence[str] = "vjp",
 ) -> Coverage:
     """Checks the gradients of `fn(*inputs, **kwargs)` in every way that a caller may use it.
 
@@ -32,15 +35,15 @@ def check_function(
     of `fn`. `order` is 1 or 2. `mutates` has the positions or keywords of the inputs that `fn`
     may overwrite. `shapes` asks for other sizes: it names the dimensions of each input, as in
     `("rows cols", "cols")`, or is a function from a size to the inputs. `subclass` names a module
-    with `wrap` and `unwrap`, for a tensor subclass that is more than its values.
+    with `wrap` and `unwrap`, for a tensor subclass that is more than its values. `mode` names
+    the ways to differentiate, such as `"jvp,vmap"`, or is `"all"`.
 
     Returns what was judged. Raises `ConformanceError` at the first variation that is wrong, and
     `UsageError` if the function cannot be checked.
     """
     __tracebackhide__ = True
-    request = Request(
-        fn, inputs, reference, order, mutates, {} if kwargs is None else kwargs, shapes, subclass
-    )
+    kwargs, modes = {} if kwargs is None else kwargs, modes_named(mode)
+    request = Request(fn, inputs, reference, order, mutates, kwargs, shapes, subclass, modes=modes)
     try:
         return coverage_of(check_in_every_use(request))
     except Fault as fault:
@@ -50,7 +53,12 @@ def check_function(
 def coverage_of(account: Account) -> Coverage:
     unjudged, notes = grouped(account.unjudged), grouped(account.notes)
     return Coverage(
-        account.order, unjudged, notes, account.variations, has_values=account.has_reference
+        account.order,
+        unjudged,
+        notes,
+        account.variations,
+        has_values=account.has_reference,
+        modes=tuple(account.modes),
     )
 
 

@@ -25,6 +25,9 @@ _SPLITS = 6
 _SLOPE = np.array([1, -8, 0, 8, -1]) / 12
 _ROUGHNESS = np.array([[-1, 2, 0, -2, 1], [1, -4, 6, -4, 1]]) / [[4], [3]]
 
+# A gradient, or for forward mode a function from a direction to the tangent of each term.
+Derivative = Array | Callable[[Array], Array]
+
 
 class Slope(NamedTuple):
     # As far as the rounded inputs have followed it.
@@ -63,12 +66,12 @@ class Slopes:
     residue: float = 0
 
     @np.errstate(all="ignore")
-    def test(self, gradient: Array, direction: Array) -> Slope | bool:
+    def test(self, gradient: Derivative, direction: Array) -> Slope | bool:
         """A slope that contradicts the gradient, or else whether one confirms it."""
         found = self._along(gradient, direction)
         return found if isinstance(found, bool) or self._is_linear(gradient, found) else False
 
-    def _is_linear(self, gradient: Array, slope: Slope) -> bool:
+    def _is_linear(self, gradient: Derivative, slope: Slope) -> bool:
         """A median of ties is smooth along every line, yet its slopes do not add up."""
         rng, half, error = np.random.default_rng(0), slope.direction / 2, abs(slope.error)
         for _ in range(_SPLITS if np.count_nonzero(half) > 1 else 0):
@@ -82,7 +85,7 @@ class Slopes:
                     return False
         return True
 
-    def _along(self, gradient: Array, direction: Array) -> Slope | bool:
+    def _along(self, gradient: Derivative, direction: Array) -> Slope | bool:
         """Noise can make one step look sharper than it is.
 
         So a contradiction takes two steps that find the same error, and none that rules it out.
@@ -146,7 +149,7 @@ class Slopes:
             return np.full(self.centre.shape, math.nan)
         return np.where(np.isfinite(self.centre), terms, 0)
 
-    def _slope(self, gradient: Array, direction: Array, step: float) -> Slope | None:
+    def _slope(self, gradient: Derivative, direction: Array, step: float) -> Slope | None:
         shift = np.where(direction != 0, self._rounded(step * direction) - self.at, 0)
         if not shift.any():
             return None
@@ -157,18 +160,19 @@ class Slopes:
             return None
         shifts = np.where(shift != 0, np.stack(points) - self.at, 0)
         moved = np.tensordot(_SLOPE, shifts, 1) / step
-        by_input, by_output = np.where(moved != 0, gradient, 0) * moved, _SLOPE @ rises / step
+        claimed = gradient(moved) if callable(gradient) else np.where(moved, gradient, 0) * moved
+        by_output = _SLOPE @ rises / step
         roughness = float(np.abs(_ROUGHNESS @ rises).sum()) / step
         # An element that has not changed may hide a change below its last digit.
         sizes, has_changed = np.abs(rows).max(0), rises.any(0)
         tiny = float(ml_dtypes.finfo(self.dtype).smallest_subnormal) * math.sqrt(sizes.size)
         rounding = self.eps * (0.75 * sizes[has_changed].sum() + _norm(sizes[~has_changed])) + tiny
-        spread = max(_norm(by_input), _norm(by_output), abs(by_output.sum()))
+        spread = max(_norm(claimed), _norm(by_output), abs(by_output.sum()))
         return Slope(
             moved,
             step,
             float(by_output.sum()),
-            float(by_input.sum()),
+            float(claimed.sum()),
             roughness + rounding / step + self.gradient_eps * spread + self.residue * _norm(moved),
             spread + _norm(self._middle) * np.abs(moved).max() / 100,
             roughness <= np.abs(by_output).sum() / 4 + 4 * rounding / step,
