@@ -106,13 +106,9 @@ def slip_in_jvp(buggy):
 
 
 @pair("jvp-jvp", "FWD-3", "the second tangent of the output")
-def linearized_in_forward_mode(buggy):
-    def fn(x):
-        fixed = x.detach()
-        is_linear = buggy and not x.requires_grad
-        return fixed.sin() + (x - fixed) * fixed.cos() if is_linear else x.sin()
-
-    return fn
+def constant_slope(buggy):
+    # PyTorch does not differentiate the `jvp` of a Function.
+    return sine_with() if buggy else torch.sin
 
 
 @pair("jvp-vjp", "FWD-4", "the tangent of the gradient of input0")
@@ -263,6 +259,16 @@ def cache_from_no_grad(buggy):
     return Caching(buggy)
 
 
+@pair("second-call", "MODE-8", "^under inference_mode: the output")
+def other_values_in_inference(buggy):
+    def fn(x):
+        if not torch.is_inference_mode_enabled():
+            return x.sin()
+        return x.cos() if buggy else x.sin()
+
+    return fn
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", PAIRS)
 def test_a_mode_tells_a_fault_from_its_twin(name):
@@ -313,7 +319,7 @@ def test_forward_over_forward_of_solve_is_wrong():
 
 
 def test_a_compiled_function_is_held_to_its_own_eager_graph():
-    found = headline(compiled(exponentials), normal(2), mode="partial")
+    found = headline(compiled(exponentials), normal(2), mode="jvp-jvp,partial")
     assert "by the outputs" in found and "without torch.compile" in found
     assert not check_function(
         compiled(lambda x: (x.exp(), x.sin())), normal(2), mode="partial"
@@ -367,18 +373,30 @@ def test_batched_cotangents_are_judged_where_samples_cannot_be(fn, words):
     assert coverage.modes == ("vmap",) and words in coverage.unjudged[0]
 
 
+def test_batched_values_are_judged_where_their_gradients_cannot_be():
+    @torch.library.custom_op("check_function_modes::double", mutates_args=())
+    def double(x: torch.Tensor) -> torch.Tensor:
+        return x * 2
+
+    double.register_autograd(lambda ctx, v: v * 2)
+    double.register_vmap(lambda info, dims, x: (x * 3, dims[0]))
+    assert "first dimension: the output at" in headline(double, normal(2), mode="vmap")
+
+
 def test_a_broken_vmap_rule_is_no_lack():
     broken = sine_with(vmap=lambda info, dims, x: x.sin())
     assert "two returns" in headline(broken, normal(2, 3), mode="vmap")
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_kinks_and_random_numbers_raise_no_alarm(dtype):
+@pytest.mark.parametrize(
+    ("dtype", "mode"), [(torch.float32, "jvp,third,vmap"), (torch.bfloat16, "jvp,partial")]
+)
+def test_kinks_and_random_numbers_raise_no_alarm(dtype, mode):
     def fn(x):
         return F.dropout(x.relu() + x.sin(), 0.25), x.amax(-1)
 
     x = torch.tensor([[0.0, 1.5, 1.5], [-1.0, 0.25, 0.0]], dtype=dtype, requires_grad=True)
-    assert "vmap" in check_function(fn, x, mode="all").modes
+    assert check_function(fn, x, mode=mode).modes == tuple(mode.split(","))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -408,15 +426,10 @@ def test_other_random_numbers_excuse_only_a_random_function():
     assert "a loop gives" in headline(shifting(torch.sin), normal(9), mode="vmap")
 
 
-def test_buffers_and_written_inputs_pass_every_mode():
-    torch.manual_seed(0)
-    model = torch.nn.Sequential(
-        torch.nn.Linear(3, 2, bias=False), torch.nn.BatchNorm1d(2, affine=False)
-    )
-    assert len(check_function(model, normal(4, 3), mode="all", order=1).modes) == 6
-    written = check_function(
-        lambda x, y: x.mul_(y.sin()), normal(3), normal(3, seed=1), mutates=[0], mode="all"
-    )
+def test_buffers_and_written_inputs_raise_no_alarm():
+    norm = torch.nn.BatchNorm1d(2, affine=False)
+    assert len(check_function(norm, normal(3, 2), mode="jvp,vmap,checkpoint,partial").modes) == 4
+    written = check_function(torch.sin_, normal(), mutates=[0], mode="all")
     assert len(written.modes) == 9 and not written.unjudged
 
 

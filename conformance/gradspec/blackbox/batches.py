@@ -52,7 +52,8 @@ def _with_batched_cotangents(inquiry: Inquiry) -> bool:
     dims = {"as by is_grads_batched": {}} | _dimensions(loop, ())
     for where, each in dims.items():
         use = Use(f"{name}, {where}", way=partial(transforms.with_batched_cotangents, each))
-        is_judged |= inquiry.compare(inquiry.attempt(use, loop.trial.point), loop)
+        trial = inquiry.examination.run(loop.trial.point, use)
+        is_judged |= inquiry.compare(inquiry.unless_lacking(trial), loop)
     return is_judged
 
 
@@ -61,9 +62,15 @@ def _per_sample(inquiry: Inquiry, name: str, batched: Sequence[str]) -> bool:
         return False
     is_judged = False
     for where, dims in _dimensions(loop, batched).items():
-        use = Use(f"{name}, {where}", tracked=(), way=partial(transforms.per_sample, dims))
-        trial = inquiry.attempt(use, loop.trial.point, is_strided=any(dims.values()))
-        is_judged |= inquiry.compare(trial, loop, may_redraw=True)
+        # The values alone come first, since an operator may have a batching rule and no `vjp`.
+        for order in (0, 1):
+            way = partial(transforms.per_sample, dims)
+            use = Use(f"{name}, {where}", tracked=(), order=order, way=way)
+            trial = inquiry.examination.run(loop.trial.point, use)
+            checked = inquiry.unless_lacking(trial, is_strided=any(dims.values()))
+            if not inquiry.compare(checked, loop, may_redraw=True):
+                break
+            is_judged = True
     return is_judged
 
 

@@ -37,21 +37,20 @@ class Inquiry:
     def _fitted(self, key: Any, direction: Any) -> Any:
         """What a function makes of a symmetric matrix's other directions is a convention."""
         domain = self.subject.domains.get(key)
-        is_matrix = domain is not None and domain.is_matrix
-        return (
-            like(direction, domain.fitted(read(direction))) if domain and is_matrix else direction
-        )
+        if domain is None or not domain.is_matrix:
+            return direction
+        return like(direction, domain.fitted(read(direction)))
 
     def leave(self, name: str, why: str) -> bool:
         """Returns False, for what was not judged."""
         self.examination.account.unjudged.append(f"{name}: {why}")
         return False
 
-    def attempt(
-        self, use: Use, point: Point | None = None, *, is_strided: bool = False
-    ) -> Trial | None:
-        """`None` if the subject clearly lacks that use. Forward may refuse strides in any words."""
-        trial = self.examination.run(point or self.point, use)
+    def attempt(self, use: Use) -> Trial | None:
+        return self.unless_lacking(self.examination.run(self.point, use))
+
+    def unless_lacking(self, trial: Trial, *, is_strided: bool = False) -> Trial | None:
+        """Forward may refuse strides in any words."""
         effects.require_no_write(trial)
         if not trial.error:
             return trial
@@ -74,10 +73,9 @@ class Inquiry:
         """As `agrees`, for a variation that is judged by nothing else."""
         if not (trial and self.agrees(trial, truth, may_redraw=may_redraw)):
             return False
-        if all(each in truth.unjudged for each in trial.seen if each.order):
-            self.examination.leave(
-                trial, "each gradient: at a kink, not finite, or lost in rounding"
-            )
+        highest = [each for each in trial.seen if each.order == trial.use.order]
+        if truth.unjudged.issuperset(highest):
+            self.examination.leave(trial, "each result: at a kink, not finite, or lost in rounding")
             return False
         self.examination.account.variations += 1
         return True

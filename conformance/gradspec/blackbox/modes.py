@@ -11,6 +11,8 @@ from gradspec.blackbox.inquiry import Inquiry
 from gradspec.blackbox.trial import Use
 from gradspec.model.modes import Mode
 
+UNDER_TORCH_FUNC = (Mode.JVP_JVP, Mode.JVP_VJP, Mode.VMAP)
+
 
 def _checkpoint(inquiry: Inquiry) -> bool:
     is_judged = False
@@ -40,6 +42,6 @@ _CHECKS: dict[Mode, Callable[[Inquiry], bool]] = {
 
 def check_mode(mode: Mode, inquiry: Inquiry) -> bool:
     """Whether anything was judged. Raises `Fault`."""
-    if inquiry.subject.wrapping and mode in (Mode.JVP_JVP, Mode.JVP_VJP, Mode.VMAP):
+    if inquiry.subject.wrapping and mode in UNDER_TORCH_FUNC:
         return inquiry.leave(mode.value, "a tensor subclass is not checked under torch.func")
     return _CHECKS[mode](inquiry)

@@ -76,8 +76,10 @@ def _require_none_where_due(inquiry: Inquiry, point: Point) -> None:
     """An optimizer skips a parameter whose gradient is `None`, and decays one with zeros."""
     trial = inquiry.examination.run(replace(point, name=point.name or "partial"))
     truth = None if trial.error else _graph_of(inquiry, trial, is_of_whole=not point.name)
-    for quantity, code in truth.trial.absent.items() if truth else ():
-        if truth and quantity not in trial.absent:
+    if not truth:
+        return
+    for quantity, code in truth.trial.absent.items():
+        if quantity not in trial.absent:
             what = f"{describe(trial, quantity)} is a tensor, but {truth.source} None"
             raise Fault(trial, "MODE-6", what, [f"assert {code} is None"])
 

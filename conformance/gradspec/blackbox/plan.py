@@ -20,7 +20,7 @@ from gradspec.blackbox.account import Account, grouped, listed
 from gradspec.blackbox.examination import Examination, error_of
 from gradspec.blackbox.faults import Fault
 from gradspec.blackbox.inquiry import Inquiry
-from gradspec.blackbox.modes import check_mode
+from gradspec.blackbox.modes import UNDER_TORCH_FUNC, check_mode
 from gradspec.blackbox.outputs import learn_outputs
 from gradspec.blackbox.sizes import Shapes, Sizes
 from gradspec.blackbox.subclasses import Wrapping, wrapping_by
@@ -90,8 +90,7 @@ def check_in_every_use(request: Request) -> Account:
         sizes = Sizes(subject, request.shapes, request.mutates)
         example = _example(subject, request, account)
         judged, reasons = set[Mode](), list[str]()
-        # Second calls come first, before other variations have filled any cache.
-        for mode in sorted(modes, key=lambda each: each is not Mode.SECOND_CALL):
+        for mode in sorted(modes, key=_turn_of):
             start, is_judged = len(account.unjudged), True
             if mode is Mode.VJP:
                 _in_reverse_mode(example, sizes, request.order)
@@ -114,6 +113,14 @@ def _modes_of(request: Request) -> list[Mode]:
         mode = beyond[0]
         raise UsageError(f"the mode {mode.value} has order {mode.order}, so leave out order=1")
     return [each for each in request.modes if each not in beyond]
+
+
+def _turn_of(mode: Mode) -> int:
+    """Second calls need caches that no variation has filled.
+
+    Once a compiled function has met `torch.func`, it may never run compiled again.
+    """
+    return -1 if mode is Mode.SECOND_CALL else mode in UNDER_TORCH_FUNC
 
 
 def _in_reverse_mode(example: _Example, sizes: Sizes, order: int) -> None:

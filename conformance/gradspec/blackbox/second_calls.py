@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from gradspec.blackbox.truth import Truth
 
 # Compilers treat 1 apart, and make a size dynamic once they have seen two.
 _SIZES = (1, 2, 17, 64)
+_GRAPHS = 64
 _KEPT = Use(keeps_module=True)
 
 
@@ -25,7 +27,7 @@ def second_call(inquiry: Inquiry) -> bool:
     # Later, noisy runs would come from what the other calls have spoilt.
     inquiry.truth.add_noise(known.run(example).eps)
     is_judged, others = False, []
-    with blaming("MODE-8"):
+    with blaming("MODE-8"), _recompiling():
         for examination, point, use in _other_calls(inquiry):
             point, first = examination.completed(point), known.run(example, _KEPT)
             name = ", ".join(filter(None, [point.name, use.name]))
@@ -40,6 +42,12 @@ def second_call(inquiry: Inquiry) -> bool:
     for each in others:
         _judge_other_call(inquiry, *each)
     return is_judged
+
+
+def _recompiling() -> contextlib.AbstractContextManager[object]:
+    """After its eighth graph, a compiled function would run as it is written."""
+    dynamo = sys.modules.get("torch._dynamo")
+    return dynamo.config.patch(cache_size_limit=_GRAPHS) if dynamo else contextlib.nullcontext()
 
 
 def _other_calls(inquiry: Inquiry) -> Iterator[tuple[Examination, Point, Use]]:

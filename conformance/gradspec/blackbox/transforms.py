@@ -91,6 +91,8 @@ def per_sample(dims: Mapping[str, int], trial: Trial) -> None:
 
     trial.do(definition("_values", inputs, f"return {trial.call}"))
     trial.forward(f"outputs = {vmapped('_values', inputs)}")
+    if not trial.use.order:
+        return
     _define_gradients(trial, inputs + vectors)
     trial.do("torch.manual_seed(0)")
     trial.watching("backward", f"_, grads = {vmapped('_gradients', inputs + vectors)}")
