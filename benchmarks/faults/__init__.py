@@ -19,6 +19,7 @@ from . import (  # noqa: F401
     layers,
     layout,
     matrices,
+    mode_set,
     reductions,
     second_set,
     third_set,

@@ -37,12 +37,16 @@ class Fault:
     summary: str
     site: Site
     behaviour: Behaviour
+    # The way of differentiating that it takes to see the fault.
+    mode: str = "vjp"
 
 
 FAULTS: dict[str, Fault] = {}
 
 
-def fault(area: str, ops: str, site: Site, witness: Witness) -> Callable[[Behaviour], Behaviour]:
+def fault(
+    area: str, ops: str, site: Site, witness: Witness, mode: str = "vjp"
+) -> Callable[[Behaviour], Behaviour]:
     """Declares the decorated function as a fault. Spaces separate the names in `ops`."""
 
     def declare(behaviour: Behaviour) -> Behaviour:
@@ -50,7 +54,14 @@ def fault(area: str, ops: str, site: Site, witness: Witness) -> Callable[[Behavi
         if name in FAULTS:
             raise ValueError(f"two faults are named {name!r}")
         FAULTS[name] = Fault(
-            name, area, tuple(ops.split()), lambda: _plain(witness()), summary, site, behaviour
+            name,
+            area,
+            tuple(ops.split()),
+            lambda: _plain(witness()),
+            summary,
+            site,
+            behaviour,
+            mode,
         )
         return behaviour
 

@@ -39,6 +39,14 @@ def test_fault_spares_the_witnesses_of_other_operators(name, healthy):
         assert [each.name for each in others if outcome(each) != healthy[each.name]] == []
 
 
+@pytest.mark.parametrize("name", [name for name, each in FAULTS.items() if each.mode != "vjp"])
+def test_fault_of_another_mode_spares_ordinary_witnesses_of_its_operators(name, healthy):
+    ops = set(FAULTS[name].ops)
+    near = [each for each in FAULTS.values() if each.mode == "vjp" and ops & set(each.ops)]
+    with plant(name):
+        assert [each.name for each in near if outcome(each) != healthy[each.name]] == []
+
+
 def test_every_area_has_several_faults():
     assert min(Counter(fault.area for fault in FAULTS.values()).values()) >= 3
 
