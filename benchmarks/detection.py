@@ -1,6 +1,6 @@
 """How many planted faults does the suite catch? `python benchmarks/detection.py [NAME ...]`
 
-A name is that of a fault, `seen` or `held-out`.
+A name is that of a fault, `seen`, `held-out` or `modes`.
 """
 
 from __future__ import annotations
@@ -32,9 +32,10 @@ def first_failure(fault: str, *flags: str) -> CaseResult | None:
     return next((case for case in cases if case.breaks_gate(strict=True)), None)
 
 
-def aimed_at(fault: Fault) -> tuple[str, str]:
+def aimed_at(fault: Fault) -> tuple[str, ...]:
     """To run only these cases can make a score too low, but not too high."""
-    return ("--ops", ",".join(fault.ops)) if fault.ops else ("--only", "rules")
+    ops = ("--ops", ",".join(fault.ops)) if fault.ops else ()
+    return ("--mode", fault.mode, *ops) if fault.mode else ops or ("--only", "rules")
 
 
 def _catch(fault: Fault) -> Catch:
@@ -57,16 +58,18 @@ def _row(name: str, catches: Sequence[Catch]) -> list[str]:
 
 
 def _set_of(fault: Fault) -> str:
+    if fault.mode:
+        return "modes"
     return "held-out" if ".held_out." in fault.behaviour.__module__ else "seen"
 
 
 def main(names: Sequence[str]) -> None:
-    if unknown := set(names) - {*FAULTS, "held-out", "seen"}:
+    if unknown := set(names) - {*FAULTS, "held-out", "modes", "seen"}:
         sys.exit(f"no fault is named {min(unknown)}")
     chosen = [
         each for each in FAULTS.values() if not names or {each.name, _set_of(each)} & {*names}
     ]
-    if alarm := first_failure("", "--size=smoke"):
+    if alarm := first_failure("", "--size=smoke", "--mode=all"):
         sys.exit(f"{alarm.id} fails with no fault planted, so nothing can be measured")
     with ThreadPoolExecutor(usable_cores()) as pool:
         catches = list(pool.map(_catch, chosen))

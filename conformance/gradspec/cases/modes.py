@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from gradspec.model import calls
 from gradspec.model.dataflow import settled_results, with_aliases, written
 from gradspec.model.extensions import CODE, HOOK, RETAIN_GRAD
 from gradspec.model.hashing import weights, words
-from gradspec.model.modes import RECORDED, REENTRANT, Mode, Way
+from gradspec.model.modes import RECORDED, REENTRANT, STILL, Mode, Way
 from gradspec.model.parts import BYSTANDER, BYSTANDERS_COPY
 from gradspec.model.program import Form, Program, Ref, Step
 from gradspec.oracle.audit import Audit, auditing
@@ -44,6 +45,8 @@ def in_every_variant(program: Program, mode: Mode, seed: str) -> Iterator[Progra
     variants = {Mode.JVP: ["", RECORDED], Mode.CHECKPOINT: ["", REENTRANT]}.get(mode, [""])
     if mode is Mode.SECOND_CALL:
         variants = list(calls.earlier_variants(program))
+    elif mode in (Mode.JVP_VJP, Mode.THIRD) and program.directions and _audit_of(program).kinked:
+        variants = [STILL]
 
     def place(variant: str) -> list[int]:
         return [way.pick(each, range(999)) for each in (variant.partition(" ")[0], f"{variant}/")]
@@ -76,11 +79,29 @@ def has_meaning(program: Program) -> bool:
         is_expanded = not with_aliases(program, expanded).isdisjoint(program.tracked)
         if extensions or is_expanded or any(step.no_grad for step in steps):
             return False
+        # A tangent may follow a surrogate gradient or the true one, and they differ when nested.
+        if mode.order > 1 and _audit_of(program).surrogate:
+            return False
     if mode.is_functional:
         # These take a function of the tracked inputs, which must leave them as they are.
         is_stateful = extensions & {HOOK, RETAIN_GRAD, "MarksDirty"}
         return changed.isdisjoint(program.tracked) and not is_stateful
     return True
+
+
+# The modes of a case are made one after another, from the same steps and buffers.
+_latest: deque[tuple[Program, Audit]] = deque(maxlen=1)
+
+
+def _audit_of(program: Program) -> Audit:
+    for last, audit in _latest:
+        if last.body is program.body and last.buffers is program.buffers:
+            if last.tracked == program.tracked:
+                return audit
+    with auditing(Audit()) as audit:
+        Observer(ReferenceScope()).forward(program)
+    _latest.append((program, audit))
+    return audit
 
 
 def _takes_the_earlier_call(program: Program) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Iterable
 
 from gradspec.model.program import Program, Ref, Step
@@ -28,19 +29,21 @@ def with_aliases(program: Program, names: Iterable[str]) -> set[str]:
 
 def written(program: Program) -> set[str]:
     """The tensors whose memory a step may write to."""
-    targets = (name for step in program.steps for name in (*step.targets, *_updated_by(step)))
-    return with_aliases(program, targets)
+    targets = [(*each.targets, *updated_parameters(each).values()) for each in program.steps]
+    return with_aliases(program, itertools.chain(*targets))
 
 
-def _updated_by(step: Step) -> list[str]:
+def updated_parameters(step: Step) -> dict[str, str]:
     """Two operators write to operands, although they are no writes by their form."""
     if step.op not in _UPDATES:
-        return []
+        return {}
     switch, parameters = _UPDATES[step.op]
-    names = inspect.signature(OPERATORS[step.op].function).parameters
+    definition = OPERATORS[step.op].definition
+    assert definition
+    names = inspect.signature(definition).parameters
     given = dict(zip(names, step.args, strict=False)) | dict(step.kwargs)
-    updated = [given.get(each) for each in parameters] if given.get(switch) else []
-    return [each.name for each in updated if isinstance(each, Ref)]
+    updated = {each: given.get(each) for each in parameters} if given.get(switch) else {}
+    return {parameter: each.name for parameter, each in updated.items() if isinstance(each, Ref)}
 
 
 def reached_from(program: Program, name: str) -> set[str]:

@@ -44,6 +44,8 @@ class Mode(str, Enum):
 # Variants: tangents beside a recorded graph, the old kind of checkpoint, and an earlier call in
 # other sizes, before which a compiler is not told to expect them, or is.
 RECORDED, REENTRANT, SIZES, DYNAMIC = "recorded", "reentrant", "sizes", "dynamic"
+# The cotangents do not move. At a kink, the two terms of a sum could each take another side.
+STILL = "still"
 
 
 class Way(NamedTuple):

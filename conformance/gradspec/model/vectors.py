@@ -11,6 +11,7 @@ import numpy as np
 from gradspec.model.arrays import Array, is_floating
 from gradspec.model.dataflow import written
 from gradspec.model.facts import Phase
+from gradspec.model.modes import STILL
 from gradspec.model.program import Program
 from refgrad.registry import OPERATORS
 
@@ -41,6 +42,13 @@ def others(vectors: Arrays) -> dict[str, Array]:
         return np.asarray(np.round(wide * (1.25 + wide.clip(-2, 2) / 2), 1), values.dtype)
 
     return {name: other(each) for name, each in vectors.items()}
+
+
+def cotangent_moves(program: Program) -> Arrays:
+    """For a derivative of the gradients, along the cotangents as well as the inputs."""
+    if program.way.variant == STILL:
+        return {name: np.zeros_like(each) for name, each in program.cotangents.items()}
+    return others(program.cotangents)
 
 
 class Batch:
@@ -104,12 +112,12 @@ def vectors_for(program: Program, phase: Phase) -> dict[str, Vectors]:
         case Phase.THIRD_BACKWARD:
             return {
                 "other_directions": Vectors(others(directions)),
-                "other_cotangents": Vectors(others(cotangents), Role.COTANGENT),
+                "other_cotangents": Vectors(cotangent_moves(program), Role.COTANGENT),
             }
         case Phase.ACCUMULATION:
             return {
                 "cotangents": Vectors(cotangents, Role.COTANGENT),
-                "other_cotangents": Vectors(others(cotangents), Role.COTANGENT),
+                "other_cotangents": Vectors(cotangent_moves(program), Role.COTANGENT),
             }
         case Phase.FORWARD_OVER_FORWARD:
             return {
@@ -122,7 +130,7 @@ def vectors_for(program: Program, phase: Phase) -> dict[str, Vectors]:
                 "buffers": Vectors(program.buffers, Role.BUFFER),
                 "cotangents": Vectors(cotangents),
                 "directions": Vectors(directions),
-                "other_cotangents": Vectors(others(cotangents)),
+                "other_cotangents": Vectors(cotangent_moves(program)),
             }
         case Phase.BATCHED_BACKWARD:
             return {"batched_cotangents": Vectors(Batch(program).cotangents())}

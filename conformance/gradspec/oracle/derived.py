@@ -7,6 +7,7 @@ that is judged is the program itself.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import refgrad
@@ -15,10 +16,12 @@ from gradspec.model.derivatives import Derivative
 from gradspec.model.facts import Phase
 from gradspec.model.functional import WRITERS
 from gradspec.model.program import Program
-from gradspec.model.vectors import Arrays, Role, Vectors, others
+from gradspec.model.vectors import Arrays, Role, Vectors, cotangent_moves, others
 from refgrad.tensors import Tensor
 
 Tensors = Sequence[Tensor | None]
+# Whether the running pass stands in for forward mode. Known failures tell the two apart by it.
+IS_FOR_TANGENTS = ContextVar("is_for_tangents", default=False)
 
 
 class Deriver(Observer):
@@ -45,18 +48,29 @@ class Deriver(Observer):
             gradients = _backward(outputs, inputs, cotangents)
             return [*gradients, *outputs * (phase is Phase.PER_SAMPLE)]
         directions = self._made(program.directions)
-        gradients = _backward(outputs, inputs, _tracked(cotangents), create_graph=True)
+        first = _backward if phase is Phase.FORWARD_OVER_REVERSE else _for_tangents
+        gradients = first(outputs, inputs, _tracked(cotangents), create_graph=True)
         if phase is Phase.TANGENTS:
-            return [*_backward(gradients, cotangents, directions), *outputs]
+            return [*_for_tangents(gradients, cotangents, directions), *outputs]
         if phase is Phase.FORWARD_OVER_FORWARD:
-            both = _backward(gradients, inputs + cotangents, directions, create_graph=True)
+            both = _for_tangents(gradients, inputs + cotangents, directions, create_graph=True)
             again = self._made(others(program.directions))
-            second = _backward(both[: len(inputs)], cotangents, again)
+            second = _for_tangents(both[: len(inputs)], cotangents, again)
             return [*second, *both[len(inputs) :], *outputs]
         weights = _tracked(self._made(program.directions))
-        both = _backward(gradients, inputs + cotangents, weights, create_graph=True)
-        moves = directions + self._made(others(program.cotangents), Role.COTANGENT)
-        return _backward(both, weights, moves)
+        both = _for_tangents(gradients, inputs + cotangents, weights, create_graph=True)
+        moves = directions + self._made(cotangent_moves(program), Role.COTANGENT)
+        return _for_tangents(both, weights, moves)
+
+
+def _for_tangents(
+    outputs: Tensors, by: list[Tensor], vectors: list[Tensor], *, create_graph: bool = False
+) -> Tensors:
+    token = IS_FOR_TANGENTS.set(True)
+    try:
+        return _backward(outputs, by, vectors, create_graph=create_graph)
+    finally:
+        IS_FOR_TANGENTS.reset(token)
 
 
 def _tracked(tensors: Iterable[Tensor]) -> list[Tensor]:

@@ -18,7 +18,7 @@ from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, OF_OUTP
 from gradspec.model.finding import Mismatch
 from gradspec.model.hashing import weights
 from gradspec.model.parts import Parts
-from gradspec.model.vectors import others
+from gradspec.model.vectors import cotangent_moves, others
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.directions import direction_for, symmetrised
 from gradspec.oracle.replay import Replay
@@ -182,7 +182,7 @@ class _Differences:
     def _terms(self, fact: Fact, probe: Array) -> list[tuple[Shifts, list[Shifts]]]:
         """The fact times the probe, as a sum of derivatives: their cotangents and directions."""
         program, here = self.program, {fact.subject: probe}
-        v, w = program.cotangents, others(program.cotangents)
+        v, w = program.cotangents, cotangent_moves(program)
         d, e = (_wide(each) for each in (program.directions, others(program.directions)))
         match fact.aspect:
             case Aspect.COTANGENT_GRADIENT | Aspect.TANGENT:

@@ -48,9 +48,9 @@ def allowed_refusals(program: Program, audit: Audit) -> dict[str, tuple[Stage, .
     stages = {
         "SAVE-1": after_a_write,
         "VIEW-7": after_a_write and (*after_a_write, *_FORWARD_MODE),
-        "ERR-1": backward,
+        "ERR-1": (*backward, *_FORWARD_MODE),
         "ERR-2": forward,
         "ERR-3": tuple(map(Stage, OF_HIGHER_ORDER)),
-        "ERR-6": backward,
+        "ERR-6": (*backward, *_FORWARD_MODE),
     }
     return {rule: stages[rule] for rule in sorted(audit.waived)}

@@ -60,7 +60,12 @@ def assess_drawn(
             return current
         tape = Tape(evidence.program)
         culprits = explain(tape, evidence.finding, examiner)
-        if rest := culprits and revised(tape.cut(list(culprits))):
+        rest = culprits and revised(tape.cut(list(culprits)))
+        if culprits and not rest:  # A change of shape in place, say. Then only its entry can tell.
+            exact = assess(case, outcome, examiner.backend, timeout)
+            if exact.result.verdict is Verdict.KNOWN:
+                return exact
+        if rest:
             current = assessed(rest.program, examiner.observe(rest.program), None)
             if current.result.verdict in (Verdict.FAIL, Verdict.CRASH):
                 continue
@@ -112,7 +117,7 @@ def _units_with(tape: Tape, ops: Collection[str]) -> list[range]:
 
 def _known_alone(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:
     culprits = {}
-    for unit in _units_with(tape, suspects(examiner.backend)):
+    for unit in _units_with(tape, suspects(examiner.backend, tape.program.way.mode)):
         for alone in _alone_in_each_layout(tape, unit, finding, examiner):
             if known := examiner.known_failure(alone):
                 culprits[unit] = alone, known
@@ -121,7 +126,7 @@ def _known_alone(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:
 
 
 def _known_once_shrunk(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:
-    if not _units_with(tape, suspects(examiner.backend)):
+    if not _units_with(tape, suspects(examiner.backend, tape.program.way.mode)):
         return {}
     unforgiving = replace(examiner, excuses_known=False)
     small = Shrinker(

@@ -64,7 +64,7 @@ def judge_in_full(oracle: Oracle, seen: Observation, excuse: Excuse | None = Non
     findings = judgement.findings
     if oracle.answer.has_kink:
         findings = at_kinks(findings, oracle, seen)
-    findings = [_unless_true_tangent(oracle, each) for each in findings]
+    findings = [e for e in findings if not (e.mismatch and _is_true_tangent(oracle, e.mismatch))]
     if seen.translation:
         findings = reconsidered(findings, oracle, seen, lambda *a: judge_in_full(*a).findings)
     findings = _worst_first(findings)
@@ -90,13 +90,6 @@ def _is_beyond_noise(judgement: Judgement) -> bool:
     return not judgement.unjudged and all(
         replace(each, tolerance=_BEYOND_NOISE * each.tolerance).wrong.any() for each in wrong
     )
-
-
-def _unless_true_tangent(oracle: Oracle, finding: Finding) -> Finding:
-    wrong = finding.mismatch
-    if finding.verdict is Verdict.FAIL and wrong and _is_true_tangent(oracle, wrong):
-        return wrong_fact(Verdict.DIFFERS, str(finding.rule), wrong)
-    return finding
 
 
 def _is_true_tangent(oracle: Oracle, wrong: Mismatch) -> bool:

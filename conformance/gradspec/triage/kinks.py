@@ -12,7 +12,7 @@ from gradspec.judge.facts import comparable_facts
 from gradspec.judge.programs import judge_mismatch
 from gradspec.judge.wording import wrong_fact
 from gradspec.model.answer import Answer
-from gradspec.model.facts import DERIVATIVES, HIGHER_ORDER, Fact
+from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, Fact
 from gradspec.model.finding import Finding, Mismatch
 from gradspec.model.observation import Observation
 from gradspec.oracle.answers import Oracle
@@ -50,6 +50,6 @@ def _ruled(answer: Answer, seen: Observation, wrong: Mismatch, ruling: Ruling) -
         return judge_mismatch(answer, seen, fault)
     if invalid.any():
         return wrong_fact(Verdict.FAIL, "KINK-10", fault, ", and no subgradient of its kink")
-    # Only a first derivative has a convention. For a second, any side is as good.
-    has_convention = choice.wrong.any() and wrong.fact.aspect not in HIGHER_ORDER
+    # Only a first gradient has a convention. For a second, or for a tangent, any side is as good.
+    has_convention = choice.wrong.any() and wrong.fact.aspect in FIRST_ORDER
     return wrong_fact(Verdict.DIFFERS, "OP-5", choice) if has_convention else None

@@ -18,7 +18,7 @@ from gradspec.model.observation import Pass
 from gradspec.model.parts import Parts
 from gradspec.model.passes import facts_of
 from gradspec.model.program import Program, indented
-from gradspec.model.vectors import Batch, others
+from gradspec.model.vectors import Batch, cotangent_moves, others
 
 
 def _list(items: Iterable[str]) -> str:
@@ -142,11 +142,13 @@ class Passes:
         if phase is Phase.SECOND_BACKWARD:
             return lines, given, self._vjp("gradients", both, "directions")
         if phase is Phase.FORWARD_OVER_REVERSE:
-            given["directions"] = self._tensors(d.values(), others(v).values())
+            given["directions"] = self._tensors(d.values(), cotangent_moves(self.program).values())
             return lines, given, self._jvp("gradients", both, "directions")
         second = self._vjp("gradients", both, "directions", graph=True)
         lines += _function("second", both, [f"return list({second})"])[1:]
-        given["other_directions"] = self._tensors(others(d).values(), others(v).values())
+        given["other_directions"] = self._tensors(
+            others(d).values(), cotangent_moves(self.program).values()
+        )
         third = self._vjp("second", both, "other_directions")
         return lines, given, f"{third}[:{len(self.tracked)}]"
 

@@ -23,7 +23,10 @@ _NEEDS = {
     Mode.CHECKPOINT: "utils.checkpoint",
 }
 _NO_TANGENT = "Trying to use forward AD with|forward AD is not|You must implement the jvp"
-_NO_BATCH = "Batching rule not implemented|does not yet have a batching rule|^vmap: "
+_NO_BATCH = (
+    "Batching rule not implemented|does not yet have a batching rule|^vmap: "
+    "|^NYI: .* vmap|not supported inside of vmap"
+)
 _LACKS = {
     Phase.TANGENTS: _NO_TANGENT,
     Phase.FORWARD_OVER_FORWARD: _NO_TANGENT,

@@ -13,8 +13,18 @@ from gradspec.model.arrays import Array
 from gradspec.model.example import Example
 from gradspec.model.facts import Fact
 from gradspec.model.finding import Finding
+from gradspec.model.modes import Mode
 from gradspec.model.program import Program
-from gradspec.triage.known import missing_refusals, needless_errors, wrong_gradients, wrong_values
+from gradspec.triage.known import (
+    checkpoints,
+    forward_mode,
+    higher_orders,
+    missing_refusals,
+    needless_errors,
+    under_vmap,
+    wrong_gradients,
+    wrong_values,
+)
 from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
 from gradspec.triage.known.excusing import Excuses, may_cause
 
@@ -35,13 +45,18 @@ BY_KIND = {
     "Wrong gradients": wrong_gradients.ENTRIES,
     "Calls that are not refused": missing_refusals.ENTRIES,
     "Valid calls that raise": needless_errors.ENTRIES,
+    "Forward mode": forward_mode.ENTRIES,
+    "Forward over forward, and third order": higher_orders.ENTRIES,
+    "Under vmap": under_vmap.ENTRIES,
+    "Under a checkpoint": checkpoints.ENTRIES,
 }
 KNOWN_FAILURES = [entry for entries in BY_KIND.values() for entry in entries]
 
 
-def suspects(backend: Backend) -> set[str]:
+def suspects(backend: Backend, mode: Mode = Mode.VJP) -> set[str]:
     """The operators that have a known failure."""
-    return {op for known in KNOWN_FAILURES if known.holds_for(backend) for op in known.ops.split()}
+    entries = (each for each in KNOWN_FAILURES if each.holds_in(mode) and each.holds_for(backend))
+    return {op for known in entries for op in known.ops.split()}
 
 
 def known_failure(
@@ -71,8 +86,8 @@ def _excuses(backend: Backend, program: Program, *, of_engine: bool = False) -> 
     entries = [
         known
         for known in KNOWN_FAILURES
-        if (known.ops == ANY_WRITE or not of_engine)
-        and (not known.modes or program.way.mode in known.modes)
+        if not (of_engine and known.ops.split())
+        and known.holds_in(program.way.mode)
         and any(map(known.is_about, program.steps))
         and known.holds_for(backend)
     ]

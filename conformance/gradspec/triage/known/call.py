@@ -10,7 +10,7 @@ from typing import Any
 import refgrad
 from gradspec.backends.adapters.arguments import parameters_of
 from gradspec.eager.scope import Scope
-from gradspec.model.program import Constant, Ref, Step
+from gradspec.model.program import Constant, Program, Ref, Step
 from refgrad.registry import MODULES, OPERATORS
 from refgrad.tensors import Tensor
 
@@ -30,6 +30,9 @@ class Call:
     # Those that `run` applies, from the outermost in.
     formulas: tuple[Formula, ...] = ()
     changes: Mapping[str, Any] = field(default_factory=dict)
+    # For conditions: the whole, and whether a later write makes stale what the step saves.
+    program: Program = field(kw_only=True)
+    goes_stale: bool = False
 
     @cached_property
     def arguments(self) -> dict[str, Any]:

@@ -15,9 +15,10 @@ from gradspec.model.modes import Mode
 from gradspec.model.program import Step
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.instead import Instead
+from refgrad.registry import OPERATORS
 
 # In place of a list of operators, for a fault of the engine.
-ANY_WRITE = ""
+ANY_WRITE, ANY_STEP = "", " "
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,12 @@ class KnownFailure:
     modes: tuple[Mode, ...] = ()
 
     def is_about(self, step: Step) -> bool:
+        if self.ops == ANY_STEP:
+            return step.op in OPERATORS
         return bool(step.targets) if self.ops == ANY_WRITE else step.op in self.ops.split()
+
+    def holds_in(self, mode: Mode) -> bool:
+        return not self.modes or mode in self.modes
 
     def holds_for(self, backend: Backend) -> bool:
         if registration(backend.name).module != "torch":  # Transforms run eager mode's kernels.

@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
+from gradspec.judge.tolerance import mismatch as mismatch_of
 from gradspec.model.arrays import Array, gaps
-from gradspec.model.facts import DERIVATIVES, FORWARD_ONLY, OF_FIRST_BACKWARD, Aspect, Fact, Phase
+from gradspec.model.facts import (
+    DERIVATIVES,
+    FORWARD_ONLY,
+    OF_FIRST_BACKWARD,
+    SHOWN_BY,
+    Aspect,
+    Fact,
+    Phase,
+)
 from gradspec.model.finding import Finding, Mismatch, Symptom
+from gradspec.model.modes import REENTRANT
 from gradspec.model.program import Program
+from gradspec.oracle.answers import Oracle
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.faulty import FaultyProgram
 from gradspec.triage.known.instead import (
@@ -18,16 +30,24 @@ from gradspec.triage.known.instead import (
     Crashes,
     DetachesItsResult,
     Differentiates,
+    GainsADimension,
     Instead,
+    OtherDtype,
     Raises,
     ReadsGarbage,
     TracksItsTarget,
     Within,
 )
 from gradspec.triage.known.occurrences import Occurrence, occurrences
+from gradspec.triage.subgradients import Subgradients
 
 # Later steps may magnify a loss of digits, but to no more than this of the tensor's size, or of 1.
 _MAGNIFIED = 1e-4
+_SAME_FORMULAS = {
+    Phase.BACKWARD: OF_FIRST_BACKWARD,
+    Phase.BATCHED_BACKWARD: (Phase.BATCHED_BACKWARD, Phase.PER_SAMPLE),
+    Phase.TANGENTS: (Phase.TANGENTS, Phase.FORWARD_OVER_FORWARD, Phase.FORWARD_OVER_REVERSE),
+}
 
 
 class Excuses:
@@ -64,9 +84,9 @@ class Excuses:
         match occurrence.instead:
             case Raises(phase) as raises if stage := finding.stage:
                 is_due = (
-                    stage.step == occurrence.position
+                    stage.step == occurrence.position or self._calls_the_body(stage.phase)
                     if phase is Phase.BODY
-                    else stage.phase in (OF_FIRST_BACKWARD if phase is Phase.BACKWARD else [phase])
+                    else stage.phase in _SAME_FORMULAS.get(phase, [phase])
                 )
                 # A compiler traces backward along with forward.
                 is_due |= not finding.is_located
@@ -81,6 +101,10 @@ class Excuses:
                 return mismatch.actual is False and call.has_made(mismatch.fact.subject)
         return False
 
+    def _calls_the_body(self, phase: Phase) -> bool:
+        """Only a reentrant checkpoint records steps that it did not record at first."""
+        return phase is Phase.BACKWARD and self.program.way.variant == REENTRANT
+
     def _faulty(self, faults: Sequence[Occurrence]) -> FaultyProgram:
         formulas = tuple(each for each in faults if isinstance(each.instead, Computes))
         if formulas not in self._faulty_programs:
@@ -88,6 +112,12 @@ class Excuses:
         return self._faulty_programs[formulas]
 
     def _explain(self, faults: Sequence[Occurrence], mismatch: Mismatch) -> bool:
+        if not mismatch.is_comparable and any(_has_its_dtype(each, mismatch) for each in faults):
+            return self._is_right_otherwise(faults, mismatch)
+        if np.ndim(mismatch.actual) == np.ndim(mismatch.expected) + 1 and any(
+            isinstance(each.instead, GainsADimension) for each in faults
+        ):
+            return True
         explained = self._faulty(faults).explained(mismatch)
         if not mismatch.is_comparable:
             return bool(explained)
@@ -96,6 +126,24 @@ class Excuses:
                 explained = explained | _is_within(each.instead, each, mismatch)
         wrong = mismatch.wrong
         return bool(wrong.any() and np.all(explained | ~wrong))
+
+    def _is_right_otherwise(self, faults: Sequence[Occurrence], mismatch: Mismatch) -> bool:
+        """Once it is rounded to the right dtype, by the answer or by the other faults."""
+        with np.errstate(over="ignore"):
+            rounded = np.asarray(mismatch.actual).astype(np.asarray(mismatch.expected).dtype)
+        if not (left := mismatch_of(self._oracle.with_spread(), mismatch.fact, rounded)):
+            return True
+        if not left.is_comparable:
+            return False
+        if self._oracle.answer.has_kink and left.fact.aspect in DERIVATIVES:
+            ruling = Subgradients(self._oracle).rule_on({left.fact: rounded})[left.fact]
+            if not ruling.invalid.any():
+                return True
+        return self._explain(faults, left)
+
+    @cached_property
+    def _oracle(self) -> Oracle:
+        return Oracle(self.program)
 
 
 def may_cause(known: KnownFailure, finding: Finding) -> bool:
@@ -117,7 +165,19 @@ def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
         return is_reached and bool((apart <= _MAGNIFIED * _sizes(mismatch).max(initial=1)).all())
     if isinstance(instead, Differentiates):
         return aspect in DERIVATIVES and aspect not in FORWARD_ONLY
-    return isinstance(instead, Computes)
+    if isinstance(instead, OtherDtype):  # It also costs digits, once it is rounded or promoted.
+        is_rounded = mismatch.is_comparable and mismatch.is_within(1e-6)
+        return aspect in instead.aspects and (is_rounded or not mismatch.is_comparable)
+    if isinstance(instead, GainsADimension):
+        return aspect in SHOWN_BY[Phase.PER_SAMPLE]
+    return isinstance(instead, Computes) and (not instead.only or aspect in instead.only)
+
+
+def _has_its_dtype(occurrence: Occurrence, mismatch: Mismatch) -> bool:
+    dtypes = [each.dtype.numpy for each in occurrence.call.operands if each.is_floating_point()]
+    actual = np.asarray(mismatch.actual)
+    is_alike = actual.shape == np.shape(mismatch.expected) and actual.dtype in dtypes
+    return isinstance(occurrence.instead, OtherDtype) and is_alike
 
 
 def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
@@ -126,9 +186,15 @@ def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
             return fact.aspect in aspects and (
                 fact.aspect in DERIVATIVES or occurrence.call.has_made(fact.subject)
             )
+        case OtherDtype(aspects):
+            return fact.aspect in aspects
+        case GainsADimension():
+            return fact.aspect is Aspect.PRIMAL
         case Differentiates():
             return fact.aspect not in FORWARD_ONLY
-    return isinstance(occurrence.instead, Computes)
+        case Computes(only=only):
+            return not only or fact.aspect in only
+    return False
 
 
 def _is_within(within: Within, occurrence: Occurrence, mismatch: Mismatch) -> Array:

@@ -12,13 +12,15 @@ import numpy as np
 import refgrad
 from gradspec.judge.tolerance import mismatch as mismatch_of
 from gradspec.model.arrays import Array, gaps, largest_finite
+from gradspec.model.dataflow import updated_parameters
 from gradspec.model.facts import Fact
 from gradspec.model.finding import Mismatch
 from gradspec.model.program import Program, Step, leaves_of
 from gradspec.oracle.answers import Oracle, ReferenceFailed
 from gradspec.oracle.scope import ReferenceScope
-from gradspec.triage.known.call import Call
-from gradspec.triage.known.instead import Computes, ReadsGarbage
+from gradspec.triage.known.call import Call, Formula
+from gradspec.triage.known.formulas import with_tangent
+from gradspec.triage.known.instead import Computes, Differentiates, ReadsGarbage
 from gradspec.triage.known.occurrences import Occurrence
 from refgrad import inplace
 
@@ -28,6 +30,22 @@ _GARBAGE = (1e3, -1e3, math.nan)
 _WIDEST_TOLERANCE = 1 / 4
 
 
+def _formula_of(fault: Occurrence) -> Formula:
+    assert isinstance(fault.instead, Computes)
+    formula = fault.instead.formula
+    if not (isinstance(fault.instead, Differentiates) and fault.call.program.way.mode.is_forward):
+        return formula
+
+    def for_backward_alone(call: Call) -> Any:
+        right = call.run(**{e: call.arguments[e].clone() for e in updated_parameters(call.step)})
+        wrong = formula(call)
+        if isinstance(wrong, tuple):
+            return tuple(map(with_tangent, wrong, right))
+        return with_tangent(wrong, right)
+
+    return for_backward_alone
+
+
 class _FaultyScope(ReferenceScope):
     def __init__(self, faults: Sequence[Occurrence], garbage: float) -> None:
         super().__init__()
@@ -35,12 +53,12 @@ class _FaultyScope(ReferenceScope):
         self.earlier: tuple[Step, ...] = ()
 
     def evaluate(self, step: Step) -> Any:
-        here = [each.instead for each in self.faults if each.position == len(self.earlier)]
-        formulas = tuple(each.formula for each in here if isinstance(each, Computes))
-        call = Call(step, self, self.earlier, self.garbage, formulas)
-        self.earlier += (step,)
-        if not formulas:
+        here = [each for each in self.faults if each.position == len(self.earlier)]
+        earlier, self.earlier = self.earlier, (*self.earlier, step)
+        if not here:
             return super().evaluate(step)
+        formulas = tuple(map(_formula_of, here))
+        call = Call(step, self, earlier, self.garbage, formulas, program=here[0].call.program)
         with refgrad.set_grad_enabled(not step.no_grad):
             result = call.run(input=call.input.clone()) if call.is_in_place else call.run()
             if not step.targets:

@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
+import refgrad
 from gradspec.model.arrays import Array
+from gradspec.oracle.derived import IS_FOR_TANGENTS
+from gradspec.triage.known.call import Call
 from refgrad.geometry import Geometry, contiguous, positions
 from refgrad.graph import Node
 from refgrad.ops.flat import constant
@@ -24,6 +27,46 @@ class _Branch(Node):
 
     def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
         return [self.backwards[edge](grads[0]) for edge in wanted]
+
+
+class _ByDirection(Node):
+    """Its first edge is for backward, and its second for forward mode."""
+
+    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
+        return [grads[0] if edge == IS_FOR_TANGENTS.get() else None for edge in wanted]
+
+
+def with_tangent(result: Tensor, source: Tensor) -> Tensor:
+    """`result`, which in forward mode moves as `source` does."""
+    if not (is_recorded(result) and is_recorded(source)):
+        return result
+    alias = result.aliased()
+    alias.history = _ByDirection([result.gradient_edge(), source.gradient_edge()]).add_result(alias)
+    return alias
+
+
+def with_tangent_rule(
+    result: Tensor, rule: Callable[..., Tensor], *operands: Tensor, at_result: Sequence[int] = ()
+) -> Tensor:
+    """The tangent of `rule(result, *operands)`, in which all but the operands stand still.
+
+    Those at the positions `at_result` keep their tangents, and have the result's values. An outer
+    level of forward mode sees everything move.
+    """
+    operands = tuple(each.clone() for each in operands)
+
+    def by(position: int) -> Backward:
+        def backward(grad: Tensor) -> Any:
+            with refgrad.enable_grad():
+                moving = [(own if at in at_result else e).clone() for at, e in enumerate(operands)]
+                moved = rule(own, *moving)
+            return refgrad.autograd.grad(moved, moving[position], grad, create_graph=True)[0]
+
+        return backward
+
+    paths = [(each, by(position)) for position, each in enumerate(operands)]
+    own = with_tangent(result, with_gradients(result.detach(), *paths))
+    return own.clone()
 
 
 def with_values(tensor: Tensor, values: Any) -> Tensor:
@@ -49,6 +92,17 @@ def spoiled(tensor: Tensor, where: Array, garbage: float) -> Tensor:
         return with_values(tensor, np.where(where, np.nan_to_num(garbage), tensor.array))
     factor = constant(np.where(where, garbage, 1).astype(tensor.dtype.numpy))
     return with_values(tensor * factor, np.where(where, garbage, tensor.array))
+
+
+def gradient_spoiled(result: Any, garbage: float) -> Any:
+    """Garbage reaches every derivative that passes through the result, and not its values."""
+    if isinstance(result, tuple):
+        return tuple(gradient_spoiled(each, garbage) for each in result)
+    return with_values(result * garbage, result) if is_recorded(result) else result
+
+
+def with_a_spoiled_gradient(call: Call) -> Any:
+    return gradient_spoiled(call.run(), call.garbage)
 
 
 def packed(tensor: Tensor) -> Geometry:

@@ -49,6 +49,8 @@ class Computes:
     """It gives what the program gives with `formula` in place of the step."""
 
     formula: Formula
+    # Set where the other facts come from a run without the fault.
+    only: tuple[Aspect, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,18 @@ class ReadsGarbage(Computes):
 
 
 @dataclass(frozen=True)
+class OtherDtype:
+    """Its facts of these aspects have the right numbers, in the dtype of an operand."""
+
+    aspects: tuple[Aspect, ...]
+
+
+@dataclass(frozen=True)
+class GainsADimension:
+    """Under vmap, the result has one dimension more than a sample's."""
+
+
+@dataclass(frozen=True)
 class Within:
     """Its facts of these aspects are off by at most `bound(call, sizes of the right elements)`.
 
@@ -72,4 +86,14 @@ class Within:
     bound: Callable[[Call, Array], Array | float]
 
 
-Instead = Raises | Accepts | Crashes | TracksItsTarget | DetachesItsResult | Computes | Within
+Instead = (
+    Raises
+    | Accepts
+    | Crashes
+    | TracksItsTarget
+    | DetachesItsResult
+    | Computes
+    | OtherDtype
+    | GainsADimension
+    | Within
+)

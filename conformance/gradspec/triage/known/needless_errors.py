@@ -296,7 +296,7 @@ assert source.grad.tolist() == [3, 0]
         "index_fill",
         "forward takes a negative index, but backward raises if the value requires grad",
         lambda call: is_tracked(call.value) and (call.index.array < 0).any(),
-        [Raises(Phase.BACKWARD, "out of range|out of DATA bounds|device-side assert")],
+        [Raises(Phase.BACKWARD, "out of range|out of (DATA )?bounds|device-side assert")],
         """
 value = torch.tensor(5.0, requires_grad=True)
 torch.zeros(2).index_fill(0, torch.tensor([-1]), value).backward(torch.tensor([2.0, 3.0]))

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from gradspec.eager.observer import Observer
-from gradspec.model.program import Program
+from gradspec.model.program import Program, Step
 from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.scope import ReferenceScope
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.instead import Accepts, Instead
+from refgrad.tensors import VersionCounter
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,16 +37,36 @@ def occurrences(entries: Sequence[KnownFailure], program: Program) -> list[Occur
     return sorted(found, key=lambda each: entries.index(each.known))
 
 
+class _NotingSaves(ReferenceScope):
+    def __init__(self, audit: Audit) -> None:
+        super().__init__()
+        self.audit, self.by_step = audit, list[list[tuple[VersionCounter, int]]]()
+
+    def run(self, step: Step) -> Any:
+        before = len(self.audit.saved)
+        value = super().run(step)
+        self.by_step.append(self.audit.saved[before:])
+        return value
+
+    @cached_property
+    def stale(self) -> set[int]:
+        """Once all have run: the positions of the steps that saved what was then overwritten."""
+        steps = enumerate(self.by_step)
+        return {at for at, saved in steps if any(each.writes != then for each, then in saved)}
+
+
 def _calls(program: Program) -> Iterator[tuple[Call, str | None]]:
     """Each call just before it runs, with the rule that refuses it."""
-    rehearsal = Observer(ReferenceScope())
-    rehearsal.forward(program)
+    with auditing(Audit()) as audit:
+        rehearsal = Observer(saves := _NotingSaves(audit))
+        rehearsal.forward(program)
     refusal, scope = rehearsal.observation.raised, ReferenceScope()
     scope.tensors.update({name: scope.tensor(each) for name, each in program.buffers.items()})
     for position, step in enumerate(program.steps):
         for name in program.tracked if position == len(program.setup) else ():
             scope.tensors[name].requires_grad_()
-        call = Call(step, scope, program.steps[:position])
+        earlier, goes_stale = program.steps[:position], position in saves.stale
+        call = Call(step, scope, earlier, program=program, goes_stale=goes_stale)
         if refusal and refusal.stage.step == position:
             yield call, str(refusal.rule)
             return

@@ -6,14 +6,22 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 import refgrad
 from gradspec.model.arrays import Array
-from gradspec.model.facts import SECOND_ORDER, Aspect, Phase
+from gradspec.model.facts import HIGHER_ORDER, Aspect, Phase
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.formulas import Backward, packed, read_at, with_gradients, with_values
-from gradspec.triage.known.instead import Differentiates, Raises, ReadsGarbage, Within
+from gradspec.triage.known.formulas import (
+    Backward,
+    packed,
+    read_at,
+    with_gradients,
+    with_tangent,
+    with_values,
+)
+from gradspec.triage.known.instead import Computes, Differentiates, Raises, ReadsGarbage, Within
 from refgrad.dtypes import float64
 from refgrad.ops.flat import constant
 from refgrad.ops.loss import _reduced
@@ -34,7 +42,7 @@ def _keeping_the_overwritten(call: Call) -> Tensor:
     return with_gradients(call.run(input=call.input.detach()), (call.input, backward))
 
 
-def _as_if_the_input_were_contiguous(call: Call) -> Tensor:
+def as_if_the_input_were_contiguous(call: Call) -> Tensor:
     result = call.run(src=call.src.detach())
     return with_gradients(result, (call.src, lambda grad: _window(call, grad)))
 
@@ -51,9 +59,18 @@ def _by_the_whole_factor(call: Call) -> Tensor:
         solution = with_gradients(values, (right, solve), (factor, backward))
         return solution
 
-    if call.step.op == "cholesky_solve":
-        return solve(call.B).clone()
-    return solve(refgrad.eye(factor.shape[-1], dtype=factor.dtype)).clone()
+    return solve(call.B).clone()
+
+
+def _inverse_by_the_whole_factor(call: Call) -> Tensor:
+    factor, right = call.L.clone(), call.run()
+
+    def backward(grad: Tensor) -> Any:
+        both = inverse @ (grad + grad.mT) @ inverse
+        return -(factor @ both if call.upper else both @ factor)
+
+    inverse = with_tangent(with_gradients(right.detach(), (factor, backward)), right)
+    return inverse.clone()
 
 
 def _with_a_diagonal_that_wraps(call: Call) -> Tensor:
@@ -202,6 +219,12 @@ def _lost_by_subtracting_one(call: Call, sizes: Array) -> Array:
     return sizes.clip(max=lost * sizes.max(initial=1))
 
 
+def _digits_of_one_term(call: Call, sizes: Array) -> Array:
+    """The second derivative, times two vectors, is added to a term that may cancel it."""
+    curvature = scipy.special.polygamma(1, call.input.array)
+    return np.asarray(1e-8 * np.nan_to_num(curvature, posinf=0).max(initial=0))
+
+
 def _cost_of_the_epsilon(call: Call, sizes: Array) -> Array:
     """1e-12 is added to x and to 1 - x in a denominator, which costs about 2e-12 / x ** 3."""
     x = call.input.array.astype(float)
@@ -212,6 +235,7 @@ def _cost_of_the_epsilon(call: Call, sizes: Array) -> Array:
     return np.asarray(np.maximum(1e-10 * scale, largest_weights * 2e-12 / nearest**3))
 
 
+_OF_CURVATURE = tuple(each for each in HIGHER_ORDER if each is not Aspect.COTANGENT_GRADIENT)
 _LEAVES_THE_BIAS_OUT = Differentiates(_with_a_constant_gradient_of_the_bias)
 _MISSES_THE_WEIGHT = Raises(Phase.SECOND_BACKWARD, "proper Tensor but got")
 
@@ -236,7 +260,7 @@ assert x.grad.tolist() == [0, 0, 3, 4], x.grad
         "unless the input is contiguous and has no offset, the source gets the gradient of other "
         "elements",
         lambda call: call.input.storage_offset() or not call.input.is_contiguous(),
-        [Differentiates(_as_if_the_input_were_contiguous)],
+        [Differentiates(as_if_the_input_were_contiguous)],
         """
 src = torch.ones(2, requires_grad=True)
 result = torch.as_strided_scatter(torch.zeros(2, 2).t(), src, (2,), (1,))  # The first column.
@@ -263,7 +287,7 @@ assert factor.grad[0, 1].item() == 0, factor.grad
         "cholesky_inverse",
         "the triangle of the factor that is never read gets a gradient",
         lambda call: call.L.requires_grad,
-        [Differentiates(_by_the_whole_factor)],
+        [Differentiates(_inverse_by_the_whole_factor)],
         """
 factor = torch.eye(2, requires_grad=True)
 torch.cholesky_inverse(factor).sum().backward()
@@ -288,7 +312,7 @@ assert x.grad.tolist() == [[1], [0], [0]], x.grad
         "hardshrink softshrink",
         "with lambd=0 the function is the identity, but its slope at zero is 0",
         lambda call: call.lambd == 0 and not call.input.array.all(),
-        [Differentiates(_flat_at_zero)],
+        [Computes(_flat_at_zero)],
         """
 x = torch.zeros(1, requires_grad=True)
 torch.nn.functional.hardshrink(x, 0).backward()
@@ -313,7 +337,7 @@ assert t.grad.item() == 1, t.grad
         "binary_cross_entropy",
         "where the input is 0 or 1 the loss is finite, but the target's gradient is not",
         lambda call: call.target.requires_grad and _is_certain(call).any(),
-        [Differentiates(_with_unclamped_logarithms)],
+        [Computes(_with_unclamped_logarithms)],
         """
 target = torch.tensor([0.5], requires_grad=True)
 torch.nn.functional.binary_cross_entropy(torch.zeros(1), target).backward()  # 100 * target
@@ -382,7 +406,7 @@ assert second.tolist() == [[0.5], [0.5]], second
         "pow",
         "where y is 0, the gradient of x ** y by x is treated as if it did not depend on y",
         lambda call: is_tracked(call.exponent) and _has_a_zero_exponent(call, at_zero=False),
-        [Differentiates(_with_masked_gradients)],
+        [Computes(_with_masked_gradients)],
         """
 x = torch.tensor(2.0, requires_grad=True)
 y = torch.tensor(0.0, requires_grad=True)
@@ -396,7 +420,7 @@ assert mixed.item() == 0.5, mixed  # 1 / x, as the other order of differentiatio
         "pow",
         "x ** 0 is constant, but at 0 its second derivative is NaN if the exponent is a tensor",
         lambda call: _has_a_zero_exponent(call, at_zero=True),
-        [Differentiates(_with_masked_gradients)],
+        [Computes(_with_masked_gradients)],
         """
 x = torch.tensor(0.0, requires_grad=True)
 (first,) = torch.autograd.grad(x ** torch.tensor(0.0), x, create_graph=True)
@@ -409,7 +433,7 @@ assert second.item() == 0, second
         "pow",
         "0 ** y is 0 for every positive y, but its second derivative by y is NaN",
         _has_a_zero_base,
-        [Differentiates(_with_masked_gradients)],
+        [Computes(_with_masked_gradients)],
         """
 y = torch.tensor(2.0, requires_grad=True)
 (first,) = torch.autograd.grad(torch.tensor(0.0) ** y, y, create_graph=True)
@@ -450,7 +474,10 @@ assert second.tolist() == [0, 0], second
         "lgamma",
         "in float64 the second derivative is right to only about nine digits",
         lambda call: call.input.dtype is float64,
-        [Within((Aspect.SECOND_GRADIENT,), lambda _, sizes: 1e-9 * sizes.max(initial=0))],
+        [
+            Within(_OF_CURVATURE, lambda _, sizes: 1e-9 * sizes.max(initial=0)),
+            Within((Aspect.GRADIENT_TANGENT, Aspect.THIRD_GRADIENT), _digits_of_one_term),
+        ],
         """
 x = torch.tensor(1.0, dtype=torch.float64, requires_grad=True)
 (first,) = torch.autograd.grad(x.lgamma(), x, create_graph=True)
@@ -463,7 +490,7 @@ assert abs(second.item() - 1.6449340668482264) < 1e-14, second.item()  # pi ** 2
         "logsigmoid",
         "the second derivative loses a digit for each 2.3 that the input exceeds zero",
         lambda call: (call.input.array > 2).any(),
-        [Within((Aspect.SECOND_GRADIENT,), _lost_by_subtracting_one)],
+        [Within(_OF_CURVATURE, _lost_by_subtracting_one)],
         """
 x = torch.tensor(20.0, requires_grad=True)
 (first,) = torch.autograd.grad(torch.nn.functional.logsigmoid(x), x, create_graph=True)
@@ -476,7 +503,7 @@ assert abs(second.item() / -2.0611536e-09 - 1) < 1e-5, second.item()  # Nearly -
         "binary_cross_entropy",
         "in float64 the second derivatives are right to only about ten digits",
         lambda call: call.input.dtype is float64,
-        [Within(SECOND_ORDER, _cost_of_the_epsilon)],
+        [Within(HIGHER_ORDER, _cost_of_the_epsilon)],
         """
 x = torch.tensor([0.5], dtype=torch.float64, requires_grad=True)
 loss = torch.nn.functional.binary_cross_entropy(x, torch.ones_like(x))  # -log(x)

@@ -224,6 +224,7 @@ assert loss != loss, loss  # The mean of nothing is NaN, as for every other loss
         [
             Computes(lambda call: call.input * call.beta),
             Raises(Phase.BACKWARD, "Mismatch in shape"),
+            Raises(Phase.TANGENTS, "forward gradient that has a different size"),
             # An expanded cotangent takes the wrong shape, and so gets further.
             Raises(
                 Phase.BACKWARD, r"size mismatch, got (input|0, 0x)|returned an invalid gradient"

@@ -11,6 +11,7 @@ from gradspec.cases.builder import Builder, Refused
 from gradspec.cases.modes import has_meaning
 from gradspec.cases.search.strides import open_results, reads_strides
 from gradspec.model.arrays import Array
+from gradspec.model.modes import STILL, Mode
 from gradspec.model.program import Program
 from gradspec.oracle.audit import auditing
 
@@ -37,8 +38,11 @@ def revised(edited: Program) -> Revision | None:
     if audit.undefined:
         return None
     doubts |= {"tied"} if audit.tied else set()
+    way = edited.way
+    if audit.kinked and way.mode in (Mode.JVP_VJP, Mode.THIRD):
+        way = way._replace(variant=STILL)
     directions = program.directions if edited.directions else {}
-    program = replace(program, way=edited.way).with_vectors(
+    program = replace(program, way=way).with_vectors(
         {
             name: _carried(edited.cotangents.get(name), fresh, may_expand=True)
             for name, fresh in program.cotangents.items()

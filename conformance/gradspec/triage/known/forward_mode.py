@@ -1,0 +1,246 @@
+"""Where PyTorch's tangent is wrong, or cannot be had, although backward is right."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gradspec.model.arrays import Array
+from gradspec.model.facts import FORWARD_ONLY, Aspect, Phase
+from gradspec.model.modes import RECORDED, Mode
+from gradspec.triage.known.call import Call, is_tracked
+from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
+from gradspec.triage.known.formulas import spoiled, with_tangent, with_tangent_rule
+from gradspec.triage.known.instead import Computes, OtherDtype, Raises
+from gradspec.triage.known.wrong_gradients import as_if_the_input_were_contiguous
+from refgrad.geometry import positions
+from refgrad.tensors import Tensor
+
+_FORWARD = tuple(each for each in Mode if each.is_forward)
+_TANGENTS = (*FORWARD_ONLY, Aspect.GRADIENT_TANGENT)
+
+
+def _operands_that_are_the_target(call: Call) -> list[str]:
+    target = call.targets[0]
+    return [
+        name
+        for name, each in call.arguments.items()
+        if name != "input" and isinstance(each, Tensor) and each.storage is target.storage
+        if np.array_equal(positions(each.geometry), positions(target.geometry))
+    ]
+
+
+def _reading_the_new_value(call: Call) -> Tensor:
+    aliases = _operands_that_are_the_target(call)
+    names = [name for name, each in call.arguments.items() if isinstance(each, Tensor)]
+
+    def rule(result: Tensor, *operands: Tensor) -> Any:
+        if call.step.op != "pow":
+            return call.run(**dict(zip(names, operands, strict=True)))
+        return operands[0] ** result + (result * base.log()).where(base.ne(0), 0) * operands[1]
+
+    base, operands = call.input.clone(), [call.arguments[name] for name in names]
+    at_result = [names.index(name) for name in aliases]
+    return with_tangent_rule(call.run(), rule, *operands, at_result=at_result)
+
+
+def _with_two_factors_swapped(call: Call) -> Tensor:
+    lower = (call.L.mT if call.upper else call.L).clone()
+
+    def rule(inverse: Tensor, moving: Tensor) -> Any:
+        half = -inverse @ moving @ inverse @ lower.mT
+        return half + half.mT
+
+    return with_tangent_rule(call.run(), rule, lower)
+
+
+def _with_nan_tangents(tensor: Tensor, where: Array) -> Tensor:
+    return with_tangent(tensor, spoiled(tensor, where, np.nan))
+
+
+def _is_at_the_origin(call: Call) -> Array:
+    return np.asarray((call.input.array == 0) & (call.other.array == 0))
+
+
+def _is_certain(call: Call) -> Array:
+    return np.isin(call.input.array.astype(float), (0, 1))
+
+
+def _has_a_zero_target(call: Call) -> bool:
+    return not call.log_target and is_tracked(call.target) and not call.target.array.all()
+
+
+def _mixes_dtypes(call: Call) -> bool:
+    return len({each.dtype for each in call.operands if each.is_floating_point()}) > 1
+
+
+def _writes_a_view_after_another_write(call: Call) -> bool:
+    is_due = call.program.way.variant == RECORDED and any(each.targets for each in call.earlier)
+    return is_due and any(each.origin for each in call.targets)
+
+
+ENTRIES = [
+    KnownFailure(
+        "tangent-of-a-target-that-is-an-operand",
+        "mul div pow atan2 addcmul addcdiv lerp",
+        "where the target of a write is also an operand, the tangent is computed from its new value",
+        lambda call: call.is_in_place and _operands_that_are_the_target(call),
+        [Computes(_reading_the_new_value)],
+        """
+square = lambda x: (y := x.clone()).mul_(y)
+_, tangent = torch.func.jvp(square, (torch.tensor(3.0),), (torch.tensor(1.0),))
+assert tangent.item() == 6, tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "cholesky-inverse-tangent",
+        "cholesky_inverse",
+        "the tangent multiplies two matrices in the wrong order, so only a factor that commutes "
+        "with the result gets the right one",
+        lambda call: call.L.requires_grad,
+        [Computes(_with_two_factors_swapped)],
+        """
+factor, along = torch.tensor([[1.0, 0.0], [1.0, 1.0]]), torch.tensor([[1.0, 0.0], [0.0, 0.0]])
+_, tangent = torch.func.jvp(torch.cholesky_inverse, (factor,), (along,))
+assert tangent[1, 1].item() == 0, tangent  # That element is 1 / factor[1, 1] ** 2.
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "as-strided-scatter-tangent",
+        "as_strided_scatter",
+        "unless a constant input is contiguous and has no offset, the source's tangent goes to "
+        "other elements",
+        lambda call: (
+            not call.input.requires_grad
+            and (call.input.storage_offset() or not call.input.is_contiguous())
+        ),
+        [
+            Computes(lambda call: with_tangent(call.run(), as_if_the_input_were_contiguous(call))),
+            Raises(Phase.TANGENTS, "out of bounds for storage"),
+        ],
+        """
+first_column = lambda src: torch.as_strided_scatter(torch.zeros(2, 2).t(), src, (2,), (1,))
+value, tangent = torch.func.jvp(first_column, (torch.ones(2),), (torch.ones(2),))
+assert tangent.tolist() == value.tolist(), tangent
+""",
+        since="1.13",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "atan2-tangent-at-the-origin",
+        "atan2",
+        "at the origin the tangent is NaN, even along a line on which the function is constant",
+        lambda call: _is_at_the_origin(call).any(),
+        [Computes(lambda call: _with_nan_tangents(call.run(), _is_at_the_origin(call)))],
+        """
+zero, one = torch.tensor(0.0), torch.tensor(1.0)
+_, tangent = torch.func.jvp(lambda x: torch.atan2(zero, x * x), (zero,), (one,))
+assert tangent.item() == 0, tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "kl-div-tangent-at-a-zero-target",
+        "kl_div",
+        "where a target that has a tangent is 0, the result's tangent is NaN",
+        _has_a_zero_target,
+        [Computes(lambda c: c.run(target=_with_nan_tangents(c.target, c.target.array == 0)))],
+        """
+loss = lambda target: torch.nn.functional.kl_div(torch.zeros(2), target, reduction="sum")
+_, tangent = torch.func.jvp(loss, (torch.tensor([0.0, 1.0]),), (torch.tensor([0.0, 1.0]),))
+assert tangent.item() == 1, tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "cross-entropy-tangent-at-a-certain-input",
+        "binary_cross_entropy",
+        "where the input is 0 or 1, a constant target can make the tangent NaN",
+        lambda call: not is_tracked(call.target) and _is_certain(call).any(),
+        [Computes(lambda call: call.run(input=_with_nan_tangents(call.input, _is_certain(call))))],
+        """
+target, weight = torch.zeros(2), torch.ones(2)
+loss = lambda x: torch.nn.functional.binary_cross_entropy(x, target, weight, reduction="sum")
+_, tangent = torch.func.jvp(loss, (torch.tensor([0.0, 0.5]),), (torch.tensor([0.0, 1.0]),))
+assert tangent.item() == 2, tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "tangent-in-an-operands-dtype",
+        "mul div pow remainder fmod atan2 addcmul addcdiv lerp copy_ norm",
+        "where a write or `dtype=` casts the result, the tangent is not cast",
+        lambda call: (
+            call.arguments.get("dtype") not in (None, call.operands[0].dtype)
+            or (call.is_in_place and _mixes_dtypes(call))
+        ),
+        [OtherDtype(_TANGENTS)],
+        """
+x = torch.ones(2, dtype=torch.float64)
+value, tangent = torch.func.jvp(lambda x: torch.ones(2).copy_(x), (x,), (x,))
+assert tangent.dtype == value.dtype, tangent.dtype
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "loss-gradient-tangent-in-an-operands-dtype",
+        "mse_loss smooth_l1_loss",
+        "with operands of two dtypes, the tangent of a gradient has the other one",
+        _mixes_dtypes,
+        [OtherDtype((Aspect.GRADIENT_TANGENT,))],
+        """
+x, target = torch.ones(2), torch.zeros(2, dtype=torch.float64)
+gradient = torch.func.grad(lambda x: torch.nn.functional.mse_loss(x, target))
+value, tangent = torch.func.jvp(gradient, (x,), (x,))
+assert tangent.dtype == value.dtype, tangent.dtype
+""",
+        modes=(Mode.JVP_VJP,),
+    ),
+    KnownFailure(
+        "old-view-of-a-tangent-taken-for-a-leaf",
+        ANY_WRITE,
+        "if a dual also requires grad, a write to an older view after one to its base can be "
+        "refused as if that were a leaf",
+        _writes_a_view_after_another_write,
+        [Raises(Phase.TANGENTS, "a leaf Variable that requires grad is being used")],
+        """
+fw = torch.autograd.forward_ad
+with fw.dual_level():
+    base = fw.make_dual(torch.ones(2, requires_grad=True), torch.ones(2)).clone()
+    view = base[:1]
+    base.div_(2)
+    view.fill_(fw.make_dual(torch.tensor(1.0), torch.tensor(3.0)))
+    assert fw.unpack_dual(base).tangent.tolist() == [3, 0.5]
+""",
+        modes=(Mode.JVP,),
+    ),
+    KnownFailure(
+        "masked-scatter-forward-over-reverse",
+        "masked_scatter",
+        "the source's gradient cannot have a tangent unless the source has the result's shape",
+        lambda call: call.source.requires_grad,
+        [Raises(Phase.FORWARD_OVER_REVERSE, "forward gradient that has a different size")],
+        """
+mask, source = torch.tensor([True, False]), torch.ones(3)
+gradient = torch.func.grad(lambda x: (torch.zeros(2).masked_scatter(mask, x) ** 2).sum())
+assert torch.func.jvp(gradient, (source,), (source,))[1].tolist() == [2, 0, 0]
+""",
+        modes=(Mode.JVP_VJP,),
+    ),
+    KnownFailure(
+        "broadcast-loss-forward-over-reverse",
+        "mse_loss smooth_l1_loss huber_loss",
+        "forward over reverse can raise if only one operand has a tangent",
+        lambda call: is_tracked(call.input) != is_tracked(call.target),
+        [Raises(Phase.FORWARD_OVER_REVERSE, "ZeroTensors are immutable")],
+        """
+x = torch.ones(2, 1)
+gradient = torch.func.grad(lambda x: torch.nn.functional.mse_loss(x.expand(2, 2), torch.zeros(2, 2)))
+assert torch.func.jvp(gradient, (x,), (x,))[1].tolist() == [[1], [1]]
+""",
+        modes=(Mode.JVP_VJP,),
+    ),
+]

@@ -1,0 +1,106 @@
+"""Where a derivative of PyTorch's is right, but uses a saved tensor that has no derivative itself."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import refgrad
+from gradspec.model.modes import Mode
+from gradspec.triage.known.call import Call, is_tracked
+from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.formulas import with_tangent_rule
+from gradspec.triage.known.frozen_statistics import (
+    normalises_by_its_input,
+    with_a_frozen_second_backward,
+    with_a_frozen_tangent,
+)
+from gradspec.triage.known.instead import Computes
+from refgrad.tensors import Tensor
+
+
+def _with_a_frozen_factorisation(call: Call) -> Tensor:
+    inverse = refgrad.linalg.inv(call.A.detach())
+    is_vector = call.B.ndim == 1 or call.B.shape == call.A.shape[:-1]
+
+    def rule(solution: Tensor, A: Tensor, B: Tensor) -> Any:
+        if is_vector:
+            return (inverse @ (B.unsqueeze(-1) - A @ solution.unsqueeze(-1))).squeeze(-1)
+        return inverse @ (B - A @ solution) if call.left else (B - solution @ A) @ inverse
+
+    return with_tangent_rule(call.run(), rule, call.A, call.B)
+
+
+def _with_a_frozen_product(call: Call) -> Tensor:
+    """The tangent undoes the reflections one by one, starting from a detached result."""
+    A, tau, result = call.A.clone(), call.tau.clone(), call.run()
+
+    def square(A: Tensor, tau: Tensor) -> Any:
+        rest = A.new_zeros((*A.shape[:-1], A.shape[-2] - A.shape[-1]))
+        return refgrad.linalg.householder_product(refgrad.cat([A, rest], -1), tau)
+
+    def rule(_: Tensor, *moving: Tensor) -> Any:
+        return square(*moving) @ refgrad.linalg.inv(square(A, tau)) @ result.detach()
+
+    return with_tangent_rule(result, rule, A, tau)
+
+
+ENTRIES = [
+    KnownFailure(
+        "normalisation-third-gradient",
+        "layer_norm batch_norm",
+        "the third derivative takes the mean and the variance for constants",
+        normalises_by_its_input,
+        [Computes(with_a_frozen_second_backward)],
+        """
+x = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
+y = torch.nn.functional.layer_norm(x, (3,))
+for _ in range(3):
+    (y,) = torch.autograd.grad(y[0], x, create_graph=True)
+assert abs(y.sum().item()) < 1e-4, y  # Moving all of x alike changes nothing.
+""",
+        modes=(Mode.THIRD,),
+    ),
+    KnownFailure(
+        "normalisation-second-tangent",
+        "layer_norm batch_norm",
+        "forward over forward takes the mean and the variance for constants",
+        normalises_by_its_input,
+        [Computes(with_a_frozen_tangent)],
+        """
+x, along = torch.tensor([1.0, 2.0, 4.0]), torch.tensor([1.0, 0.0, 0.0])
+normalised = lambda x: torch.nn.functional.layer_norm(x, (3,))
+slope = lambda x: torch.func.jvp(normalised, (x,), (along,))[1]
+_, second = torch.func.jvp(slope, (x,), (torch.ones(3),))
+assert second.abs().sum().item() < 1e-4, second  # Moving all of x alike changes nothing.
+""",
+        modes=(Mode.JVP_JVP,),
+    ),
+    KnownFailure(
+        "solve-second-tangent",
+        "linalg.solve",
+        "forward over forward takes the factorisation of the matrix for a constant",
+        lambda call: call.A.requires_grad,
+        [Computes(_with_a_frozen_factorisation)],
+        """
+one = torch.ones(1, 1)
+slope = lambda a: torch.func.jvp(lambda a: torch.linalg.solve(a, one), (a,), (one,))[1]
+_, second = torch.func.jvp(slope, (one,), (one,))
+assert second.item() == 2, second  # Of 1 / a.
+""",
+        modes=(Mode.JVP_JVP,),
+    ),
+    KnownFailure(
+        "householder-product-second-tangent",
+        "linalg.householder_product",
+        "forward over forward takes the product for a constant",
+        lambda call: is_tracked(call.A) or is_tracked(call.tau),
+        [Computes(_with_a_frozen_product)],
+        """
+product = lambda tau: torch.linalg.householder_product(torch.ones(1, 1), tau)  # 1 - tau
+slope = lambda tau: torch.func.jvp(product, (tau,), (torch.ones(1),))[1]
+_, second = torch.func.jvp(slope, (torch.tensor([2.0]),), (torch.ones(1),))
+assert second.item() == 0, second
+""",
+        modes=(Mode.JVP_JVP,),
+    ),
+]

@@ -1,0 +1,159 @@
+"""Where PyTorch's `vmap` does not give what a loop gives."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gradspec.model.dataflow import reached_from
+from gradspec.model.facts import SHOWN_BY, Aspect, Phase
+from gradspec.model.modes import Mode
+from gradspec.model.vectors import Batch
+from gradspec.triage.known.call import Call
+from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.formulas import gradient_spoiled, spoiled, with_a_spoiled_gradient
+from gradspec.triage.known.instead import GainsADimension, OtherDtype, Raises, ReadsGarbage
+from refgrad.tensors import Tensor
+
+_OF_SAMPLES = SHOWN_BY[Phase.PER_SAMPLE]
+_OF_GRADIENTS = (Aspect.BATCHED_GRADIENT, Aspect.SAMPLE_GRADIENT)
+_SHAPES_CLASH = "Mismatch in shape|must match the size|Number of indices|number of dimensions"
+
+
+def _is_batched(call: Call, argument: object) -> bool:
+    buffers = [name for name, dim in Batch(call.program).dims.items() if dim is not None]
+    names = {name for each in buffers for name in reached_from(call.program, each)}
+    return any(call.scope.tensors.get(name) is argument for name in names)
+
+
+def _filled_by_another_sample(call: Call) -> Tensor:
+    is_filled = call.run(input=call.input.new_zeros(call.input.shape), value=1).array != 0
+    return spoiled(call.run(), is_filled, call.garbage)
+
+
+def _has_a_wider_number(call: Call) -> bool:
+    """A 0-d tensor does not widen the result, but a batch of them is no 0-d tensor."""
+    dtypes = {each.dtype for each in call.operands if each.ndim}
+    return bool(dtypes) and any(
+        e.dtype not in dtypes and _is_batched(call, e) for e in call.operands
+    )
+
+
+def _is_vector(call: Call) -> bool:
+    return bool(call.B.ndim == 1 or call.B.shape == call.A.shape[:-1])
+
+
+def _has_bounds_to_be_clipped(call: Call) -> bool:
+    start, end = call.start or 0, call.input.size(call.dim) if call.end is None else call.end
+    return not 0 <= start <= end <= call.input.size(call.dim)
+
+
+_MISREADS_THE_BATCH = (
+    GainsADimension(),
+    ReadsGarbage(with_a_spoiled_gradient, (Aspect.SAMPLE_GRADIENT,)),
+)
+_ENTRIES = [
+    KnownFailure(
+        "vmap-index-fill-of-a-shared-input",
+        "index_fill",
+        "if the samples share the input but not the value, all are filled with the last one's",
+        lambda call: _is_batched(call, call.value) and not _is_batched(call, call.input),
+        [ReadsGarbage(_filled_by_another_sample, _OF_SAMPLES)],
+        """
+filled = lambda value: torch.zeros(1).index_fill(0, torch.tensor([0]), value)
+result = torch.func.vmap(filled)(torch.tensor([1.0, 2.0]))
+assert result.tolist() == [[1], [2]], result
+""",
+    ),
+    KnownFailure(
+        "vmap-masked-select-by-a-larger-mask",
+        "masked_select",
+        "if the mask has more dimensions than the input, backward takes one of them for the batch",
+        lambda call: call.input.ndim < call.mask.ndim,
+        [
+            ReadsGarbage(with_a_spoiled_gradient, _OF_GRADIENTS),
+            Raises(Phase.BATCHED_BACKWARD, _SHAPES_CLASH),
+        ],
+        """
+select = lambda x: x.masked_select(torch.ones(2, 1, dtype=torch.bool))
+_, backward = torch.func.vjp(select, torch.ones(1))
+(grads,) = torch.func.vmap(backward)(torch.tensor([[1.0, 2.0], [3.0, 4.0]]))
+assert grads.tolist() == [[3], [7]], grads
+""",
+    ),
+    KnownFailure(
+        "vmap-as-strided-in-place",
+        "as_strided",
+        "as_strided_ leaves the tensor as it is, and backward goes on as if it had not",
+        lambda call: call.is_in_place,
+        [
+            ReadsGarbage(lambda call: gradient_spoiled(call.input, call.garbage), _OF_SAMPLES),
+            Raises(Phase.PER_SAMPLE, _SHAPES_CLASH),
+        ],
+        """
+result = torch.func.vmap(lambda x: x.clone().as_strided_((1,), (1,)))(torch.ones(2, 3))
+assert result.shape == (2, 1), result.shape
+""",
+    ),
+    KnownFailure(
+        "vmap-solve-with-fewer-dimensions",
+        "linalg.solve",
+        "with a batch of matrices, a right-hand side that they share is misread",
+        lambda call: max(call.B.ndim, 2) < call.A.ndim and call.B.shape != call.A.shape[:-1],
+        [*_MISREADS_THE_BATCH, Raises(Phase.PER_SAMPLE, f"Incompatible shapes|{_SHAPES_CLASH}")],
+        """
+solve = lambda a: torch.linalg.solve(a, torch.ones(3))
+result = torch.func.vmap(solve)(torch.eye(3).expand(3, 2, 3, 3))
+assert result.shape == (3, 2, 3), result.shape
+""",
+    ),
+    KnownFailure(
+        "vmap-lstsq-of-a-vector",
+        "linalg.lstsq",
+        "a batch of vectors on the right-hand side is taken for matrices",
+        lambda call: _is_vector(call) and _is_batched(call, call.B),
+        [*_MISREADS_THE_BATCH, Raises(Phase.PER_SAMPLE, f"should match other|{_SHAPES_CLASH}")],
+        """
+solve = lambda b: torch.linalg.lstsq(torch.eye(2), b).solution
+assert torch.func.vmap(solve)(torch.ones(3, 2)).shape == (3, 2)
+""",
+    ),
+    KnownFailure(
+        "vmap-promotes-a-number",
+        "addcmul addcdiv clamp",
+        "a 0-d operand of a wider dtype widens the result, which it does not for one sample",
+        _has_a_wider_number,
+        [OtherDtype((Aspect.PRIMAL,))],
+        """
+x, bounds = torch.ones(3), torch.zeros(2, dtype=torch.float64)
+result = torch.func.vmap(lambda bound: torch.clamp(x, bound, bound))(bounds)
+assert result.dtype == torch.clamp(x, bounds[0], bounds[0]).dtype, result.dtype
+""",
+    ),
+    KnownFailure(
+        "vmap-scatter-of-mixed-dtypes",
+        "slice_scatter select_scatter",
+        "a source of another dtype is refused",
+        lambda call: call.input.dtype is not call.src.dtype,
+        [Raises(Phase.BATCHED_BACKWARD, "Expected self.dtype to be equal to src.dtype")],
+        """
+put = lambda x: x.select_scatter(torch.tensor(5.0, dtype=torch.float64), 0, 0)
+assert torch.func.vmap(put)(torch.zeros(2, 1)).tolist() == [[5], [5]]
+""",
+    ),
+    KnownFailure(
+        "vmap-slice-scatter-bounds",
+        "slice_scatter",
+        "bounds that are negative, reversed or beyond the end are refused",
+        _has_bounds_to_be_clipped,
+        [
+            Raises(
+                Phase.BATCHED_BACKWARD, "to be no larger than|out of bounds|inconsistent with step"
+            )
+        ],
+        """
+put = lambda x: x.slice_scatter(torch.ones(1), 0, -1)
+assert torch.func.vmap(put)(torch.zeros(1, 2)).tolist() == [[0, 1]]
+""",
+    ),
+]
+ENTRIES = [replace(each, modes=(Mode.VMAP,)) for each in _ENTRIES]
