@@ -35,7 +35,7 @@ def first_failure(fault: str, *flags: str) -> CaseResult | None:
 def aimed_at(fault: Fault) -> tuple[str, ...]:
     """To run only these cases can make a score too low, but not too high."""
     ops = ("--ops", ",".join(fault.ops)) if fault.ops else ()
-    return ("--mode", fault.mode, *ops) if fault.mode else ops or ("--only", "rules")
+    return (ops or ("--only", "rules")) if fault.mode == "vjp" else ("--mode", fault.mode, *ops)
 
 
 def _catch(fault: Fault) -> Catch:
@@ -58,7 +58,7 @@ def _row(name: str, catches: Sequence[Catch]) -> list[str]:
 
 
 def _set_of(fault: Fault) -> str:
-    if fault.mode:
+    if fault.mode != "vjp":
         return "modes"
     return "held-out" if ".held_out." in fault.behaviour.__module__ else "seen"
 

@@ -67,7 +67,7 @@ def main(arguments: Sequence[str]) -> None:
     names = [each for each in arguments if each != "--whole"]
     if unknown := set(names) - FAULTS.keys():
         sys.exit(f"no fault is named {min(unknown)}")
-    shuffled = sorted(FAULTS)
+    shuffled = sorted(name for name, each in FAULTS.items() if each.mode == "vjp")
     random.Random(_SEED).shuffle(shuffled)
     found = _reports(names or shuffled[_SEEN:], is_whole="--whole" in arguments)
     reports = list(itertools.islice(found, len(names) or _SAMPLE))

@@ -20,12 +20,14 @@ from known_cases import cases_showing
 from gradreport.results import Verdict
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Case, Filter
+from gradspec.cases.modes import id_in, in_mode
 from gradspec.cases.search.strategy import round_of
 from gradspec.cases.suite import Part, Selection
 from gradspec.judge.facts import comparable_facts
 from gradspec.judge.tolerance import scale, tolerance
 from gradspec.model.arrays import gaps, is_floating
-from gradspec.model.facts import DERIVATIVES, SECOND_ORDER, Aspect, Fact
+from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, Aspect, Fact
+from gradspec.model.modes import Mode
 from gradspec.model.observation import Observation
 from gradspec.model.program import DTYPES
 from gradspec.oracle.answers import Oracle
@@ -59,7 +61,9 @@ class Subject:
         self.case, self.observation, self.backend = case, observation, backend
         self.oracle = Oracle(case.subject)
         # A known failure is then traced to its step, which takes more runs of the backend.
-        self.is_traced = is_drawn and not suspects(backend).isdisjoint(case.ops)
+        self.is_traced = is_drawn and not suspects(backend, case.subject.way.mode).isdisjoint(
+            case.ops
+        )
 
     def __repr__(self):
         return f"{self.case.id} on {self.backend.name}"
@@ -149,7 +153,7 @@ class Subject:
             results = answer.facts[Fact(Aspect.KEPT, fact.subject)]
             if np.isnan(results.astype(float)).all():
                 return "is in elements without a meaning"
-        is_told = result.verdict is not Verdict.PASS or fact.aspect in SECOND_ORDER
+        is_told = result.verdict is not Verdict.PASS or fact.aspect not in FIRST_ORDER
         if fact.aspect in DERIVATIVES and is_told and self._is_subgradient(corrupted, fact, left):
             return "is a valid subgradient"
         return SURVIVES
@@ -160,10 +164,9 @@ class Subject:
 
     def _is_unbounded(self, fact):
         """As KINK-10 has it: a second gradient on either side, or a first one both ways."""
-        fact = fact
         sides = np.array([each[fact] for each in self._samples if fact in each])
         right = np.asarray(self.oracle.answer.facts[fact], float)
-        if fact.aspect in SECOND_ORDER:
+        if fact.aspect in HIGHER_ORDER:
             return ~np.isfinite([*sides, right]).all(0)
         return np.isposinf(sides).any(0) & np.isneginf(sides).any(0)
 
@@ -205,12 +208,13 @@ def _candidates(part, place):
     return list(_batches(part)[place].candidates(Filter()))
 
 
-def _drawn_from(part, random, *, words="", backend="torch"):
+def _drawn_from(part, random, *, words="", backend="torch", mode=Mode.VJP):
     while True:
         place = random.randrange(len(_batches(part)))
         candidates = [each for each in _candidates(part, place) if words in each.id]
-        if candidates and (built := (candidate := random.choice(candidates)).build()):
-            case = Case(candidate.id, "", built.subject.ops, built.subject)
+        built = candidates and (candidate := random.choice(candidates)).build()
+        if program := built and in_mode(built.subject, mode, candidate.id):
+            case = Case(id_in(mode, candidate.id), "", program.ops, program)
             return observed(case, backend, is_drawn=_batches(part)[place].is_drawn)
 
 
@@ -239,7 +243,9 @@ SOURCES = {
     "transform": lambda random: _drawn_from(
         random.choice(["ops", "programs"]), random, backend="functionalize"
     ),
-    "forward mode": partial(_drawn_from, "ops", backend="forward"),
+    "another mode": lambda random: _drawn_from(
+        random.choice(["ops", "ops", "programs"]), random, mode=random.choice(list(Mode)[1:])
+    ),
 }
 
 

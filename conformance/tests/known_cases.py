@@ -7,8 +7,11 @@ from written import parse
 
 from gradspec.cases.builder import build
 from gradspec.cases.case import Case
+from gradspec.cases.modes import in_mode
 from gradspec.cases.suite import Selection
 from gradspec.cases.values.domains import ordinary
+from gradspec.model.extensions import HOOK
+from gradspec.model.modes import Mode
 from gradspec.model.program import Form, Ref, Step
 
 CASE_IDS = {
@@ -166,10 +169,94 @@ CASE_IDS = {
         "ops/index_fill/t3x4,-1,i3,t/indices=negative",
         "ops/index_fill/t3x4,-1,i6,t/indices=negative",
     ],
+    "tangent-of-a-target-that-is-an-operand": [
+        "ops/pow/t2x3,t2x3/form=inplace,same=xy/mode=jvp",
+        "ops/mul/t2x3,t2x3/form=inplace,same=xy/mode=jvp-jvp",
+    ],
+    "cholesky-inverse-tangent": [
+        "ops/cholesky_inverse/lower3x3/plain/mode=jvp",
+        "ops/cholesky_inverse/lower3x3/plain/mode=jvp-jvp",
+    ],
+    "as-strided-scatter-tangent": [
+        "ops/as_strided_scatter/t3x4,t2,(2),(2)/x=transposed,tracked=y/mode=jvp"
+    ],
+    "atan2-tangent-at-the-origin": [
+        "ops/atan2/t2x3,t3/form=inplace,x=transposed,y=strided,values=zeros,dtype=mixed,"
+        "tracked=x/mode=jvp"
+    ],
+    "kl-div-tangent-at-a-zero-target": ["ops/kl_div/t,t,reduction=none/values=zeros/mode=jvp"],
+    "cross-entropy-tangent-at-a-certain-input": [
+        "ops/binary_cross_entropy/t2x3,t2x3/values=one-zero,tracked=x/mode=jvp"
+    ],
+    "tangent-in-an-operands-dtype": [
+        "ops/norm/t2x3x4,dtype=float64/dtype=float32/mode=jvp",
+        "ops/copy_/t2x3,t2x3/dtype=mixed,tracked=y/mode=jvp-jvp",
+    ],
+    "loss-gradient-tangent-in-an-operands-dtype": [
+        "ops/mse_loss/t2x3,t2x3,reduction=none/dtype=mixed/mode=jvp-vjp"
+    ],
+    "old-view-of-a-tangent-taken-for-a-leaf": ["programs/deep-chain/gapped-windows/29/mode=jvp"],
+    "masked-scatter-forward-over-reverse": [
+        "programs/in-place/masked_scatter/inplace,plain/5/mode=jvp-vjp"
+    ],
+    "broadcast-loss-forward-over-reverse": [
+        "ops/mse_loss/t2x1,t1x3/x=strided,y=strided,values=one-zero,dtype=float32,tracked=x,"
+        "cotangent=strided/mode=jvp-vjp"
+    ],
+    "normalisation-third-gradient": [
+        "ops/layer_norm/t2x3,(3),t3,t3/plain/mode=third",
+        "ops/batch_norm/t2x3x2x2,t3,t3,t3,t3,training=True/plain/mode=third",
+    ],
+    "normalisation-second-tangent": [
+        "ops/layer_norm/t2x3,(3),t3,t3/plain/mode=jvp-jvp",
+        "ops/batch_norm/t2x3x2x2,t3,t3,t3,t3,training=True/plain/mode=jvp-jvp",
+    ],
+    "solve-second-tangent": ["ops/linalg.solve/invertible3x3,t3x4/plain/mode=jvp-jvp"],
+    "householder-product-second-tangent": [
+        "ops/linalg.householder_product/t4x3,t3/plain/mode=jvp-jvp"
+    ],
+    "vmap-index-fill-of-a-shared-input": ["ops/index_fill/t2x3x4,2,i3,t/plain/mode=vmap"],
+    "vmap-assignment-behind-a-slice": [
+        "ops/setitem.advanced/t2x3x4,(1,:,i2),t3x2/x=expanded/mode=vmap"
+    ],
+    "vmap-masked-select-by-a-larger-mask": ["ops/masked_select/t4,bool3x4/plain/mode=vmap"],
+    "vmap-as-strided-in-place": [
+        "ops/as_strided/t3x4,(2),(2)/form=inplace,x=expanded/mode=vmap",
+        "programs/as_strided_/row/square,history,write=base,returned=view/mode=vmap",
+    ],
+    "vmap-solve-with-fewer-dimensions": [
+        "ops/linalg.solve/invertible2x3x3,t3/x=channels-last/mode=vmap"
+    ],
+    "vmap-lstsq-of-a-vector": ["ops/linalg.lstsq/invertible1x1,t1/plain/mode=vmap"],
+    "vmap-promotes-a-number": [
+        "ops/clamp/t2x3,t,t/x=transposed,values=halves,dtype=mixed,tracked=not-x,"
+        "cotangent=transposed/mode=vmap"
+    ],
+    "vmap-scatter-of-mixed-dtypes": [
+        "ops/slice_scatter/t3x4,t3x2,1,1,None,2/dtype=mixed/mode=vmap"
+    ],
+    "vmap-slice-scatter-bounds": ["ops/slice_scatter/t3x4,t3x0,-1,1,0,1/plain/mode=vmap"],
+    "vmap-assignment-to-nothing": ["ops/setitem.advanced/t3x4,(i0),1/plain/mode=vmap"],
+    "vmap-of-a-0-d-sample": ["ops/topk/t,k=0/plain/mode=vmap", "ops/flip/t,(-1)/plain/mode=vmap"],
+    "vmap-mean-loss-of-nothing": ["ops/smooth_l1_loss/t0x3,t0x3/plain/mode=vmap"],
+    "vmap-to-channels-last": ["ops/to/t2x3x2x2,memory_format=channels_last/plain/mode=vmap"],
+    "checkpoint-misses-a-stale-tensor": [
+        "programs/mul_-itself/no-view/wide,history,write=base,saved-after=base/mode=checkpoint"
+    ],
+    "checkpoint-of-rrelu": ["ops/rrelu/t1,training=True/plain/mode=checkpoint"],
+    "checkpoint-of-a-write-to-a-view": [
+        "programs/exp_/flatten/square,history,write=view,saved-after=row/mode=checkpoint"
+    ],
 }
 
 # For those that no case of the suite shows: the steps, the tracked inputs and the constant ones.
 PROGRAMS = {
+    "grad-skips-a-hook": (
+        [*parse("result = x.sin()").steps, Step(HOOK, Form.METHOD, (Ref("result"), -2))],
+        {"x": ordinary("x", (3,))},
+        {},
+        Mode.PARTIAL,
+    ),
     "scatter-into-overlapping-windows": (
         parse("result = torch.select_scatter(row.unfold(0, 2, 1), x, 0, 0)").steps,
         {"x": ordinary("x", (2,))},
@@ -217,7 +304,7 @@ PROGRAMS = {
 }
 
 
-def case_of(name, steps, tracked, constant):
+def case_of(name, steps, tracked, constant, mode=Mode.VJP):
     def write(builder):
         for input, values in (tracked | constant).items():
             builder.input(input, values, tracked=input in tracked)
@@ -225,7 +312,7 @@ def case_of(name, steps, tracked, constant):
             builder.do(step)
         return ["result"]
 
-    program = build(name, write).subject
+    program = in_mode(build(name, write).subject, mode, name)
     return Case(f"programs/known/{name}", "Programs", program.ops, program)
 
 

@@ -10,6 +10,7 @@ from gradspec import spec
 from gradspec.backends.pytorch.global_state import GlobalState
 from gradspec.eager.examples import run_example
 from gradspec.model.example import Level
+from gradspec.model.modes import Mode
 from refgrad import engine, flags, functions, graph, inplace, refusals, saved, tensors, views
 from refgrad.ops import elementwise, reduce
 
@@ -23,7 +24,8 @@ def is_broken(example):
 
 
 def broken_rules():
-    examples = [each for rule in spec.rules().values() for each in rule.examples]
+    """Of plain backward, on which the other modes build."""
+    examples = [e for rule in spec.rules().values() for e in rule.examples if e.mode is Mode.VJP]
     with refgrad.device("accelerator"):
         return {e.rule for e in examples if e.level is not Level.UNDEFINED and is_broken(e)}
 

@@ -21,7 +21,7 @@ for backends, case_id in re.findall(r"^\| (`.+?`) \| .* \| `(\w+/.+)` \|$", OF_P
 
 
 def test_the_rows_are_found():
-    assert LISTED.keys() >= {"compile:inductor", "export", "forward", "trace", "lazy"}
+    assert LISTED.keys() >= {"compile:inductor", "export", "trace", "lazy"}
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from pins import moved_programs, moved_verdicts, pinned
 
 from gradspec import spec
 from gradspec.cases.suite import Selection
+from gradspec.model.modes import Mode
 from gradspec.model.program import DTYPES
 from gradspec.triage.known import KNOWN_FAILURES
 from refgrad.registry import OPERATORS
@@ -60,6 +61,39 @@ def test_pytorch_conforms_in_the_standard_size(shell):
     check_reproductions(shell, results["failures"])
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        pytest.param(["--size=standard", "--shard=1/4"], marks=pytest.mark.slow, id="sample"),
+        pytest.param([], marks=pytest.mark.full, id="full"),
+    ],
+)
+def test_pytorch_conforms_in_every_mode(shell, flags):
+    run = shell.gradspec("run", "--strict", "--mode=all", *flags)
+    assert run.returncode == 0, run.stdout + run.stderr
+    results = shell.results()
+    passed = [case["id"] for case in results["cases"] if case["verdict"] == "pass"]
+    by_mode = Counter(each.partition("/mode=")[2] for each in passed)
+    assert len(by_mode) == len(Mode) and min(by_mode.values()) > by_mode[""] / 2
+    check_reproductions(shell, [e for e in results["failures"] if "/mode=" in e["case"]])
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        pytest.param("smoke", marks=pytest.mark.slow),
+        pytest.param("standard", marks=pytest.mark.full),
+    ],
+)
+def test_finite_differences_confirm_every_mode(shell, size):
+    flags = ("--strict", "--dtype=float64", "--mode=all", f"--size={size}")
+    run = shell.gradspec("run", "-b", "reference", *flags)
+    assert run.returncode == 0, run.stdout + run.stderr
+    confirmed = [e for e in shell.results()["cases"] if e.get("finite_differences") == "confirmed"]
+    by_mode = Counter(each["id"].partition("/mode=")[2] for each in confirmed)
+    assert len(by_mode) == len(Mode) and min(by_mode.values()) > by_mode[""] / 2
+
+
 @pytest.mark.full
 def test_every_pinned_id_has_its_program():
     with ProcessPoolExecutor(2) as pool:
@@ -77,7 +111,8 @@ def test_pytorch_conforms_in_every_dtype(shell):
     results = shell.results()
     causes = {each["cause"] for each in results["failures"]}
     version = results["backend"]["version"]
-    assert causes | SHOWN_BY_NO_CASE == {k.name for k in KNOWN_FAILURES if k.is_in_release(version)}
+    listed = {k.name for k in KNOWN_FAILURES if k.is_in_release(version) and not k.modes}
+    assert causes | SHOWN_BY_NO_CASE == listed
     check_reproductions(shell, results["failures"])
     assert moved_verdicts(results["cases"]) == {}
     ids = [case["id"] for case in results["cases"]]
@@ -91,7 +126,9 @@ def test_pytorch_conforms_in_every_dtype(shell):
     parts = Counter(case["id"].partition("/")[0] for case in by_default)
     assert parts["rules"] >= 300 and parts["ops"] >= 100_000 and parts["programs"] >= 20_000
     passed = {case["rule"] for case in by_default if case["verdict"] == "pass"}
-    assert passed >= {rule for rule in spec.rules() if not rule.startswith("UNDEF")}
+    assert passed >= {
+        rule for rule in spec.rules() if not rule.startswith(("UNDEF", "FWD", "MODE"))
+    }
     rows = Counter(case["id"].split("/")[1] for case in by_default if case["id"][:4] == "ops/")
     assert min(rows[name] for name in OPERATORS) >= 30
 

@@ -26,7 +26,7 @@ def test_the_evidence_holds_on_the_reference_and_fails_in_just_the_entrys_releas
 def fails_on_pytorch(evidence):
     try:
         exec(compile(evidence, "<example>", "exec"), {"torch": torch})
-    except (AssertionError, AttributeError, IndexError, RuntimeError) as error:
+    except (ArithmeticError, AssertionError, AttributeError, IndexError, RuntimeError) as error:
         return ADAPTER.classify(error) is not ErrorKind.UNSUPPORTED
     return False
 

@@ -7,6 +7,7 @@ from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Part, Selection
 from gradspec.model.example import Level
 from gradspec.model.hashing import pick
+from gradspec.model.modes import Mode
 from refgrad.registry import OPERATORS
 
 
@@ -47,7 +48,10 @@ def test_the_smoke_size_is_a_subset_that_touches_every_operator_and_rule():
     assert 900 < len(smoke) < 1200
     touched = {case.id.split("/")[1] for case in smoke}
     assert touched >= OPERATORS.keys()
-    levels = {rule.id: {each.level for each in rule.examples} for rule in spec.rules().values()}
+    examples = {rule.id: rule.examples for rule in spec.rules().values()}
+    levels = {
+        rule: {e.level for e in each if e.mode is Mode.VJP} for rule, each in examples.items()
+    }
     assert touched >= {rule for rule in levels if levels[rule] - {Level.UNDEFINED}}
     of_abs = {case.id for case in smoke if case.id.startswith("ops/abs/")}
     assert of_abs == {case.id for case in selected(size=Size.SMOKE, case=("ops/abs/*",))}

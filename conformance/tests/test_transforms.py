@@ -1,6 +1,7 @@
 """Compilers, tracers, functionalization and forward mode."""
 
 import runpy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,9 +9,12 @@ import torch
 import gradspec
 from gradreport.results import Verdict
 from gradspec.backends import start_adapter
+from gradspec.cases.modes import in_mode
 from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Part, Selection
 from gradspec.model.facts import Aspect, Fact
+from gradspec.model.modes import Mode
+from gradspec.model.program import Program
 from gradspec.triage.assess import assess
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -18,8 +22,14 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 AS_FUNCTIONS = ["compile:eager", "compile:aot_eager", "functionalize", "export", "trace"]
 
 
+def as_given_to(backend, case):
+    if backend != "forward" or not isinstance(case.subject, Program):
+        return case
+    return replace(case, subject=in_mode(case.subject, Mode.JVP, case.id) or case.subject)
+
+
 def verdict_of(backend, case):
-    adapter = start_adapter(backend, "cpu")
+    adapter, case = start_adapter(backend, "cpu"), as_given_to(backend, case)
     return assess(case, adapter.observe(case.subject), adapter.backend, 1).result.verdict.value
 
 
@@ -111,7 +121,7 @@ def test_inductor_s_scatter_shows_a_later_write_to_its_input():
 
 def test_forward_mode_is_judged_by_its_tangents(cases):
     (case,) = cases("programs/mul_/row/square,history,write=view,returned=base")
-    adapter = start_adapter("forward", "cpu")
+    adapter, case = start_adapter("forward", "cpu"), as_given_to("forward", case)
     observation = adapter.observe(case.subject)
     assert assess(case, observation, adapter.backend, 1).result.verdict is Verdict.PASS
     observation.facts[Fact(Aspect.TANGENT, "base")] *= 1 + 1e-9
@@ -129,7 +139,7 @@ def test_forward_mode_passes_nothing_whose_tangent_is_unknown(cases, glob):
 )
 def test_a_reproduction_passes_where_the_transform_is_right(cases, tmp_path, backend, aspect):
     (case,) = cases("programs/mul_/row/square,history,write=view,returned=base")
-    adapter = start_adapter(backend, "cpu")
+    adapter, case = start_adapter(backend, "cpu"), as_given_to(backend, case)
     observation = adapter.observe(case.subject)
     observation.facts[next(fact for fact in observation.facts if fact.aspect is aspect)] += 1
     script, path = assess(case, observation, adapter.backend, 1).evidence.script, tmp_path / "a.py"
@@ -145,7 +155,7 @@ def test_a_reproduction_passes_where_the_transform_is_right(cases, tmp_path, bac
     [
         ("ops/mean/t0x3/plain", "pass"),
         ("ops/elu/t2x3,alpha=-0.5/form=flag", "pass"),
-        ("ops/embedding/i2x2,t1x1,padding_idx=0/plain", "differs"),
+        ("ops/embedding/i2x2,t1x1,padding_idx=0/plain", "pass"),
     ],
 )
 def test_forward_mode_need_not_copy_backward(cases, case_id, verdict):

@@ -95,9 +95,9 @@ _latest: deque[tuple[Program, Audit]] = deque(maxlen=1)
 
 def _audit_of(program: Program) -> Audit:
     for last, audit in _latest:
-        if last.body is program.body and last.buffers is program.buffers:
-            if last.tracked == program.tracked:
-                return audit
+        is_same = last.body is program.body and last.buffers is program.buffers
+        if is_same and last.tracked == program.tracked:
+            return audit
     with auditing(Audit()) as audit:
         Observer(ReferenceScope()).forward(program)
     _latest.append((program, audit))

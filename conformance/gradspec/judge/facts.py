@@ -56,7 +56,10 @@ def missing_facts(answer: Answer, seen: Observation) -> list[Fact]:
         owed |= {Aspect.UNTOUCHED} - seen.omitted
     if seen.translation:
         owed &= _asked_of_a_framework(seen.translation, seen)
-    missing = (fact for fact in answer.facts if fact not in seen.facts)
+    missing = [fact for fact in answer.facts if fact not in seen.facts]
+    if seen.translation:  # A function's gradients are by its inputs alone.
+        asked = {fact for each in seen.translation.passes for fact in each.facts}
+        missing = [e for e in missing if e.aspect is not Aspect.PARTIAL_GRADIENT or e in asked]
     return [fact for fact in missing if fact.aspect in owed and _was_seen(seen, fact)]
 
 

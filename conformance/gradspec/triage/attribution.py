@@ -16,6 +16,7 @@ from gradspec.backends import Outcome
 from gradspec.cases.case import Case
 from gradspec.cases.values.layouts import lay_out
 from gradspec.model.finding import Finding
+from gradspec.model.modes import Mode
 from gradspec.model.observation import Crash
 from gradspec.model.program import Program
 from gradspec.triage.assess import Assessment, assess
@@ -54,7 +55,7 @@ def assess_drawn(
     current = assessed(case.subject, outcome, None)
     if isinstance(outcome, Crash) and outcome.hung:  # Each trial could take as long again.
         return current
-    for explain in (_known_alone, _known_once_shrunk)[: 1 + may_shrink]:
+    for explain in (_known_alone, _known_in_its_mode, _known_once_shrunk)[: 2 + may_shrink]:
         evidence = current.evidence
         if not (evidence and evidence.program and evidence.finding):
             return current
@@ -123,6 +124,14 @@ def _known_alone(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:
                 culprits[unit] = alone, known
                 break
     return culprits
+
+
+def _known_in_its_mode(tape: Tape, _: Finding, examiner: Examiner) -> Culprits:
+    """Alone, a step may have no derivative to take, or be batched in another way."""
+    known = tape.program.way.mode is not Mode.VJP and examiner.known_failure(tape.program)
+    if not (known and known.modes):
+        return {}
+    return dict.fromkeys(_units_with(tape, known.ops.split()), (tape.program, known))
 
 
 def _known_once_shrunk(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:

@@ -25,7 +25,7 @@ from gradspec.triage.known import (
     wrong_gradients,
     wrong_values,
 )
-from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
+from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.excusing import Excuses, may_cause
 
 __all__ = [

@@ -10,7 +10,9 @@ from typing import Any
 import refgrad
 from gradspec.backends.adapters.arguments import parameters_of
 from gradspec.eager.scope import Scope
+from gradspec.model.extensions import CODE
 from gradspec.model.program import Constant, Program, Ref, Step
+from gradspec.oracle.scope import ReferenceScope
 from refgrad.registry import MODULES, OPERATORS
 from refgrad.tensors import Tensor
 
@@ -36,7 +38,10 @@ class Call:
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
-        step, parameters = self.step.with_arguments(self._resolved), parameters_of(self.step.op)
+        step = self.step.with_arguments(self._resolved)
+        parameters = (
+            dict.fromkeys(["input", "factor"]) if step.op in CODE else parameters_of(step.op)
+        )
         given = dict(zip(parameters, step.args, strict=False))
         return {"out": None, **parameters, **given, **step.kwargs, **self.changes}
 
@@ -74,9 +79,17 @@ class Call:
         call = replace(self, formulas=self.formulas[1:], changes={**self.changes, **changes})
         if self.formulas:
             return self.formulas[0](call)
-        declared = OPERATORS[self.step.op]
+        declared = OPERATORS.get(self.step.op)
+        if not declared or declared.stem == "setitem" or declared.stem.endswith("_"):
+            return call._run_as_written()
         arguments = {name: call.arguments[name] for name in parameters_of(self.step.op)}
         return MODULES[declared.module][declared.stem](**arguments)
+
+    def _run_as_written(self) -> Any:
+        """For a step with no function behind it. Only its input may have been changed."""
+        scope = ReferenceScope()
+        scope.tensors = self.scope.tensors | {self.step.operands[0]: self.input}
+        return scope.evaluate(self.step)
 
 
 def is_tracked(argument: Any) -> bool:

@@ -35,13 +35,14 @@ assert x.grad is None or x.grad.item() == 2, x.grad
     KnownFailure(
         "checkpoint-of-rrelu",
         "rrelu",
-        "recomputation ends before the random slopes are drawn, so backward reads uninitialised memory",
+        "recomputation ends before the slopes are drawn, so backward reads uninitialised memory",
         lambda call: _is_recorded(call) and call.training,
         [ReadsGarbage(with_a_spoiled_gradient)],
         """
 x = torch.full((1000,), -1.0, requires_grad=True)
 leaky = lambda x: torch.nn.functional.rrelu(x, training=True)
 y = torch.utils.checkpoint.checkpoint(leaky, x, use_reentrant=False)
+others = [torch.ones(1000) for _ in range(100)]  # Or the old slopes may still be there.
 y.sum().backward()
 assert torch.allclose(x.grad, -y), x.grad[:3]
 """,

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from gradreport.results import Backend
 from gradspec.backends import registration
+from gradspec.model.extensions import CODE
 from gradspec.model.finding import Finding
 from gradspec.model.modes import Mode
 from gradspec.model.program import Step
@@ -44,7 +45,7 @@ class KnownFailure:
 
     def is_about(self, step: Step) -> bool:
         if self.ops == ANY_STEP:
-            return step.op in OPERATORS
+            return step.op in OPERATORS or step.op in CODE
         return bool(step.targets) if self.ops == ANY_WRITE else step.op in self.ops.split()
 
     def holds_in(self, mode: Mode) -> bool:

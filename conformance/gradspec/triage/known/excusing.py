@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -35,6 +36,7 @@ from gradspec.triage.known.instead import (
     OtherDtype,
     Raises,
     ReadsGarbage,
+    SkipsTheHook,
     TracksItsTarget,
     Within,
 )
@@ -113,11 +115,16 @@ class Excuses:
 
     def _explain(self, faults: Sequence[Occurrence], mismatch: Mismatch) -> bool:
         if not mismatch.is_comparable and any(_has_its_dtype(each, mismatch) for each in faults):
-            return self._is_right_otherwise(faults, mismatch)
+            with np.errstate(over="ignore"):
+                rounded = np.asarray(mismatch.actual).astype(np.asarray(mismatch.expected).dtype)
+            return self._is_right_otherwise(faults, mismatch, rounded)
         if np.ndim(mismatch.actual) == np.ndim(mismatch.expected) + 1 and any(
             isinstance(each.instead, GainsADimension) for each in faults
         ):
             return True
+        if hooks := [each for each in faults if isinstance(each.instead, SkipsTheHook)]:
+            hooked = mismatch.actual * math.prod(each.call.factor for each in hooks)
+            return self._is_right_otherwise([e for e in faults if e not in hooks], mismatch, hooked)
         explained = self._faulty(faults).explained(mismatch)
         if not mismatch.is_comparable:
             return bool(explained)
@@ -127,16 +134,16 @@ class Excuses:
         wrong = mismatch.wrong
         return bool(wrong.any() and np.all(explained | ~wrong))
 
-    def _is_right_otherwise(self, faults: Sequence[Occurrence], mismatch: Mismatch) -> bool:
-        """Once it is rounded to the right dtype, by the answer or by the other faults."""
-        with np.errstate(over="ignore"):
-            rounded = np.asarray(mismatch.actual).astype(np.asarray(mismatch.expected).dtype)
-        if not (left := mismatch_of(self._oracle.with_spread(), mismatch.fact, rounded)):
+    def _is_right_otherwise(
+        self, faults: Sequence[Occurrence], mismatch: Mismatch, mended: Array
+    ) -> bool:
+        """Once one fault is undone: by the answer, or by the other faults."""
+        if not (left := mismatch_of(self._oracle.with_spread(), mismatch.fact, np.asarray(mended))):
             return True
         if not left.is_comparable:
             return False
         if self._oracle.answer.has_kink and left.fact.aspect in DERIVATIVES:
-            ruling = Subgradients(self._oracle).rule_on({left.fact: rounded})[left.fact]
+            ruling = Subgradients(self._oracle).rule_on({left.fact: mended})[left.fact]
             if not ruling.invalid.any():
                 return True
         return self._explain(faults, left)
@@ -190,6 +197,9 @@ def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
             return fact.aspect in aspects
         case GainsADimension():
             return fact.aspect is Aspect.PRIMAL
+        case SkipsTheHook():
+            tensors, hooked = occurrence.call.scope.tensors, occurrence.call.operands[0]
+            return fact.aspect is Aspect.PARTIAL_GRADIENT and tensors[fact.subject] is hooked
         case Differentiates():
             return fact.aspect not in FORWARD_ONLY
         case Computes(only=only):

@@ -84,7 +84,7 @@ ENTRIES = [
     KnownFailure(
         "tangent-of-a-target-that-is-an-operand",
         "mul div pow atan2 addcmul addcdiv lerp",
-        "where the target of a write is also an operand, the tangent is computed from its new value",
+        "where the target of a write is also an operand, the tangent takes its new value",
         lambda call: call.is_in_place and _operands_that_are_the_target(call),
         [Computes(_reading_the_new_value)],
         """
@@ -162,16 +162,17 @@ assert tangent.item() == 1, tangent
         lambda call: not is_tracked(call.target) and _is_certain(call).any(),
         [Computes(lambda call: call.run(input=_with_nan_tangents(call.input, _is_certain(call))))],
         """
-target, weight = torch.zeros(2), torch.ones(2)
-loss = lambda x: torch.nn.functional.binary_cross_entropy(x, target, weight, reduction="sum")
-_, tangent = torch.func.jvp(loss, (torch.tensor([0.0, 0.5]),), (torch.tensor([0.0, 1.0]),))
-assert tangent.item() == 2, tangent
+fw = torch.autograd.forward_ad
+with fw.dual_level():
+    x = fw.make_dual(torch.tensor([0.0, 0.5]), torch.tensor([0.0, 1.0]))
+    loss = torch.nn.functional.binary_cross_entropy(x, torch.zeros(2), reduction="sum")
+    assert fw.unpack_dual(loss).tangent.item() == 2, loss
 """,
         modes=_FORWARD,
     ),
     KnownFailure(
         "tangent-in-an-operands-dtype",
-        "mul div pow remainder fmod atan2 addcmul addcdiv lerp copy_ norm",
+        "mul div pow remainder fmod atan2 addcmul addcdiv addr lerp copy_ norm",
         "where a write or `dtype=` casts the result, the tangent is not cast",
         lambda call: (
             call.arguments.get("dtype") not in (None, call.operands[0].dtype)
@@ -237,8 +238,8 @@ assert torch.func.jvp(gradient, (source,), (source,))[1].tolist() == [2, 0, 0]
         lambda call: is_tracked(call.input) != is_tracked(call.target),
         [Raises(Phase.FORWARD_OVER_REVERSE, "ZeroTensors are immutable")],
         """
-x = torch.ones(2, 1)
-gradient = torch.func.grad(lambda x: torch.nn.functional.mse_loss(x.expand(2, 2), torch.zeros(2, 2)))
+x, target = torch.ones(2, 1), torch.zeros(2, 2)
+gradient = torch.func.grad(lambda x: torch.nn.functional.mse_loss(x.expand(2, 2), target))
 assert torch.func.jvp(gradient, (x,), (x,))[1].tolist() == [[1], [1]]
 """,
         modes=(Mode.JVP_VJP,),

@@ -1,4 +1,4 @@
-"""Where a derivative of PyTorch's is right, but uses a saved tensor that has no derivative itself."""
+"""Where PyTorch's derivative is right, but uses a saved tensor that has no derivative itself."""
 
 from __future__ import annotations
 

@@ -76,6 +76,11 @@ class GainsADimension:
 
 
 @dataclass(frozen=True)
+class SkipsTheHook:
+    """The gradient by the hook's own tensor is that from before its hooks."""
+
+
+@dataclass(frozen=True)
 class Within:
     """Its facts of these aspects are off by at most `bound(call, sizes of the right elements)`.
 
@@ -95,5 +100,6 @@ Instead = (
     | Computes
     | OtherDtype
     | GainsADimension
+    | SkipsTheHook
     | Within
 )

@@ -11,7 +11,7 @@ from gradspec.model.vectors import Batch
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import gradient_spoiled, spoiled, with_a_spoiled_gradient
-from gradspec.triage.known.instead import GainsADimension, OtherDtype, Raises, ReadsGarbage
+from gradspec.triage.known.instead import Crashes, GainsADimension, OtherDtype, Raises, ReadsGarbage
 from refgrad.tensors import Tensor
 
 _OF_SAMPLES = SHOWN_BY[Phase.PER_SAMPLE]
@@ -28,6 +28,24 @@ def _is_batched(call: Call, argument: object) -> bool:
 def _filled_by_another_sample(call: Call) -> Tensor:
     is_filled = call.run(input=call.input.new_zeros(call.input.shape), value=1).array != 0
     return spoiled(call.run(), is_filled, call.garbage)
+
+
+def _indices_of(call: Call) -> list[object]:
+    """An integer selects before the others index."""
+    parts = call.index if isinstance(call.index, tuple) else (call.index,)
+    return [each for each in parts if not isinstance(each, int)]
+
+
+def _has_indices_further_in(call: Call) -> bool:
+    is_tensor = [isinstance(each, Tensor) for each in _indices_of(call)]
+    has_dimensions = isinstance(call.value, Tensor) and call.value.ndim > 0
+    return has_dimensions and is_tensor != sorted(is_tensor, reverse=True)
+
+
+def _assigned_in_another_order(call: Call) -> Tensor:
+    marks = call.input.new_zeros(call.input.shape)
+    marks[call.index] = 1
+    return spoiled(call.run(), marks.array != 0, call.garbage)
 
 
 def _has_a_wider_number(call: Call) -> bool:
@@ -65,6 +83,26 @@ assert result.tolist() == [[1], [2]], result
 """,
     ),
     KnownFailure(
+        "vmap-assignment-behind-a-slice",
+        "setitem.advanced",
+        "with an index tensor behind a slice, the value's dimensions are taken in another order",
+        _has_indices_further_in,
+        [
+            ReadsGarbage(_assigned_in_another_order, _OF_SAMPLES),
+            Raises(Phase.PER_SAMPLE, "cannot be broadcast to indexing result"),
+        ],
+        """
+def assigned(value, index):
+    x = value.new_zeros(2, 2)
+    x[:, index] = value
+    return x
+
+values = torch.tensor([[[1.0, 2.0], [3.0, 4.0]]])
+result = torch.func.vmap(assigned)(values, torch.tensor([[0, 1]]))
+assert result.tolist() == values.tolist(), result
+""",
+    ),
+    KnownFailure(
         "vmap-masked-select-by-a-larger-mask",
         "masked_select",
         "if the mask has more dimensions than the input, backward takes one of them for the batch",
@@ -83,11 +121,12 @@ assert grads.tolist() == [[3], [7]], grads
     KnownFailure(
         "vmap-as-strided-in-place",
         "as_strided",
-        "as_strided_ leaves the tensor as it is, and backward goes on as if it had not",
+        "as_strided_ leaves the tensor as it is, so that backward goes wrong, raises or crashes",
         lambda call: call.is_in_place,
         [
             ReadsGarbage(lambda call: gradient_spoiled(call.input, call.garbage), _OF_SAMPLES),
             Raises(Phase.PER_SAMPLE, _SHAPES_CLASH),
+            Crashes(),
         ],
         """
 result = torch.func.vmap(lambda x: x.clone().as_strided_((1,), (1,)))(torch.ones(2, 3))
@@ -153,6 +192,53 @@ assert torch.func.vmap(put)(torch.zeros(2, 1)).tolist() == [[5], [5]]
         """
 put = lambda x: x.slice_scatter(torch.ones(1), 0, -1)
 assert torch.func.vmap(put)(torch.zeros(1, 2)).tolist() == [[0, 1]]
+""",
+    ),
+    KnownFailure(
+        "vmap-assignment-to-nothing",
+        "setitem.advanced index_put",
+        "an empty index is refused",
+        lambda call: any(not (each.numel() or each.is_floating_point()) for each in call.operands),
+        [Raises(Phase.PER_SAMPLE, "indexing tensors could not be broadcast together")],
+        """
+put = lambda x, index: x.clone().index_put_((index,), torch.tensor(1.0))
+result = torch.func.vmap(put)(torch.zeros(3, 3, 4), torch.zeros(3, 0, dtype=torch.int64))
+assert result.sum().item() == 0
+""",
+    ),
+    KnownFailure(
+        "vmap-of-a-0-d-sample",
+        "flip topk",
+        "a 0-d sample is refused",
+        lambda call: call.input.ndim == 0,
+        [
+            Raises(Phase.BATCHED_BACKWARD, "Dimension out of range"),
+            Raises(Phase.PER_SAMPLE, r"res.size\(-1\) == 1"),
+        ],
+        """
+assert torch.func.vmap(lambda x: x.flip(-1))(torch.tensor([1.0, 2.0])).tolist() == [1, 2]
+""",
+    ),
+    KnownFailure(
+        "vmap-mean-loss-of-nothing",
+        "smooth_l1_loss huber_loss",
+        "the backward of a mean over no elements divides by zero",
+        lambda call: not (call.input.numel() and call.target.numel()),
+        [Raises(Phase.BATCHED_BACKWARD, "division by zero")],
+        """
+loss = lambda x: torch.nn.functional.smooth_l1_loss(x, torch.zeros(0))
+assert torch.func.vmap(torch.func.grad(loss))(torch.zeros(2, 0)).shape == (2, 0)
+""",
+    ),
+    KnownFailure(
+        "vmap-to-channels-last",
+        "to",
+        "the batch counts as a dimension of the memory format",
+        lambda call: "CHANNELS_LAST" in str(call.memory_format),
+        [Raises(Phase.PER_SAMPLE, "required rank . tensor")],
+        """
+laid_out = lambda x: x.to(memory_format=torch.channels_last)
+assert torch.func.vmap(laid_out)(torch.ones(3, 2, 2, 2, 2)).shape == (3, 2, 2, 2, 2)
 """,
     ),
 ]

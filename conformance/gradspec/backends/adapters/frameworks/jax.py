@@ -334,7 +334,9 @@ def lu_factor(a):
     vmap="jax.vmap({function}, tuple({dims}))",
     checkpoint="jax.checkpoint({function})",
     order=2,
-    lacks="^NotImplementedError|^NonConcreteBooleanIndexError|can't apply forward-mode autodiff",
+    lacks="^NotImplementedError|can't apply forward-mode autodiff"
+    # Under a transform, no shape may depend on values.
+    "|^NonConcreteBooleanIndexError|^TracerBoolConversionError|^ConcretizationTypeError",
     symbols="+ - * / % ** @ == != < <= > >=",
     refuses="^(TypeError|ValueError)",
     operators={
