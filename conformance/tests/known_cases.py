@@ -215,11 +215,17 @@ CASE_IDS = {
     "householder-product-second-tangent": [
         "ops/linalg.householder_product/t4x3,t3/plain/mode=jvp-jvp"
     ],
+    "householder-product-third-gradient-precision": [
+        "ops/linalg.householder_product/t1x1,t1/x=strided/mode=third"
+    ],
     "vmap-index-fill-of-a-shared-input": ["ops/index_fill/t2x3x4,2,i3,t/plain/mode=vmap"],
     "vmap-assignment-behind-a-slice": [
         "ops/setitem.advanced/t2x3x4,(1,:,i2),t3x2/x=expanded/mode=vmap"
     ],
-    "vmap-masked-select-by-a-larger-mask": ["ops/masked_select/t4,bool3x4/plain/mode=vmap"],
+    "vmap-masked-select-by-a-larger-mask": [
+        "ops/masked_select/t4,bool3x4/form=method,x=expanded,y=expanded,values=huge,"
+        "indices=all-true,cotangent=strided/mode=vmap"
+    ],
     "vmap-as-strided-in-place": [
         "ops/as_strided/t3x4,(2),(2)/form=inplace,x=expanded/mode=vmap",
         "programs/as_strided_/row/square,history,write=base,returned=view/mode=vmap",
@@ -236,7 +242,8 @@ CASE_IDS = {
         "ops/slice_scatter/t3x4,t3x2,1,1,None,2/dtype=mixed/mode=vmap"
     ],
     "vmap-slice-scatter-bounds": ["ops/slice_scatter/t3x4,t3x0,-1,1,0,1/plain/mode=vmap"],
-    "vmap-assignment-to-nothing": ["ops/setitem.advanced/t3x4,(i0),1/plain/mode=vmap"],
+    "vmap-index-select-by-a-number": ["ops/index_select/t3x4,1,i/plain/mode=vmap"],
+    "vmap-empty-index": ["ops/setitem.advanced/t3x4,(i0),1/plain/mode=vmap"],
     "vmap-of-a-0-d-sample": ["ops/topk/t,k=0/plain/mode=vmap", "ops/flip/t,(-1)/plain/mode=vmap"],
     "vmap-mean-loss-of-nothing": ["ops/smooth_l1_loss/t0x3,t0x3/plain/mode=vmap"],
     "vmap-to-channels-last": ["ops/to/t2x3x2x2,memory_format=channels_last/plain/mode=vmap"],
@@ -251,6 +258,16 @@ CASE_IDS = {
 
 # For those that no case of the suite shows: the steps, the tracked inputs and the constant ones.
 PROGRAMS = {
+    "tangent-shared-with-the-input": (
+        [
+            *parse("part = x.frac()").steps,
+            Step("mul", Form.INPLACE, (Ref("part"), 2)),
+            *parse("result = x.sin()").steps,
+        ],
+        {"x": ordinary("x", (3,))},
+        {},
+        Mode.JVP,
+    ),
     "grad-skips-a-hook": (
         [*parse("result = x.sin()").steps, Step(HOOK, Form.METHOD, (Ref("result"), -2))],
         {"x": ordinary("x", (3,))},

@@ -160,7 +160,7 @@ def test_an_earlier_call_differs_in_every_way(cases):
 
 
 def test_the_suite_finds_that_a_compiled_output_does_not_lead_to_another(cases):
-    (case,) = cases(f"{WRITE}/mode=partial")
+    (case,) = cases("ops/prelu/t1,t1/cotangent=strided/mode=partial")
     assert result_of("compile:eager", case).verdict is Verdict.PASS
     assert result_of("compile:aot_eager", case).rule == "MODE-5"
 

@@ -13,7 +13,7 @@ from gradspec.cases.builder import Builder
 from gradspec.eager.observer import Observer
 from gradspec.eager.scope import compiled
 from gradspec.model import calls
-from gradspec.model.dataflow import settled_results, with_aliases, written
+from gradspec.model.dataflow import settled_results, updated_parameters, with_aliases, written
 from gradspec.model.extensions import CODE, HOOK, RETAIN_GRAD
 from gradspec.model.hashing import weights, words
 from gradspec.model.modes import RECORDED, REENTRANT, STILL, Mode, Way
@@ -74,10 +74,10 @@ def has_meaning(program: Program) -> bool:
         is_kept = changed.isdisjoint(program.inputs) and not program.after
         return is_kept and not (is_hooked or returns_input)
     if mode.is_forward:
-        # No tangent fits an input whose elements share memory, and no_grad stops only backward.
+        # No tangent fits an input whose elements share memory.
         expanded = [name for step in program.setup if step.op == "expand" for name in step.results]
         is_expanded = not with_aliases(program, expanded).isdisjoint(program.tracked)
-        if extensions or is_expanded or any(step.no_grad for step in steps):
+        if extensions or is_expanded or any(_hides_from_backward(program, e) for e in steps):
             return False
         # A tangent may follow a surrogate gradient or the true one, and they differ when nested.
         if mode.order > 1 and _audit_of(program).surrogate:
@@ -87,6 +87,13 @@ def has_meaning(program: Program) -> bool:
         is_stateful = extensions & {HOOK, RETAIN_GRAD, "MarksDirty"}
         return changed.isdisjoint(program.tracked) and not is_stateful
     return True
+
+
+def _hides_from_backward(program: Program, step: Step) -> bool:
+    """Tangents are derived from backward, but these do not stop one as they stop a gradient."""
+    if step.op == "detach" and step.targets:
+        return len(with_aliases(program, step.targets)) > 1
+    return step.no_grad or (step.op == "embedding" and bool(updated_parameters(step)))
 
 
 # The modes of a case are made one after another, from the same steps and buffers.

@@ -25,7 +25,8 @@ _INTERNAL = re.compile(r"internal (assert|error)|InternalTorchDynamoError", re.I
 # PyTorch's words for each refusal that a valid program may meet. Other libraries have their own.
 _NO_DERIVATIVE = "derivative (for|of) |not differentiable"
 _WORDS = {
-    "SAVE-1": "modified by an inplace operation",
+    # The second is for a saved view that a custom Function has returned.
+    "SAVE-1": "modified by an inplace operation|another view of its base has been modified",
     "VIEW-7": "(is a view|A view was created).* modified inplace",
     "ERR-1": _NO_DERIVATIVE,
     "ERR-2": _NO_DERIVATIVE,

@@ -25,6 +25,13 @@ IS_FOR_TANGENTS = ContextVar("is_for_tangents", default=False)
 
 
 class Deriver(Observer):
+    _leaves: list[Tensor] | None = None
+
+    def make_inputs(self, program: Program) -> None:
+        super().make_inputs(program)
+        # A known wrong formula may give their names to other tensors.
+        self._leaves = [self.scope.tensors[name] for name in program.tracked]
+
     def names_for_passes(self, program: Program) -> dict[str, Any]:
         return self.scope.globals | self.scope.tensors
 
@@ -42,7 +49,7 @@ class Deriver(Observer):
     def _derived(self, program: Program, phase: Phase) -> Tensors:
         tensors = self.scope.tensors
         outputs = [tensors[name] for name in program.cotangents]
-        inputs = [tensors[name] for name in program.tracked]
+        inputs = self._leaves or [tensors[name] for name in program.tracked]
         cotangents = self._made(program.cotangents, Role.COTANGENT)
         if phase in (Phase.BATCHED_BACKWARD, Phase.PER_SAMPLE):
             gradients = _backward(outputs, inputs, cotangents)

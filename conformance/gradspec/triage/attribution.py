@@ -52,6 +52,7 @@ def assess_drawn(
         return assess(shown, outcome, examiner.backend, timeout, excuse=excuse)
 
     assert isinstance(case.subject, Program)
+    has_another_mode = case.subject.way.mode is not Mode.VJP
     current = assessed(case.subject, outcome, None)
     if isinstance(outcome, Crash) and outcome.hung:  # Each trial could take as long again.
         return current
@@ -61,22 +62,24 @@ def assess_drawn(
             return current
         tape = Tape(evidence.program)
         culprits = explain(tape, evidence.finding, examiner)
-        rest = culprits and revised(tape.cut(list(culprits)))
-        if culprits and not rest:  # A change of shape in place, say. Then only its entry can tell.
-            exact = assess(case, outcome, examiner.backend, timeout)
-            if exact.result.verdict is Verdict.KNOWN:
-                return exact
-        if rest:
-            current = assessed(rest.program, examiner.observe(rest.program), None)
-            if current.result.verdict in (Verdict.FAIL, Verdict.CRASH):
-                continue
+        if not culprits:
+            continue
+        if not (rest := revised(tape.cut(list(culprits), as_copies=has_another_mode))):
+            # A change of shape in place, say. Then only the entries can tell.
             whole = _against_predictions(case, outcome, culprits, examiner, timeout)
-            if whole.evidence and whole.evidence.program:
+            if whole.result.verdict is Verdict.KNOWN:
                 return whole
-            if current.result.verdict is Verdict.PASS:
-                program, known = next(iter(culprits.values()))
-                shown = assessed(program, examiner.observe(program), known)
-                return replace(shown, result=replace(shown.result, unjudged=whole.result.unjudged))
+            continue
+        current = assessed(rest.program, examiner.observe(rest.program), None)
+        if current.result.verdict in (Verdict.FAIL, Verdict.CRASH):
+            continue
+        whole = _against_predictions(case, outcome, culprits, examiner, timeout)
+        if whole.evidence and whole.evidence.program:
+            return whole
+        if current.result.verdict is Verdict.PASS:
+            program, known = next(iter(culprits.values()))
+            shown = assessed(program, examiner.observe(program), known)
+            return replace(shown, result=replace(shown.result, unjudged=whole.result.unjudged))
     evidence = current.evidence
     if not (may_shrink and evidence and evidence.program and evidence.finding):
         return current

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gradreport.results import Backend
+from gradreport.results import Backend, Verdict
 from gradspec.backends import Outcome
 from gradspec.model.finding import Finding
 from gradspec.model.program import Program
@@ -31,7 +31,8 @@ class Examiner:
 
     def known_failure(self, program: Program) -> KnownFailure | None:
         """The known failure that the program shows, if nothing else is wrong with it."""
-        excuses = [self.excuse(program, each) for each in self._findings(program)]
+        wrong = [e for e in self._findings(program) if e.verdict is not Verdict.UNSUPPORTED]
+        excuses = [self.excuse(program, each) for each in wrong]
         return excuses[0] if excuses and all(excuses) else None
 
     def _findings(self, program: Program) -> list[Finding]:

@@ -105,6 +105,18 @@ _SETTINGS = (
         "while torch.autograd.forward_ad._current_level > value:\n"
         "    torch.autograd.forward_ad.exit_dual_level()",
     ),
+    # A compiled `func.jvp` that raises leaves these behind. The first can be read only by trying.
+    _Setting(
+        "the engine's level of forward mode",
+        "torch._C._exit_dual_level(level=torch._C._enter_dual_level()) is None",
+        "torch._C._exit_dual_level(level=0)",
+    ),
+    _attribute("torch._functorch.eager_transforms.JVP_NESTING"),
+    _Setting(
+        "the depth of torch.func's transforms",
+        "torch._C._functorch.get_dynamic_layer_stack_depth()",
+        "torch._C._functorch.pop_dynamic_layer_stack_and_undo_to_depth(value)",
+    ),
     _Setting(
         SAVED_TENSOR_HOOKS,
         "torch._C._autograd._top_saved_tensors_default_hooks(True) is not None",

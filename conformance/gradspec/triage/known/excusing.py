@@ -31,9 +31,9 @@ from gradspec.triage.known.instead import (
     Crashes,
     DetachesItsResult,
     Differentiates,
-    GainsADimension,
     Instead,
     OtherDtype,
+    OtherRank,
     Raises,
     ReadsGarbage,
     SkipsTheHook,
@@ -118,8 +118,8 @@ class Excuses:
             with np.errstate(over="ignore"):
                 rounded = np.asarray(mismatch.actual).astype(np.asarray(mismatch.expected).dtype)
             return self._is_right_otherwise(faults, mismatch, rounded)
-        if np.ndim(mismatch.actual) == np.ndim(mismatch.expected) + 1 and any(
-            isinstance(each.instead, GainsADimension) for each in faults
+        if abs(np.ndim(mismatch.actual) - np.ndim(mismatch.expected)) == 1 and any(
+            isinstance(each.instead, OtherRank) for each in faults
         ):
             return True
         if hooks := [each for each in faults if isinstance(each.instead, SkipsTheHook)]:
@@ -175,7 +175,7 @@ def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
     if isinstance(instead, OtherDtype):  # It also costs digits, once it is rounded or promoted.
         is_rounded = mismatch.is_comparable and mismatch.is_within(1e-6)
         return aspect in instead.aspects and (is_rounded or not mismatch.is_comparable)
-    if isinstance(instead, GainsADimension):
+    if isinstance(instead, OtherRank):
         return aspect in SHOWN_BY[Phase.PER_SAMPLE]
     return isinstance(instead, Computes) and (not instead.only or aspect in instead.only)
 
@@ -195,7 +195,7 @@ def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
             )
         case OtherDtype(aspects):
             return fact.aspect in aspects
-        case GainsADimension():
+        case OtherRank():
             return fact.aspect is Aspect.PRIMAL
         case SkipsTheHook():
             tensors, hooked = occurrence.call.scope.tensors, occurrence.call.operands[0]

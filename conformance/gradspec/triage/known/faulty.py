@@ -85,7 +85,7 @@ class FaultyProgram:
     def is_finite(self) -> bool:
         """How far a NaN spreads through later steps is up to their formulas."""
         facts = (each for run in self.runs for each in run.answer.facts.values())
-        return all(np.isfinite(np.asarray(each, float)).all() for each in facts)
+        return bool(self.runs) and all(np.isfinite(np.asarray(each, float)).all() for each in facts)
 
     def _answers(self, fact: Fact) -> list[Array]:
         """One for each run, or none unless all have the tensor."""

@@ -7,12 +7,18 @@ from typing import Any
 import numpy as np
 
 from gradspec.model.arrays import Array
+from gradspec.model.dataflow import with_aliases
 from gradspec.model.facts import FORWARD_ONLY, Aspect, Phase
 from gradspec.model.modes import RECORDED, Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
-from gradspec.triage.known.formulas import spoiled, with_tangent, with_tangent_rule
-from gradspec.triage.known.instead import Computes, OtherDtype, Raises
+from gradspec.triage.known.formulas import (
+    gradient_spoiled,
+    spoiled,
+    with_tangent,
+    with_tangent_rule,
+)
+from gradspec.triage.known.instead import Computes, OtherDtype, Raises, ReadsGarbage
 from gradspec.triage.known.wrong_gradients import as_if_the_input_were_contiguous
 from refgrad.geometry import positions
 from refgrad.tensors import Tensor
@@ -43,6 +49,22 @@ def _reading_the_new_value(call: Call) -> Tensor:
     base, operands = call.input.clone(), [call.arguments[name] for name in names]
     at_result = [names.index(name) for name in aliases]
     return with_tangent_rule(call.run(), rule, *operands, at_result=at_result)
+
+
+def _is_followed_by_a_write(call: Call) -> bool:
+    if call.step.targets or not call.input.requires_grad or call.operands[1:]:
+        return False
+    later = call.program.steps[len(call.earlier) :]
+    both = with_aliases(call.program, call.step.operands + call.step.results)
+    is_shared = call.step.op != "diag" or call.input.shape == (1, 1)
+    return is_shared and any(both.intersection(each.targets) for each in later)
+
+
+def _with_one_tangent_for_both(call: Call) -> Any:
+    result, tensors, memory = call.run(), call.scope.tensors, call.input.storage
+    shared = {name: each for name, each in tensors.items() if each.storage is memory}
+    tensors |= {name: gradient_spoiled(each, call.garbage) for name, each in shared.items()}
+    return gradient_spoiled(result, call.garbage)
 
 
 def _with_two_factors_swapped(call: Call) -> Tensor:
@@ -83,7 +105,7 @@ def _writes_a_view_after_another_write(call: Call) -> bool:
 ENTRIES = [
     KnownFailure(
         "tangent-of-a-target-that-is-an-operand",
-        "mul div pow atan2 addcmul addcdiv lerp",
+        "mul div pow remainder fmod atan2 addcmul addcdiv lerp",
         "where the target of a write is also an operand, the tangent takes its new value",
         lambda call: call.is_in_place and _operands_that_are_the_target(call),
         [Computes(_reading_the_new_value)],
@@ -91,6 +113,22 @@ ENTRIES = [
 square = lambda x: (y := x.clone()).mul_(y)
 _, tangent = torch.func.jvp(square, (torch.tensor(3.0),), (torch.tensor(1.0),))
 assert tangent.item() == 6, tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "tangent-shared-with-the-input",
+        "frac remainder fmod diag",
+        "the result's tangent is the input's own, so that a write to either changes both",
+        lambda call: isinstance(call.input, Tensor) and _is_followed_by_a_write(call),
+        [ReadsGarbage(_with_one_tangent_for_both, _TANGENTS)],
+        """
+def function(x):
+    x.frac().mul_(2)
+    return x * 1
+
+_, tangent = torch.func.jvp(function, (torch.tensor([0.5]),), (torch.ones(1),))
+assert tangent.item() == 1, tangent
 """,
         modes=_FORWARD,
     ),

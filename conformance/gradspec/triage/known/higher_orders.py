@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import ml_dtypes
+import numpy as np
+
 import refgrad
+from gradspec.model.arrays import Array
+from gradspec.model.facts import Aspect
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
@@ -14,7 +19,7 @@ from gradspec.triage.known.frozen_statistics import (
     with_a_frozen_second_backward,
     with_a_frozen_tangent,
 )
-from gradspec.triage.known.instead import Computes
+from gradspec.triage.known.instead import Computes, Within
 from refgrad.tensors import Tensor
 
 
@@ -42,6 +47,14 @@ def _with_a_frozen_product(call: Call) -> Tensor:
         return square(*moving) @ refgrad.linalg.inv(square(A, tau)) @ result.detach()
 
     return with_tangent_rule(result, rule, A, tau)
+
+
+def _lost_by_undoing_reflections(call: Call, _: Array) -> float:
+    """Each derivative divides once more by how far a reflection is from being singular."""
+    tau, below = call.tau.array.astype(float), np.tril(call.A.array.astype(float), -1)
+    lengths = 1 + (below**2).sum(-2)[..., : tau.shape[-1]]
+    nearest = np.abs(tau * lengths - 1).clip(0.01).min(initial=1)
+    return float(32 * ml_dtypes.finfo(call.A.array.dtype).eps / nearest**3)
 
 
 ENTRIES = [
@@ -102,5 +115,20 @@ _, second = torch.func.jvp(slope, (torch.tensor([2.0]),), (torch.ones(1),))
 assert second.item() == 0, second
 """,
         modes=(Mode.JVP_JVP,),
+    ),
+    KnownFailure(
+        "householder-product-third-gradient-precision",
+        "linalg.householder_product",
+        "backward undoes the reflections, which costs the third derivative digits",
+        lambda call: is_tracked(call.tau),
+        [Within((Aspect.THIRD_GRADIENT,), _lost_by_undoing_reflections)],
+        """
+tau = torch.tensor([1.01], requires_grad=True)
+y = torch.linalg.householder_product(torch.ones(1, 1), tau) * tau**2  # tau ** 2 - tau ** 3
+for _ in range(3):
+    (y,) = torch.autograd.grad(y.sum(), tau, create_graph=True)
+assert abs(y.item() + 6) < 1e-4, y
+""",
+        modes=(Mode.THIRD,),
     ),
 ]

@@ -71,8 +71,8 @@ class OtherDtype:
 
 
 @dataclass(frozen=True)
-class GainsADimension:
-    """Under vmap, the result has one dimension more than a sample's."""
+class OtherRank:
+    """Under vmap, the result has one dimension more or less than a sample's."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ Instead = (
     | DetachesItsResult
     | Computes
     | OtherDtype
-    | GainsADimension
+    | OtherRank
     | SkipsTheHook
     | Within
 )

@@ -11,7 +11,7 @@ from gradspec.model.vectors import Batch
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import gradient_spoiled, spoiled, with_a_spoiled_gradient
-from gradspec.triage.known.instead import Crashes, GainsADimension, OtherDtype, Raises, ReadsGarbage
+from gradspec.triage.known.instead import Crashes, OtherDtype, OtherRank, Raises, ReadsGarbage
 from refgrad.tensors import Tensor
 
 _OF_SAMPLES = SHOWN_BY[Phase.PER_SAMPLE]
@@ -48,12 +48,11 @@ def _assigned_in_another_order(call: Call) -> Tensor:
     return spoiled(call.run(), marks.array != 0, call.garbage)
 
 
-def _has_a_wider_number(call: Call) -> bool:
-    """A 0-d tensor does not widen the result, but a batch of them is no 0-d tensor."""
-    dtypes = {each.dtype for each in call.operands if each.ndim}
-    return bool(dtypes) and any(
-        e.dtype not in dtypes and _is_batched(call, e) for e in call.operands
-    )
+def _mixes_in_a_number(call: Call) -> bool:
+    """A 0-d tensor gives way to others in promotion, and a batch of them is no 0-d tensor."""
+    floats = [each for each in call.operands if each.is_floating_point()]
+    has_number = any(not each.ndim and _is_batched(call, each) for each in floats)
+    return has_number and len({each.dtype for each in floats}) > 1
 
 
 def _is_vector(call: Call) -> bool:
@@ -66,7 +65,7 @@ def _has_bounds_to_be_clipped(call: Call) -> bool:
 
 
 _MISREADS_THE_BATCH = (
-    GainsADimension(),
+    OtherRank(),
     ReadsGarbage(with_a_spoiled_gradient, (Aspect.SAMPLE_GRADIENT,)),
 )
 _ENTRIES = [
@@ -157,10 +156,22 @@ assert torch.func.vmap(solve)(torch.ones(3, 2)).shape == (3, 2)
 """,
     ),
     KnownFailure(
+        "vmap-index-select-by-a-number",
+        "index_select",
+        "with a 0-d index, the result has the wrong shape",
+        lambda call: not call.index.ndim,
+        [*_MISREADS_THE_BATCH, Raises(Phase.PER_SAMPLE, _SHAPES_CLASH)],
+        """
+select = lambda index: torch.ones(2, 4).index_select(1, index)
+result = torch.func.vmap(select)(torch.tensor([0, 1, 2]))
+assert result.shape == (3, 2, 1), result.shape
+""",
+    ),
+    KnownFailure(
         "vmap-promotes-a-number",
-        "addcmul addcdiv clamp",
-        "a 0-d operand of a wider dtype widens the result, which it does not for one sample",
-        _has_a_wider_number,
+        "addcmul addcdiv clamp where",
+        "a batch of 0-d operands decides the result's dtype, as one alone would not",
+        _mixes_in_a_number,
         [OtherDtype((Aspect.PRIMAL,))],
         """
 x, bounds = torch.ones(3), torch.zeros(2, dtype=torch.float64)
@@ -195,14 +206,17 @@ assert torch.func.vmap(put)(torch.zeros(1, 2)).tolist() == [[0, 1]]
 """,
     ),
     KnownFailure(
-        "vmap-assignment-to-nothing",
-        "setitem.advanced index_put",
-        "an empty index is refused",
+        "vmap-empty-index",
+        "getitem.advanced setitem.advanced index_put",
+        "an empty index is refused unless its batch comes first",
         lambda call: any(not (each.numel() or each.is_floating_point()) for each in call.operands),
         [Raises(Phase.PER_SAMPLE, "indexing tensors could not be broadcast together")],
         """
-put = lambda x, index: x.clone().index_put_((index,), torch.tensor(1.0))
-result = torch.func.vmap(put)(torch.zeros(3, 3, 4), torch.zeros(3, 0, dtype=torch.int64))
+def assigned(x, index):
+    x[index] = 1
+    return x
+
+result = torch.func.vmap(assigned, (0, 1))(torch.zeros(3, 2), torch.zeros(0, 3, dtype=torch.int64))
 assert result.sum().item() == 0
 """,
     ),

@@ -43,10 +43,12 @@ def _window(call: Call, tensor: Tensor) -> Tensor:
 
 
 def _keeping_the_overwritten(call: Call) -> Tensor:
+    strides = call.input.stride()
+
     def backward(grad: Tensor) -> Tensor:
         kept = grad.new_zeros(grad.shape)
         _window(call, kept).copy_(_window(call, grad))
-        return kept.as_strided(grad.shape, call.input.stride(), 0)
+        return kept.as_strided(grad.shape, strides, 0)
 
     return with_gradients(call.run(input=call.input.detach()), (call.input, backward))
 
@@ -167,7 +169,9 @@ def _scaling_only_the_values(call: Call) -> Any:
 def _has_a_zero_exponent(call: Call, *, at_zero: bool) -> bool:
     if not (is_tracked(call.input) and isinstance(call.exponent, Tensor)):
         return False
-    return bool((call.exponent.eq(0) & call.input.eq(0).eq(at_zero)).any())
+    # Each derivative lowers the exponent by one.
+    is_zero = np.isin(call.exponent.array, (0, 1) if call.program.way.mode is Mode.THIRD else 0)
+    return bool((is_zero & ((call.input.array == 0) == at_zero)).any())
 
 
 def _masked_power(base: Tensor, exponent: Tensor) -> Tensor:

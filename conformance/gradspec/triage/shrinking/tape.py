@@ -12,6 +12,7 @@ import numpy as np
 from gradspec.cases.builder import Builder, Refused
 from gradspec.cases.values.layouts import LaidOut, laid_out_as
 from gradspec.model.arrays import Array
+from gradspec.model.dataflow import written
 from gradspec.model.program import Form, Program, Ref, Step
 from gradspec.oracle.audit import auditing
 from gradspec.triage.shrinking.editing import pruned, with_input, without
@@ -113,8 +114,13 @@ class Tape:
         outputs = tuple(dict.fromkeys(name for name in known if name in needed))
         return pruned(replace(program, body=body, outputs=outputs, after=()))
 
-    def cut(self, units: Sequence[range], *, dense: bool = False) -> Program:
-        """Replaces steps by inputs that hold what they computed or wrote."""
+    def cut(
+        self, units: Sequence[range], *, dense: bool = False, as_copies: bool = False
+    ) -> Program:
+        """Replaces steps by inputs that hold what they computed or wrote.
+
+        `as_copies` is for the modes in which no later step may write to an input.
+        """
         program, body, dropped = self.program, list(self.program.body), []
         for at in itertools.chain(*units):
             step = body[at]
@@ -128,6 +134,11 @@ class Tape:
                 body[at] = Step(
                     "copy_", Form.INPLACE, (Ref(target), Ref(source)), no_grad=step.no_grad
                 )
+            elif as_copies and len(step.results) == 1 and step.results[0] in written(program):
+                (name,), source = step.results, f"{step.results[0]}_{at}"
+                new = self.made[at][name]
+                program = with_input(program, source, new.laid_out(dense=True), tracked=new.tracked)
+                body[at] = Step("clone", Form.METHOD, (Ref(source),), result=name)
             else:
                 dropped.append(at)
                 for name, new in self.made[at].items():
