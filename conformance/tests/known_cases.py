@@ -215,9 +215,6 @@ CASE_IDS = {
     "householder-product-second-tangent": [
         "ops/linalg.householder_product/t4x3,t3/plain/mode=jvp-jvp"
     ],
-    "householder-product-third-gradient-precision": [
-        "ops/linalg.householder_product/t1x1,t1/x=strided/mode=third"
-    ],
     "vmap-index-fill-of-a-shared-input": ["ops/index_fill/t2x3x4,2,i3,t/plain/mode=vmap"],
     "vmap-assignment-behind-a-slice": [
         "ops/setitem.advanced/t2x3x4,(1,:,i2),t3x2/x=expanded/mode=vmap"
@@ -258,6 +255,24 @@ CASE_IDS = {
 
 # For those that no case of the suite shows: the steps, the tracked inputs and the constant ones.
 PROGRAMS = {
+    "cross-entropy-third-backward": (
+        [
+            *parse("scores = x.movedim(-1, 0)").steps,
+            Step("cross_entropy", Form.FUNCTION, (Ref("scores"), Ref("labels")), result="result"),
+        ],
+        {"x": ordinary("x", (2, 2, 2))},
+        {"labels": np.zeros((2, 2), np.int64)},
+        Mode.THIRD,
+    ),
+    "householder-product-third-gradient-precision": (
+        [
+            Step("linalg.householder_product", Form.FUNCTION, (Ref("A"), Ref("x")), result="Q"),
+            *parse("result = Q.sin()").steps,
+        ],
+        {"x": np.array([1.03])},
+        {"A": np.ones((1, 1))},
+        Mode.THIRD,
+    ),
     "tangent-shared-with-the-input": (
         [
             *parse("part = x.frac()").steps,

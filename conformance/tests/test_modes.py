@@ -193,3 +193,30 @@ def test_check_finds_the_fault_of_a_mode_only_in_that_mode(mode):
     gradspec.check(normalised, x, mode="vjp,jvp,vmap")
     with pytest.raises(gradspec.ConformanceError, match=f"layer_norm.*in mode {mode}"):
         gradspec.check(normalised, x, mode=mode)
+
+
+class HalvesItsTangent(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 2
+
+    @staticmethod
+    def jvp(ctx, tangent):
+        return tangent
+
+
+def test_check_takes_a_black_box_into_the_mode():
+    x = torch.tensor([0.1, 0.5], requires_grad=True)
+    gradspec.check(lambda x: HalvesItsTangent.apply(x.sin()).cos(), x)
+    with pytest.raises(gradspec.ConformanceError, match="HalvesItsTangent.*tangent"):
+        gradspec.check(lambda x: HalvesItsTangent.apply(x.sin()).cos(), x, mode="jvp")
+
+
+def test_a_compiled_jvp_that_leaves_its_level_harms_no_later_case(cases):
+    nested, plain = (cases(f"ops/div/t1,t1/x=strided/mode={e}")[0] for e in ("jvp-jvp", "jvp"))
+    result_of("compile:aot_eager", nested)
+    assert result_of("torch", plain).verdict is Verdict.PASS

@@ -147,6 +147,9 @@ def check_as_used(request: Request, account: Account) -> None:
         example = _example(subject, request, account)
         example.examination.compare(example.truth, variations.in_own_strides(subject))
         _with_any_cotangent(example)
+        inquiry = Inquiry(*example[:3], Sizes(subject, None, request.mutates), has_vjp=True)
+        for mode in sorted(set(request.modes) - {Mode.VJP}, key=lambda e: (e.order, e.value)):
+            check_mode(mode, inquiry)
         if request.order == 2:
             example.examination.second_order(example.point)
 

@@ -19,6 +19,7 @@ from gradspec.model.hashing import weights, words
 from gradspec.model.modes import RECORDED, REENTRANT, STILL, Mode, Way
 from gradspec.model.parts import BYSTANDER, BYSTANDERS_COPY
 from gradspec.model.program import Form, Program, Ref, Step
+from gradspec.model.vectors import SAMPLES, Batch
 from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.scope import ReferenceScope
 from refgrad.errors import rule_of
@@ -85,7 +86,26 @@ def has_meaning(program: Program) -> bool:
     if mode.is_functional:
         # These take a function of the tracked inputs, which must leave them as they are.
         is_stateful = extensions & {HOOK, RETAIN_GRAD, "MarksDirty"}
-        return changed.isdisjoint(program.tracked) and not is_stateful
+        if is_stateful or not changed.isdisjoint(program.tracked):
+            return False
+    return mode is not Mode.VMAP or not program.has_arbitrary_values or _takes_the_batch(program)
+
+
+def _takes_the_batch(program: Program) -> bool:
+    """What is computed from another sample may be outside a domain, such as that of a loss."""
+    batch = Batch(program)
+    samples = batch.samples()
+    for position in set(range(SAMPLES)) - {batch.position}:
+        buffers = {
+            name: each
+            if (dim := batch.dims[name]) is None
+            else np.asarray(each.take(position, dim))
+            for name, each in samples.items()
+        }
+        with auditing(Audit(seeks_kinks=False)) as audit:
+            (observer := Observer(ReferenceScope())).forward(replace(program, buffers=buffers))
+        if observer.observation.raised or audit.undefined:
+            return False
     return True
 
 

@@ -14,6 +14,7 @@ from gradspec.blackbox.plan import Request, check_as_used
 from gradspec.blackbox.tensors import torch
 from gradspec.checker.recording import Complaint, located
 from gradspec.model.errors import UsageError
+from gradspec.model.modes import Mode
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,12 @@ class Outcome:
 
 
 def check_boxes(
-    boxes: Iterable[Box], order: int, surrogates: Collection[Any], *, is_demanded: bool
+    boxes: Iterable[Box],
+    order: int,
+    modes: tuple[Mode, ...],
+    surrogates: Collection[Any],
+    *,
+    is_demanded: bool,
 ) -> Outcome:
     """Unless the order `is_demanded`, a custom Function need not have a second gradient."""
     outcome, checked, skipped = Outcome(), defaultdict[str, set[str]](set), set[str]()
@@ -65,7 +71,7 @@ def check_boxes(
         try:
             with GlobalState(torch, "cpu").kept():
                 exec("\n".join(box.switches), {"torch": torch})
-                check_as_used(replace(_reduced(box), order=order), account)
+                check_as_used(replace(_reduced(box), order=order, modes=modes), account)
         except UsageError as error:
             outcome.unjudged.append(f"{where}: {error}")
             continue

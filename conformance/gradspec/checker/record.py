@@ -133,12 +133,14 @@ def _record(code: UserCode, recorder: Recorder, highest: int) -> Recording:
     least_order = 0 if code.is_reproduction else 1 if code.order is None else code.order
     fields = {each.name: getattr(program, each.name) for each in dataclasses.fields(program)}
     order = highest if code.order is None else code.order
+    modes = up_to_order(code.order, code.modes)
+    is_demanded = code.order == 2 or any(each.order > 1 for each in modes)
     boxes = check_boxes(
-        recorder.cutter.boxes.values(), order, code.surrogates, is_demanded=code.order == 2
+        recorder.cutter.boxes.values(), order, modes, code.surrogates, is_demanded=is_demanded
     )
     return Recording(
         **fields,
-        modes=up_to_order(code.order, code.modes),
+        modes=modes,
         is_first_order=code.order == 1,
         least_order=least_order,
         error=str(raised) if raised else None,

@@ -25,9 +25,10 @@ class Parts:
         self.all_outputs = tuple(each for each in outputs if each != BYSTANDERS_COPY) or (*outputs,)
         self.outputs = some("outputs", self.all_outputs)
         inputs = [each for each in program.tracked if each != BYSTANDER] or program.tracked
-        # The second of the two passes that accumulate goes to these alone.
-        self.accumulated_twice = some("accumulated", inputs)
         retained = [each.operands[0] for each in program.steps if each.op == "retain_grad"]
+        # The second of the two passes that accumulate goes to these alone. It is open whether a
+        # pass reaches a retained tensor that leads to none of them.
+        self.accumulated_twice = tuple(inputs) if retained else some("accumulated", inputs)
         self.accumulated = (*program.tracked, *(each for each in outputs if each in retained))
         chosen = {*some("inputs", inputs), BYSTANDER, *settled_results(program)}
         self.by = tuple(dict.fromkeys(e for e in (*program.tracked, *outputs) if e in chosen))

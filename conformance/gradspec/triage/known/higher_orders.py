@@ -1,4 +1,4 @@
-"""Where PyTorch's derivative is right, but uses a saved tensor that has no derivative itself."""
+"""Where PyTorch goes wrong only in forward over forward, or at third order."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 import refgrad
 from gradspec.model.arrays import Array
-from gradspec.model.facts import Aspect
+from gradspec.model.facts import Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
@@ -19,7 +19,7 @@ from gradspec.triage.known.frozen_statistics import (
     with_a_frozen_second_backward,
     with_a_frozen_tangent,
 )
-from gradspec.triage.known.instead import Computes, Within
+from gradspec.triage.known.instead import Computes, Raises, Within
 from refgrad.tensors import Tensor
 
 
@@ -51,10 +51,11 @@ def _with_a_frozen_product(call: Call) -> Tensor:
 
 def _lost_by_undoing_reflections(call: Call, _: Array) -> float:
     """Each derivative divides once more by how far a reflection is from being singular."""
-    tau, below = call.tau.array.astype(float), np.tril(call.A.array.astype(float), -1)
+    reflectors, tau = call.operands[0].array, call.tau.array.astype(float)
+    below = np.tril(reflectors.astype(float), -1)
     lengths = 1 + (below**2).sum(-2)[..., : tau.shape[-1]]
     nearest = np.abs(tau * lengths - 1).clip(0.01).min(initial=1)
-    return float(32 * ml_dtypes.finfo(call.A.array.dtype).eps / nearest**3)
+    return float(32 * ml_dtypes.finfo(reflectors.dtype).eps / nearest**3)
 
 
 ENTRIES = [
@@ -118,7 +119,7 @@ assert second.item() == 0, second
     ),
     KnownFailure(
         "householder-product-third-gradient-precision",
-        "linalg.householder_product",
+        "linalg.householder_product ormqr",
         "backward undoes the reflections, which costs the third derivative digits",
         lambda call: is_tracked(call.tau),
         [Within((Aspect.THIRD_GRADIENT,), _lost_by_undoing_reflections)],
@@ -128,6 +129,21 @@ y = torch.linalg.householder_product(torch.ones(1, 1), tau) * tau**2  # tau ** 2
 for _ in range(3):
     (y,) = torch.autograd.grad(y.sum(), tau, create_graph=True)
 assert abs(y.item() + 6) < 1e-4, y
+""",
+        modes=(Mode.THIRD,),
+    ),
+    KnownFailure(
+        "cross-entropy-third-backward",
+        "cross_entropy nll_loss.2d",
+        "the third backward can raise if the scores have more than two dimensions",
+        lambda call: call.input.ndim > 2,
+        [Raises(Phase.THIRD_BACKWARD, "grad_input must be contiguous")],
+        """
+x = torch.zeros(2, 2, 2, requires_grad=True)
+y = torch.nn.functional.cross_entropy(x.movedim(-1, 0), torch.zeros(2, 2, dtype=torch.int64)) ** 2
+for _ in range(3):
+    (y,) = torch.autograd.grad(y.flatten()[0], x, create_graph=True)
+assert abs(y.sum().item()) < 1e-6, y  # Moving all scores alike changes nothing.
 """,
         modes=(Mode.THIRD,),
     ),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gradspec.model.facts import Phase
+from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
 from gradspec.triage.known.instead import Raises
@@ -62,7 +63,7 @@ assert x.grad.sum().item() == -1
         "unpool-with-strided-indices",
         "max_unpool2d max_unpool3d",
         "backward raises if the indices are not contiguous",
-        lambda call: not call.indices.is_contiguous(),
+        lambda call: not call.indices.is_contiguous() or call.program.way.mode is Mode.VMAP,
         [Raises(Phase.BACKWARD, "view size is not compatible")],
         """
 x, indices = torch.ones(1, 2, 2, requires_grad=True), torch.tensor([[[0, 8], [2, 10]]]).mT

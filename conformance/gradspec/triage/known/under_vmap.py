@@ -246,9 +246,9 @@ assert torch.func.vmap(torch.func.grad(loss))(torch.zeros(2, 0)).shape == (2, 0)
     ),
     KnownFailure(
         "vmap-to-channels-last",
-        "to",
+        "to zeros_like",
         "the batch counts as a dimension of the memory format",
-        lambda call: "CHANNELS_LAST" in str(call.memory_format),
+        lambda call: "CHANNELS_LAST" in str(call.arguments.get("memory_format")),
         [Raises(Phase.PER_SAMPLE, "required rank . tensor")],
         """
 laid_out = lambda x: x.to(memory_format=torch.channels_last)
