@@ -16,6 +16,7 @@ import yardsticks
 from command import Run, gradspec
 from gradreport.summary import table
 from gradspec.cases.suite import Selection
+from gradspec.model.modes import Mode
 from gradspec.model.program import Program
 
 _CORES = sorted(os.sched_getaffinity(0))[:2]
@@ -78,6 +79,21 @@ def workers() -> Iterator[Row]:
     shard = ("run", "--shard=1/6")
     one, two = (gradspec(*shard, f"-n{count}", GRADSPEC_CACHE="off") for count in (1, 2))
     yield _faster("Two workers, a sixth of the suite", two, "One", one, 1.7)
+
+
+def modes() -> Iterator[Row]:
+    def milliseconds(mode: Mode) -> float:
+        flags = "--size=standard", "--shard=1/4", f"--mode={mode.value}"
+        run = gradspec("run", "-n1", *flags, GRADSPEC_CACHE="off")
+        return 1000 * run.seconds / len(run.results.cases)
+
+    os.sched_setaffinity(0, _CORES[:1])
+    costs = {mode: milliseconds(mode) for mode in Mode}
+    os.sched_setaffinity(0, _CORES)
+    plain = costs.pop(Mode.VJP)
+    for mode, cost in costs.items():
+        what, beside = f"A case in the mode `{mode.value}`", f"`vjp`: {plain:.1f} ms"
+        yield Row(what, f"{cost:.1f} ms", beside, f"{cost / plain:.2f}x", "within 2x")
 
 
 def start() -> Iterator[Row]:
@@ -157,7 +173,7 @@ def _faster(what: str, run: Run, other: str, theirs: Run, least: float) -> Row:
 
 _MEASUREMENTS: dict[str, Callable[[], Iterator[Row]]] = {
     each.__name__: each
-    for each in (operators, full, standard, workers, start, inductor, search, check)
+    for each in (operators, full, standard, modes, workers, start, inductor, search, check)
 }
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import pytest
 from gradreport.results import Verdict
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.suite import Part, Selection
+from gradspec.model.modes import Mode
 from gradspec.triage.assess import assess
 
 PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
@@ -50,6 +51,16 @@ def test_at_least_100_operators_conform_in_their_plainest_case(assessed, name):
     results = [assessed(name, next(selection.cases(batch))).result for batch in selection.batches()]
     assert sum(each.verdict is Verdict.PASS for each in results) >= 100
     assert [each for each in results if each.verdict is Verdict.ERROR] == []
+
+
+@pytest.mark.parametrize("name", [*HEADLINES, "jax:jit"])
+def test_a_mode_runs_wherever_the_framework_has_it(assessed, name):
+    selection = Selection(case=("ops/tanh/t2x3/plain",), mode=tuple(Mode))
+    cases = [case for batch in selection.batches() for case in selection.cases(batch)]
+    verdicts = {case.subject.way.mode: assessed(name, case).result.verdict for case in cases}
+    has_all = name.startswith(("jax", "mlx"))
+    had = set(Mode) if has_all else {Mode.VJP, Mode.THIRD, Mode.PARTIAL, Mode.SECOND_CALL}
+    assert verdicts == {e: Verdict.PASS if e in had else Verdict.UNSUPPORTED for e in Mode}
 
 
 @pytest.mark.parametrize(("name", "case_id"), LISTED)

@@ -215,6 +215,13 @@ CASE_IDS = {
     "householder-product-second-tangent": [
         "ops/linalg.householder_product/t4x3,t3/plain/mode=jvp-jvp"
     ],
+    "norm-higher-derivatives-at-zero": [
+        "ops/norm/t3x0,p=0.5/plain/mode=jvp-jvp",
+        "ops/dist/t2x3,t2x3/same=xy/mode=third",
+    ],
+    "vmap-solve-with-a-shared-matrix": [
+        "ops/linalg.solve/invertible3x3,t2x3x4/x=transposed/mode=vmap"
+    ],
     "vmap-index-fill-of-a-shared-input": ["ops/index_fill/t2x3x4,2,i3,t/plain/mode=vmap"],
     "vmap-assignment-behind-a-slice": [
         "ops/setitem.advanced/t2x3x4,(1,:,i2),t3x2/x=expanded/mode=vmap"

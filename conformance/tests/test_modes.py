@@ -212,7 +212,7 @@ class HalvesItsTangent(torch.autograd.Function):
 def test_check_takes_a_black_box_into_the_mode():
     x = torch.tensor([0.1, 0.5], requires_grad=True)
     gradspec.check(lambda x: HalvesItsTangent.apply(x.sin()).cos(), x)
-    with pytest.raises(gradspec.ConformanceError, match="HalvesItsTangent.*tangent"):
+    with pytest.raises(gradspec.ConformanceError, match=r"HalvesItsTangent.*tangent"):
         gradspec.check(lambda x: HalvesItsTangent.apply(x.sin()).cos(), x, mode="jvp")
 
 

@@ -49,7 +49,7 @@ def _with_batched_cotangents(inquiry: Inquiry) -> bool:
     name, is_judged = "vmap over the cotangents", False
     if not (loop := _loop(inquiry, name, ())):
         return False
-    dims = {"as by is_grads_batched": {}} | _dimensions(loop, ())
+    dims = {"as by is_grads_batched": {}, **_dimensions(loop, ())}
     for where, each in dims.items():
         use = Use(f"{name}, {where}", way=partial(transforms.with_batched_cotangents, each))
         trial = inquiry.examination.run(loop.trial.point, use)

@@ -60,7 +60,7 @@ def _with_tangents(
     cotangents: Sequence[int] = (),
 ) -> Iterator[Use]:
     """For all that is tracked, and then for each input alone."""
-    everything = (*inquiry.subject.tracked, *cotangents)
+    everything: tuple[str | int, ...] = (*inquiry.subject.tracked, *cotangents)
     yield (use := Use(name, tracked=(), order=order, way=way, moved=everything))
     for what, names in tracked_groups(inquiry.subject).items():
         if len(names) < len(everything):

@@ -131,7 +131,7 @@ class TangentDifferences:
         parts = []
         for key, tensor in self._tensors.items():
             at = read(tensor)
-            domain = self.trial.subject.domains.get(key) or Domain(at, True, self._eps)
+            domain = self.trial.subject.domains.get(str(key)) or Domain(at, True, self._eps)
             sizes = self._rng.uniform(0.5, 1, at.shape) * self._rng.choice([-1, 1], at.shape)
             room = domain.room(at, may_cross=may_cross) if at.size else at
             parts.append(np.ravel(domain.fitted(sizes * room, at)))

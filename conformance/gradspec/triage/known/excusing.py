@@ -31,6 +31,7 @@ from gradspec.triage.known.instead import (
     Crashes,
     DetachesItsResult,
     Differentiates,
+    GivesNaN,
     Instead,
     OtherDtype,
     OtherRank,
@@ -123,7 +124,7 @@ class Excuses:
         ):
             return True
         if hooks := [each for each in faults if isinstance(each.instead, SkipsTheHook)]:
-            hooked = mismatch.actual * math.prod(each.call.factor for each in hooks)
+            hooked = np.asarray(mismatch.actual) * math.prod(each.call.factor for each in hooks)
             return self._is_right_otherwise([e for e in faults if e not in hooks], mismatch, hooked)
         explained = self._faulty(faults).explained(mismatch)
         if not mismatch.is_comparable:
@@ -131,6 +132,8 @@ class Excuses:
         for each in faults:
             if isinstance(each.instead, Within):
                 explained = explained | _is_within(each.instead, each, mismatch)
+            elif isinstance(each.instead, GivesNaN):
+                explained = explained | np.isnan(mismatch.actual)
         wrong = mismatch.wrong
         return bool(wrong.any() and np.all(explained | ~wrong))
 
@@ -175,6 +178,8 @@ def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
     if isinstance(instead, OtherDtype):  # It also costs digits, once it is rounded or promoted.
         is_rounded = mismatch.is_comparable and mismatch.is_within(1e-6)
         return aspect in instead.aspects and (is_rounded or not mismatch.is_comparable)
+    if isinstance(instead, GivesNaN) and mismatch.is_comparable:
+        return aspect in instead.aspects and bool(np.isnan(mismatch.actual)[mismatch.wrong].all())
     if isinstance(instead, OtherRank):
         return aspect in SHOWN_BY[Phase.PER_SAMPLE]
     return isinstance(instead, Computes) and (not instead.only or aspect in instead.only)
@@ -195,6 +200,8 @@ def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
             )
         case OtherDtype(aspects):
             return fact.aspect in aspects
+        case GivesNaN(aspects):
+            return fact.aspect in aspects and occurrence.call.has_made(fact.subject)
         case OtherRank():
             return fact.aspect is Aspect.PRIMAL
         case SkipsTheHook():

@@ -24,7 +24,7 @@ class _Frozen:
             [0, *range(2, input.ndim)] if by_channel else range(-len(call.normalized_shape), 0)
         )
 
-        def laid_out(parameter: Tensor | None, default: float) -> Tensor:
+        def laid_out(parameter: Tensor | None, default: float) -> Any:
             if parameter is None:
                 return input.new_ones(()) * default
             given: Tensor = parameter.to(input.dtype).clone()

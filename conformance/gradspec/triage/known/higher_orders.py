@@ -7,24 +7,27 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-import refgrad
 from gradspec.model.arrays import Array
 from gradspec.model.facts import Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.formulas import with_tangent_rule
+from gradspec.triage.known.formulas import spoiled, with_tangent_rule, with_values
 from gradspec.triage.known.frozen_statistics import (
     normalises_by_its_input,
     with_a_frozen_second_backward,
     with_a_frozen_tangent,
 )
-from gradspec.triage.known.instead import Computes, Raises, Within
+from gradspec.triage.known.instead import Computes, GivesNaN, Raises, Within
+from gradspec.triage.known.wrong_gradients import has_a_vanishing_norm
+from refgrad.ops.factorisations import householder_product
+from refgrad.ops.solvers import inv
+from refgrad.registry import FUNCTIONS
 from refgrad.tensors import Tensor
 
 
 def _with_a_frozen_factorisation(call: Call) -> Tensor:
-    inverse = refgrad.linalg.inv(call.A.detach())
+    inverse = inv(call.A.detach())
     is_vector = call.B.ndim == 1 or call.B.shape == call.A.shape[:-1]
 
     def rule(solution: Tensor, A: Tensor, B: Tensor) -> Any:
@@ -41,12 +44,17 @@ def _with_a_frozen_product(call: Call) -> Tensor:
 
     def square(A: Tensor, tau: Tensor) -> Any:
         rest = A.new_zeros((*A.shape[:-1], A.shape[-2] - A.shape[-1]))
-        return refgrad.linalg.householder_product(refgrad.cat([A, rest], -1), tau)
+        return householder_product(FUNCTIONS["cat"]([A, rest], -1), tau)
 
     def rule(_: Tensor, *moving: Tensor) -> Any:
-        return square(*moving) @ refgrad.linalg.inv(square(A, tau)) @ result.detach()
+        return square(*moving) @ inv(square(A, tau)) @ result.detach()
 
     return with_tangent_rule(result, rule, A, tau)
+
+
+def _with_nan_through_a_zero(call: Call) -> Tensor:
+    result = call.run()
+    return with_values(spoiled(result, result.array == 0, np.nan), result)
 
 
 def _lost_by_undoing_reflections(call: Call, _: Array) -> float:
@@ -58,6 +66,7 @@ def _lost_by_undoing_reflections(call: Call, _: Array) -> float:
     return float(32 * ml_dtypes.finfo(reflectors.dtype).eps / nearest**3)
 
 
+_NESTED = (Aspect.SECOND_TANGENT, Aspect.GRADIENT_TANGENT, Aspect.THIRD_GRADIENT)
 ENTRIES = [
     KnownFailure(
         "normalisation-third-gradient",
@@ -146,5 +155,19 @@ for _ in range(3):
 assert abs(y.sum().item()) < 1e-6, y  # Moving all scores alike changes nothing.
 """,
         modes=(Mode.THIRD,),
+    ),
+    KnownFailure(
+        "norm-higher-derivatives-at-zero",
+        "norm dist",
+        "a norm that is zero gives NaN, even where it stays zero whatever the inputs are",
+        has_a_vanishing_norm,
+        [Computes(_with_nan_through_a_zero, _NESTED), GivesNaN((Aspect.SECOND_TANGENT,))],
+        """
+x = torch.ones(2)
+slope = lambda x: torch.func.jvp(lambda x: torch.dist(x, x, 0.5), (x,), (torch.ones(2),))[1]
+_, second = torch.func.jvp(slope, (x,), (x,))
+assert second.item() == 0, second
+""",
+        modes=(Mode.JVP_JVP, Mode.JVP_VJP, Mode.THIRD),
     ),
 ]

@@ -71,6 +71,13 @@ class OtherDtype:
 
 
 @dataclass(frozen=True)
+class GivesNaN:
+    """These facts about the step's own result are NaN."""
+
+    aspects: tuple[Aspect, ...]
+
+
+@dataclass(frozen=True)
 class OtherRank:
     """Under vmap, the result has one dimension more or less than a sample's."""
 
@@ -99,6 +106,7 @@ Instead = (
     | DetachesItsResult
     | Computes
     | OtherDtype
+    | GivesNaN
     | OtherRank
     | SkipsTheHook
     | Within

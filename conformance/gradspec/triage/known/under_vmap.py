@@ -135,13 +135,24 @@ assert result.shape == (2, 1), result.shape
     KnownFailure(
         "vmap-solve-with-fewer-dimensions",
         "linalg.solve",
-        "with a batch of matrices, a right-hand side that they share is misread",
+        "a right-hand side that several matrices share is misread",
         lambda call: max(call.B.ndim, 2) < call.A.ndim and call.B.shape != call.A.shape[:-1],
         [*_MISREADS_THE_BATCH, Raises(Phase.PER_SAMPLE, f"Incompatible shapes|{_SHAPES_CLASH}")],
         """
 solve = lambda a: torch.linalg.solve(a, torch.ones(3))
 result = torch.func.vmap(solve)(torch.eye(3).expand(3, 2, 3, 3))
 assert result.shape == (3, 2, 3), result.shape
+""",
+    ),
+    KnownFailure(
+        "vmap-solve-with-a-shared-matrix",
+        "linalg.solve",
+        "one matrix for all samples is refused if each sample has several right-hand sides",
+        lambda call: call.B.ndim > call.A.ndim and not _is_batched(call, call.A),
+        [Raises(Phase.PER_SAMPLE, _SHAPES_CLASH)],
+        """
+solve = lambda b: torch.linalg.solve(torch.eye(3), b)
+assert torch.func.vmap(solve)(torch.ones(4, 2, 3, 1)).shape == (4, 2, 3, 1)
 """,
     ),
     KnownFailure(
@@ -235,7 +246,7 @@ assert torch.func.vmap(lambda x: x.flip(-1))(torch.tensor([1.0, 2.0])).tolist() 
     ),
     KnownFailure(
         "vmap-mean-loss-of-nothing",
-        "smooth_l1_loss huber_loss",
+        "mse_loss smooth_l1_loss huber_loss",
         "the backward of a mean over no elements divides by zero",
         lambda call: not (call.input.numel() and call.target.numel()),
         [Raises(Phase.BATCHED_BACKWARD, "division by zero")],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -221,7 +222,7 @@ def _with_nan_curvature(call: Call) -> Tensor:
     return with_gradients(result, (operand, backward))
 
 
-def _has_a_vanishing_norm(call: Call) -> bool:
+def has_a_vanishing_norm(call: Call) -> bool:
     is_a_root = call.p not in ("nuc", 0, 1, math.inf, -math.inf)
     return is_a_root and not call.run().array.all()
 
@@ -238,14 +239,18 @@ def _digits_of_one_term(call: Call, sizes: Array) -> Array:
     return np.asarray(1e-8 * np.nan_to_num(curvature, posinf=0).max(initial=0))
 
 
-def _cost_of_the_epsilon(call: Call, sizes: Array) -> Array:
-    """1e-12 is added to x and to 1 - x in a denominator, which costs about 2e-12 / x ** 3."""
+def _cost_of_the_epsilon(call: Call, sizes: Array, order: int = 2) -> Array:
+    """1e-12 is added to x and to 1 - x in a denominator, and its derivative is the error."""
     x = call.input.array.astype(float)
     nearest = np.clip(np.minimum(x, 1 - x), 0.05, 1).min(initial=1)
     largest_weights = 10  # Of the cotangent, the direction and the loss's own, multiplied.
     # At 0 and 1 an element is of the order of 1e12, which is no scale for the others.
     scale = np.maximum(sizes, sizes.max(initial=0, where=sizes < 1e6))
-    return np.asarray(np.maximum(1e-10 * scale, largest_weights * 2e-12 / nearest**3))
+    return np.asarray(
+        np.maximum(
+            1e-10 * scale, largest_weights * math.factorial(order) * 1e-12 / nearest ** (order + 1)
+        )
+    )
 
 
 _OF_CURVATURE = tuple(each for each in HIGHER_ORDER if each is not Aspect.COTANGENT_GRADIENT)
@@ -459,7 +464,7 @@ assert second.item() == 0, second
         "norm dist",
         "where a norm of another order than 2 is zero, its second gradient is NaN, even if the "
         "norm is constant",
-        lambda call: call.p not in _EUCLIDEAN and _has_a_vanishing_norm(call),
+        lambda call: call.p not in _EUCLIDEAN and has_a_vanishing_norm(call),
         [Differentiates(_with_nan_curvature)],
         """
 x, cotangent = torch.ones(2, requires_grad=True), torch.ones((), requires_grad=True)
@@ -472,7 +477,7 @@ assert second.item() == 0, second
         "euclidean-norm-second-derivative-at-zero",
         "norm dist",
         "where a norm of order 2 is zero, its second gradient is NaN, even if the norm is constant",
-        lambda call: call.p in _EUCLIDEAN and _has_a_vanishing_norm(call),
+        lambda call: call.p in _EUCLIDEAN and has_a_vanishing_norm(call),
         [Differentiates(_with_nan_curvature)],
         """
 x = torch.ones(2, requires_grad=True)
@@ -516,7 +521,10 @@ assert abs(second.item() / -2.0611536e-09 - 1) < 1e-5, second.item()  # Nearly -
         "binary_cross_entropy",
         "in float64 the second derivatives are right to only about ten digits",
         lambda call: call.input.dtype is float64,
-        [Within(HIGHER_ORDER, _cost_of_the_epsilon)],
+        [
+            Within(HIGHER_ORDER, _cost_of_the_epsilon),
+            Within((Aspect.THIRD_GRADIENT,), partial(_cost_of_the_epsilon, order=3)),
+        ],
         """
 x = torch.tensor([0.5], dtype=torch.float64, requires_grad=True)
 loss = torch.nn.functional.binary_cross_entropy(x, torch.ones_like(x))  # -log(x)
