@@ -199,7 +199,7 @@ CASE_IDS = {
     "masked-scatter-forward-over-reverse": [
         "programs/in-place/masked_scatter/inplace,plain/5/mode=jvp-vjp"
     ],
-    "broadcast-loss-forward-over-reverse": [
+    "write-to-a-zero-tensor": [
         "ops/mse_loss/t2x1,t1x3/x=strided,y=strided,values=one-zero,dtype=float32,tracked=x,"
         "cotangent=strided/mode=jvp-vjp"
     ],

@@ -5,7 +5,7 @@ from __future__ import annotations
 HOOK, RETAIN_GRAD = "register_hook", "retain_grad"
 # By the step's `op`: the code, with a place for each argument.
 CODE = {
-    HOOK: "{}.register_hook(lambda grad: grad * {})",
+    HOOK: "{}.register_hook(lambda grad: None if grad is None else grad * {})",
     RETAIN_GRAD: "{}.retain_grad()",
 }
 _TEMPLATE = """\

@@ -11,7 +11,7 @@ from gradspec.model.dataflow import with_aliases
 from gradspec.model.facts import FORWARD_ONLY, Aspect, Phase
 from gradspec.model.modes import RECORDED, Mode
 from gradspec.triage.known.call import Call, is_tracked
-from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
+from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
 from gradspec.triage.known.formulas import (
     gradient_spoiled,
     spoiled,
@@ -121,7 +121,10 @@ assert tangent.item() == 6, tangent
         "frac remainder fmod diag",
         "the result's tangent is the input's own, so that a write to either changes both",
         lambda call: isinstance(call.input, Tensor) and _is_followed_by_a_write(call),
-        [ReadsGarbage(_with_one_tangent_for_both, _TANGENTS)],
+        [
+            ReadsGarbage(_with_one_tangent_for_both, _TANGENTS),
+            Raises(Phase.TANGENTS, "would mutate a captured Tensor"),
+        ],
         """
 def function(x):
     x.frac().mul_(2)
@@ -270,16 +273,19 @@ assert torch.func.jvp(gradient, (source,), (source,))[1].tolist() == [2, 0, 0]
         modes=(Mode.JVP_VJP,),
     ),
     KnownFailure(
-        "broadcast-loss-forward-over-reverse",
-        "mse_loss smooth_l1_loss huber_loss",
-        "forward over reverse can raise if only one operand has a tangent",
-        lambda call: is_tracked(call.input) != is_tracked(call.target),
-        [Raises(Phase.FORWARD_OVER_REVERSE, "ZeroTensors are immutable")],
+        "write-to-a-zero-tensor",
+        ANY_STEP,
+        "a formula writes to the read-only zeros that stand for a missing derivative, and raises",
+        lambda call: any(map(is_tracked, call.operands)),
+        [
+            Raises(each, "ZeroTensors are immutable")
+            for each in (Phase.TANGENTS, Phase.THIRD_BACKWARD)
+        ],
         """
 x, target = torch.ones(2, 1), torch.zeros(2, 2)
 gradient = torch.func.grad(lambda x: torch.nn.functional.mse_loss(x.expand(2, 2), target))
 assert torch.func.jvp(gradient, (x,), (x,))[1].tolist() == [[1], [1]]
 """,
-        modes=(Mode.JVP_VJP,),
+        modes=(*_FORWARD, Mode.THIRD),
     ),
 ]

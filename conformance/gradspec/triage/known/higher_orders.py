@@ -12,7 +12,7 @@ from gradspec.model.facts import Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.formulas import spoiled, with_tangent_rule, with_values
+from gradspec.triage.known.formulas import with_tangent_rule, with_values
 from gradspec.triage.known.frozen_statistics import (
     normalises_by_its_input,
     with_a_frozen_second_backward,
@@ -21,6 +21,7 @@ from gradspec.triage.known.frozen_statistics import (
 from gradspec.triage.known.instead import Computes, GivesNaN, Raises, Within
 from gradspec.triage.known.wrong_gradients import has_a_vanishing_norm
 from refgrad.ops.factorisations import householder_product
+from refgrad.ops.flat import constant
 from refgrad.ops.solvers import inv
 from refgrad.registry import FUNCTIONS
 from refgrad.tensors import Tensor
@@ -52,9 +53,13 @@ def _with_a_frozen_product(call: Call) -> Tensor:
     return with_tangent_rule(result, rule, A, tau)
 
 
-def _with_nan_through_a_zero(call: Call) -> Tensor:
-    result = call.run()
-    return with_values(spoiled(result, result.array == 0, np.nan), result)
+def _with_nan_through_a_zero(call: Call) -> Any:
+    """Adds a zero whose derivatives are NaN, by each element of a norm that vanishes."""
+    is_dist = call.step.op == "dist"
+    operand = call.input - call.other if is_dist else call.input
+    vanishes = (call.run() if is_dist else call.run(keepdim=True)).array == 0
+    factor = constant(np.where(vanishes, np.nan, 0).astype(operand.dtype.numpy))
+    return call.run() + with_values((operand.sin() * factor).sum(), 0)
 
 
 def _lost_by_undoing_reflections(call: Call, _: Array) -> float:

@@ -124,7 +124,7 @@ assert grads.tolist() == [[3], [7]], grads
         lambda call: call.is_in_place,
         [
             ReadsGarbage(lambda call: gradient_spoiled(call.input, call.garbage), _OF_SAMPLES),
-            Raises(Phase.PER_SAMPLE, _SHAPES_CLASH),
+            Raises(Phase.PER_SAMPLE, "(?i)size|shape|dimension|index"),  # Of any later step.
             Crashes(),
         ],
         """
