@@ -146,7 +146,7 @@ def _takes_the_earlier_call(program: Program) -> bool:
             if rule_of(error) is None and not isinstance(error, ValueError):  # Of unpacking.
                 raise
             return False
-    return not audit.undefined
+    return not audit.undefined and "ERR-2" not in audit.waived
 
 
 def _with_more_outputs(program: Program, seed: str) -> Program:

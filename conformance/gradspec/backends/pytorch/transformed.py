@@ -25,7 +25,7 @@ _BEYOND = re.compile(
     "|DynamicOutputShapeException|DataDependentOutputException"
     "|cannot be understood by the tracer|We only support functionalizing operators"
     r"|aot_autograd\(\) does not yet handle|being mutated that has internal overlap"
-    "|is non-compositional|NYI: Functionalize rule"
+    "|is non-compositional|NYI: Functionalize rule|it must override the setup_context"
 )
 # These caches know a graph, but not the lowerings and passes that compiled it. Those that are
 # keyed by the generated source, such as C++ objects and precompiled headers, are sound and stay.
