@@ -222,6 +222,8 @@ CASE_IDS = {
     "vmap-solve-with-a-shared-matrix": [
         "ops/linalg.solve/invertible3x3,t2x3x4/x=transposed/mode=vmap"
     ],
+    "vmap-resize": ["programs/in-place/resize_/inplace,plain/1/mode=vmap"],
+    "vmap-fill-with-an-own-element": ["programs/in-place/transpose/inplace,strided/2/mode=vmap"],
     "vmap-index-fill-of-a-shared-input": ["ops/index_fill/t2x3x4,2,i3,t/plain/mode=vmap"],
     "vmap-assignment-behind-a-slice": [
         "ops/setitem.advanced/t2x3x4,(1,:,i2),t3x2/x=expanded/mode=vmap"

@@ -132,9 +132,9 @@ def _known_alone(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:
 def _known_in_its_mode(tape: Tape, _: Finding, examiner: Examiner) -> Culprits:
     """Alone, a step may have no derivative to take, or be batched in another way."""
     known = tape.program.way.mode is not Mode.VJP and examiner.known_failure(tape.program)
-    if not (known and known.modes):
-        return {}
-    return dict.fromkeys(_units_with(tape, known.ops.split()), (tape.program, known))
+    return (
+        dict.fromkeys(_units_with(tape, known.ops.split()), (tape.program, known)) if known else {}
+    )
 
 
 def _known_once_shrunk(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:

@@ -80,7 +80,7 @@ class Call:
         if self.formulas:
             return self.formulas[0](call)
         declared = OPERATORS.get(self.step.op)
-        if not declared or declared.stem == "setitem" or declared.stem.endswith("_"):
+        if not declared or self.step.is_subscript or declared.stem not in MODULES[declared.module]:
             return call._run_as_written()
         arguments = {name: call.arguments[name] for name in parameters_of(self.step.op)}
         return MODULES[declared.module][declared.stem](**arguments)

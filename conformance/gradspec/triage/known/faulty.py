@@ -19,8 +19,8 @@ from gradspec.model.program import Program, Step, leaves_of
 from gradspec.oracle.answers import Oracle, ReferenceFailed
 from gradspec.oracle.scope import ReferenceScope
 from gradspec.triage.known.call import Call, Formula
-from gradspec.triage.known.formulas import with_tangent
-from gradspec.triage.known.instead import Computes, Differentiates, ReadsGarbage
+from gradspec.triage.known.formulas import spoiled, with_tangent
+from gradspec.triage.known.instead import Computes, Differentiates, ReadsGarbage, SpoilsItsMemory
 from gradspec.triage.known.occurrences import Occurrence
 from refgrad import inplace
 
@@ -51,6 +51,18 @@ class _FaultyScope(ReferenceScope):
         super().__init__()
         self.faults, self.garbage = faults, garbage
         self.earlier: tuple[Step, ...] = ()
+
+    def run(self, step: Step) -> Any:
+        value = super().run(step)
+        spoiling = (each for each in self.faults if isinstance(each.instead, SpoilsItsMemory))
+        names = [
+            each.call.step.targets[0] for each in spoiling if each.position < len(self.earlier)
+        ]
+        for target in (self.tensors[name] for name in step.targets):
+            if any(target.storage is self.tensors[name].storage for name in names):
+                base = target.origin.base if target.origin else target
+                base.copy_(spoiled(base.clone(), np.ones(base.shape, bool), self.garbage))
+        return value
 
     def evaluate(self, step: Step) -> Any:
         here = [each for each in self.faults if each.position == len(self.earlier)]

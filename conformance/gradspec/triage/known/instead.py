@@ -64,6 +64,11 @@ class ReadsGarbage(Computes):
 
 
 @dataclass(frozen=True)
+class SpoilsItsMemory(ReadsGarbage):
+    """So does all of the target's memory, after this write and after each later one."""
+
+
+@dataclass(frozen=True)
 class OtherDtype:
     """Its facts of these aspects have the right numbers, in the dtype of an operand."""
 

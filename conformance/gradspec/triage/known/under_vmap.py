@@ -11,7 +11,14 @@ from gradspec.model.vectors import Batch
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import gradient_spoiled, spoiled, with_a_spoiled_gradient
-from gradspec.triage.known.instead import Crashes, OtherDtype, OtherRank, Raises, ReadsGarbage
+from gradspec.triage.known.instead import (
+    Crashes,
+    OtherDtype,
+    OtherRank,
+    Raises,
+    ReadsGarbage,
+    SpoilsItsMemory,
+)
 from refgrad.tensors import Tensor
 
 _OF_SAMPLES = SHOWN_BY[Phase.PER_SAMPLE]
@@ -130,6 +137,29 @@ assert grads.tolist() == [[3], [7]], grads
         """
 result = torch.func.vmap(lambda x: x.clone().as_strided_((1,), (1,)))(torch.ones(2, 3))
 assert result.shape == (2, 1), result.shape
+""",
+    ),
+    KnownFailure(
+        "vmap-resize",
+        "resize_",
+        "the batch is resized as a whole, so that a sample gets the elements of others",
+        lambda call: True,
+        [SpoilsItsMemory(Call.run, _OF_SAMPLES)],
+        """
+result = torch.func.vmap(lambda x: x.clone().resize_(1))(torch.tensor([[1.0, 2.0], [3.0, 4.0]]))
+assert result.tolist() == [[1], [3]], result
+""",
+    ),
+    KnownFailure(
+        "vmap-fill-with-an-own-element",
+        "fill_",
+        "a value that is an element of the target can be refused as an overlap",
+        lambda call: call.operands[1:] and call.operands[1].storage is call.input.storage,
+        [Raises(Phase.PER_SAMPLE, "some elements of the input tensor and the written-to")],
+        """
+filled = lambda x: (y := x.clone()).fill_(y[0])
+result = torch.func.vmap(filled, 1)(torch.tensor([[1.0, 2.0], [3.0, 4.0]]))
+assert result.tolist() == [[1, 1], [2, 2]], result
 """,
     ),
     KnownFailure(
