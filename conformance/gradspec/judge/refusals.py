@@ -36,7 +36,7 @@ _WORDS = {
 # And for the guards of writes, of which a transform may meet another first.
 _GUARDS = (
     "leaf Variable that requires grad|modified inplace|written-to tensor|with out=|"
-    "resize variables that require grad|detach views in-place"
+    "resize variables that require grad|detach views in-place|does not require grad"
 )
 
 

@@ -96,13 +96,12 @@ def _against_predictions(
 ) -> Assessment:
     program, entries = case.subject, [known for _, known in culprits.values()]
     assert isinstance(program, Program)
-    is_predicted = all(predicts(examiner.backend, program, known) for known in entries)
-
     unjudged = []
 
     def excuse(finding: Finding) -> KnownFailure | None:
         exact = examiner.excuse(program, finding)
-        if exact or (is_predicted and finding.mismatch):
+        wrong = finding.mismatch
+        if exact or (wrong and all(predicts(examiner.backend, program, e, wrong) for e in entries)):
             return exact
         known = next((each for each in entries if may_cause(each, finding)), None)
         if known and finding.mismatch:

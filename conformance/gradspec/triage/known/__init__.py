@@ -12,7 +12,7 @@ from gradreport.results import Backend
 from gradspec.model.arrays import Array
 from gradspec.model.example import Example
 from gradspec.model.facts import Fact
-from gradspec.model.finding import Finding
+from gradspec.model.finding import Finding, Mismatch
 from gradspec.model.modes import Mode
 from gradspec.model.program import Program
 from gradspec.triage.known import (
@@ -73,9 +73,9 @@ def indeterminate(backend: Backend, program: Program, fact: Fact) -> Array:
     return _excuses(backend, program).indeterminate(fact)
 
 
-def predicts(backend: Backend, program: Program, known: KnownFailure) -> bool:
-    """Whether an entry tells what becomes of every fact, whatever steps follow the faulty one."""
-    return _excuses(backend, program).predicts(known)
+def predicts(backend: Backend, program: Program, known: KnownFailure, mismatch: Mismatch) -> bool:
+    """Whether an entry tells what becomes of a fact, whatever steps follow the faulty one."""
+    return _excuses(backend, program).predicts(known, mismatch)
 
 
 # The findings of a program are asked about one after another.

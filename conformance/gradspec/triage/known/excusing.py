@@ -77,10 +77,13 @@ class Excuses:
         found = [each for each in self.found if _may_change(each, fact)]
         return self._faulty(found).indeterminate(fact)
 
-    def predicts(self, known: KnownFailure) -> bool:
+    def predicts(self, known: KnownFailure, mismatch: Mismatch) -> bool:
         is_met = any(each.known is known for each in self.found)
         is_open = any(isinstance(each, Within | ReadsGarbage) for each in known.instead)
-        return is_met and not is_open and self._faulty(self.found).is_finite
+        if is_open or not is_met:
+            return False
+        faulty = self._faulty(self.found)
+        return faulty.is_finite and not faulty.is_lost_in_rounding(mismatch)
 
     def _says(self, occurrence: Occurrence, finding: Finding) -> bool:
         call, mismatch = occurrence.call, finding.mismatch

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import refgrad
+from gradspec.judge.tolerance import MARGIN
 from gradspec.judge.tolerance import mismatch as mismatch_of
 from gradspec.model.arrays import Array, gaps, largest_finite
 from gradspec.model.dataflow import updated_parameters
@@ -98,6 +99,13 @@ class FaultyProgram:
         """How far a NaN spreads through later steps is up to their formulas."""
         facts = (each for run in self.runs for each in run.answer.facts.values())
         return bool(self.runs) and all(np.isfinite(np.asarray(each, float)).all() for each in facts)
+
+    def is_lost_in_rounding(self, mismatch: Mismatch) -> bool:
+        """A wrong formula can be far worse conditioned than the right one."""
+        if not (answers := self._answers(mismatch.fact)):
+            return False
+        widest = max(_WIDEST_TOLERANCE * largest_finite(answers[0]), mismatch.tolerance)
+        return MARGIN * self.runs[0].with_spread().spread(mismatch.fact) > widest
 
     def _answers(self, fact: Fact) -> list[Array]:
         """One for each run, or none unless all have the tensor."""
