@@ -253,7 +253,7 @@ assert loss.item() == 100, loss  # log(1 + exp(100))
         lambda call: call.input.dtype is bfloat16,
         [
             Within(
-                (Aspect.VALUE, Aspect.READBACK, Aspect.KEPT),
+                (Aspect.VALUE, Aspect.PRIMAL, Aspect.READBACK, Aspect.KEPT),
                 lambda _, sizes: (sizes * 1.1).clip(max=3e-7),
             )
         ],
