@@ -68,6 +68,12 @@ class Mismatch:
         return bool(apart <= _ROUNDINGS * eps * largest_finite(self.expected))
 
     @property
+    def sizes(self) -> Array:
+        """Of the expected elements, with 0 for those that are not finite."""
+        finite = np.nan_to_num(np.asarray(self.expected, float), posinf=0, neginf=0)
+        return np.asarray(np.abs(finite))
+
+    @property
     def wrong(self) -> Array:
         """The elements that are beyond rounding. All are, if the two sides are not comparable."""
         if not self.is_comparable:

@@ -22,8 +22,8 @@ from gradspec.model.program import Program
 from gradspec.triage.assess import Assessment, assess
 from gradspec.triage.examiner import Examiner
 from gradspec.triage.known import known_failure, predicts, suspects
+from gradspec.triage.known.consequences import may_cause
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.excusing import may_cause
 from gradspec.triage.shrinking.editing import with_input
 from gradspec.triage.shrinking.revision import revised
 from gradspec.triage.shrinking.shrink import Shrinker, manner
@@ -67,7 +67,7 @@ def assess_drawn(
         if not (rest := revised(tape.cut(list(culprits), as_copies=has_another_mode))):
             # A change of shape in place, say. Then only the entries can tell.
             whole = _against_predictions(case, outcome, culprits, examiner, timeout)
-            if whole.result.verdict is Verdict.KNOWN:
+            if has_another_mode and whole.result.verdict is Verdict.KNOWN:
                 return whole
             continue
         current = assessed(rest.program, examiner.observe(rest.program), None)
@@ -131,9 +131,9 @@ def _known_alone(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:
 def _known_in_its_mode(tape: Tape, _: Finding, examiner: Examiner) -> Culprits:
     """Alone, a step may have no derivative to take, or be batched in another way."""
     known = tape.program.way.mode is not Mode.VJP and examiner.known_failure(tape.program)
-    return (
-        dict.fromkeys(_units_with(tape, known.ops.split()), (tape.program, known)) if known else {}
-    )
+    if not known:
+        return {}
+    return dict.fromkeys(_units_with(tape, known.ops.split()), (tape.program, known))
 
 
 def _known_once_shrunk(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:

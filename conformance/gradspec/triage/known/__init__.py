@@ -26,7 +26,7 @@ from gradspec.triage.known import (
     wrong_values,
 )
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.excusing import Excuses, may_cause
+from gradspec.triage.known.excusing import Excuses
 
 __all__ = [
     "BY_KIND",
@@ -34,7 +34,6 @@ __all__ = [
     "KnownFailure",
     "indeterminate",
     "known_failure",
-    "may_cause",
     "predicts",
     "suspects",
 ]

@@ -14,7 +14,6 @@ from gradspec.model.facts import (
     DERIVATIVES,
     FORWARD_ONLY,
     OF_FIRST_BACKWARD,
-    SHOWN_BY,
     Aspect,
     Fact,
     Phase,
@@ -32,7 +31,6 @@ from gradspec.triage.known.instead import (
     DetachesItsResult,
     Differentiates,
     GivesNaN,
-    Instead,
     OtherDtype,
     OtherRank,
     Raises,
@@ -44,8 +42,6 @@ from gradspec.triage.known.instead import (
 from gradspec.triage.known.occurrences import Occurrence, occurrences
 from gradspec.triage.subgradients import Subgradients
 
-# Later steps may magnify a loss of digits, but to no more than this of the tensor's size, or of 1.
-_MAGNIFIED = 1e-4
 _SAME_FORMULAS = {
     Phase.BACKWARD: OF_FIRST_BACKWARD,
     Phase.BATCHED_BACKWARD: (Phase.BATCHED_BACKWARD, Phase.PER_SAMPLE),
@@ -159,35 +155,6 @@ class Excuses:
         return Oracle(self.program)
 
 
-def may_cause(known: KnownFailure, finding: Finding) -> bool:
-    """Whether the finding is of a kind that the fault can lead to, through any later steps."""
-    if finding.symptom in (Symptom.MISSING_FACT, Symptom.CHANGED_STATE):
-        return False
-    mismatch = finding.mismatch
-    return not mismatch or any(_may_lead_to(each, mismatch) for each in known.instead)
-
-
-def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
-    aspect = mismatch.fact.aspect
-    if isinstance(mismatch.expected, bool):
-        moves_the_flag = isinstance(instead, TracksItsTarget | DetachesItsResult)
-        return aspect is Aspect.REQUIRES_GRAD and moves_the_flag
-    if isinstance(instead, Within) and mismatch.is_comparable:
-        apart = gaps(mismatch.expected, mismatch.actual)[mismatch.wrong]
-        is_reached = aspect in instead.aspects or Aspect.VALUE in instead.aspects
-        return is_reached and bool((apart <= _MAGNIFIED * _sizes(mismatch).max(initial=1)).all())
-    if isinstance(instead, Differentiates):
-        return aspect in DERIVATIVES and aspect not in FORWARD_ONLY
-    if isinstance(instead, OtherDtype):  # It also costs digits, once it is rounded or promoted.
-        is_rounded = mismatch.is_comparable and mismatch.is_within(1e-6)
-        return aspect in instead.aspects and (is_rounded or not mismatch.is_comparable)
-    if isinstance(instead, GivesNaN) and mismatch.is_comparable:
-        return aspect in instead.aspects and bool(np.isnan(mismatch.actual)[mismatch.wrong].all())
-    if isinstance(instead, OtherRank):
-        return aspect in SHOWN_BY[Phase.PER_SAMPLE]
-    return isinstance(instead, Computes) and (not instead.only or aspect in instead.only)
-
-
 def _has_its_dtype(occurrence: Occurrence, mismatch: Mismatch) -> bool:
     dtypes = [each.dtype.numpy for each in occurrence.call.operands if each.is_floating_point()]
     actual = np.asarray(mismatch.actual)
@@ -219,10 +186,4 @@ def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
 
 def _is_within(within: Within, occurrence: Occurrence, mismatch: Mismatch) -> Array:
     apart = gaps(mismatch.expected, np.asarray(mismatch.actual))
-    return np.asarray(apart <= mismatch.tolerance + within.bound(occurrence.call, _sizes(mismatch)))
-
-
-def _sizes(mismatch: Mismatch) -> Array:
-    """Of the expected elements, with 0 for those that are not finite."""
-    finite = np.nan_to_num(np.asarray(mismatch.expected, float), posinf=0, neginf=0)
-    return np.asarray(np.abs(finite))
+    return np.asarray(apart <= mismatch.tolerance + within.bound(occurrence.call, mismatch.sizes))
