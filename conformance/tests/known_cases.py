@@ -10,7 +10,7 @@ from gradspec.cases.case import Case
 from gradspec.cases.modes import in_mode
 from gradspec.cases.suite import Selection
 from gradspec.cases.values.domains import ordinary
-from gradspec.model.extensions import HOOK
+from gradspec.model.extensions import HOOK, RETAIN_GRAD
 from gradspec.model.modes import Mode
 from gradspec.model.program import Form, Ref, Step
 
@@ -264,6 +264,16 @@ CASE_IDS = {
 
 # For those that no case of the suite shows: the steps, the tracked inputs and the constant ones.
 PROGRAMS = {
+    "write-after-retain-grad-and-detach": (
+        [
+            *parse("result = x.clone()").steps,
+            Step(RETAIN_GRAD, Form.METHOD, (Ref("result"),)),
+            Step("detach", Form.INPLACE, (Ref("result"),)),
+            Step("add", Form.INPLACE, (Ref("result"), Ref("x"))),
+        ],
+        {"x": ordinary("x", (3,))},
+        {},
+    ),
     "cross-entropy-third-backward": (
         [
             *parse("scores = x.movedim(-1, 0)").steps,

@@ -23,6 +23,7 @@ SHOWN_BY_NO_CASE = {
     "same-elements-taken-for-an-overlap",
     "as-strided-scatter-out-of-bounds",
     "scatter-into-overlapping-windows",
+    "write-after-retain-grad-and-detach",
 }
 
 

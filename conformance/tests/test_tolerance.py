@@ -10,6 +10,7 @@ from known_cases import case_of
 from written import parse
 
 import gradspec
+import refgrad
 from gradreport.results import Verdict
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.observation import Observation
@@ -103,3 +104,11 @@ def test_last_digits_that_hide_a_whole_element_leave_it_unjudged(factor, is_list
     case = replace(case, subject=replace(case.subject, has_arbitrary_values=True))
     result = result_with(case, Fact(Aspect.GRADIENT, "x"), lambda values: values * [1, factor])
     assert (result.verdict, bool(result.unjudged)) == (Verdict.DIFFERS, is_listed)
+
+
+def test_the_references_own_error_takes_no_part_of_the_bound_of_lstsq():
+    """LAPACK's pseudo-inverse of this matrix is off by about 60 roundings."""
+    matrix = [[2.2, -0.9, 0.8], [-0.6, 3.6, 0.3], [0.8, 0.8, 3.4]]
+    A = refgrad.tensor(matrix, dtype=refgrad.float64)
+    solution = refgrad.linalg.lstsq(A, A).solution.array
+    assert np.abs(solution - np.eye(3)).max() <= 4 * np.finfo(float).eps

@@ -117,7 +117,9 @@ def _pseudo_inverse_by_input(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     saves="A result",
 )
 def pseudo_inverse(A: Array, rcond: float) -> Any:
-    return lapack(np.linalg.pinv, A, rcond)
+    """LAPACK's can be off by 50 roundings, which one step of Newton's method removes."""
+    inverse = lapack(np.linalg.pinv, A, rcond)
+    return inverse + (inverse - inverse @ A @ inverse)
 
 
 class LeastSquares(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 import refgrad
 from gradspec.model.arrays import Array
 from gradspec.oracle.derived import IS_FOR_TANGENTS
-from gradspec.triage.known.call import Call
+from gradspec.triage.known.call import Call, is_tracked
 from refgrad.geometry import Geometry, contiguous, positions
 from refgrad.graph import Node
 from refgrad.ops.flat import constant
@@ -102,7 +102,10 @@ def gradient_spoiled(result: Any, garbage: float) -> Any:
 
 
 def with_a_spoiled_gradient(call: Call) -> Any:
-    return gradient_spoiled(call.run(), call.garbage)
+    """On both sides of the step, whose own formula may mask what passes through it."""
+    tracked = {name: each for name, each in call.arguments.items() if is_tracked(each)}
+    operands = {name: gradient_spoiled(each, call.garbage) for name, each in tracked.items()}
+    return gradient_spoiled(call.run(**operands), call.garbage)
 
 
 def packed(tensor: Tensor) -> Geometry:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from gradspec.model.extensions import RETAIN_GRAD
 from gradspec.model.facts import Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
@@ -26,6 +27,13 @@ def _writes_an_old_view(call: Call) -> bool:
 def _writes_a_no_grad_result(call: Call) -> bool:
     made = [name for step in call.earlier if step.no_grad for name in step.results]
     return any(call.scope.tensors[name].storage is call.targets[0].storage for name in made)
+
+
+def _writes_what_was_retained_and_detached(call: Call) -> bool:
+    memory = call.targets[0].storage
+    alike = [e for e in call.earlier if e.op in (RETAIN_GRAD, "detach")]
+    done = {e.op for e in alike if call.scope.tensors[e.operands[0]].storage is memory}
+    return len(done) == 2
 
 
 def _reads_its_target_by_other_strides(call: Call) -> bool:
@@ -109,6 +117,19 @@ view = base[:1]
 base.copy_(x)
 view.mul_(3)  # Succeeds if `view.grad_fn` has been read first.
 assert base.tolist() == [3, 1]
+""",
+    ),
+    KnownFailure(
+        "write-after-retain-grad-and-detach",
+        ANY_WRITE,
+        "after retain_grad() and detach_(), a recorded write fails an internal assertion",
+        _writes_what_was_retained_and_detached,
+        [Raises(Phase.BODY, "old_fn INTERNAL ASSERT FAILED")],
+        """
+x = torch.ones(2, requires_grad=True)
+y = x.clone()
+y.retain_grad()
+assert y.detach_().mul_(x).requires_grad
 """,
     ),
     KnownFailure(

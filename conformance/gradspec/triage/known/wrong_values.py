@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gradspec.model.facts import Aspect, Phase
+from gradspec.model.facts import SHOWN_BY, Aspect, Phase
+from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import packed, read_at, spoiled, with_gradients, with_values
@@ -83,7 +84,17 @@ def _has_pivots_with_an_unusual_stride(call: Call) -> bool:
 
 def _with_only_the_first_pivots_right(call: Call) -> Tensor:
     is_misread = places(call.pivots.shape[:-1])[..., None, None] > 0
-    return spoiled(call.run(), is_misread, call.garbage)
+    return spoiled(call.run(), is_misread & _has_pivots_with_an_unusual_stride(call), call.garbage)
+
+
+def _gets_such_pivots_from_vmap(call: Call) -> bool:
+    """It pads them to the rank of the right-hand side."""
+    has_size_one = call.B.ndim > call.LU.ndim or call.pivots.shape[-2:-1] == (1,)
+    return call.program.way.mode is Mode.VMAP and has_size_one
+
+
+def _with_no_sample_right(call: Call) -> Tensor:
+    return spoiled(call.run(), np.asarray(_gets_such_pivots_from_vmap(call)), call.garbage)
 
 
 def _uninitialised(call: Call) -> Tensor:
@@ -191,8 +202,12 @@ assert y.tolist() == [[1, 1], [0, 0]], y
         "linalg.lu_solve",
         "if the pivots' last batch dimension has size 1 and an unusual stride, other pivots are "
         "read, which gives wrong values or a segmentation fault",
-        _has_pivots_with_an_unusual_stride,
-        [ReadsGarbage(_with_only_the_first_pivots_right), Crashes()],
+        lambda call: _has_pivots_with_an_unusual_stride(call) or _gets_such_pivots_from_vmap(call),
+        [
+            ReadsGarbage(_with_only_the_first_pivots_right),
+            ReadsGarbage(_with_no_sample_right, SHOWN_BY[Phase.PER_SAMPLE]),
+            Crashes(),
+        ],
         """
 identities = torch.eye(3).repeat(2, 1, 1, 1)
 no_swaps = torch.tensor([[[1], [2], [3]]] * 2, dtype=torch.int32).mT
