@@ -264,6 +264,16 @@ CASE_IDS = {
 
 # For those that no case of the suite shows: the steps, the tracked inputs and the constant ones.
 PROGRAMS = {
+    "retained-gradient-of-the-old-shape": (
+        [
+            *parse("result = x.sin()").steps,
+            Step(RETAIN_GRAD, Form.METHOD, (Ref("result"),)),
+            Step("t", Form.INPLACE, (Ref("result"),)),
+        ],
+        {"x": ordinary("x", (2, 2))},
+        {},
+        Mode.PARTIAL,
+    ),
     "write-after-retain-grad-and-detach": (
         [
             *parse("result = x.clone()").steps,

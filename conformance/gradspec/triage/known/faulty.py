@@ -74,6 +74,8 @@ class _FaultyScope(ReferenceScope):
         call = Call(step, self, earlier, self.garbage, formulas, program=here[0].call.program)
         with refgrad.set_grad_enabled(not step.no_grad):
             result = call.run(input=call.input.clone()) if call.is_in_place else call.run()
+            if result is None:
+                return super().evaluate(step)
             if not step.targets:
                 return result if step.item is None else result[step.item]
             for target, part in zip(call.targets, leaves_of([result]), strict=True):

@@ -46,7 +46,10 @@ class DetachesItsResult:
 
 @dataclass(frozen=True)
 class Computes:
-    """It gives what the program gives with `formula` in place of the step."""
+    """It gives what the program gives with `formula` in place of the step.
+
+    One that returns `None` has only prepared the operands, and the step then runs as it is.
+    """
 
     formula: Formula
     # Set where the other facts come from a run without the fault.

@@ -11,11 +11,10 @@ import scipy.special
 
 import refgrad
 from gradspec.model.arrays import Array
-from gradspec.model.extensions import HOOK
 from gradspec.model.facts import HIGHER_ORDER, Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
-from gradspec.triage.known.entry import ANY_STEP, KnownFailure
+from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import (
     Backward,
     packed,
@@ -29,7 +28,6 @@ from gradspec.triage.known.instead import (
     Differentiates,
     Raises,
     ReadsGarbage,
-    SkipsTheHook,
     Within,
 )
 from refgrad.dtypes import float64
@@ -532,20 +530,5 @@ loss = torch.nn.functional.binary_cross_entropy(x, torch.ones_like(x))  # -log(x
 (second,) = torch.autograd.grad(first, x)
 assert abs(second.item() - 4) < 1e-14, second.item()
 """,
-    ),
-    KnownFailure(
-        "grad-skips-a-hook",
-        ANY_STEP,
-        "grad() by a tensor leaves out its hooks if it also goes on to an earlier tensor",
-        lambda call: call.step.op == HOOK,
-        [SkipsTheHook()],
-        """
-x = torch.ones(1, requires_grad=True)
-y = x.clone()
-y.register_hook(lambda grad: grad * 2)
-alone, beside_x = (torch.autograd.grad(y, by, retain_graph=True)[0] for by in ([y], [y, x]))
-assert alone.item() == beside_x.item(), (alone, beside_x)
-""",
-        modes=(Mode.PARTIAL,),
     ),
 ]

@@ -1,0 +1,59 @@
+"""Where PyTorch's gradient by a tensor that is no leaf is wrong."""
+
+from __future__ import annotations
+
+from gradspec.model.extensions import HOOK
+from gradspec.model.facts import Aspect
+from gradspec.model.modes import Mode
+from gradspec.triage.known.call import Call
+from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
+from gradspec.triage.known.instead import Computes, SkipsTheHook
+from refgrad.tensors import Tensor
+
+_RESHAPING = ("t", "transpose", "squeeze", "unsqueeze", "as_strided")
+
+
+def _retaining_the_old_value(call: Call) -> None:
+    """A hook stays with the value, so one takes the place of `retain_grad`."""
+    target = call.targets[0]
+
+    def keep(grad: Tensor) -> None:
+        target.stored_grad = grad + (0 if target.stored_grad is None else target.stored_grad)
+
+    if target.retains_grad and (history := target.current_history()):
+        history.node.retaining.pop(history.output_nr)
+        target.retains_grad = False
+        target.register_hook(keep)
+
+
+ENTRIES = [
+    KnownFailure(
+        "retained-gradient-of-the-old-shape",
+        ANY_WRITE,
+        "after retain_grad() and a change of shape in place, .grad is laid out as before it",
+        lambda call: call.step.op in _RESHAPING and call.targets[0].retains_grad,
+        [Computes(_retaining_the_old_value, (Aspect.ACCUMULATED_GRADIENT,))],
+        """
+y = torch.zeros(2, 2, requires_grad=True).clone()
+y.retain_grad()
+y.t_().backward(torch.tensor([[1.0, 2.0], [3.0, 4.0]]))
+assert y.grad.tolist() == [[1, 2], [3, 4]], y.grad
+""",
+        modes=(Mode.PARTIAL,),
+    ),
+    KnownFailure(
+        "grad-skips-a-hook",
+        ANY_STEP,
+        "grad() by a tensor leaves out its hooks if it also goes on to an earlier tensor",
+        lambda call: call.step.op == HOOK,
+        [SkipsTheHook()],
+        """
+x = torch.ones(1, requires_grad=True)
+y = x.clone()
+y.register_hook(lambda grad: grad * 2)
+alone, beside_x = (torch.autograd.grad(y, by, retain_graph=True)[0] for by in ([y], [y, x]))
+assert alone.item() == beside_x.item(), (alone, beside_x)
+""",
+        modes=(Mode.PARTIAL,),
+    ),
+]
