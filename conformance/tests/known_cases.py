@@ -264,6 +264,12 @@ CASE_IDS = {
 
 # For those that no case of the suite shows: the steps, the tracked inputs and the constant ones.
 PROGRAMS = {
+    "tangent-in-a-numbers-dtype": (
+        [Step("mul", Form.FUNCTION, (Ref("x"), 2.5), result="result")],
+        {"x": np.array(1.5, np.float32)},
+        {},
+        Mode.JVP,
+    ),
     "retained-gradient-of-the-old-shape": (
         [
             *parse("result = x.sin()").steps,

@@ -157,6 +157,7 @@ class Excuses:
 
 def _has_its_dtype(occurrence: Occurrence, mismatch: Mismatch) -> bool:
     dtypes = [each.dtype.numpy for each in occurrence.call.operands if each.is_floating_point()]
+    dtypes += [np.dtype(float) for each in occurrence.call.step.args if isinstance(each, float)]
     actual = np.asarray(mismatch.actual)
     is_alike = actual.shape == np.shape(mismatch.expected) and actual.dtype in dtypes
     return isinstance(occurrence.instead, OtherDtype) and is_alike

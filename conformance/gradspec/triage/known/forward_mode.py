@@ -228,6 +228,19 @@ assert tangent.dtype == value.dtype, tangent.dtype
         modes=_FORWARD,
     ),
     KnownFailure(
+        "tangent-in-a-numbers-dtype",
+        "add sub mul div",
+        "with a 0-d tensor and a Python float, the tangent is float64",
+        lambda call: not call.operands[0].ndim and any(type(e) is float for e in call.step.args),
+        [OtherDtype(_TANGENTS)],
+        """
+x = torch.tensor(1.0)
+value, tangent = torch.func.jvp(lambda x: x * 2.5, (x,), (x,))
+assert tangent.dtype == value.dtype, tangent.dtype
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
         "loss-gradient-tangent-in-an-operands-dtype",
         "mse_loss smooth_l1_loss",
         "with operands of two dtypes, the tangent of a gradient has the other one",

@@ -54,6 +54,8 @@ def revised(edited: Program) -> Revision | None:
         has_arbitrary_values=edited.has_arbitrary_values,
         symmetric=tuple(name for name in edited.symmetric if name in program.inputs),
     )
+    if way.mode is Mode.SECOND_CALL and not has_meaning(program):  # A size may be gone, say.
+        program = program.in_way(way._replace(variant="no_grad"))
     return Revision(program, frozenset(doubts)) if has_meaning(program) else None
 
 
