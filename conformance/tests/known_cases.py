@@ -268,7 +268,7 @@ PROGRAMS = {
         [Step("mul", Form.FUNCTION, (Ref("x"), 2.5), result="result")],
         {"x": np.array(1.5, np.float32)},
         {},
-        Mode.JVP,
+        Mode.JVP_JVP,
     ),
     "retained-gradient-of-the-old-shape": (
         [

@@ -64,7 +64,8 @@ def assess_drawn(
         culprits = explain(tape, evidence.finding, examiner)
         if not culprits:
             continue
-        if not (rest := revised(tape.cut(list(culprits), as_copies=has_another_mode))):
+        rest = any(culprits) and revised(tape.cut(list(culprits), as_copies=has_another_mode))
+        if not rest:
             # A change of shape in place, say. Then only the entries can tell.
             whole = _against_predictions(case, outcome, culprits, examiner, timeout)
             if has_another_mode and whole.result.verdict is Verdict.KNOWN:
@@ -133,7 +134,9 @@ def _known_in_its_mode(tape: Tape, _: Finding, examiner: Examiner) -> Culprits:
     known = tape.program.way.mode is not Mode.VJP and examiner.known_failure(tape.program)
     if not known:
         return {}
-    return dict.fromkeys(_units_with(tape, known.ops.split()), (tape.program, known))
+    is_after = any(map(known.is_about, tape.program.after))  # Such a step cannot be cut out.
+    units = [range(0)] if is_after else _units_with(tape, known.ops.split())
+    return dict.fromkeys(units, (tape.program, known))
 
 
 def _known_once_shrunk(tape: Tape, finding: Finding, examiner: Examiner) -> Culprits:

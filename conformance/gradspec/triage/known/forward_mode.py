@@ -230,7 +230,7 @@ assert tangent.dtype == value.dtype, tangent.dtype
     KnownFailure(
         "tangent-in-a-numbers-dtype",
         "add sub mul div",
-        "with a 0-d tensor and a Python float, the tangent is float64",
+        "under func.jvp, a 0-d tensor and a Python float give a tangent in float64",
         lambda call: not call.operands[0].ndim and any(type(e) is float for e in call.step.args),
         [OtherDtype(_TANGENTS)],
         """
