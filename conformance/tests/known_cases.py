@@ -264,6 +264,28 @@ CASE_IDS = {
 
 # For those that no case of the suite shows: the steps, the tracked inputs and the constant ones.
 PROGRAMS = {
+    "retained-gradient-of-a-hidden-view": (
+        [
+            Step("conv2d", Form.FUNCTION, (Ref("x"), Ref("w")), result="y"),
+            *parse("view = y[0]").steps,
+            Step(RETAIN_GRAD, Form.METHOD, (Ref("y"),)),
+            Step("mul", Form.INPLACE, (Ref("view"), 2), no_grad=True),
+        ],
+        {"x": ordinary("x", (1, 2, 2))},
+        {"w": ordinary("w", (1, 1, 1, 1))},
+        Mode.PARTIAL,
+        ["y", "view"],
+    ),
+    "second-tangent-reshaped-with-the-base": (
+        [
+            *parse("base = x.clone()\nresult = base.squeeze()").steps,
+            Step("mul", Form.INPLACE, (Ref("result"), 1.5)),
+            Step("unsqueeze", Form.INPLACE, (Ref("base"), 0)),
+        ],
+        {"x": ordinary("x", (3,))},
+        {},
+        Mode.JVP_JVP,
+    ),
     "tangent-in-a-numbers-dtype": (
         [Step("mul", Form.FUNCTION, (Ref("x"), 2.5), result="result")],
         {"x": np.array(1.5, np.float32)},
@@ -371,13 +393,13 @@ PROGRAMS = {
 }
 
 
-def case_of(name, steps, tracked, constant, mode=Mode.VJP):
+def case_of(name, steps, tracked, constant, mode=Mode.VJP, outputs=("result",)):
     def write(builder):
         for input, values in (tracked | constant).items():
             builder.input(input, values, tracked=input in tracked)
         for step in steps:
             builder.do(step)
-        return ["result"]
+        return list(outputs)
 
     program = in_mode(build(name, write).subject, mode, name)
     return Case(f"programs/known/{name}", "Programs", program.ops, program)

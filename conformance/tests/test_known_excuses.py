@@ -94,7 +94,7 @@ def worse_outcomes(oracle, seen, backend):
         is_judged = fact.aspect is not Aspect.UNTOUCHED and right is not None
         if is_judged and np.size(value) and np.asarray(value).dtype.kind not in "bi":
             if np.shape(right) != value.shape:
-                yield with_fact(seen, fact, value * 7)
+                yield with_fact(seen, fact, value * 7 + 1)
             else:
                 worse = worse_values(oracle, fact, value, backend)
                 yield from (with_fact(seen, fact, each) for each in worse)

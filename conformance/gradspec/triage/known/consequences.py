@@ -8,9 +8,7 @@ from gradspec.model.arrays import gaps
 from gradspec.model.facts import (
     DERIVATIVES,
     FORWARD_ONLY,
-    SHOWN_BY,
     Aspect,
-    Phase,
 )
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.triage.known.entry import KnownFailure
@@ -56,5 +54,5 @@ def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
     if isinstance(instead, GivesNaN) and mismatch.is_comparable:
         return aspect in instead.aspects and bool(np.isnan(mismatch.actual)[mismatch.wrong].all())
     if isinstance(instead, OtherRank):
-        return aspect in SHOWN_BY[Phase.PER_SAMPLE]
+        return aspect is instead.aspect
     return isinstance(instead, Computes) and (not instead.only or aspect in instead.only)

@@ -118,10 +118,14 @@ class Excuses:
             with np.errstate(over="ignore"):
                 rounded = np.asarray(mismatch.actual).astype(np.asarray(mismatch.expected).dtype)
             return self._is_right_otherwise(faults, mismatch, rounded)
-        if abs(np.ndim(mismatch.actual) - np.ndim(mismatch.expected)) == 1 and any(
+        actual, expected = np.asarray(mismatch.actual), np.asarray(mismatch.expected)
+        if abs(actual.ndim - expected.ndim) == 1 and any(
             isinstance(each.instead, OtherRank) for each in faults
         ):
-            return True
+            # Where it has as many elements, they must be the right ones.
+            return actual.size != expected.size or self._is_right_otherwise(
+                faults, mismatch, actual.reshape(expected.shape)
+            )
         if hooks := [each for each in faults if isinstance(each.instead, SkipsTheHook)]:
             hooked = np.asarray(mismatch.actual) * math.prod(each.call.factor for each in hooks)
             return self._is_right_otherwise([e for e in faults if e not in hooks], mismatch, hooked)
@@ -173,8 +177,8 @@ def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
             return fact.aspect in aspects
         case GivesNaN(aspects):
             return fact.aspect in aspects and occurrence.call.has_made(fact.subject)
-        case OtherRank():
-            return fact.aspect is Aspect.PRIMAL
+        case OtherRank(aspect):
+            return fact.aspect is aspect
         case SkipsTheHook():
             tensors, hooked = occurrence.call.scope.tensors, occurrence.call.operands[0]
             return fact.aspect is Aspect.PARTIAL_GRADIENT and tensors[fact.subject] is hooked

@@ -11,14 +11,14 @@ from gradspec.model.arrays import Array
 from gradspec.model.facts import Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
-from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
 from gradspec.triage.known.formulas import with_tangent_rule, with_values
 from gradspec.triage.known.frozen_statistics import (
     normalises_by_its_input,
     with_a_frozen_second_backward,
     with_a_frozen_tangent,
 )
-from gradspec.triage.known.instead import Computes, GivesNaN, Raises, Within
+from gradspec.triage.known.instead import Computes, GivesNaN, OtherRank, Raises, Within
 from gradspec.triage.known.wrong_gradients import has_a_vanishing_norm
 from refgrad.ops.factorisations import householder_product
 from refgrad.ops.flat import constant
@@ -60,6 +60,17 @@ def _with_nan_through_a_zero(call: Call) -> Any:
     vanishes = (call.run() if is_dist else call.run(keepdim=True)).array == 0
     factor = constant(np.where(vanishes, np.nan, 0).astype(operand.dtype.numpy))
     return call.run() + with_values((operand.sin() * factor).sum(), 0)
+
+
+def _changes_the_rank_beside_a_view(call: Call) -> bool:
+    if not (call.is_in_place and call.step.op in ("squeeze", "unsqueeze")):
+        return False
+    target, tensors = call.targets[0], call.scope.tensors.values()
+    return any(
+        e is not target and e.geometry == target.geometry
+        for e in tensors
+        if e.storage is target.storage
+    )
 
 
 def _lost_by_undoing_reflections(call: Call, _: Array) -> float:
@@ -174,5 +185,24 @@ _, second = torch.func.jvp(slope, (x,), (x,))
 assert second.item() == 0, second
 """,
         modes=(Mode.JVP_JVP, Mode.JVP_VJP, Mode.THIRD),
+    ),
+    KnownFailure(
+        "second-tangent-reshaped-with-the-base",
+        ANY_WRITE,
+        "a zero second tangent of a view that was written follows a change of its base's rank",
+        _changes_the_rank_beside_a_view,
+        [OtherRank(Aspect.SECOND_TANGENT)],
+        """
+def function(x):
+    base = x.clone()
+    view = base.squeeze().mul_(1.5)
+    base.unsqueeze_(0)
+    return view
+
+x = torch.ones(2)
+_, second = torch.func.jvp(lambda y: torch.func.jvp(function, (y,), (x,))[1], (x,), (x,))
+assert second.shape == (2,), second.shape
+""",
+        modes=(Mode.JVP_JVP,),
     ),
 ]

@@ -87,7 +87,9 @@ class GivesNaN:
 
 @dataclass(frozen=True)
 class OtherRank:
-    """Under vmap, the result has one dimension more or less than a sample's."""
+    """Its facts of this aspect have one dimension more or less."""
+
+    aspect: Aspect
 
 
 @dataclass(frozen=True)

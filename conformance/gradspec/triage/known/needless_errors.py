@@ -151,7 +151,7 @@ assert y.mul_(torch.tensor(2.0, requires_grad=True)).item() == 2
         "an operand with exactly the target's elements is refused if it has another stride in a "
         "dimension of size 1",
         _reads_its_target_by_other_strides,
-        [Raises(Phase.BODY, "some elements of the input")],
+        [Raises(each, "some elements of the input") for each in (Phase.BODY, Phase.PER_SAMPLE)],
         """
 x = torch.ones(1, 2, 2).as_strided((1, 2, 2), (4, 1, 2))
 assert x.view_as(x).add_(x).sum().item() == 8

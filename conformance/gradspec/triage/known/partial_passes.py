@@ -7,7 +7,7 @@ from gradspec.model.facts import Aspect
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
-from gradspec.triage.known.instead import Computes, SkipsTheHook
+from gradspec.triage.known.instead import Computes, ReadsGarbage, SkipsTheHook
 from refgrad.tensors import Tensor
 
 _RESHAPING = ("t", "transpose", "squeeze", "unsqueeze", "as_strided")
@@ -26,6 +26,20 @@ def _retaining_the_old_value(call: Call) -> None:
         target.register_hook(keep)
 
 
+def _retained_hidden_views(call: Call) -> list[Tensor]:
+    """An unbatched convolution returns a view of the batched one's result."""
+    tensors, memory = call.scope.tensors, call.targets[0].storage
+    steps = [each for each in call.earlier if each.op.startswith("conv")]
+    unbatched = [e for e in steps if tensors[e.operands[0]].ndim < tensors[e.operands[1]].ndim]
+    results = [tensors[each.results[0]] for each in unbatched]
+    return [each for each in results if each.retains_grad and each.storage is memory]
+
+
+def _retaining_a_part(call: Call) -> None:
+    for each in _retained_hidden_views(call):
+        each.stored_grad = each.detach() * 0 + call.garbage
+
+
 ENTRIES = [
     KnownFailure(
         "retained-gradient-of-the-old-shape",
@@ -38,6 +52,23 @@ y = torch.zeros(2, 2, requires_grad=True).clone()
 y.retain_grad()
 y.t_().backward(torch.tensor([[1.0, 2.0], [3.0, 4.0]]))
 assert y.grad.tolist() == [[1, 2], [3, 4]], y.grad
+""",
+        modes=(Mode.PARTIAL,),
+    ),
+    KnownFailure(
+        "retained-gradient-of-a-hidden-view",
+        ANY_WRITE,
+        "after a write, the retained gradient of an unbatched convolution misses that of its views",
+        _retained_hidden_views,
+        [ReadsGarbage(_retaining_a_part, (Aspect.ACCUMULATED_GRADIENT,))],
+        """
+y = torch.nn.functional.conv2d(torch.ones(1, 1, 1, requires_grad=True), torch.ones(1, 1, 1, 1))
+view = y[0]
+y.retain_grad()
+with torch.no_grad():
+    view.mul_(2)
+(y + view).backward(torch.ones(1, 1, 1))
+assert y.grad.item() == 2, y.grad
 """,
         modes=(Mode.PARTIAL,),
     ),

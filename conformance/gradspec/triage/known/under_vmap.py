@@ -72,7 +72,7 @@ def _has_bounds_to_be_clipped(call: Call) -> bool:
 
 
 _MISREADS_THE_BATCH = (
-    OtherRank(),
+    OtherRank(Aspect.PRIMAL),
     ReadsGarbage(with_a_spoiled_gradient, (Aspect.SAMPLE_GRADIENT,)),
 )
 _ENTRIES = [
