@@ -82,14 +82,15 @@ def workers() -> Iterator[Row]:
 
 
 def modes() -> Iterator[Row]:
-    def milliseconds(mode: Mode) -> float:
-        flags = "--size=standard", "--shard=1/4", f"--mode={mode.value}"
-        run = gradspec("run", "-n1", *flags, GRADSPEC_CACHE="off")
-        return 1000 * run.seconds / len(run.results.cases)
+    def run(*flags: str) -> tuple[float, int]:
+        before = os.times()
+        cases = gradspec("run", "-n1", *flags, GRADSPEC_CACHE="off").results.cases
+        return sum(os.times()[2:4]) - sum(before[2:4]), len(cases)
 
-    os.sched_setaffinity(0, _CORES[:1])
-    costs = {mode: milliseconds(mode) for mode in Mode}
-    os.sched_setaffinity(0, _CORES)
+    # Nearly all of these have a case in every mode.
+    start, _ = run("--case=ops/abs/t/plain")
+    runs = {mode: run("--case=ops/*/plain", f"--mode={mode.value}") for mode in Mode}
+    costs = {mode: 1000 * (seconds - start) / count for mode, (seconds, count) in runs.items()}
     plain = costs.pop(Mode.VJP)
     for mode, cost in costs.items():
         what, beside = f"A case in the mode `{mode.value}`", f"`vjp`: {plain:.1f} ms"

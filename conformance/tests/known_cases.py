@@ -264,6 +264,15 @@ CASE_IDS = {
 
 # For those that no case of the suite shows: the steps, the tracked inputs and the constant ones.
 PROGRAMS = {
+    "hook-of-a-hidden-view": (
+        [
+            Step("conv2d", Form.FUNCTION, (Ref("x"), Ref("w")), result="result"),
+            Step(HOOK, Form.METHOD, (Ref("result"), -2)),
+            Step("mul", Form.INPLACE, (Ref("result"), 2)),
+        ],
+        {"x": ordinary("x", (1, 2, 2))},
+        {"w": ordinary("w", (1, 1, 1, 1))},
+    ),
     "retained-gradient-of-a-hidden-view": (
         [
             Step("conv2d", Form.FUNCTION, (Ref("x"), Ref("w")), result="y"),

@@ -17,6 +17,7 @@ from refgrad.registry import OPERATORS
 EVERY_DTYPE = "float64,float32,float16,bfloat16,int64,bool"
 SHOWN_BY_NO_CASE = {
     "batch-norm-of-an-empty-batch",
+    "hook-of-a-hidden-view",
     "logsigmoid-second-derivative-precision",
     "lu-solve-misreads-its-pivots",
     "no-grad-result-is-a-hidden-view",

@@ -19,9 +19,9 @@ from gradspec.triage.known import (
     checkpoints,
     forward_mode,
     higher_orders,
+    hooks,
     missing_refusals,
     needless_errors,
-    partial_passes,
     under_vmap,
     wrong_gradients,
     wrong_values,
@@ -49,7 +49,7 @@ BY_KIND = {
     "Forward over forward, and third order": higher_orders.ENTRIES,
     "Under vmap": under_vmap.ENTRIES,
     "Under a checkpoint": checkpoints.ENTRIES,
-    "Gradients by intermediates": partial_passes.ENTRIES,
+    "Hooks and retained gradients": hooks.ENTRIES,
 }
 KNOWN_FAILURES = [entry for entries in BY_KIND.values() for entry in entries]
 

@@ -1,6 +1,8 @@
-"""Where PyTorch's gradient by a tensor that is no leaf is wrong."""
+"""Where PyTorch's hook or gradient of a tensor that is no leaf goes wrong."""
 
 from __future__ import annotations
+
+from typing import Any
 
 from gradspec.model.extensions import HOOK
 from gradspec.model.facts import Aspect
@@ -26,13 +28,26 @@ def _retaining_the_old_value(call: Call) -> None:
         target.register_hook(keep)
 
 
-def _retained_hidden_views(call: Call) -> list[Tensor]:
+def _hidden_views(call: Call) -> list[Tensor]:
     """An unbatched convolution returns a view of the batched one's result."""
     tensors, memory = call.scope.tensors, call.targets[0].storage
     steps = [each for each in call.earlier if each.op.startswith("conv")]
     unbatched = [e for e in steps if tensors[e.operands[0]].ndim < tensors[e.operands[1]].ndim]
     results = [tensors[each.results[0]] for each in unbatched]
-    return [each for each in results if each.retains_grad and each.storage is memory]
+    return [each for each in results if each.storage is memory]
+
+
+def _retained_hidden_views(call: Call) -> list[Tensor]:
+    return [each for each in _hidden_views(call) if each.retains_grad]
+
+
+def _hooks_of_hidden_views(call: Call) -> list[dict[int, Any]]:
+    return [e.history.node.hooks for e in _hidden_views(call) if e.history and e.history.node.hooks]
+
+
+def _without_those_hooks(call: Call) -> None:
+    for each in _hooks_of_hidden_views(call):
+        each.clear()
 
 
 def _retaining_a_part(call: Call) -> None:
@@ -71,6 +86,20 @@ with torch.no_grad():
 assert y.grad.item() == 2, y.grad
 """,
         modes=(Mode.PARTIAL,),
+    ),
+    KnownFailure(
+        "hook-of-a-hidden-view",
+        ANY_WRITE,
+        "after a write to the result of an unbatched convolution, its hooks do not run",
+        _hooks_of_hidden_views,
+        [Computes(_without_those_hooks)],
+        """
+x = torch.ones(1, 1, 1, requires_grad=True)
+y = torch.nn.functional.conv2d(x, torch.ones(1, 1, 1, 1))
+y.register_hook(lambda grad: grad * 3)
+y.mul_(2).backward(torch.ones(1, 1, 1))
+assert x.grad.item() == 6, x.grad
+""",
     ),
     KnownFailure(
         "grad-skips-a-hook",
