@@ -72,12 +72,10 @@ def has_meaning(program: Program) -> bool:
         # Recomputation starts from the inputs, and a reentrant forward records nothing to hook.
         is_hooked = program.way.variant == REENTRANT and extensions & {HOOK, RETAIN_GRAD}
         # Each run would put one more hook on an input.
-        is_hooked = is_hooked or any(
-            e.op == HOOK and e.operands[0] in program.inputs for e in steps
-        )
+        hooks_an_input = any(e.op == HOOK and e.operands[0] in program.inputs for e in steps)
         returns_input = set(program.cotangents) <= set(program.inputs)
         is_kept = changed.isdisjoint(program.inputs) and not program.after
-        return is_kept and not (is_hooked or returns_input)
+        return is_kept and not (is_hooked or hooks_an_input or returns_input)
     if mode.is_forward:
         # No tangent fits an input whose elements share memory.
         expanded = [name for step in program.setup if step.op == "expand" for name in step.results]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import refgrad
 from gradspec.model.extensions import HOOK
 from gradspec.model.facts import Aspect
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
+from gradspec.triage.known.formulas import with_values
 from gradspec.triage.known.instead import Computes, ReadsGarbage, SkipsTheHook
 from refgrad.tensors import Tensor
 
@@ -41,13 +43,19 @@ def _retained_hidden_views(call: Call) -> list[Tensor]:
     return [each for each in _hidden_views(call) if each.retains_grad]
 
 
-def _hooks_of_hidden_views(call: Call) -> list[dict[int, Any]]:
-    return [e.history.node.hooks for e in _hidden_views(call) if e.history and e.history.node.hooks]
+def _hooked_hidden_views(call: Call) -> list[Tensor]:
+    return [each for each in _hidden_views(call) if each.history and each.history.node.hooks]
 
 
-def _without_those_hooks(call: Call) -> None:
-    for each in _hooks_of_hidden_views(call):
-        each.clear()
+def _bypassing_those_hooks(call: Call) -> None:
+    """Earlier steps still meet them. Each is a product, so later ones can divide by it."""
+    for each in _hooked_hidden_views(call):
+        assert each.history
+        factor: Any = each.new_ones(())
+        for hook in each.history.node.hooks[each.history.output_nr]:
+            factor = hook(factor)
+        with refgrad.enable_grad():
+            each.copy_(with_values(each / factor, each))
 
 
 def _retaining_a_part(call: Call) -> None:
@@ -91,8 +99,8 @@ assert y.grad.item() == 2, y.grad
         "hook-of-a-hidden-view",
         ANY_WRITE,
         "after a write to the result of an unbatched convolution, its hooks do not run",
-        _hooks_of_hidden_views,
-        [Computes(_without_those_hooks)],
+        _hooked_hidden_views,
+        [Computes(_bypassing_those_hooks)],
         """
 x = torch.ones(1, 1, 1, requires_grad=True)
 y = torch.nn.functional.conv2d(x, torch.ones(1, 1, 1, 1))
