@@ -53,7 +53,7 @@ def _bypassing_those_hooks(call: Call) -> None:
         assert each.history
         factor: Any = each.new_ones(())
         for hook in each.history.node.hooks[each.history.output_nr]:
-            factor = hook(factor)
+            factor = hook.function(factor)
         with refgrad.enable_grad():
             each.copy_(with_values(each / factor, each))
 
