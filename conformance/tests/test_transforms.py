@@ -119,6 +119,16 @@ def test_inductor_s_scatter_shows_a_later_write_to_its_input():
         gradspec.check(program, *inputs, backend="compile:inductor", order=0)
 
 
+@pytest.mark.parametrize(
+    "command", [["run", "--case=ops/tanh/t2x3/plain"], ["fuzz", "--seconds=1", "--seed=0"]]
+)
+def test_the_commands_take_forward_as_a_backend(shell, command):
+    run = shell.gradspec(*command, "-b", "forward", "-n1")
+    assert run.returncode == 0, run.stdout + run.stderr
+    passed = [each["id"] for each in shell.results()["cases"] if each["verdict"] == "pass"]
+    assert passed and not any("mode=" in each for each in passed)
+
+
 def test_forward_mode_is_judged_by_its_tangents(cases):
     (case,) = cases("programs/mul_/row/square,history,write=view,returned=base")
     adapter, case = start_adapter("forward", "cpu"), as_given_to("forward", case)

@@ -18,13 +18,14 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from gradreport.results import Backend
-from gradspec.backends import FinalOutcome, Inquiry, Outcome, probe, wire
+from gradspec.backends import FinalOutcome, Inquiry, Outcome, probe, registration, wire
 from gradspec.backends.asking import asked_of
 from gradspec.backends.guarded import guarded
 from gradspec.backends.lost_device import with_lost_device
 from gradspec.backends.pytorch.transforms import COMPILE
 from gradspec.model.errors import UsageError
 from gradspec.model.example import Example
+from gradspec.model.modes import Mode, Way
 from gradspec.model.observation import Crash, Translation, Unsupported
 from gradspec.model.program import Program
 
@@ -182,7 +183,8 @@ class BackendProcess:
         if not isinstance(greeting, Backend):
             raise greeting
         assert greeting.abilities
-        doubling = probe.doubling(greeting.abilities.dtypes)
+        way = Way(registration(greeting.name).mode or Mode.VJP)
+        doubling = probe.doubling(greeting.abilities.dtypes).in_way(way)
         child.send([self._asked(doubling, greeting)])
         to_compile = _SECONDS_FOR_A_FIRST_GRAPH if greeting.name.startswith(COMPILE) else 0
         answer = child.receive(max(self._timeout, self._start_timeout, to_compile))
