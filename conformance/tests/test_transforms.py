@@ -120,7 +120,7 @@ def test_inductor_s_scatter_shows_a_later_write_to_its_input():
 
 
 @pytest.mark.parametrize(
-    "command", [["run", "--case=ops/tanh/t2x3/plain"], ["fuzz", "--seconds=1", "--seed=0"]]
+    "command", [["run", "--case=ops/tanh/*", "--size=smoke"], ["fuzz", "--seconds=1", "--seed=0"]]
 )
 def test_the_commands_take_forward_as_a_backend(shell, command):
     run = shell.gradspec(*command, "-b", "forward", "-n1")

@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from gradreport.results import Backend
 from gradspec.backends import registration
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Batch, Candidate, Case, Unbuilt
 from gradspec.cases.catalogue import Needs, lacked_by, needs_by_id, operators_among
+from gradspec.cases.modes import in_mode
 from gradspec.cases.narrowing import narrowed
 from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Selection
+from gradspec.model.example import Example
 from gradspec.model.modes import Mode
+from gradspec.model.program import Program
 from gradspec.runner.settings import Settings
 from gradspec.store.batch_file import BatchFile
 
@@ -48,7 +52,7 @@ def selected(
     lacked = _lacked(process.backend)
     # Whether a case has a meaning in another mode shows only once it is built.
     needs = needs_by_id(batch.prefix) if lacked and selection.modes == [Mode.VJP] else {}
-    can_run = process.can_run if settings.chooses_by_backend else None
+    can_run = partial(_can_run, process, selection) if settings.chooses_by_backend else None
     # Finite differences judge the reference, which no answer can stand in for.
     with_answers = not registration(settings.backend).is_reference
 
@@ -63,6 +67,12 @@ def selected(
         yield from selection.cases_in(
             slot, batch, place, can_run, without, with_answers=with_answers
         )
+
+
+def _can_run(process: BackendProcess, selection: Selection, subject: Program | Example) -> bool:
+    if selection.implied and isinstance(subject, Program):
+        subject = in_mode(subject, selection.implied, "") or subject
+    return process.can_run(subject)
 
 
 def unbuilt_at_full_size(selection: Selection, backend: Backend) -> Iterator[Unbuilt]:
