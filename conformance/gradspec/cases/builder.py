@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from gradspec.cases.case import Built
-from gradspec.eager.observer import Observer
 from gradspec.model.answer import Answer
 from gradspec.model.arrays import Array
 from gradspec.model.extensions import HOOK
@@ -20,6 +19,7 @@ from gradspec.model.hashing import weights
 from gradspec.model.program import Program, Ref, Step, detaching
 from gradspec.oracle.answers import ReferenceFailed, answer_for, answer_from, differentiate
 from gradspec.oracle.audit import Audit, auditing
+from gradspec.oracle.derived import Deriver
 from gradspec.oracle.directions import direction_for, symmetrised
 from gradspec.oracle.scope import ReferenceScope
 from refgrad.errors import rule_of
@@ -47,8 +47,9 @@ class Builder:
         self.seed, self.audit = seed, Audit()
         self.scope = ReferenceScope()
         # It notes the facts as the steps are added, so that the answer needs no second run.
-        self._observer, self._has_every_fact = Observer(self.scope), True
+        self._observer, self._has_every_fact = Deriver(self.scope), True
         self._has_noted_results = False
+        self._outputs: tuple[str, ...] = ()
         self.buffers: dict[str, Array] = {}
         self.inputs: list[str] = []
         self.tracked: list[str] = []
@@ -178,7 +179,7 @@ class Builder:
             raise Refused(rule_of(error)) from error
 
     def finish(self, outputs: Iterable[str]) -> Program:
-        outputs = tuple(outputs)
+        outputs = self._outputs = tuple(outputs)
         differentiable = [name for name in outputs if self[name].gradient_edge()]
         # Whether a second backward meets a hook again depends on what the operators save.
         is_twice = self.takes_second_gradients and all(each.op != HOOK for each in self.body)
@@ -197,10 +198,16 @@ class Builder:
             {name: self._direction(name) for name in self.tracked if is_twice},
         )
 
+    def built(self, program: Program) -> Built:
+        has_kink = self.audit.kinked if self._has_every_fact else None
+        return Built(program, partial(self.answer, program), self.answer, has_kink)
+
     def answer(self, program: Program) -> Answer | None:
-        """For the finished program, and only once: it goes on with the backward passes."""
-        if not self._has_every_fact:
+        """For the finished program, in any mode. The first call goes on from this run."""
+        is_mine = program.body == tuple(self.body) and program.outputs == self._outputs
+        if not (self._has_every_fact and is_mine):
             return answer_for(program)
+        self._has_every_fact = False
         observer, facts = self._observer, self._observer.observation.facts
         # Inputs are added as the steps need them, but the program makes them all at the start.
         writes = {fact: facts.pop(fact) for fact in list(facts) if fact.step is not None}
@@ -244,4 +251,4 @@ def build(seed: str, write: Callable[[Builder], Sequence[str]]) -> Built | None:
         except Inapplicable:
             return None
         program = builder.finish(outputs)
-    return None if audit.undefined else Built(program, partial(builder.answer, program))
+    return None if audit.undefined else builder.built(program)

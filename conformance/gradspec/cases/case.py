@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gradspec.model.answer import Answer
 from gradspec.model.example import Example
 from gradspec.model.program import Program
+from gradspec.oracle import answers
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Built(NamedTuple):
     # Building has run the program forward, and this goes on from there. It gives `None` for an
     # example, and where the reference fails.
     answer: Callable[[], Answer | None] = lambda: None
+    # The same for the subject in another mode.
+    answer_for: Callable[[Program], Answer | None] = answers.answer_for
+    # `None` where only another run would tell.
+    has_kink: bool | None = None
 
 
 class Smoke(Enum):

@@ -32,12 +32,16 @@ def id_in(mode: Mode, case_id: str) -> str:
     return case_id if mode is Mode.VJP else f"{case_id}{SUFFIX}{mode.value}"
 
 
-def in_mode(program: Program, mode: Mode, seed: str) -> Program | None:
+def in_mode(
+    program: Program, mode: Mode, seed: str, *, has_kink: bool | None = None
+) -> Program | None:
     """`seed` decides the choices within the mode, such as the dimension of a batch."""
-    return next(in_every_variant(program, mode, seed), None)
+    return next(in_every_variant(program, mode, seed, has_kink=has_kink), None)
 
 
-def in_every_variant(program: Program, mode: Mode, seed: str) -> Iterator[Program]:
+def in_every_variant(
+    program: Program, mode: Mode, seed: str, *, has_kink: bool | None = None
+) -> Iterator[Program]:
     """One of each kind that has a meaning, in an order that the seed gives."""
     if mode is Mode.VJP:
         yield program
@@ -46,8 +50,8 @@ def in_every_variant(program: Program, mode: Mode, seed: str) -> Iterator[Progra
     variants = {Mode.JVP: ["", RECORDED], Mode.CHECKPOINT: ["", REENTRANT]}.get(mode, [""])
     if mode is Mode.SECOND_CALL:
         variants = list(calls.earlier_variants(program))
-    elif mode in (Mode.JVP_VJP, Mode.THIRD) and program.directions and _audit_of(program).kinked:
-        variants = [STILL]
+    elif mode in (Mode.JVP_VJP, Mode.THIRD) and program.directions:
+        variants = [STILL * (_audit_of(program).kinked if has_kink is None else has_kink)]
 
     def place(variant: str) -> list[int]:
         return [way.pick(each, range(999)) for each in (variant.partition(" ")[0], f"{variant}/")]
@@ -115,6 +119,8 @@ def _hides_from_backward(program: Program, step: Step) -> bool:
     """Tangents are derived from backward, but these do not stop one as they stop a gradient."""
     if step.op == "detach" and step.targets:
         return len(with_aliases(program, step.targets)) > 1
+    if step.no_grad and any(step is each for each in program.after):
+        return not with_aliases(program, step.targets).isdisjoint(program.cotangents)
     return step.no_grad or (step.op == "embedding" and bool(updated_parameters(step)))
 
 

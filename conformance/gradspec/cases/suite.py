@@ -27,7 +27,6 @@ from gradspec.model.errors import UsageError, unknown
 from gradspec.model.example import Example
 from gradspec.model.modes import Mode, modes_named
 from gradspec.model.program import DTYPES, Program
-from gradspec.oracle.answers import answer_for
 from refgrad.registry import OPERATORS
 
 
@@ -191,7 +190,7 @@ class Selection:
 
         modes = list(filter(is_left, self.modes))
         runs = runnable(slot if modes else (), None if self.size is Size.FULL else can_run)
-        for candidate, (subject, answer) in itertools.islice(runs, 1):
+        for candidate, (subject, answer, answer_for, has_kink) in itertools.islice(runs, 1):
             used = subject.ops if isinstance(subject, Program) else operators_in(subject.code)
             for mode in modes if self.takes(used) else ():
                 if not _matcher(self._globs_for(mode))(candidate.id):
@@ -202,7 +201,7 @@ class Selection:
                     ):
                         yield Case(candidate.id, batch.chapter, used, subject, place)
                     continue
-                program = in_mode(subject, self.implied or mode, candidate.id)
+                program = in_mode(subject, self.implied or mode, candidate.id, has_kink=has_kink)
                 if program := program or (subject if self.implied else None):
                     ask = answer if program is subject else partial(answer_for, program)
                     known = ask() if with_answers else None

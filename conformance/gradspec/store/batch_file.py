@@ -58,7 +58,7 @@ class BatchFile:
             return None
         assert isinstance(built.subject, Program)
         records.put(key, encode_program(built.subject))
-        return Built(built.subject, partial(answer, built))
+        return built._replace(answer=partial(answer, built))
 
     def _answer(
         self, records: Records, candidate: Candidate, built: Built | None = None
