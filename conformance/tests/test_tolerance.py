@@ -112,3 +112,10 @@ def test_the_references_own_error_takes_no_part_of_the_bound_of_lstsq():
     A = refgrad.tensor(matrix, dtype=refgrad.float64)
     solution = refgrad.linalg.lstsq(A, A).solution.array
     assert np.abs(solution - np.eye(3)).max() <= 4 * np.finfo(float).eps
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(1e-14, Verdict.PASS), (1e-12, Verdict.FAIL)])
+def test_lstsq_may_be_off_by_where_an_svd_stops_and_no_further(cases, error, verdict):
+    (case,) = cases("ops/linalg.lstsq/invertible13x9,t13x3,driver=gelsd/plain")
+    fact = Fact(Aspect.VALUE, "solution")
+    assert result_with(case, fact, lambda values: values * (1 + error)).verdict is verdict

@@ -42,7 +42,7 @@ class Kernel(Operator[Tensor]):
     `device` gives the result's device, and `sparse` whether it is sparse.
     `kink` gets the arrays, and tells where there is no derivative.
     `exact` says that it only picks or moves values, so that no backend rounds in it.
-    `eliminations` gets the arrays, and counts the steps in which a backend factorises `A`.
+    `roundings` gets the arrays, and gives the backward error with which a backend factorises `A`.
     `broadcasts` says that all tensor arguments are broadcast together.
     `checks_overlap` tells whether the in-place form refuses as INPL-10 says.
     """
@@ -58,14 +58,14 @@ class Kernel(Operator[Tensor]):
         sparse: Callable[[Arguments], bool] | None = None,
         kink: Callable[[Arguments], Any] | None = None,
         exact: bool = False,
-        eliminations: Callable[[Arguments], int] | None = None,
+        roundings: Callable[[Arguments], float] | None = None,
         broadcasts: bool = False,
         checks_overlap: Callable[[Arguments], bool] = lambda args: True,
         write_rule: str = "INPL-3",
     ) -> None:
         super().__init__(function, {KINK: kink} if kink else {})
         self.derivatives, self.dtype, self.device, self.sparse = derivatives, dtype, device, sparse
-        self.rounds, self.eliminations, self.broadcasts = not exact, eliminations, broadcasts
+        self.rounds, self.roundings, self.broadcasts = not exact, roundings, broadcasts
         self.checks_overlap, self.write_rule = checks_overlap, write_rule
         by_operand = dict.fromkeys(derivatives, saves) if isinstance(saves, str) else saves
         self.saves_for = {name: by_operand.get(name, "").split() for name in derivatives}

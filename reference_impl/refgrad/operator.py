@@ -65,8 +65,8 @@ class Call:
 class Operator(Generic[Result]):
     # Whether its function does arithmetic on arrays, in which a backend may round.
     rounds = False
-    # How many steps of Gaussian elimination a call takes, each of which rounds its matrix again.
-    eliminations: Callable[[Arguments], int] | None = None
+    # For a factorisation: how many roundings of the matrix `A` its backward error amounts to.
+    roundings: Callable[[Arguments], float] | None = None
     # Whether the views and writes in its function are its own affair, and not the program's.
     is_opaque = False
     # The rule for the history that its in-place form leaves.

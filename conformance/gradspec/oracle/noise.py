@@ -33,9 +33,6 @@ _MOST_REMEMBERED = 512
 # A larger tensor moves in blocks that fit the cache and share one hash. It is a prime, so that
 # the blocks do not line up with rows.
 _BLOCK = 65_521
-# The error of an elimination grows with its steps. The plain noise covers this many, which is the
-# side of the fixed suite's largest matrix.
-_STEPS_IN_ONE_ROUNDING = 33
 
 
 class Noise:
@@ -51,10 +48,10 @@ class Noise:
         given = vars(args)
         options = [each for each in given.values() if isinstance(each, (int, float, str))]
         seed = f"{self.pair}/{operator.function.__name__}/{options}"
-        steps = operator.eliminations(args) if operator.eliminations else 0
+        roundings = operator.roundings(args) if operator.roundings else 1
         for name, each in given.items():
-            if name == "A" and steps > _STEPS_IN_ONE_ROUNDING:
-                given[name] = self._eliminated(each, f"{seed}/{name}", steps)
+            if name == "A" and roundings > 1:
+                given[name] = self._factorised(each, f"{seed}/{name}", roundings)
             elif isinstance(each, np.ndarray) and each.dtype == _FLOAT64:
                 given[name] = self._entered(each, f"{seed}/{name}")
         result = np.asarray(operator.function(**given))
@@ -71,10 +68,10 @@ class Noise:
             return values
         return np.where(is_exact, values, self._moved(values, seed))
 
-    def _eliminated(self, matrices: Array, seed: str, steps: int) -> Array:
+    def _factorised(self, matrices: Array, seed: str, roundings: float) -> Array:
         """Its factors are those of a nearby matrix, even where its own elements are exact."""
         moved = self._moved(matrices, seed)
-        further = (moved - matrices) * (steps / _STEPS_IN_ONE_ROUNDING - 1)
+        further = (moved - matrices) * (roundings - 1)
         return np.where(np.isfinite(further), moved + further, moved)
 
     def _moved(self, values: Array, seed: str) -> Array:

@@ -17,7 +17,7 @@ from ..registry import Forms, also_named
 from ..tensors import Tensor
 from .elementwise import where
 from .flat import constant
-from .matrices import eliminations, identity, lapack, linalg, side_of_square, sides, symmetrised
+from .matrices import identity, lapack, linalg, of_elimination, side_of_square, sides, symmetrised
 from .shape import cat
 from .solvers import OF_TORCH, solved
 from .spectral import completed
@@ -81,7 +81,7 @@ def _lu_by_input(grad: Tensor, ctx: Arguments) -> Tensor:
     return solved(U, solved(L.mT, inside).mT).mT
 
 
-@kernel(derivatives={"A": _lu_by_input}, saves="result", eliminations=eliminations)
+@kernel(derivatives={"A": _lu_by_input}, saves="result", roundings=of_elimination)
 def square_lu(A: Array) -> Any:
     return _eliminated(A, pivot=False)[0]
 

@@ -17,7 +17,7 @@ from ..registry import LINALG, Forms, also_named
 from ..tensors import Tensor
 from .flat import constant
 from .index import checked
-from .matrices import eliminations, identity, lapack, linalg, side_of_square, sides
+from .matrices import identity, lapack, linalg, of_elimination, side_of_square, sides
 
 OF_TORCH: dict[str, Any] = {"forms": Forms.CALLS | Forms.OUT, "module": "torch"}
 
@@ -36,7 +36,7 @@ def _solved_by_matrix(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
         "B": lambda grad, ctx: _solved_by_right_side(grad, ctx.A),
     },
     saves={"A": "A result", "B": "A"},
-    eliminations=eliminations,
+    roundings=of_elimination,
 )
 def solved(A: Array, B: Array) -> Any:
     batch = broadcast_shapes(A.shape[:-2], B.shape[:-2])
@@ -115,6 +115,8 @@ def _pseudo_inverse_by_input(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
 @kernel(
     derivatives={"A": lambda grad, ctx: _pseudo_inverse_by_input(grad, ctx.A, ctx.result)},
     saves="A result",
+    # LAPACK's SVD stops once what is left is below 100 eps. The bound allows 16 for each rounding.
+    roundings=lambda args: 6,
 )
 def pseudo_inverse(A: Array, rcond: float) -> Any:
     """LAPACK's can be off by 50 roundings, which one step of Newton's method removes."""
