@@ -11,7 +11,7 @@ from known_cases import CASE_IDS, cases_showing
 import gradspec
 from gradreport.results import Verdict
 from gradspec.backends import start_adapter
-from gradspec.cases.case import Filter
+from gradspec.cases.case import Built, Filter
 from gradspec.cases.search.drawing import Support
 from gradspec.cases.search.strategy import round_of
 from gradspec.cases.suite import Selection
@@ -220,3 +220,27 @@ def test_a_compiled_jvp_that_leaves_its_level_harms_no_later_case(cases):
     nested, plain = (cases(f"ops/div/t1,t1/x=strided/mode={e}")[0] for e in ("jvp-jvp", "jvp"))
     result_of("compile:aot_eager", nested)
     assert result_of("torch", plain).verdict is Verdict.PASS
+
+
+@pytest.mark.parametrize("mode", [each for each in Mode if each is not Mode.VJP])
+@pytest.mark.parametrize(
+    "glob", ["ops/clamp/t2x3,t2x3,t2x3/values=halves*", "ops/embedding/*/plain"]
+)
+def test_going_on_from_the_builders_run_gives_the_case_of_a_fresh_one(glob, mode):
+    selection = Selection(case=(glob,), mode=(mode,))
+    (batch,) = selection.batches()
+
+    def afresh(candidate):
+        return candidate._replace(build=lambda: (e := candidate.build()) and Built(e.subject))
+
+    both = [selection.cases(batch, adapt=each, with_answers=True) for each in (None, afresh)]
+    for continued, fresh in zip(*both, strict=True):
+        assert continued.subject.way == fresh.subject.way
+        np.testing.assert_equal(continued.answer.facts, fresh.answer.facts)
+
+
+def test_a_tangent_outlasts_a_later_write_to_an_input_but_not_to_its_result():
+    selection = Selection(case=("ops/mul/t2x3,t2x3/overwrite=*",), mode=(Mode.JVP,))
+    ids = {case.id for batch in selection.batches() for case in selection.cases(batch)}
+    assert "ops/mul/t2x3,t2x3/overwrite=x/mode=jvp" in ids
+    assert "ops/mul/t2x3,t2x3/overwrite=result/mode=jvp" not in ids

@@ -199,8 +199,8 @@ class Builder:
         )
 
     def built(self, program: Program) -> Built:
-        has_kink = self.audit.kinked if self._has_every_fact else None
-        return Built(program, partial(self.answer, program), self.answer, has_kink)
+        events = frozenset(self.audit.events) if self._has_every_fact else None
+        return Built(program, partial(self.answer, program), self.answer, events)
 
     def answer(self, program: Program) -> Answer | None:
         """For the finished program, in any mode. The first call goes on from this run."""

@@ -12,6 +12,9 @@ from gradspec.model.example import Example
 from gradspec.model.program import Program
 from gradspec.oracle import answers
 
+# What the oracle notes in a forward run, such as a kink.
+Events = frozenset[str]
+
 
 @dataclass(frozen=True)
 class Case:
@@ -44,7 +47,7 @@ class Built(NamedTuple):
     # The same for the subject in another mode.
     answer_for: Callable[[Program], Answer | None] = answers.answer_for
     # `None` where only another run would tell.
-    has_kink: bool | None = None
+    events: Events | None = None
 
 
 class Smoke(Enum):

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradspec.cases.builder import Builder
+from gradspec.cases.case import Events
 from gradspec.eager.observer import Observer
 from gradspec.eager.scope import compiled
 from gradspec.model import calls
@@ -23,6 +24,7 @@ from gradspec.model.vectors import SAMPLES, Batch
 from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.scope import ReferenceScope
 from refgrad.errors import rule_of
+from refgrad.watching import KINK, SURROGATE
 
 SUFFIX = "/mode="
 _MOST_INTERMEDIATES = 4
@@ -33,14 +35,14 @@ def id_in(mode: Mode, case_id: str) -> str:
 
 
 def in_mode(
-    program: Program, mode: Mode, seed: str, *, has_kink: bool | None = None
+    program: Program, mode: Mode, seed: str, *, events: Events | None = None
 ) -> Program | None:
     """`seed` decides the choices within the mode, such as the dimension of a batch."""
-    return next(in_every_variant(program, mode, seed, has_kink=has_kink), None)
+    return next(in_every_variant(program, mode, seed, events=events), None)
 
 
 def in_every_variant(
-    program: Program, mode: Mode, seed: str, *, has_kink: bool | None = None
+    program: Program, mode: Mode, seed: str, *, events: Events | None = None
 ) -> Iterator[Program]:
     """One of each kind that has a meaning, in an order that the seed gives."""
     if mode is Mode.VJP:
@@ -51,19 +53,19 @@ def in_every_variant(
     if mode is Mode.SECOND_CALL:
         variants = list(calls.earlier_variants(program))
     elif mode in (Mode.JVP_VJP, Mode.THIRD) and program.directions:
-        variants = [STILL * (_audit_of(program).kinked if has_kink is None else has_kink)]
+        variants = [STILL * (KINK in _events_of(program, events))]
 
     def place(variant: str) -> list[int]:
         return [way.pick(each, range(999)) for each in (variant.partition(" ")[0], f"{variant}/")]
 
     for variant in sorted(variants, key=place):
         kind, candidate = variant.partition(" ")[0], program.in_way(way._replace(variant=variant))
-        if kind not in kinds and has_meaning(candidate):
+        if kind not in kinds and has_meaning(candidate, events):
             kinds.add(kind)
             yield _with_more_outputs(candidate, seed) if mode is Mode.PARTIAL else candidate
 
 
-def has_meaning(program: Program) -> bool:
+def has_meaning(program: Program, events: Events | None = None) -> bool:
     mode, steps = program.way.mode, program.steps
     if mode is Mode.VJP:
         return True
@@ -87,7 +89,7 @@ def has_meaning(program: Program) -> bool:
         if extensions or is_expanded or any(_hides_from_backward(program, e) for e in steps):
             return False
         # A tangent may follow a surrogate gradient or the true one, and they differ when nested.
-        if mode.order > 1 and _audit_of(program).surrogate:
+        if mode.order > 1 and SURROGATE in _events_of(program, events):
             return False
     if mode.is_functional:
         # These take a function of the tracked inputs, which must leave them as they are.
@@ -125,18 +127,20 @@ def _hides_from_backward(program: Program, step: Step) -> bool:
 
 
 # The modes of a case are made one after another, from the same steps and buffers.
-_latest: deque[tuple[Program, Audit]] = deque(maxlen=1)
+_latest: deque[tuple[Program, Events]] = deque(maxlen=1)
 
 
-def _audit_of(program: Program) -> Audit:
-    for last, audit in _latest:
+def _events_of(program: Program, known: Events | None) -> Events:
+    if known is not None:
+        return known
+    for last, events in _latest:
         is_same = last.body is program.body and last.buffers is program.buffers
         if is_same and last.tracked == program.tracked:
-            return audit
+            return events
     with auditing(Audit()) as audit:
         Observer(ReferenceScope()).forward(program)
-    _latest.append((program, audit))
-    return audit
+    _latest.append((program, frozenset(audit.events)))
+    return _latest[0][1]
 
 
 def _takes_the_earlier_call(program: Program) -> bool:

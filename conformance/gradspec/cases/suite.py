@@ -190,7 +190,7 @@ class Selection:
 
         modes = list(filter(is_left, self.modes))
         runs = runnable(slot if modes else (), None if self.size is Size.FULL else can_run)
-        for candidate, (subject, answer, answer_for, has_kink) in itertools.islice(runs, 1):
+        for candidate, (subject, answer, answer_for, events) in itertools.islice(runs, 1):
             used = subject.ops if isinstance(subject, Program) else operators_in(subject.code)
             for mode in modes if self.takes(used) else ():
                 if not _matcher(self._globs_for(mode))(candidate.id):
@@ -201,7 +201,7 @@ class Selection:
                     ):
                         yield Case(candidate.id, batch.chapter, used, subject, place)
                     continue
-                program = in_mode(subject, self.implied or mode, candidate.id, has_kink=has_kink)
+                program = in_mode(subject, self.implied or mode, candidate.id, events=events)
                 if program := program or (subject if self.implied else None):
                     ask = answer if program is subject else partial(answer_for, program)
                     known = ask() if with_answers else None
