@@ -88,8 +88,9 @@ def modes() -> Iterator[Row]:
         return sum(os.times()[2:4]) - sum(before[2:4]), len(cases)
 
     # Nearly all of these have a case in every mode.
+    plain_cases = "--case=ops/*/plain", "--shard=1/5"
     start, _ = run("--case=ops/abs/t/plain")
-    runs = {mode: run("--case=ops/*/plain", f"--mode={mode.value}") for mode in Mode}
+    runs = {mode: run(*plain_cases, f"--mode={mode.value}") for mode in Mode}
     costs = {mode: 1000 * (seconds - start) / count for mode, (seconds, count) in runs.items()}
     plain = costs.pop(Mode.VJP)
     for mode, cost in costs.items():

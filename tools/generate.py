@@ -12,7 +12,7 @@ from gradreport.schema import schema
 from gradspec.cases.operators.recipe import write_forms
 from gradspec.cases.programs import frozen
 from gradspec.cases.search.fitting import small_calls
-from gradspec.spec import contents, operator_table
+from gradspec.spec import contents, definitions, operator_table
 from gradspec.triage.known import page
 from refgrad.registry import OPERATORS
 
@@ -33,6 +33,7 @@ def generated() -> dict[str, str]:
     texts = {
         "spec/contents.md": contents.markdown(),
         "spec/operator-table.md": operator_table.markdown(),
+        **definitions.pages(),
         _FINDINGS: by_hand + page.markdown(),
         "reports/gradreport/results.schema.json": json.dumps(schema(), indent=1),
         "conformance/gradspec/cases/programs/frozen_calls.json": _frozen_calls(),

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from excused import KINDS, excused
 from gradient_sampling import is_subgradient, sampled_gradients
-from known_cases import cases_showing
+from known_cases import CRASHING, cases_showing
 
 from gradreport.results import Verdict
 from gradspec.backends.process import BackendProcess
@@ -250,8 +250,8 @@ SOURCES = {
 
 
 def _excused_subjects():
-    for known in KNOWN_FAILURES:
-        yield from showing_known_failure(known.name)
+    for name in (each.name for each in KNOWN_FAILURES if each.name not in CRASHING):
+        yield from showing_known_failure(name)
     yield from map(with_excuse_of_a_framework, KINDS)
 
 

@@ -260,10 +260,164 @@ CASE_IDS = {
     "checkpoint-of-a-write-to-a-view": [
         "programs/exp_/flatten/square,history,write=view,saved-after=row/mode=checkpoint"
     ],
+    "matrix-exp-in-half-precision": ["ops/matrix_exp/t1x1/dtype=float16"],
+    "huber-loss-of-mixed-dtypes": ["ops/huber_loss/t1,t1/dtype=mixed-half"],
+    "pixel-shuffle-of-nothing": ["ops/pixel_shuffle/t0x4x2x2,upscale_factor=2/plain"],
+    "kron-out-keeps-its-version": ["ops/kron/t2x0,t2x0/form=out"],
+    "empty-input-is-returned-itself": ["ops/native_dropout/t0x3,0.5,True/overwrite=x"],
+    "kron-misses-a-stale-operand": ["ops/kron/t3,t3/overwrite=x"],
+    "scattered-extreme-ties-with-the-old-value": [
+        "ops/scatter_reduce/t3x4,-1,i3x6,t3x6,amax,include_self=False/values=two-zeros"
+    ],
+    "native-dropout-without-train": ["ops/native_dropout/t2003,0.75,None/plain"],
+    "group-norm-recorded-gradient-in-float16": [
+        "ops/group_norm/t2x4x2x2,2,t4,t4/values=huge,dtype=float16"
+    ],
+    "det-of-a-singular-matrix": ["ops/linalg.det/singular3x3/plain"],
+    "sinc-and-i1-at-zero": ["ops/sinc/t1/values=zeros"],
+    "hypot-at-the-origin": ["ops/hypot/t2x3,t/values=zeros"],
+    "copysign-second-gradient-at-zero": ["ops/copysign/t2x3,t3/values=zeros"],
+    "logit-second-gradient-outside-eps": ["ops/logit/t2x3,eps=0.5/values=zeros"],
+    "std-second-gradient-at-zero": ["ops/std/t2/values=zeros"],
+    "rescaling-second-gradient-at-zero": ["ops/normalize/t3x1/values=zeros"],
+    "normalize-zeros-in-float16": ["ops/normalize/t2x3/values=zeros,dtype=float16"],
+    "cosine-similarity-of-a-short-vector": ["ops/cosine_similarity/t2x1,t2x3/values=tiny"],
+    "cosine-similarity-second-gradient-at-zero": ["ops/cosine_similarity/t2x1,t2x3/values=zeros"],
+    "cdist-of-equal-rows-second-gradient": ["ops/cdist/t27x3,t2x3/values=ties"],
+    "distance-of-equal-rows-in-float16": [
+        "ops/triplet_margin_with_distance_loss/t4x3,t4x3,t4x3/values=zeros,dtype=mixed-half"
+    ],
+    "scattered-product-of-two-zeros": ["ops/index_reduce/t4,-1,i6,t6,prod/values=zeros"],
+    "cumprod-second-tangent-at-zero": ["ops/linalg.vander/t3/values=zeros/mode=jvp-jvp"],
+    "logcumsumexp-third-gradient": ["ops/logcumsumexp/t3x1,dim=0/plain/mode=third"],
+    "det-higher-derivatives-if-singular": ["ops/linalg.det/singular2x2x2/plain/mode=third"],
+    "trigamma-precision": ["ops/polygamma/1,t/plain"],
+    "digamma-derivative-precision": ["ops/digamma/t1/plain"],
+    "hardsigmoid-slope-in-float32": ["ops/hardsigmoid/t2x3/plain"],
+    "expm1-derivative-precision": ["ops/expm1/t1/values=large"],
+    "softsign-derivative-precision": ["ops/softsign/t1/values=huge"],
+    "derivatives-near-zero-precision": ["ops/sinc/t1/values=tiny"],
+    "log-ndtr-derivative-precision": ["ops/special.log_ndtr/t1/values=large"],
+    "logcumsumexp-derivative-precision": ["ops/logcumsumexp/t3x1,dim=-1/values=huge"],
+    "logcumsumexp-tangent-precision": ["ops/logcumsumexp/t3x1,dim=0/plain/mode=jvp"],
+    "product-third-gradient-precision": ["ops/cumprod/t2x3x2x2,dim=2/plain/mode=third"],
+    "cross-entropy-with-a-large-pos-weight": [
+        "ops/binary_cross_entropy_with_logits/t2x3,t2x3,pos_weight=t3,reduction=none/x=expanded,y=transposed,values=huge,tracked=x"
+    ],
+    "out-of-a-composite-accepts-tracked-arguments": ["ops/inner/t3,t3/form=out-tracked"],
+    "take-along-dim-out-of-range": ["ops/take_along_dim/t3x4,i3x2,1/invalid=index-out-of-range"],
+    "trapezoid-of-no-points": ["ops/trapezoid/t0x3,dim=0/plain"],
+    "group-norm-with-a-bias-alone": ["ops/group_norm/t0x4x2,2,None,t4/plain"],
+    "inverse-hyperbolic-in-place": ["ops/acosh/t1/form=inplace"],
+    "cond-overwrites-its-result": ["ops/linalg.cond/invertible1x1,p=1/plain"],
+    "view-of-a-strided-operand": ["ops/kron/t2x3,t2x2/y=transposed"],
+    "pixel-shuffle-of-permuted-volumes": [
+        "ops/pixel_shuffle/t2x1x8x2x2,upscale_factor=2/x=channels-last"
+    ],
+    "index-reduce-of-an-expanded-half-source": [
+        "ops/index_reduce/t3x4,-1,i6,t3x6,prod/z=expanded,dtype=float16"
+    ],
+    "lu-unpack-of-pivots-alone": ["ops/lu_unpack/t1x1,pivots1,unpack_data=False/plain"],
+    "area-interpolation-to-nothing": [
+        "ops/interpolate.area/t1x1x1x1,scale_factor=0.75,mode=area/plain"
+    ],
+    "grid-sample-reflection-in-half-precision": [
+        "ops/grid_sample/t2x2x3x4,t2x2x3x2,padding_mode=reflection,align_corners=False/dtype=float16"
+    ],
+    "sgn-accumulates-into-a-zero-tensor": ["ops/sgn/t1/plain/mode=partial"],
+    "tangent-of-a-copy-is-a-view": ["ops/squeeze_copy/t2x1x3/overwrite=x/mode=jvp"],
+    "scattered-product-drops-its-tangent": ["ops/scatter_reduce/t4,0,i6,t6,prod/plain/mode=jvp"],
+    "logcumsumexp-tangent-of-nothing": ["ops/logcumsumexp/t0x3,dim=0/plain/mode=jvp"],
+    "conv1d-of-a-bias-forward-over-reverse": [
+        "ops/conv1d/t2x2x4,t3x2x2,t3/dtype=float32,tracked=z/mode=jvp-vjp"
+    ],
+    "determinant-second-tangent": ["ops/logdet/dominant1x1/plain/mode=jvp-jvp"],
+    "vmap-cdist-backward": ["ops/cdist/t2x131,t3x131/plain/mode=vmap"],
+    "vmap-grid-sample-with-a-later-batch": [
+        "ops/grid_sample/t1x1x1x1,t1x2x2x2,align_corners=True/plain/mode=vmap"
+    ],
+    "vmap-recurrent-cell": [
+        "ops/gru/t5x2x2,t2x2x3,(t9x2,t9x3,t9x3,t9x3),False,2,0.0,True,False,False/plain/mode=vmap"
+    ],
+    "vmap-nanmedian-of-nothing": ["ops/nanmedian.all/t3x0/plain/mode=vmap"],
+    "vmap-aminmax-of-all": ["ops/aminmax/t2x3x4,keepdim=True/plain/mode=vmap"],
+    "vmap-roll-of-a-0-d-sample": ["ops/roll/t,shifts=1/plain/mode=vmap"],
+    "vmap-cross-entropy-with-a-wider-weight": [
+        "ops/binary_cross_entropy_with_logits/t1,t1,weight=t1/values=ties,dtype=mixed,tracked=x,same=xy,overwrite=result,cotangent=expanded/mode=vmap"
+    ],
+    "vmap-compares-with-a-wider-number": [
+        "ops/fmax/t2x3,t/form=method,values=ties,dtype=mixed,cotangent=transposed/mode=vmap"
+    ],
+    "group-norm-tangent-of-channels-last": [
+        "ops/group_norm/t2x4x2x2,2,t4,t4/x=channels-last/mode=jvp"
+    ],
+    "vmap-median-of-an-expanded-sample": ["ops/nanmedian.all/t3x1/x=expanded/mode=vmap"],
+    "pdist-of-no-rows": ["ops/pdist/t0x3/plain"],
+    "group-norm-of-a-channels-last-constant": [
+        "ops/group_norm/t2x4x2x2,2,t4,t4/x=channels-last,tracked=y"
+    ],
+    "view-copy-tangent-of-a-strided-input": ["ops/view_copy/t3x4,(12)/x=transposed/mode=jvp"],
 }
+# Their cases always end the process that runs them.
+CRASHING = (
+    "pdist-of-no-rows",
+    "group-norm-of-a-channels-last-constant",
+    "hook-on-a-written-hidden-view",
+)
 
 # For those that no case of the suite shows: the steps, the tracked inputs and the constant ones.
 PROGRAMS = {
+    "hook-on-a-written-hidden-view": (
+        [
+            Step("avg_pool1d", Form.FUNCTION, (Ref("x"), 2), result="result"),
+            Step("unsqueeze", Form.METHOD, (Ref("result"), 0), result="view"),
+            Step("mul", Form.INPLACE, (Ref("view"), 2)),
+            Step(HOOK, Form.METHOD, (Ref("result"), 3)),
+        ],
+        {"x": ordinary("x", (1, 1, 2))},
+        {},
+    ),
+    "tangent-shared-with-the-source": (
+        [
+            Step("clone", Form.METHOD, (Ref("c"),), result="row"),
+            Step("copy_", Form.INPLACE, (Ref("row"), Ref("x"))),
+            Step("mul", Form.INPLACE, (Ref("row"), 2)),
+            Step("mul", Form.METHOD, (Ref("x"), 1), result="result"),
+        ],
+        {"x": ordinary("x", (2,))},
+        {"c": ordinary("c", (1, 2))},
+        Mode.JVP,
+    ),
+    "cov-zeroes-its-input": (
+        [Step("cov", Form.FUNCTION, (Ref("x"),), {"fweights": Ref("counts")}, "result")],
+        {},
+        {"x": np.array([[3.0], [2.0]]), "counts": np.array([2])},
+    ),
+    "isfinite-of-a-stale-view": (
+        [
+            Step("clone", Form.METHOD, (Ref("x"),), result="result"),
+            Step("split", Form.METHOD, (Ref("result"), 1), result="part", item=0),
+            Step("mul", Form.INPLACE, (Ref("result"), 2)),
+            Step("isfinite", Form.METHOD, (Ref("part"),), result="flags"),
+        ],
+        {"x": ordinary("x", (2,))},
+        {},
+    ),
+    "transposed-convolution-third-backward": (
+        [
+            Step(
+                "conv_transpose1d",
+                Form.FUNCTION,
+                (Ref("x"), Ref("w")),
+                {"dilation": 2, "output_padding": 1},
+                "y",
+            ),
+            Step("sin", Form.METHOD, (Ref("y"),), result="result"),
+        ],
+        {"x": ordinary("x", (1, 1, 2)), "w": ordinary("w", (1, 1, 2))},
+        {},
+        Mode.THIRD,
+    ),
     "hook-of-a-hidden-view": (
         [
             Step("conv2d", Form.FUNCTION, (Ref("x"), Ref("w")), result="result"),

@@ -17,6 +17,7 @@ from refgrad.registry import OPERATORS
 MISDOCUMENTED = {
     "cholesky_inverse", "cholesky_solve", "copy_", "linalg.cholesky", "linalg.eig", "linalg.eigh",
     "linalg.householder_product", "linalg.lstsq", "linalg.solve_triangular", "ormqr",
+    "linalg.eigvalsh", "tensor_split", "hsplit", "vsplit", "dsplit",
 }  # fmt: skip
 # Their overloads have parameters of their own, which no one signature shows.
 OVERLOADED = {"norm", "scatter", "split", "to", "uniform_", "zeros_like"}
@@ -26,6 +27,8 @@ NAMES = [name for name, each in OPERATORS.items() if each.definition and name no
 def respellings(step, module):
     """The step with every argument that can be given by name, and then by position."""
     signature = inspect.signature(OPERATORS[step.op].definition)
+    if any(each.kind is each.VAR_POSITIONAL for each in signature.parameters.values()):
+        return
     try:
         given = signature.bind(*step.args, **step.kwargs).arguments
     except TypeError:  # Sizes that are spread out.

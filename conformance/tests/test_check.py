@@ -159,7 +159,7 @@ def long_loop(x):
         (lambda x: torch.autograd.grad(x.sum(), x), "test_check.py.* the use of grad"),
         (lambda x: x.sum().backward(), "the use of backward"),
         (lambda x: x.sin().requires_grad_(False), "clearing requires_grad"),
-        (lambda x: x.sin().hsplit(2)[0].mul_(2), "a black box gave a view"),
+        (lambda x: x.sin().unsafe_chunk(2)[0].mul_(2), "a black box gave a view"),
         (lambda x: x.sin().data.mul_(2), "a black box gave a view"),
         (lambda x: torch.fft.rfft(x).abs(), "complex"),
         (lambda x: x @ x, "test_check.py.* raised RuntimeError"),

@@ -147,10 +147,10 @@ def starts_to_track(x):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x.cumprod(0).relu_(),
-        lambda x: torch.einsum("ij,kj->ik", x, x).logsumexp(0),
-        lambda x: x.sin().cumprod_(1).cos(),
-        lambda x: sum(x.hsplit(2)),
+        lambda x: x.nextafter(x.detach() + 1).relu_(),
+        lambda x: torch.pinverse(x @ x.T).logsumexp(0),
+        lambda x: x.exp().clone().polygamma_(2).cos(),
+        lambda x: x.adjoint() * 2,
         lambda x: x.data * x,
         lambda x: (lambda u, s, v: u * s @ v[:3])(*torch.linalg.svd(x)),
         lambda x: torch.linalg.qr(x.T)[1].square(),
@@ -197,7 +197,7 @@ def test_recurrent_layers_tied_weights_and_statistics_are_left_as_they_were():
     parts = nn.ModuleList([first, nn.InstanceNorm1d(4, track_running_stats=True), nn.LSTM(3, 3)])
     before = copy.deepcopy(parts.state_dict())
     coverage = gradspec.check(lambda x: last(parts[2](parts[1](first(x)))[0]), sample(2, 4, 3))
-    assert "lstm was checked" in str(coverage) and "instance_norm was checked" in str(coverage)
+    assert coverage.order == 2 and not coverage.notes
     torch.testing.assert_close(parts.state_dict(), before, rtol=0, atol=0)
 
 

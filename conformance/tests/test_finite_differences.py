@@ -12,7 +12,7 @@ from gradspec.model.program import Form, Step
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.finite_differences import Confirmation, confirm
 from refgrad import views
-from refgrad.ops import elementwise
+from refgrad.ops import transcendental
 
 
 def confirmations(cases):
@@ -33,7 +33,7 @@ def test_a_wrong_derivative_is_rejected(cases, monkeypatch, derivative, rule):
     chosen = cases("ops/tanh/t2x3/plain")
     assert confirmations(chosen) == [(Confirmation.CONFIRMED, None)]
     monkeypatch.setitem(
-        elementwise.tanh.derivatives, "input", lambda grad, ctx: derivative(grad, ctx.result)
+        transcendental.tanh.derivatives, "input", lambda grad, ctx: derivative(grad, ctx.result)
     )
     ((outcome, wrong),) = confirmations(chosen)
     assert (outcome, rule_of_fact(Oracle(chosen[0].subject).answer, wrong.fact)) == (
@@ -94,3 +94,9 @@ def test_the_slope_of_an_infinite_result_is_not_contradicted():
         return ["a"]
 
     assert confirm(Oracle(build("mask", write).subject)) == (Confirmation.INCONCLUSIVE, None)
+
+
+def test_a_bend_within_one_step_is_confirmed_closer_in(cases):
+    choices = "x=strided,y=strided,values=two-zeros,overwrite=y"
+    (case,) = cases(f"ops/rms_norm/t1,(1),t1/{choices}")
+    assert confirm(Oracle(case.subject))[0] is Confirmation.CONFIRMED

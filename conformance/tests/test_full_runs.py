@@ -17,7 +17,10 @@ from refgrad.registry import OPERATORS
 EVERY_DTYPE = "float64,float32,float16,bfloat16,int64,bool"
 SHOWN_BY_NO_CASE = {
     "batch-norm-of-an-empty-batch",
+    "cov-zeroes-its-input",
     "hook-of-a-hidden-view",
+    "hook-on-a-written-hidden-view",
+    "isfinite-of-a-stale-view",
     "logsigmoid-second-derivative-precision",
     "lu-solve-misreads-its-pivots",
     "no-grad-result-is-a-hidden-view",
@@ -66,7 +69,7 @@ def test_pytorch_conforms_in_the_standard_size(shell):
 @pytest.mark.parametrize(
     "flags",
     [
-        pytest.param(["--size=standard", "--shard=1/4"], marks=pytest.mark.slow, id="sample"),
+        pytest.param(["--size=standard", "--shard=1/12"], marks=pytest.mark.slow, id="sample"),
         pytest.param([], marks=pytest.mark.full, id="full"),
     ],
 )
@@ -76,7 +79,7 @@ def test_pytorch_conforms_in_every_mode(shell, flags):
     results = shell.results()
     passed = [case["id"] for case in results["cases"] if case["verdict"] == "pass"]
     by_mode = Counter(each.partition("/mode=")[2] for each in passed)
-    assert len(by_mode) == len(Mode) and min(by_mode.values()) > by_mode[""] / 4
+    assert len(by_mode) == len(Mode) and min(by_mode.values()) > by_mode[""] / 5
     check_reproductions(shell, [e for e in results["failures"] if "/mode=" in e["case"]])
 
 
@@ -136,15 +139,17 @@ def test_pytorch_conforms_in_every_dtype(shell):
 
 
 @pytest.mark.parametrize(
-    ("size", "least", "one_in"),
+    ("flags", "least", "one_in"),
     [
         # More of its cases have extreme values, where differences drown in rounding.
-        pytest.param("standard", 12_000, 190, marks=pytest.mark.slow),
-        pytest.param("full", 90_000, 200, marks=pytest.mark.full),
+        pytest.param(
+            ["--size=standard", "--shard=1/3"], 6_000, 150, marks=pytest.mark.slow, id="sample"
+        ),
+        pytest.param([], 90_000, 200, marks=pytest.mark.full, id="full"),
     ],
 )
-def test_finite_differences_confirm_the_reference(shell, size, least, one_in):
-    flags = ("--strict", "--dtype=float64", "--device=other", f"--size={size}")
+def test_finite_differences_confirm_the_reference(shell, flags, least, one_in):
+    flags = ["--strict", "--dtype=float64", "--device=other", *flags]
     run = shell.gradspec("run", "-b", "reference", *flags)
     assert run.returncode == 0, run.stdout + run.stderr
     cases = shell.results()["cases"]

@@ -1,22 +1,24 @@
 """An entry excuses what PyTorch gives, and nothing worse."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from known_cases import case_of, cases_showing
+from known_cases import CRASHING, case_of, cases_showing
 from packaging.version import Version
 from recorded_faults import recordings
 from written import parse
 
 from gradreport.results import Verdict
+from gradspec.backends.process import BackendProcess
 from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.backends.pytorch.releases import DESCRIBED
 from gradspec.cases.values.domains import ordinary
 from gradspec.judge.tolerance import mismatch as mismatch_of
 from gradspec.model.arrays import gaps
 from gradspec.model.facts import Aspect, Fact, Phase, Stage
-from gradspec.model.observation import Crash, ErrorKind, Raised
+from gradspec.model.observation import Crash, ErrorKind, Observation, Raised
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.assess import assess
 from gradspec.triage.attribution import assess_drawn
@@ -27,8 +29,8 @@ from gradspec.triage.known.instead import ReadsGarbage
 from gradspec.triage.known.occurrences import occurrences
 
 TORCH = PyTorch("torch", "cpu").backend
-PRESENT = [each for each in KNOWN_FAILURES if each.holds_for(TORCH)]
-ABSENT = [each for each in KNOWN_FAILURES if each not in PRESENT]
+PRESENT = [each for each in KNOWN_FAILURES if each.holds_for(TORCH) and each.name not in CRASHING]
+ABSENT = [each for each in KNOWN_FAILURES if not each.holds_for(TORCH)]
 BY_NAME = {each.name: each for each in KNOWN_FAILURES}
 CORRUPTIONS = (lambda x: x * np.nan, np.zeros_like, np.negative, lambda x: x * 7)
 
@@ -135,6 +137,19 @@ def test_its_cases_are_known_and_nothing_worse_is(known):
     assert len(supported) == len(observed) or Version(TORCH.version).release < DESCRIBED
     for case, seen in supported:
         assert_known_and_nothing_worse(known, case, seen, TORCH)
+
+
+@pytest.mark.parametrize("name", CRASHING)
+def test_a_known_crash_excuses_no_hang_and_no_wrong_result(name):
+    (case,) = cases_showing(name)
+    right = Oracle(case.subject).answer.facts
+    with closing(BackendProcess("torch", "cpu", [], timeout=60)) as process:
+        assert excuses(Oracle(case.subject), process.observe_one(case.subject), TORCH) == [
+            BY_NAME[name]
+        ]
+    wrong = {e: np.ones(7) for e in right if e.aspect is Aspect.GRADIENT}
+    for outcome in (Crash("no answer", hung=True), Observation(right | wrong)):
+        assert not all(excuses(Oracle(case.subject), outcome, TORCH))
 
 
 @each_of(ABSENT)

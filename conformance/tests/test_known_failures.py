@@ -1,8 +1,11 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from known_cases import CRASHING
 
 import refgrad
 from gradreport.results import Verdict
@@ -20,7 +23,12 @@ TORCH = ADAPTER.backend
 @pytest.mark.parametrize("known", KNOWN_FAILURES, ids=lambda known: known.name)
 def test_the_evidence_holds_on_the_reference_and_fails_in_just_the_entrys_releases(known):
     exec(known.evidence, {"torch": refgrad})
-    assert fails_on_pytorch(known.evidence) == known.holds_for(TORCH)
+    fails = crashes_pytorch if known.name in CRASHING else fails_on_pytorch
+    assert fails(known.evidence) == known.holds_for(TORCH)
+
+
+def crashes_pytorch(evidence):
+    return subprocess.run([sys.executable, "-c", f"import torch{evidence}"]).returncode < 0
 
 
 def fails_on_pytorch(evidence):

@@ -1,5 +1,6 @@
 from collections import Counter
 
+from gradreport.editions import edition_of
 from gradspec.cases.builder import Builder
 from gradspec.cases.operators.recipe import write_forms
 from gradspec.oracle.audit import auditing
@@ -25,12 +26,16 @@ def test_every_in_place_form_meets_every_kind_of_target(cases):
     counts = Counter(op for op, _, _ in seen)
     wanted = {name: 3 * len(write_forms(each)) for name, each in OPERATORS.items()}
     # A view cannot be detached in place, nor a tensor with a history resized.
+    # Integers take no gradient, and so are in no program.
+    wanted = {name: count for name, count in wanted.items() if not name.startswith("bitwise")}
     assert counts == Counter(wanted | {"detach": 1, "resize_": 2})
 
 
 def test_every_view_operator_is_in_a_deep_chain(cases):
     used = {op for case in cases("programs/deep-chain/*/?") for op in case.ops}
-    assert used >= {name for name, each in OPERATORS.items() if each.family == "view"}
+    views = {name for name, each in OPERATORS.items() if each.family == "view"}
+    # The others only call those of the first edition.
+    assert used >= {name for name in views if edition_of(f"ops/{name}/") == 1}
 
 
 def test_one_base_takes_three_or_more_writes(cases):

@@ -23,7 +23,7 @@ from gradspec.oracle.answers import Oracle
 from gradspec.oracle.finite_differences import Confirmation, confirm
 from gradspec.triage.assess import assess
 from gradspec.triage.known import KNOWN_FAILURES
-from refgrad.ops import elementwise
+from refgrad.ops import transcendental
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -107,7 +107,7 @@ def test_finite_differences_reject_a_wrong_reference(cases, monkeypatch, mode):
     (case,) = cases(f"ops/tanh/t2x3/plain/mode={mode}")
     assert confirm(Oracle(case.subject)) == (Confirmation.CONFIRMED, None)
     wrong = lambda grad, ctx: grad * (1 - ctx.result * ctx.result) * 1.01  # noqa: E731
-    monkeypatch.setitem(elementwise.tanh.derivatives, "input", wrong)
+    monkeypatch.setitem(transcendental.tanh.derivatives, "input", wrong)
     assert confirm(Oracle(case.subject))[0] is Confirmation.CONTRADICTED
 
 

@@ -45,7 +45,7 @@ def test_values_come_from_a_hash_of_the_seed_alone():
 
 def test_the_smoke_size_is_a_subset_that_touches_every_operator_and_rule():
     smoke = selected(size=Size.SMOKE)
-    assert 900 < len(smoke) < 1200
+    assert 1500 < len(smoke) < 2000
     touched = {case.id.split("/")[1] for case in smoke}
     assert touched >= OPERATORS.keys()
     examples = {rule.id: rule.examples for rule in spec.rules().values()}

@@ -23,8 +23,8 @@ from gradspec.store.records import Records
 
 PLUGIN = """
 import refgrad
-from refgrad.ops import elementwise
-elementwise.cos.derivatives["input"] = lambda grad, ctx: grad * ctx.input.sin()
+from refgrad.ops import transcendental
+transcendental.cos.derivatives["input"] = lambda grad, ctx: grad * ctx.input.sin()
 def __getattr__(name):
     return getattr(refgrad, name)
 """

@@ -3,7 +3,7 @@
 `import refgrad as torch` runs a PyTorch snippet. The public names are those in `__all__`.
 """
 
-from . import autograd, dtypes, func, linalg, nn, registry, utils
+from . import autograd, dtypes, func, linalg, nn, registry, special, utils
 from . import hooks as hooks  # Adds their methods to tensors.
 from . import syntax as syntax  # Declares every operator, and the Python syntax for it.
 from .devices import Device as device
@@ -52,7 +52,7 @@ __all__ = [
     "is_inference_mode_enabled", "linalg", "linspace", "manual_seed", "nn", "no_grad", "ones",
     "ones_like", "promote_types", "rand", "rand_like", "randint", "randn", "randn_like",
     "result_type", "scalar_tensor", "set_default_device", "set_default_dtype", "set_grad_enabled",
-    "tensor", "utils", "zeros",
+    "special", "tensor", "utils", "zeros",
 ]  # fmt: skip
 
 

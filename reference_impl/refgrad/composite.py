@@ -17,6 +17,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from . import dtypes
@@ -137,6 +138,7 @@ class _CompositeCall(Call):
         wide = dtypes.float64 if self.dtype.is_floating_point else self.dtype
         values = operand.array.astype(wide.numpy, copy=False)
         copy = Tensor.holding(values, device=operand.storage.device)
+        copy.copy_of = operand.copy_of or self.dtype
         if wide.is_floating_point and is_recorded(operand):
             copy.history = Boundary([operand.gradient_edge()]).add_result(copy)
         if modes.levels:
@@ -156,21 +158,30 @@ class _CompositeCall(Call):
             inner = [without_derivative(each, operator.function.__name__) for each in inner]
         self.node = operator.node_type([each.gradient_edge() for each in inner])
         self.node.outer_edges = [each.gradient_edge() for each in self.args.operands]
+        self._save(vars(self.args) | {"input": None})
         edges = [self.node.add_result(each) for each in results]
         return [e if each.requires_grad else None for e, each in zip(edges, inner, strict=True)]
 
     def save(self, results: Sequence[Tensor]) -> None:
         """After a write the old value is gone, so the new one is saved in its place (INPL-12)."""
         numbered = {f"result{nr}": each for nr, each in enumerate(results)}
-        known = vars(self.args) | numbered | {"result": results[0]}
-        for position, tensor in enumerate(_tensors(known, self.operator.saves)):
-            self.node.save(str(position), tensor, None)
+        self._save(numbered | {"result": results[0], "input": vars(self.args).get("input")})
+
+    def _save(self, known: dict[str, Any]) -> None:
+        for name in self.operator.saves:
+            for position, tensor in enumerate(_tensors(known, [name])):
+                self.node.save(f"{name} {position}", tensor, None)
 
     def returned(self, results: Sequence[Tensor]) -> Any:
         """One tensor, a tuple or a named tuple, as the function returned."""
         if isinstance(self.inner, Tensor):
             return results[0]
         return getattr(self.inner, "_make", tuple)(results)
+
+
+def limits_of(operand: Tensor) -> Any:
+    """The `finfo` of the dtype in which a composite was called."""
+    return ml_dtypes.finfo((operand.copy_of or operand.dtype).numpy)
 
 
 def _anywhere(indices: Any) -> Any:
@@ -232,6 +243,7 @@ def composite(
             aliases=aliases,
             spreads_sizes=spreads_sizes,
             fixed=made.parameters.annotated("Fixed"),
+            operator=made,
         )
         declare(row, made.with_out if Forms.OUT in offered else made, made.in_place)
         return made

@@ -261,13 +261,20 @@ def _require_broadcastable(tensors: Sequence[Tensor]) -> None:
 
 
 def kernel(
-    family: str | None = None, forms: Forms = Forms.NONE, *, order: int = 2, **traits: Any
+    family: str | None = None,
+    forms: Forms = Forms.NONE,
+    *,
+    order: int = 2,
+    module: str = "torch",
+    **traits: Any,
 ) -> Callable[[Callable[..., Any]], Kernel]:
     """`Declaration` describes the named arguments, and `Kernel` the traits."""
 
     def decorate(function: Callable[..., Any]) -> Kernel:
         made = Kernel(function, **traits)
-        row = Declaration(function.__name__, family, forms, made.saves, order, function)
+        row = Declaration(
+            function.__name__, family, forms, made.saves, order, function, module, operator=made
+        )
         declare(row, made.with_out if Forms.OUT in forms else made, made.in_place)
         return made
 

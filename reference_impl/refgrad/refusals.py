@@ -63,7 +63,9 @@ def refusing(
 
 def without_derivative(result: Tensor, operator: str) -> Tensor:
     message = f"the derivative for {operator!r} is not implemented"
-    return refusing(result, "ERR-1", message, NotImplementedError)
+    # PyTorch's error has another type where the whole operator lacks a formula.
+    kind = RuntimeError if operator == "floor_divide" else NotImplementedError
+    return refusing(result, "ERR-1", message, kind)
 
 
 def with_first_order_only(operand: Tensor, operator: str) -> Tensor:

@@ -16,7 +16,9 @@ from .tensors import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-LINALG, FUNCTIONAL = "torch.linalg", "torch.nn.functional"
+LINALG, SPECIAL, FUNCTIONAL = "torch.linalg", "torch.special", "torch.nn.functional"
+# Their operators are named as `linalg.inv` is.
+_PREFIXES = {LINALG: "linalg.", SPECIAL: "special."}
 
 
 class Forms(Flag):
@@ -49,10 +51,12 @@ class Declaration:
     spreads_sizes: bool = False
     # The floating-point arguments that a backend may refuse to differentiate by (ERR-2).
     fixed: tuple[str, ...] = ()
+    # The kernel or the composite, from which the spec's definitions are written.
+    operator: Any = None
 
     @cached_property
     def stem(self) -> str:
-        return self.name.removeprefix("linalg.").partition(".")[0].rstrip("_")
+        return self.name.removeprefix(_PREFIXES.get(self.module, "")).partition(".")[0].rstrip("_")
 
     @cached_property
     def takes_inplace_flag(self) -> bool:
@@ -69,7 +73,7 @@ def declare(row: Declaration, call: Callable[..., Any], in_place: Callable[..., 
     """For `kernel` and `composite`: enters an operator in the table, and installs its forms."""
     stem, forms, functions = row.stem, row.forms, MODULES[row.module]
     if row.family is not None:
-        name = f"linalg.{stem}" if row.module == LINALG else row.name
+        name = _PREFIXES.get(row.module, "") + row.name
         OPERATORS[name] = replace(row, name=name)
     if Forms.FUNCTION in forms:
         functions[stem] = call
@@ -97,7 +101,7 @@ def _as_method(call: Callable[..., Any], spreads_sizes: bool) -> Callable[..., A
 
 
 def function_and_method(name: str, call: Callable[..., Any]) -> None:
-    """Offers an operator of `torch.nn.functional` in `torch` and on tensors too."""
+    """Offers an operator in `torch` and on tensors, under a name that has no row."""
     FUNCTIONS[name] = call
     setattr(Tensor, name, _as_method(call, spreads_sizes=False))
 

@@ -8,7 +8,6 @@ from typing import Any
 from . import ops as ops  # Declares the operators that the syntax stands for.
 from .dtypes import NUMBER_TYPES, Array
 from .errors import invalid_call
-from .refusals import refusing
 from .registry import FUNCTIONS, method
 from .tensors import Tensor
 
@@ -18,6 +17,7 @@ _ARITHMETIC = {
     "sub": "sub",
     "mul": "mul",
     "truediv": "div",
+    "floordiv": "floor_divide",
     "mod": "remainder",
     "pow": "pow",
     "and": "bitwise_and",
@@ -48,17 +48,9 @@ for _name, _operator in _ARITHMETIC.items():
     _arithmetic(_name, _operator)
 
 
-def _floor_divide(input: Any, other: Any) -> Tensor:
-    """PyTorch has a derivative for `div` with rounding, but none for `//` (ERR-1)."""
-    quotient = FUNCTIONS["div"](input, other, rounding_mode="floor")
-    return refusing(quotient, "ERR-1", "derivative for aten::floor_divide is not implemented")
-
-
-_binary("floordiv", _floor_divide)
-_binary("rfloordiv", _floor_divide, swap=True)
-_binary("ifloordiv", lambda input, other: input.copy_(_floor_divide(input, other)))
 for _name in (*_COMPARISONS, "matmul"):
     _binary(_name, FUNCTIONS[_name])
+_binary("rmatmul", FUNCTIONS["matmul"], swap=True)
 for _name, _operator in _UNARY.items():
     method(f"__{_name}__")(getattr(Tensor, _operator))
 

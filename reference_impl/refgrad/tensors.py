@@ -64,6 +64,8 @@ class Tensor:
     accumulator: weakref.ref[AccumulateGrad] | None = None
     stored_grad: Tensor | None = None
     retains_grad = False
+    # For the float64 copy that a composite works on: the dtype that it stands for.
+    copy_of: DType | None = None
 
     def __init__(
         self, storage: Storage, geometry: Geometry, dtype: DType, counter: VersionCounter

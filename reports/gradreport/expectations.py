@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from . import abilities, limits
+from . import abilities, editions, limits
 from .files import FileError, read_text
 from .limits import Limits
 from .results import Backend, CaseResult, Verdict
@@ -17,7 +17,7 @@ from .standing import LIMITED, Standing, excess_of, standing_of
 _HEADER = "# Expectations for gradspec. Each line: verdict  case id or pattern  limits  # reason"
 _NEVER_LISTED = (Standing.KNOWN, Standing.ERROR, Standing.UNJUDGED)
 _VERDICTS = [each.value for each in Standing if each not in _NEVER_LISTED]
-_HAS = "has"
+_HAS, _EDITION = "has", "edition"
 _PARTS = ("rules/", "ops/", "programs/")
 
 
@@ -72,6 +72,18 @@ class Ability:
         return _lines(self.comments, _HAS, abilities.spelt(self.name, self.members), self.reason)
 
 
+@dataclass(frozen=True)
+class Edition:
+    """That of the newest case which the file was written from."""
+
+    number: int = 1
+    reason: str = ""
+    comments: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return _lines(self.comments, _EDITION, str(self.number), self.reason)
+
+
 def _lines(comments: Iterable[str], word: str, content: str, reason: str) -> str:
     return "\n".join([*comments, f"{word:<11} {content}" + f"  # {reason}" * bool(reason)])
 
@@ -83,6 +95,7 @@ class Expectations:
     opening: tuple[str, ...] = (_HEADER,)
     closing: tuple[str, ...] = ()
     has: list[Ability] = field(default_factory=list)
+    edition: Edition = Edition()
     _by_batch: dict[str, list[Entry]] = field(default_factory=dict, compare=False, repr=False)
 
     def entry_for(self, case_id: str) -> Entry | None:
@@ -111,7 +124,8 @@ class Expectations:
         if entry and listed not in (Standing.PASS, Standing.FLAKY):
             case = replace(case, entry=entry.pattern)
         if now is Standing.UNSUPPORTED and listed is not now:
-            return replace(case, unexpected=True)
+            is_newer = editions.edition_of(case.id) > self.edition.number
+            return case if is_newer else replace(case, unexpected=True)
         if entry and (excess := excess_of(case, listed, entry.limits)):
             return replace(case, excess=excess)
         if case.verdict.breaks_conformance(strict=True) and listed.allows(now):
@@ -120,13 +134,15 @@ class Expectations:
 
     def __str__(self) -> str:
         entries = [str(each) for each in sorted(self.entries, key=lambda each: each.pattern)]
-        parts = (self.opening, [*map(str, self.has)], entries, self.closing)
+        edition = [self.edition] if self.edition != Edition() else []
+        parts = (self.opening, [*map(str, [*edition, *self.has])], entries, self.closing)
         return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
 
 
 def read_expectations(path: Path) -> Expectations:
     entries: list[Entry] = []
     has: list[Ability] = []
+    edition = Edition()
     opening: tuple[str, ...] = ()
     comments: list[str] = []
     seen: dict[str, int] = {}
@@ -140,6 +156,9 @@ def read_expectations(path: Path) -> Expectations:
                 if word.lower() == _HAS:
                     has.append(Ability(*abilities.parsed(rest), reason.strip(), tuple(comments)))
                     key, noun = has[-1].name, "ability"
+                elif word.lower() == _EDITION:
+                    edition = Edition(editions.parsed(rest), reason.strip(), tuple(comments))
+                    key, noun = _EDITION, "word"
                 else:
                     entries.append(_entry(word, rest, reason.strip(), tuple(comments)))
                     key, noun = entries[-1].pattern, "pattern"
@@ -150,7 +169,7 @@ def read_expectations(path: Path) -> Expectations:
                 raise FileError(f"{path}:{number}", f"line {first} has this {noun} too")
         elif not (seen or opening):
             opening, comments = tuple(comments), []
-    return Expectations(entries, opening, tuple(comments), has)
+    return Expectations(entries, opening, tuple(comments), has, edition)
 
 
 def _entry(verdict: str, words: list[str], reason: str, comments: tuple[str, ...]) -> Entry:

@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .abilities import held_by
+from .editions import edition_of
 from .expectations import Ability, Entry, Expectations
 from .limits import Grade, Limits, grade_of, limits_for, widest
 from .results import CaseResult, Results
@@ -39,7 +40,9 @@ def updated(old: Expectations, results: Results) -> Expectations:
     listing.keep_what_holds()
     listing.add_patterns()
     listing.add_ids()
-    return Expectations(listing.finished(), old.opening, old.closing, _abilities(old, results))
+    newest = max([old.edition.number, *(edition_of(case.id) for case in results.cases)])
+    has, edition = _abilities(old, results), replace(old.edition, number=newest)
+    return Expectations(listing.finished(), old.opening, old.closing, has, edition)
 
 
 def _abilities(old: Expectations, results: Results) -> list[Ability]:

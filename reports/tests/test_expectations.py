@@ -170,3 +170,35 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(parsed):
 def test_a_mistake_is_named_by_file_and_line(parsed, line, cause):
     with pytest.raises(FileError, match=f"expected.txt:3: .*{cause}"):
         parsed(f"fail ops/abs/*\n\n{line}\n")
+
+
+OLD_AND_NEW = ["ops/abs/t/plain", "ops/sinc/t/plain", "programs/in-place/sinc/inplace,plain/0"]
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict", "breaking"),
+    [
+        ("", "unsupported", [True, False, False]),
+        ("", "fail", [True] * 3),
+        ("", "raises", [True] * 3),
+        ("Edition 2  # since the upgrade", "unsupported", [True] * 3),
+    ],
+)
+def test_a_case_that_is_newer_than_the_file_may_be_unsupported_and_no_worse(
+    parsed, results_of, text, verdict, breaking
+):
+    results = gated(results_of(dict.fromkeys(OLD_AND_NEW, verdict)), parsed(text))
+    assert [each.breaks_gate(strict=False) for each in results.cases] == breaking
+
+
+def test_an_update_takes_the_edition_of_its_newest_case_and_never_goes_back(parsed, results_of):
+    old, new = (results_of({each: "pass"}) for each in OLD_AND_NEW[:2])
+    assert "edition" not in str(updated(parsed(""), old))
+    text = str(updated(parsed("edition 1  # ours"), new))
+    assert "edition     2  # ours" in text and str(updated(parsed(text), old)) == text
+
+
+@pytest.mark.parametrize("text", ["edition", "edition 0", "edition two", "edition 2\nedition 2"])
+def test_a_wrong_edition_is_named_with_its_line(parsed, text):
+    with pytest.raises(FileError, match=r"expected.txt:\d.*(one number|this word too)"):
+        parsed(text)

@@ -123,7 +123,7 @@ def _hides_from_backward(program: Program, step: Step) -> bool:
         return len(with_aliases(program, step.targets)) > 1
     if step.no_grad and any(step is each for each in program.after):
         return not with_aliases(program, step.targets).isdisjoint(program.cotangents)
-    return step.no_grad or (step.op == "embedding" and bool(updated_parameters(step)))
+    return step.no_grad or (step.op.startswith("embedding") and bool(updated_parameters(step)))
 
 
 # The modes of a case are made one after another, from the same steps and buffers.

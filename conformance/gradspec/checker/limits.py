@@ -23,7 +23,12 @@ _INTERMEDIATE = 10
 # For a turn of a loop in Python.
 _TURN = 500
 _PRODUCTS_IN_ONE = 64
-_BROADCAST_AND_REDUCE = ("dist", "l1_loss", "mse_loss", "smooth_l1_loss", "kl_div")
+_STEPS_OF_A_CELL = 20
+_IN_ROUNDS = ("cumprod", "logcumsumexp", "matrix_exp")
+_BROADCAST_AND_REDUCE = (
+    "dist", "l1_loss", "mse_loss", "smooth_l1_loss", "kl_div", "huber_loss", "margin_ranking_loss",
+    "poisson_nll_loss", "pairwise_distance", "cosine_similarity", "vecdot",
+)  # fmt: skip
 
 
 class Budget:
@@ -67,7 +72,7 @@ def _inner_work(
     declared: Declaration, given: Mapping[str, Any], shapes: Mapping[str, Shape], result: Shape
 ) -> Iterator[tuple[str, int]]:
     op, listed = declared.stem, list(shapes.values())
-    if declared.family == "conv":
+    if op.startswith("conv"):
         yield "products", _convolution(op, shapes["input"], shapes["weight"], result)
     elif declared.family == "pool" and "unpool" not in op:
         yield "windows", _pooling(op, given.get("kernel_size"), shapes["input"], result)
@@ -85,13 +90,24 @@ def _inner_work(
             "broadcast operands",
             _INTERMEDIATE * (_broadcast_size(*listed) - _largest(*listed, result)),
         )
+    elif op in ("cdist", "pdist"):
+        yield "differences of rows", _INTERMEDIATE * math.prod(result) * listed[0][-1]
+    elif op == "bilinear":
+        yield "partial products", _INTERMEDIATE * math.prod(result) * max(shapes["weight"][1:])
+    elif declared.family == "recurrent" and len(result) == 3:
+        sweeps = given["num_layers"] * (1 + given["bidirectional"])
+        per_step = _STEPS_OF_A_CELL * _TURN + result[-1] ** 2
+        steps = result[int(given["batch_first"])]
+        yield "time steps", sweeps * (steps * per_step + _STEPS_OF_A_CELL * math.prod(result))
+    elif declared.family == "resample" or op in _IN_ROUNDS:
+        yield "intermediates", 2 * _INTERMEDIATE * _largest(*listed, result)
     elif op == "addbmm":
         yield "batch of products", _INTERMEDIATE * shapes["batch1"][0] * math.prod(result)
     elif op in ("householder_product", "ormqr", "geqrf"):
         yield "reflections", _INTERMEDIATE * min(listed[0][-2:]) * _largest(*listed)
     elif op == "matmul" and len(listed[1]) > 2:
         yield "broadcast matrices", _broadcast_matrices(listed)
-    elif declared.family == "linalg" and listed:
+    elif declared.family == "linalg" and listed and listed[0]:
         first, last = listed[0], listed[-1]
         size = _broadcast_matrices([first] if last == first[:-1] else [first, last])  # Or vectors.
         yield "products", size * (1 + listed[0][-1] // _PRODUCTS_IN_ONE)

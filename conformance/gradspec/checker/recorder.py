@@ -29,7 +29,7 @@ _FACTORIES = frozenset(
 )
 # They change what backward does, or run it.
 _HIDDEN_EFFECTS = ("backward", "grad", "__set__")
-_WITH_SEVERAL_KERNELS = ("activation", "blas", "conv", "norm", "pool")
+_WITH_SEVERAL_KERNELS = ("activation", "blas", "conv", "norm", "pool", "recurrent", "resample")
 
 
 class Refusal(BaseException):

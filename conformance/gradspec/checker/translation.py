@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+import re
 import types
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -23,6 +24,8 @@ _ALIASES = {
     "absolute": "abs", "swapaxes": "transpose", "swapdims": "transpose", "moveaxis": "movedim",
     "__iand__": "bitwise_and_", "__ior__": "bitwise_or_", "__and__": "bitwise_and",
     "__or__": "bitwise_or", "__xor__": "bitwise_xor", "__invert__": "bitwise_not",
+    "det": "linalg.det", "slogdet": "linalg.slogdet", "matrix_power": "linalg.matrix_power",
+    "trapz": "trapezoid", "__floordiv__": "floor_divide",
 }  # fmt: skip
 _KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 _CASTS = ("to", "type", "type_as", "float", "double", "half", "bfloat16", "long", "int", "bool")
@@ -43,7 +46,7 @@ class Translator:
         if not is_pytorchs(function):
             return None
         name = name_of_function(function)
-        name = _ALIASES.get(name, name).replace("linalg_", "linalg.")
+        name = re.sub("^(linalg|special)_", r"\1.", _ALIASES.get(name, name))
         is_method = getattr(self.torch.Tensor, function.__name__, None) is function
         if spelt := self._special(name, args):
             op, form, args = spelt
@@ -92,13 +95,13 @@ class Translator:
             "clamp_max": ("clamp", Form.METHOD, (*args[:1], None, *args[1:])),
             "T": ("permute", Form.METHOD, (*args, tuple(reversed(range(rank))))),
             "mT": ("transpose", Form.METHOD, (*args, -2, -1)),
-            "square": ("pow", Form.METHOD, (*args, 2)),
         }
         return spellings.get(name)
 
     def _ordinary(self, name: str, function: Any, *, is_method: bool) -> tuple[str, Form] | None:
         is_write = name.endswith("_") and not name.startswith("_")
         op = name if name in OPERATORS else name.removesuffix("_")
+        op = "unfold.im2col" if op == "unfold" and not is_method else op
         declared = OPERATORS.get(op)
         if name in _CASTS or not (declared or op in FUNCTIONS):
             return None
@@ -108,7 +111,7 @@ class Translator:
             return (op, Form.INPLACE if is_write else Form.FUNCTION) if is_same else None
         if is_write or is_method:
             form = Form.INPLACE if is_write else Form.METHOD
-            return (op, form) if hasattr(refgrad.Tensor, name) else None
+            return (op, form) if hasattr(refgrad.Tensor, name.removeprefix("linalg.")) else None
         return op, Form.FUNCTION
 
     def _argument(self, value: Any) -> Any:
@@ -151,6 +154,7 @@ def _is_repeatable(step: Step) -> bool:
     draws = {
         "dropout": given.get("training") and given.get("p"),
         "rrelu": given.get("training"),
+        **dict.fromkeys(["lstm", "gru"], given.get("train") and given.get("dropout")),
         "scaled_dot_product_attention": given.get("dropout_p"),
     }
     if draws.get(step.op, declared.family == "random"):

@@ -7,7 +7,8 @@ import re
 from gradspec import spec
 from gradspec.cases.rule_cases import operators_in
 from gradspec.model.errors import unknown
-from gradspec.spec.operator_table import FORMER_NAMES, columns
+from gradspec.spec.definitions import with_helpers
+from gradspec.spec.operator_table import FORMER_NAMES
 from gradspec.triage.known import KNOWN_FAILURES
 from gradspec.triage.known.page import section
 from refgrad.registry import OPERATORS, Declaration
@@ -31,9 +32,7 @@ def _names(operator: Declaration) -> set[str]:
 
 
 def _operator(operator: Declaration) -> str:
-    facts = columns(operator)
-    lines = [f"## {facts.pop('Operator')}", ""]
-    lines += [f"- {title}: {text}" for title, text in facts.items() if text]
+    lines = [with_helpers(operator), ""]
     shown_in = [
         rule.id
         for rule in spec.rules().values()

@@ -31,7 +31,7 @@ def without_namespace(typed: str) -> str:
     """Also without the overload, as in `aten::mul.Tensor`."""
     name = _NAMESPACES.sub("", typed).removesuffix("()")
     if re.search(r"\baten\b", typed) and name not in OPERATORS:
-        return name.partition(".")[0].replace("linalg_", "linalg.")
+        return name.partition(".")[0].replace("linalg_", "linalg.").replace("special_", "special.")
     return name
 
 
@@ -43,9 +43,10 @@ def _each(flag: str, lists: list[str] | None, meant: Callable[[str], list[str]])
 
 
 def _operators(typed: str) -> list[str]:
-    name = without_namespace(typed).lower().strip("_").removeprefix("native_")
-    if name in OPERATORS:
-        return [name]
+    native = without_namespace(typed).lower().strip("_")
+    name = native.removeprefix("native_")
+    if named := [each for each in dict.fromkeys([name, native]) if each in OPERATORS]:
+        return named
     found = [each.name for each in OPERATORS.values() if each.stem == name]
     found = found or [each for each, former in FORMER_NAMES.items() if former == name]
     if not found:

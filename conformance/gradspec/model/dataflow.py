@@ -11,7 +11,9 @@ from refgrad.registry import OPERATORS
 
 _UPDATES = {
     "batch_norm": ("training", ("running_mean", "running_var")),
+    "instance_norm": ("use_input_stats", ("running_mean", "running_var")),
     "embedding": ("max_norm", ("weight",)),
+    "embedding_bag": ("max_norm", ("weight",)),
 }
 
 
@@ -19,9 +21,14 @@ def may_alias(step: Step) -> bool:
     return OPERATORS[step.op].aliases if step.op in OPERATORS else step.op == "ReturnsView"
 
 
+def _viewed(step: Step) -> tuple[str, ...]:
+    """With several results, there may be one for each operand."""
+    return step.operands if step.results[1:] else step.operands[:1]
+
+
 def with_aliases(program: Program, names: Iterable[str]) -> set[str]:
     found = set(names)
-    links = [{*each.operands[:1], *each.results} for each in program.steps if may_alias(each)]
+    links = [{*_viewed(each), *each.results} for each in program.steps if may_alias(each)]
     while more := [each for each in links if each & found and not each <= found]:
         found.update(*more)
     return found
@@ -34,14 +41,15 @@ def written(program: Program) -> set[str]:
 
 
 def updated_parameters(step: Step) -> dict[str, str]:
-    """Two operators write to operands, although they are no writes by their form."""
+    """These operators write to operands, although they are no writes by their form."""
     if step.op not in _UPDATES:
         return {}
     switch, parameters = _UPDATES[step.op]
     definition = OPERATORS[step.op].definition
     assert definition
     names = inspect.signature(definition).parameters
-    given = dict(zip(names, step.args, strict=False)) | dict(step.kwargs)
+    given = {name: each.default for name, each in names.items()}
+    given |= dict(zip(names, step.args, strict=False)) | dict(step.kwargs)
     updated = {each: given.get(each) for each in parameters} if given.get(switch) else {}
     return {parameter: each.name for parameter, each in updated.items() if isinstance(each, Ref)}
 

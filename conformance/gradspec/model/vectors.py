@@ -18,7 +18,7 @@ from refgrad.registry import OPERATORS
 Arrays = Mapping[str, Array]
 SAMPLES = 3
 # These need a sample whose elements lie in memory as they would alone.
-_SEES_STRIDES = {"view", "view_as", "reshape", "flatten", "contiguous", "to"}
+_SEES_STRIDES = {"view", "view_as", "reshape", "reshape_as", "ravel", "flatten", "contiguous", "to"}
 
 
 class Role(Enum):
@@ -88,7 +88,8 @@ class Batch:
 
     def samples(self) -> dict[str, Array]:
         """Smaller and reversed, values stay in the domains outside which an operator raises."""
-        keeps_order = any(OPERATORS[op].family == "linalg" for op in self.program.ops)
+        ops = self.program.ops
+        keeps_order = "embedding_bag" in ops or any(OPERATORS[e].family == "linalg" for e in ops)
 
         def stacked(real: Array, dim: int) -> Array:
             moved = real if keeps_order else np.flip(real)

@@ -31,6 +31,7 @@ Shifts = Mapping[str, Array]
 # The reference rounds to the program's dtype, while the differences are always in float64.
 _ROUNDING_MARGIN = 64
 _ORDINARY = 8
+_CLOSER_IN, _ACCURACY_CLOSER_IN = (2.0**-8, 2.0**-14, 2.0**-20), 1e-3
 # Of the differences that an aspect takes, where that is not 1.
 _ORDERS = {
     Aspect.SECOND_GRADIENT: 2,
@@ -86,6 +87,21 @@ def _compare(oracle: Oracle) -> tuple[Confirmation, Mismatch | None]:
         if verdict is Confirmation.INCONCLUSIVE:
             outcome = verdict
     return outcome, None
+
+
+def _holds_closer_in(
+    difference: Callable[[float], float], step: float, claimed: float, size: float, coarse: float
+) -> bool:
+    """An `eps` can give a function a bend that is narrower than the step.
+
+    Shorter steps count only if they refute the usual one, so they excuse no smooth function.
+    """
+    tolerance = _ACCURACY_CLOSER_IN * size
+    for share in _CLOSER_IN:
+        value, is_conclusive = settle(difference, step * share, lambda _: tolerance)
+        if is_conclusive and abs(claimed - value) <= tolerance < abs(coarse - value) / 4:
+            return True
+    return False
 
 
 class _Differences:
@@ -154,9 +170,13 @@ class _Differences:
                 raise
             return Confirmation.INCONCLUSIVE  # The step has left the operator's domain.
         tolerance = max(ACCURACY[order], self.rounding) * scale(fine)
+        claimed = float(terms.sum())
+        is_off = abs(claimed - fine) > tolerance
+        if is_off and _holds_closer_in(partial(estimate, direction), step, claimed, size, fine):
+            return Confirmation.CONFIRMED
         if not (is_conclusive and tolerance < math.inf) or (must_tell and 0 < size < tolerance):
             return Confirmation.INCONCLUSIVE
-        if abs(float(terms.sum()) - fine) <= tolerance:
+        if abs(claimed - fine) <= tolerance:
             return Confirmation.CONFIRMED
         if self.oracle.with_spread().spread(fact) > tolerance:  # Within a rounding error of a kink.
             return Confirmation.INCONCLUSIVE

@@ -24,7 +24,8 @@ those that PyTorch documents, and [the rules for all operators](operators.md) ap
 
 `pstrf`, the pivoted Cholesky factorisation, has left PyTorch, and is `unsupported` there.
 `linalg.eig` is judged in forward only, since complex gradients are out of scope.
-`dropout` is judged only while it is off, and so is the dropout of attention.
+`dropout` is judged only while it is off, and so is that of attention and of the recurrent layers.
+[Definitions](definitions/README.md) has each operator's signature, formula and derivative.
 """
 
 FORMER_NAMES = {

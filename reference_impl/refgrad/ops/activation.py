@@ -24,7 +24,7 @@ from ..randomness import numbers
 from ..refusals import refusing
 from ..registry import FUNCTIONAL, Forms, function_and_method, method
 from ..tensors import Tensor
-from .elementwise import elementwise, where
+from .elementwise import at_zero, elementwise, where
 from .flat import constant
 
 WITH_INPLACE = Forms.FUNCTION | Forms.INPLACE
@@ -57,6 +57,23 @@ def hardtanh(
     require(min_val <= max_val, "min_val cannot be greater than max_val", ValueError)
     low, high = input.new_full((), min_val), input.new_full((), max_val)
     return where(input.le(low), low, where(input.ge(high), high, input))
+
+
+@activation(Forms.FUNCTION, dtype=of_input)
+def relu6(input: Tensor, inplace: bool = False) -> Any:
+    return hardtanh.function(input, 0, 6)
+
+
+@composite(
+    "activation", Forms.FUNCTION, "input", module=FUNCTIONAL, dtype=identical_floating, order=1
+)
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Any:
+    return hardtanh.function(input, -3, 3) / 6 + 0.5
+
+
+@activation(Forms.FUNCTION)
+def hardswish(input: Tensor, inplace: bool = False) -> Any:
+    return input * hardsigmoid.function(input)
 
 
 def _beyond(input: Tensor, lambd: float, outside: Tensor) -> Tensor:
@@ -123,7 +140,38 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _invertible(result, alpha, inplace)
 
 
+@activation(WITH_INPLACE)
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    require(alpha, "alpha cannot be zero")
+    positive = input > 0
+    result = where(positive, input, (where(positive, 0, input) / alpha).expm1() * alpha)
+    return _invertible(result, alpha, inplace)
+
+
+@activation(WITH_INPLACE)
+def selu(input: Tensor, inplace: bool = False) -> Any:
+    return elu.function(input, 1.6732632423543772) * 1.0507009873554805
+
+
 # Smooth ones.
+
+
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad / (1 + ctx.input.abs()) ** 2,
+    saves="input",
+    family="activation",
+    forms=Forms.FUNCTION,
+    module=FUNCTIONAL,
+    kink=at_zero,
+)
+def softsign(input: Array) -> Any:
+    return input / (1 + np.abs(input))
+
+
+@activation(Forms.FUNCTION, "", floating)
+def tanhshrink(input: Tensor) -> Tensor:
+    return input - input.tanh()
 
 
 @elementwise(
@@ -161,6 +209,11 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 @activation(Forms.FUNCTION)
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    return input * (-log_sigmoid(-input)).tanh()
+
+
+@activation(Forms.FUNCTION)
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     dim = wrap_dim(dim, input.ndim)
     require(input.ndim and input.shape[dim] % 2 == 0, f"dimension {dim} must have an even size")
@@ -184,6 +237,13 @@ def softmax(
 
 
 @activation(Forms.FUNCTION, "result", floating_or_given)
+def softmin(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
+) -> Any:
+    return softmax.function(-input, dim)
+
+
+@activation(Forms.FUNCTION, "result", floating_or_given)
 def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
 ) -> Tensor:
@@ -199,6 +259,15 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
         return input
     factors = input.new_tensor((numbers().random(input.shape) >= p) / (1 - p or 1))
     return input.mul_(factors) if inplace else input * factors
+
+
+@composite("activation", Forms.FUNCTION, "result1", dtype=identical_floating)
+def native_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
+    """With the mask of the elements that it keeps."""
+    p = 0 if train is False else p
+    require(0 <= p <= 1, f"a probability cannot be {p}")
+    kept = numbers().random(input.shape) >= p if p else np.ones(input.shape, bool)
+    return input * constant(kept / (1 - p or 1)), constant(kept)
 
 
 # PyTorch has these as plain functions and methods too.

@@ -68,9 +68,13 @@ def _integral(args: Arguments) -> DType:
     return dtype
 
 
-def _bitwise(*operands: str) -> Callable[[Callable[..., Any]], object]:
+def _bitwise(
+    *operands: str, family: str | None = "compare"
+) -> Callable[[Callable[..., Any]], object]:
     derivatives = dict.fromkeys(operands, zero)
-    return kernel(forms=Forms.ALL, derivatives=derivatives, dtype=_integral, broadcasts=True)
+    return kernel(
+        family, Forms.ALL, derivatives=derivatives, dtype=_integral, order=0, broadcasts=True
+    )
 
 
 @_bitwise("input")
@@ -93,34 +97,58 @@ def bitwise_xor(input: Array, other: Array) -> Any:
     return input ^ other
 
 
-@_bitwise("input", "other")
+@_bitwise("input", "other", family=None)
 def bitwise_left_shift(input: Array, other: Array) -> Any:
     return input << other
 
 
-@_bitwise("input", "other")
+@_bitwise("input", "other", family=None)
 def bitwise_right_shift(input: Array, other: Array) -> Any:
     return input >> other
 
 
-@kernel(forms=Forms.CALLS, derivatives={"input": zero}, exact=True)
+def _logical(*operands: str) -> Callable[[Callable[..., Any]], object]:
+    traits: dict[str, Any] = {"exact": True, "broadcasts": True, "write_rule": "INPL-6"}
+    derivatives = dict.fromkeys(operands, zero)
+    return kernel("compare", Forms.CALLS | Forms.OUT, derivatives=derivatives, order=0, **traits)
+
+
+@_logical("input")
+def logical_not(input: Array) -> Any:
+    return np.logical_not(input)
+
+
+@_logical("input", "other")
+def logical_and(input: Array, other: Array) -> Any:
+    return np.logical_and(input, other)
+
+
+@_logical("input", "other")
+def logical_or(input: Array, other: Array) -> Any:
+    return np.logical_or(input, other)
+
+
+@_logical("input", "other")
+def logical_xor(input: Array, other: Array) -> Any:
+    return np.logical_xor(input, other)
+
+
+predicate = kernel("compare", Forms.CALLS, derivatives={"input": zero}, order=0, exact=True)
+
+
+@predicate
 def isnan(input: Array) -> Any:
     return np.isnan(input)
 
 
-@kernel(forms=Forms.CALLS, derivatives={"input": zero}, exact=True)
+@predicate
+def isinf(input: Array) -> Any:
+    return np.isinf(input)
+
+
+@predicate
 def isfinite(input: Array) -> Any:
     return np.isfinite(input)
-
-
-@composite(forms=Forms.CALLS, inlined=True)
-def all(input: Tensor) -> Tensor:
-    return Tensor.holding(np.asarray(input.array.all()), device=input.device)
-
-
-@composite(forms=Forms.CALLS, inlined=True)
-def any(input: Tensor) -> Tensor:
-    return Tensor.holding(np.asarray(input.array.any()), device=input.device)
 
 
 @composite(forms=Forms.CALLS, inlined=True)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ..composite import composite
+from ..dtypes import Array
 from ..errors import require
+from ..geometry import NOWHERE, Shape, places
 from ..registry import FUNCTIONAL, Forms, add_row
 from ..tensors import Tensor
 from .taps import Taps, convolve, convolve_back
@@ -78,9 +82,57 @@ def _declare_for_rank(rank: int) -> None:
     for function in (conv, conv_transpose):
         function.__name__ += f"{rank}d"
         composite("conv", Forms.FUNCTION, "input weight", module=FUNCTIONAL)(function)
-    add_row(f"conv{rank}d.dilated")
 
 
-_declare_for_rank(2)
-_declare_for_rank(3)
-add_row("conv2d.depthwise")
+for _rank in (1, 2, 3):
+    _declare_for_rank(_rank)
+for _row in ("conv2d.dilated", "conv3d.dilated", "conv2d.depthwise"):
+    add_row(_row)
+
+
+def _patches(shape: Shape, *options: Sizes) -> Array:
+    """For images of this shape, the flat index of each tap of each channel in each window."""
+    names = ("kernel_size", "dilation", "padding", "stride")
+    sizes, gaps, pads, steps = (
+        per_dimension(each, 2, int(name != "padding"), name)
+        for each, name in zip(options, names, strict=True)
+    )
+    widths = [(0, 0)] * (len(shape) - 2) + [(each, each) for each in pads]
+    padded = np.pad(places(shape), widths, constant_values=NOWHERE)
+    reach = np.subtract(sizes, 1) * gaps + 1
+    require((reach <= padded.shape[-2:]).all(), "the window is larger than the padded input")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, tuple(reach), (-2, -1))
+    taps = np.moveaxis(
+        windows[..., :: steps[0], :: steps[1], :: gaps[0], :: gaps[1]], (-2, -1), (-4, -3)
+    )
+    return taps.reshape(*shape[:-3], shape[-3] * math.prod(sizes), math.prod(taps.shape[-2:]))
+
+
+def _im2col(
+    input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
+) -> Tensor:
+    """A column for each window."""
+    spatial_shape(input, 2)
+    return input.take_flat(_patches(input.shape, kernel_size, dilation, padding, stride))
+
+
+_im2col.__name__ = "unfold.im2col"
+composite("conv", Forms.FUNCTION, module=FUNCTIONAL)(_im2col)
+
+
+@composite("conv", Forms.FUNCTION, module=FUNCTIONAL)
+def fold(
+    input: Tensor,
+    output_size: Sizes,
+    kernel_size: Sizes,
+    dilation: Sizes = 1,
+    padding: Sizes = 0,
+    stride: Sizes = 1,
+) -> Tensor:
+    """Adds each column into its window."""
+    spatial_shape(input, 1)
+    channels = input.shape[-2] // math.prod(per_dimension(kernel_size, 2, 1, "kernel_size"))
+    shape = (*input.shape[:-2], channels, *per_dimension(output_size, 2, 1, "output_size"))
+    flat = _patches(shape, kernel_size, dilation, padding, stride)
+    require(flat.shape == input.shape, f"expected columns of shape {list(flat.shape)}")
+    return input.add_at_flat(flat, shape)

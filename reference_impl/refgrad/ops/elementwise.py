@@ -1,27 +1,30 @@
-"""Operators that broadcast their operands and treat each element alone."""
+"""Arithmetic, steps and choices, which broadcast their operands and treat each element alone."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from ..arguments import Arguments
-from ..dtypes import Array, DType, Number
-from ..errors import invalid_call, violation
+from ..composite import composite, limits_of
+from ..dtypes import Array, DType, Number, boolean
+from ..errors import invalid_call, require, violation
 from ..kernel import Derivative, Kernel, kernel
 from ..promotion import (
     Operand,
     floating,
+    of_input,
     only_floating,
     promoted,
     require_identical,
+    result_type,
 )
-from ..registry import FUNCTIONS, Forms, method
+from ..registry import FUNCTIONS, Forms, function_and_method, method
 from ..tensors import Tensor
+from ..watching import KINK
 
 NO_INPLACE = Forms.CALLS | Forms.OUT
 
@@ -31,6 +34,7 @@ def elementwise(
     *,
     forms: Forms = Forms.ALL,
     family: str | None = "elementwise",
+    module: str = "torch",
     kink: Callable[..., Any] | None = None,
     exact: bool = False,
     keeps_zeros: bool = False,
@@ -41,6 +45,7 @@ def elementwise(
     return kernel(
         family,
         forms,
+        module=module,
         derivatives=derivatives,
         saves=saves,
         dtype=dtype,
@@ -63,19 +68,15 @@ def is_sparse(args: Arguments) -> bool:
     return bool(args.input.is_sparse)
 
 
-def _at_zero(args: Arguments) -> Any:
+def at_zero(args: Arguments) -> Any:
     return args.input == 0
 
 
-def _at_units(args: Arguments) -> Any:
-    return np.abs(args.input) == 1
-
-
 def _at_integers(args: Arguments) -> Any:
-    return _is_whole(args.input)
+    return is_whole(args.input)
 
 
-def _is_whole(values: Array) -> Any:
+def is_whole(values: Array) -> Any:
     return values == np.round(values)
 
 
@@ -107,6 +108,21 @@ def sub(input: Array, other: Array, *, alpha: Number = 1) -> Any:
     return input - (other if alpha == 1 else alpha * other)
 
 
+def _with_a_number(args: Arguments) -> DType:
+    return result_type(args.input, args.other)
+
+
+@composite("elementwise", Forms.FUNCTION, dtype=_with_a_number)
+def rsub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+    return sub(other, input, alpha=alpha)
+
+
+@composite("elementwise", aliases=True, inlined=True)
+def positive(input: Tensor) -> Tensor:
+    require(input.dtype is not boolean, "a boolean has no sign")
+    return input
+
+
 @elementwise(input=lambda grad, ctx: -grad, exact=True, keeps_zeros=True)
 def neg(input: Array) -> Any:
     return -input
@@ -122,6 +138,21 @@ def mul(input: Array, other: Array) -> Any:
     return input * other
 
 
+@elementwise(input=lambda grad, ctx: grad * 2 * ctx.input, saves="input")
+def square(input: Array) -> Any:
+    return input * input
+
+
+@composite("elementwise", Forms.ALL, dtype=floating)
+def deg2rad(input: Tensor) -> Tensor:
+    return input * (math.pi / 180)
+
+
+@composite("elementwise", Forms.ALL, dtype=floating)
+def rad2deg(input: Tensor) -> Tensor:
+    return input * (180 / math.pi)
+
+
 def _quotient_dtype(args: Arguments) -> DType:
     return promoted(args) if args.rounding_mode else floating(args)
 
@@ -134,7 +165,7 @@ def _quotient_dtype(args: Arguments) -> DType:
     ),
     saves={"input": "other", "other": "input other"},
     keeps_zeros=True,
-    kink=lambda args: bool(args.rounding_mode) and _is_whole(args.input / args.other),
+    kink=lambda args: bool(args.rounding_mode) and is_whole(args.input / args.other),
 )
 def div(input: Array, other: Array, *, rounding_mode: str | None = None) -> Any:
     if rounding_mode is None:
@@ -149,6 +180,11 @@ def div(input: Array, other: Array, *, rounding_mode: str | None = None) -> Any:
     return (input - np.fmod(input, other)) // other
 
 
+@composite("elementwise", Forms.ALL, order=0, dtype=_with_a_number)
+def floor_divide(input: Operand, other: Operand) -> Tensor:
+    return div(input, other, rounding_mode="floor")
+
+
 def _check_divisor(divisor: Array) -> None:
     if divisor.dtype.kind != "f" and not divisor.all():
         raise invalid_call("ZeroDivisionError: an integer divisor is zero")
@@ -158,7 +194,7 @@ def _check_divisor(divisor: Array) -> None:
     input=unchanged,
     other=lambda grad, ctx: -grad * div(ctx.input, ctx.other, rounding_mode="trunc"),
     saves={"other": "input other"},
-    kink=lambda args: _is_whole(args.input / args.other),
+    kink=lambda args: is_whole(args.input / args.other),
 )
 def fmod(input: Array, other: Array) -> Any:
     _check_divisor(other)
@@ -169,7 +205,7 @@ def fmod(input: Array, other: Array) -> Any:
     input=unchanged,
     other=lambda grad, ctx: -grad * div(ctx.input, ctx.other, rounding_mode="floor"),
     saves={"other": "input other"},
-    kink=lambda args: _is_whole(args.input / args.other),
+    kink=lambda args: is_whole(args.input / args.other),
 )
 def remainder(input: Array, other: Array) -> Any:
     _check_divisor(other)
@@ -219,210 +255,6 @@ def lerp(input: Array, end: Array, weight: Array) -> Any:
     return input + weight * (end - input)
 
 
-# Powers and logarithms.
-
-
-@elementwise(input=unchanged, family=None, forms=Forms.NONE, exact=True)
-def decremented(input: Array) -> Any:
-    """Exact, since a whole exponent that the oracle's noise had moved would give NaN below zero."""
-    return input - 1
-
-
-def _pow_by_base(grad: Tensor, input: Tensor, exponent: Tensor) -> Tensor:
-    # x ** 0 is constant even at x = 0, where the formula would give 0 * inf.
-    base = input if exponent.array.all() else where(input.eq(0) & exponent.eq(0), 1, input)
-    return grad * exponent * base ** decremented(exponent)
-
-
-def _pow_by_exponent(grad: Tensor, input: Tensor, exponent: Tensor, result: Tensor) -> Tensor:
-    # 0 ** y is constant for y > 0, where the formula would give 0 * -inf.
-    base = where(input.eq(0) & exponent.ge(0), 1, input.to(result.dtype))
-    return grad * result * log(base)
-
-
-def _pow_dtype(args: Arguments) -> DType:
-    dtype = promoted(args)
-    if isinstance(args.exponent, int) and args.exponent < 0 and not dtype.is_floating_point:
-        raise invalid_call("integers cannot be raised to a negative number")
-    return dtype
-
-
-def _pow_kink(args: Arguments) -> Any:
-    is_constant = not args.operands[1].requires_grad
-    return (args.input == 0) & ~((args.exponent >= 0) & _is_whole(args.exponent) & is_constant)
-
-
-@elementwise(
-    _pow_dtype,
-    input=lambda grad, ctx: _pow_by_base(grad, ctx.input, ctx.exponent),
-    exponent=lambda grad, ctx: _pow_by_exponent(grad, ctx.input, ctx.exponent, ctx.result),
-    saves={"input": "input exponent", "exponent": "input exponent result"},
-    kink=_pow_kink,
-)
-def pow(input: Array, exponent: Array) -> Any:
-    if input.dtype.kind == "i":  # NumPy refuses negative powers of integers; they truncate.
-        return np.where((exponent < 0) & (np.abs(input) != 1), 0, input ** np.abs(exponent))
-    return input**exponent
-
-
-@elementwise(
-    floating, input=lambda grad, ctx: grad / (2 * ctx.result), saves="result", kink=_at_zero
-)
-def sqrt(input: Array) -> Any:
-    return np.sqrt(input)
-
-
-@elementwise(
-    floating, input=lambda grad, ctx: -0.5 * grad * ctx.result**3, saves="result", kink=_at_zero
-)
-def rsqrt(input: Array) -> Any:
-    return 1 / np.sqrt(input)
-
-
-@elementwise(floating, input=lambda grad, ctx: grad * ctx.result, saves="result")
-def exp(input: Array) -> Any:
-    return np.exp(input)
-
-
-@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.exp(), saves="input", family=None)
-def expm1(input: Array) -> Any:
-    return np.expm1(input)
-
-
-@elementwise(floating, input=lambda grad, ctx: grad / ctx.input, saves="input", kink=_at_zero)
-def log(input: Array) -> Any:
-    return np.log(input)
-
-
-@elementwise(
-    floating,
-    input=lambda grad, ctx: grad / (ctx.input + 1),
-    saves="input",
-    kink=lambda args: args.input == -1,
-)
-def log1p(input: Array) -> Any:
-    return np.log1p(input)
-
-
-# Circular and hyperbolic functions.
-
-
-@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.cos(), saves="input")
-def sin(input: Array) -> Any:
-    return np.sin(input)
-
-
-@elementwise(floating, input=lambda grad, ctx: -grad * ctx.input.sin(), saves="input")
-def cos(input: Array) -> Any:
-    return np.cos(input)
-
-
-@elementwise(floating, input=lambda grad, ctx: grad * (1 + ctx.result * ctx.result), saves="result")
-def tan(input: Array) -> Any:
-    return np.tan(input)
-
-
-@elementwise(
-    floating,
-    input=lambda grad, ctx: grad * rsqrt(1 - ctx.input * ctx.input),
-    saves="input",
-    kink=_at_units,
-)
-def asin(input: Array) -> Any:
-    return np.arcsin(input)
-
-
-@elementwise(
-    floating,
-    input=lambda grad, ctx: -grad * rsqrt(1 - ctx.input * ctx.input),
-    saves="input",
-    kink=_at_units,
-)
-def acos(input: Array) -> Any:
-    return np.arccos(input)
-
-
-@elementwise(floating, input=lambda grad, ctx: grad / (1 + ctx.input * ctx.input), saves="input")
-def atan(input: Array) -> Any:
-    return np.arctan(input)
-
-
-def _inverse_square(input: Tensor, other: Tensor) -> Tensor:
-    """Zero at the origin, which makes both gradients of `atan2` zero there."""
-    return where(input.eq(0) & other.eq(0), 0, reciprocal(input * input + other * other))
-
-
-@elementwise(
-    floating,
-    input=lambda grad, ctx: grad * ctx.other * _inverse_square(ctx.input, ctx.other),
-    other=lambda grad, ctx: -grad * ctx.input * _inverse_square(ctx.input, ctx.other),
-    saves="input other",
-    kink=lambda args: (args.input == 0) & (args.other <= 0),
-)
-def atan2(input: Array, other: Array) -> Any:
-    return np.arctan2(input, other)
-
-
-@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.cosh(), saves="input")
-def sinh(input: Array) -> Any:
-    return np.sinh(input)
-
-
-@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.sinh(), saves="input")
-def cosh(input: Array) -> Any:
-    return np.cosh(input)
-
-
-@elementwise(floating, input=lambda grad, ctx: grad * (1 - ctx.result * ctx.result), saves="result")
-def tanh(input: Array) -> Any:
-    return np.tanh(input)
-
-
-@elementwise(floating, input=lambda grad, ctx: grad * ctx.result * (1 - ctx.result), saves="result")
-def sigmoid(input: Array) -> Any:
-    return scipy.special.expit(input)
-
-
-# Special functions.
-
-_ERF_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
-
-
-@elementwise(
-    floating,
-    input=lambda grad, ctx: grad * _ERF_SLOPE_AT_ZERO * exp(-ctx.input * ctx.input),
-    saves="input",
-)
-def erf(input: Array) -> Any:
-    return scipy.special.erf(input)
-
-
-@elementwise(
-    floating,
-    input=lambda grad, ctx: grad / _ERF_SLOPE_AT_ZERO * exp(ctx.input.erfinv() ** 2),
-    saves="input",
-    kink=_at_units,
-)
-def erfinv(input: Array) -> Any:
-    return scipy.special.erfinv(input)
-
-
-@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.polygamma(0), saves="input")
-def lgamma(input: Array) -> Any:
-    return scipy.special.gammaln(input)
-
-
-@elementwise(
-    floating,
-    input=lambda grad, ctx: grad * ctx.input.polygamma(ctx.n + 1),
-    saves="input",
-    family=None,
-    forms=Forms.METHOD,
-)
-def polygamma(input: Array, n: int) -> Any:
-    return scipy.special.polygamma(n, input)
-
-
 # Steps: the derivative ignores the jumps.
 
 
@@ -441,7 +273,7 @@ def trunc(input: Array) -> Any:
     return np.trunc(input)
 
 
-@elementwise(input=zero, kink=lambda args: _is_whole(args.input * 10.0**args.decimals + 0.5))
+@elementwise(input=zero, kink=lambda args: is_whole(args.input * 10.0**args.decimals + 0.5))
 def round(input: Array, *, decimals: int = 0) -> Any:
     return np.round(input, decimals)
 
@@ -451,19 +283,52 @@ def frac(input: Array) -> Any:
     return input - np.trunc(input)
 
 
-@elementwise(input=zero, kink=_at_zero, exact=True)
+@elementwise(input=zero, kink=at_zero, exact=True)
 def sign(input: Array) -> Any:
     return np.select([input > 0, input < 0], [1, -1], 0)
+
+
+@composite("elementwise", Forms.ALL, "input result")
+def sgn(input: Tensor) -> Tensor:
+    return sign(input)
+
+
+class Float(NamedTuple):
+    mantissa: Tensor
+    exponent: Tensor
+
+
+@composite(
+    "elementwise",
+    saves="result1",
+    dtype=only_floating,
+    events={KINK: lambda args: np.isin(np.frexp(args.input.array)[0], (0, 0.5, -0.5))},
+)
+def frexp(input: Tensor) -> Float:
+    exponent = np.asarray(np.frexp(input.array)[1])
+    return Float(input * Tensor.holding(np.exp2(-1.0 * exponent)), Tensor.holding(exponent))
 
 
 # Choices between operands.
 
 
 @elementwise(
-    input=lambda grad, ctx: grad * sign(ctx.input), saves="input", kink=_at_zero, exact=True
+    input=lambda grad, ctx: grad * sign(ctx.input), saves="input", kink=at_zero, exact=True
 )
 def abs(input: Array) -> Any:
     return np.abs(input)
+
+
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad * sign(ctx.input) * sign(ctx.result),
+    other=zero,
+    saves={"input": "input result"},
+    kink=lambda args: (args.input == 0) | (args.other == 0),
+    exact=True,
+)
+def copysign(input: Array, other: Array) -> Any:
+    return np.copysign(input, other)
 
 
 @elementwise(
@@ -495,6 +360,14 @@ def _where_method(input: Tensor, condition: Tensor, other: Operand) -> Tensor:
     return where(condition, input, other)
 
 
+_CHOICE: dict[str, Any] = {
+    "saves": "input other",
+    "forms": NO_INPLACE,
+    "exact": True,
+    "kink": lambda args: args.input == args.other,
+}
+
+
 def _unless_lost(grad: Tensor, lost: Tensor, tied: Tensor) -> Tensor:
     """The winner takes the gradient, and a tie shares it."""
     return where(lost, 0, where(tied, grad / 2, grad))
@@ -503,10 +376,7 @@ def _unless_lost(grad: Tensor, lost: Tensor, tied: Tensor) -> Tensor:
 @elementwise(
     input=lambda grad, ctx: _unless_lost(grad, ctx.input < ctx.other, ctx.input == ctx.other),
     other=lambda grad, ctx: _unless_lost(grad, ctx.other < ctx.input, ctx.input == ctx.other),
-    saves="input other",
-    forms=NO_INPLACE,
-    exact=True,
-    kink=lambda args: args.input == args.other,
+    **_CHOICE,
 )
 def maximum(input: Array, other: Array) -> Any:
     return np.maximum(input, other)
@@ -515,13 +385,47 @@ def maximum(input: Array, other: Array) -> Any:
 @elementwise(
     input=lambda grad, ctx: _unless_lost(grad, ctx.input > ctx.other, ctx.input == ctx.other),
     other=lambda grad, ctx: _unless_lost(grad, ctx.other > ctx.input, ctx.input == ctx.other),
-    saves="input other",
-    forms=NO_INPLACE,
-    exact=True,
-    kink=lambda args: args.input == args.other,
+    **_CHOICE,
 )
 def minimum(input: Array, other: Array) -> Any:
     return np.minimum(input, other)
+
+
+@elementwise(
+    input=lambda grad, ctx: where(ctx.input.ge(ctx.other) | ctx.other.isnan(), grad, 0),
+    other=lambda grad, ctx: where(ctx.input.ge(ctx.other) | ctx.other.isnan(), 0, grad),
+    **_CHOICE,
+)
+def fmax(input: Array, other: Array) -> Any:
+    return np.fmax(input, other)
+
+
+@elementwise(
+    input=lambda grad, ctx: where(ctx.input.le(ctx.other) | ctx.other.isnan(), grad, 0),
+    other=lambda grad, ctx: where(ctx.input.le(ctx.other) | ctx.other.isnan(), 0, grad),
+    **_CHOICE,
+)
+def fmin(input: Array, other: Array) -> Any:
+    return np.fmin(input, other)
+
+
+@composite("elementwise", Forms.ALL, "input", dtype=of_input)
+def nan_to_num(
+    input: Tensor,
+    nan: float | None = None,
+    posinf: float | None = None,
+    neginf: float | None = None,
+) -> Tensor:
+    if not input.is_floating_point():
+        return input
+    largest = float(limits_of(input).max)
+    finite = np.nan_to_num(
+        input.array,
+        nan=nan or 0,
+        posinf=largest if posinf is None else posinf,
+        neginf=-largest if neginf is None else neginf,
+    )
+    return where(input.isfinite(), input, Tensor.holding(np.asarray(finite)))
 
 
 def _bounds(min: Any, max: Any) -> tuple[Any, Any]:
@@ -561,3 +465,17 @@ def clamp(input: Array, min: Array | None = None, max: Array | None = None) -> A
         raise invalid_call("clamp needs at least one of min and max")
     raised = input if min is None else np.maximum(input, min)
     return raised if max is None else np.minimum(raised, max)
+
+
+def _also(name: str, call: Callable[..., Any], in_place: Callable[..., Any]) -> None:
+    function_and_method(name, call)
+    method(f"{name}_")(lambda *args, **kwargs: in_place(*args, **kwargs))
+
+
+_also("true_divide", div.with_out, div.in_place)
+_also("clamp_min", clamp.with_out, clamp.in_place)
+_also(
+    "clamp_max",
+    lambda input, max, **out: clamp.with_out(input, max=max, **out),
+    lambda input, max: clamp.in_place(input, max=max),
+)

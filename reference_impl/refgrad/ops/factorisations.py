@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from ..arguments import Arguments
+from ..composite import Indices
 from ..dtypes import Array
 from ..errors import LinAlgError, require
 from ..geometry import places
@@ -15,11 +16,12 @@ from ..kernel import kernel
 from ..refusals import without_derivative
 from ..registry import Forms, also_named
 from ..tensors import Tensor
+from ..watching import report
 from .elementwise import where
 from .flat import constant
 from .matrices import identity, lapack, linalg, of_elimination, side_of_square, sides, symmetrised
 from .shape import cat
-from .solvers import OF_TORCH, solved
+from .solvers import OF_TORCH, solved, unswapped, with_info
 from .spectral import completed
 
 
@@ -39,6 +41,16 @@ def lower_factor(A: Array) -> Any:
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     side_of_square(A)
     return lower_factor(A.mT).mT if upper else lower_factor(A)
+
+
+class Cholesky(NamedTuple):
+    L: Tensor
+    info: Tensor
+
+
+@linalg("result0")
+def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> Cholesky:
+    return Cholesky(*with_info(cholesky, input, upper=upper, check_errors=check_errors))
 
 
 @linalg(forms=Forms.FUNCTION, module="torch", order=0)
@@ -100,6 +112,44 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> LuFactors:
     if rows < columns:
         packed = cat([packed, solved(_triangles(packed)[0], A[..., size:])], -1)
     return LuFactors(packed, constant(pivots + 1))
+
+
+class CheckedLuFactors(NamedTuple):
+    LU: Tensor
+    pivots: Tensor
+    info: Tensor
+
+
+@linalg("result0 result1")
+def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> CheckedLuFactors:
+    return CheckedLuFactors(*with_info(lu_factor, A, pivot=pivot, check_errors=check_errors))
+
+
+class Plu(NamedTuple):
+    P: Tensor
+    L: Tensor
+    U: Tensor
+
+
+@linalg(module="torch")
+def lu_unpack(
+    LU_data: Tensor, LU_pivots: Indices, unpack_data: bool = True, unpack_pivots: bool = True
+) -> Plu:
+    """What is not unpacked is empty."""
+    rows, columns = sides(LU_data)
+    size, P = min(rows, columns), LU_data.new_zeros(0)
+    if unpack_pivots:
+        if LU_pivots.shape[:-1] != LU_data.shape[:-2]:
+            report("UNDEF-7")
+        require(LU_pivots.shape == (*LU_data.shape[:-2], size), "expected one pivot for each step")
+        P = constant(unswapped(np.tile(np.eye(rows), (*LU_data.shape[:-2], 1, 1)), LU_pivots))
+    L, U = LU_data[..., :size].tril(-1) + identity(rows, size), LU_data[..., :size, :].triu()
+    return Plu(P, L, U) if unpack_data else Plu(P, L.flatten()[:0], U.flatten()[:0])
+
+
+@linalg("result0 result1 result2")
+def lu(A: Tensor, *, pivot: bool = True) -> Any:
+    return lu_unpack.function(*lu_factor.function(A, pivot=pivot), unpack_pivots=pivot)
 
 
 # A reflector is `I - tau * v @ v.T`, where v is 1 on the diagonal, and below it a column of A.

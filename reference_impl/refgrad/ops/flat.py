@@ -7,17 +7,21 @@ these. The index NOWHERE, which is -1, names one spare element past the end.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..composite import composite
 from ..dtypes import Array
+from ..errors import invalid_call
 from ..geometry import NOWHERE, Shape, places
 from ..kernel import kernel
+from ..operator import always
 from ..promotion import Operand
 from ..registry import Forms
-from ..tensors import Tensor
+from ..tensors import Tensor, is_recorded
+from ..watching import KINK
 from .elementwise import where
 
 # `add.at` adds one by one, which loses digits over more terms than this. `sum` adds in pairs.
@@ -55,6 +59,27 @@ def add_at_flat(input: Array, index: np.ndarray[Any, Any], shape: Shape) -> Any:
 
 def constant(values: Any) -> Tensor:
     return Tensor.holding(np.asarray(values))
+
+
+def rearranged(input: Tensor, rearrange: Callable[..., Array], *args: Any) -> Tensor:
+    """For a function of NumPy that only moves elements, and fills any gaps with zeros."""
+    try:
+        return take_flat(
+            input, np.asarray(rearrange(places(input.shape) - NOWHERE, *args) + NOWHERE)
+        )
+    except (ValueError, IndexError) as error:
+        raise invalid_call(str(error)) from None
+
+
+def note_kink(elements: Any, *operands: Operand) -> None:
+    """For a composite that tells its cases apart in NumPy, where no comparison reports a kink."""
+    if np.any(elements) and is_recorded(*(e for e in operands if isinstance(e, Tensor))):
+        _kink()
+
+
+@composite(inlined=True, events={KINK: always})
+def _kink() -> None:
+    pass
 
 
 def has_duplicates(index: Array) -> bool:

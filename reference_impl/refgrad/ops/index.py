@@ -18,7 +18,7 @@ from ..refusals import behind_checkpoint, without_derivative
 from ..registry import Forms, also_named
 from ..tensors import Tensor
 from .elementwise import where
-from .flat import constant, has_duplicates, put_flat
+from .flat import constant, has_duplicates, put_flat, rearranged
 
 NO_OUT = Forms.CALLS | Forms.INPLACE
 
@@ -40,7 +40,7 @@ def _mask(mask: Indices) -> Array:
 # Whole slices along a dimension.
 
 
-def _slices(input: Tensor, dim: int, index: Indices, *, wraps: bool = False) -> Array:
+def slices_at(input: Tensor, dim: int, index: Indices, *, wraps: bool = False) -> Array:
     dim, flat = wrap_dim(dim, input.ndim), places(input.shape or (1,))
     require(index.ndim <= 1, "the index must be a vector", IndexError)
     require(input.ndim or index.numel() == 1, "a 0-d tensor takes one index", IndexError)
@@ -48,7 +48,7 @@ def _slices(input: Tensor, dim: int, index: Indices, *, wraps: bool = False) -> 
     return chosen if input.ndim else chosen.reshape(())
 
 
-def _fitting(source: Tensor, flat: Array) -> Tensor:
+def fitted(source: Tensor, flat: Array) -> Tensor:
     fits = (source.shape or (1,)) == (flat.shape or (1,))
     require(fits, f"the source has shape {list(source.shape)}, not {list(flat.shape)}")
     return source.reshape(flat.shape)
@@ -56,22 +56,22 @@ def _fitting(source: Tensor, flat: Array) -> Tensor:
 
 @composite("index", saves="index")
 def index_select(input: Tensor, dim: int, index: Indices) -> Tensor:
-    return input.take_flat(_slices(input, dim, index))
+    return input.take_flat(slices_at(input, dim, index))
 
 
 @composite("index", Forms.ALL, "index source")
 def index_add(
     input: Tensor, dim: int, index: Indices, source: Tensor, *, alpha: Number = 1
 ) -> Tensor:
-    flat = _slices(input, dim, index)
-    scaled = _fitting(source, flat) if alpha == 1 else _fitting(source, flat) * alpha
+    flat = slices_at(input, dim, index)
+    scaled = fitted(source, flat) if alpha == 1 else fitted(source, flat) * alpha
     return input + scaled.add_at_flat(flat, input.shape)
 
 
 @composite("index", Forms.ALL, "index source")
 def index_copy(input: Tensor, dim: int, index: Indices, source: Tensor) -> Tensor:
-    flat = _slices(input, dim, index)
-    return put_flat(input, flat, _fitting(source, flat))
+    flat = slices_at(input, dim, index)
+    return put_flat(input, flat, fitted(source, flat))
 
 
 also_named("index_copy", tensor2="source")
@@ -99,14 +99,14 @@ def _single(value: Operand) -> Operand:
 
 @composite("index", NO_OUT, "index", **_FILLS)
 def index_fill(input: Tensor, dim: int, index: Indices, value: Operand) -> Tensor:
-    flat = _slices(input, dim, index, wraps=True)
+    flat = slices_at(input, dim, index, wraps=True)
     return put_flat(input, flat, _single(value))
 
 
 # Single elements along a dimension.
 
 
-def _elements(input: Tensor, dim: int, index: Indices) -> Array:
+def elements_at(input: Tensor, dim: int, index: Indices) -> Array:
     dim, flat = wrap_dim(dim, input.ndim), places(input.shape or (1,))
     if not index.numel():
         return np.zeros(index.shape, int)
@@ -120,7 +120,7 @@ def _elements(input: Tensor, dim: int, index: Indices) -> Array:
     return np.reshape(flat[tuple(coordinates)], index.shape)
 
 
-def _corner(src: Tensor, index: Indices) -> Tensor:
+def corner_of(src: Tensor, index: Indices) -> Tensor:
     """The part of the source that has an index."""
     flat, wanted = places(src.shape or (1,)), index.shape or (1,)
     if not index.numel():
@@ -134,7 +134,7 @@ def _corner(src: Tensor, index: Indices) -> Tensor:
 def gather(input: Tensor, dim: int, index: Indices, *, sparse_grad: bool = False) -> Tensor:
     if sparse_grad:
         input = behind_checkpoint(input, lambda grad: grad.to_sparse())
-    return input.take_flat(_elements(input, dim, index))
+    return input.take_flat(elements_at(input, dim, index))
 
 
 @composite("index", Forms.ALL, "index")
@@ -147,10 +147,10 @@ def scatter(
     value: Number | None = None,
     reduce: str | None = None,
 ) -> Tensor:
-    flat, source = _elements(input, dim, index), value if src is None else src
+    flat, source = elements_at(input, dim, index), value if src is None else src
     if source is None:
         raise invalid_call("scatter needs a tensor or a number to write", TypeError)
-    source = _corner(source, index) if isinstance(source, Tensor) else source
+    source = corner_of(source, index) if isinstance(source, Tensor) else source
     if reduce is None:
         return put_flat(input, flat, source)
     require(reduce in ("add", "multiply"), f"reduce is 'add' or 'multiply', not {reduce!r}")
@@ -163,7 +163,42 @@ def scatter(
 
 @composite("index", Forms.ALL, "index")
 def scatter_add(input: Tensor, dim: int, index: Indices, src: Tensor) -> Tensor:
-    return input + _corner(src, index).add_at_flat(_elements(input, dim, index), input.shape)
+    return input + corner_of(src, index).add_at_flat(elements_at(input, dim, index), input.shape)
+
+
+@composite("index", saves="input indices")
+def take_along_dim(input: Tensor, indices: Indices, dim: int | None = None) -> Tensor:
+    """The other dimensions are broadcast."""
+    require(indices.dtype is dtypes.int64, f"indices cannot be {indices.dtype}")
+    if dim is None:
+        return input.take_flat(checked(indices, input.numel(), wraps=True).ravel())
+    require(input.ndim == indices.ndim > 0, "the indices must have the rank of the input")
+    along = checked(indices, input.shape[wrap_dim(dim, input.ndim)], wraps=True)
+    return rearranged(input, np.take_along_axis, along, dim)
+
+
+# Flat indices.
+
+
+def _flat(input: Tensor, index: Indices) -> Array:
+    require(index.dtype is dtypes.int64, f"indices cannot be {index.dtype}")
+    return checked(index, input.numel(), wraps=True)
+
+
+@composite("index", saves="input index")
+def take(input: Tensor, index: Indices) -> Tensor:
+    return input.take_flat(_flat(input, index))
+
+
+@composite("index", NO_OUT, "index source")
+def put(input: Tensor, index: Indices, source: Tensor, accumulate: bool = False) -> Tensor:
+    require(index.numel() == source.numel(), "there must be one index for each value", IndexError)
+    flat, values = _flat(input, index).ravel(), source.reshape(source.numel())
+    return (
+        input + values.add_at_flat(flat, input.shape)
+        if accumulate
+        else put_flat(input, flat, values)
+    )
 
 
 # Masks.

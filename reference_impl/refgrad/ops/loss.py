@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..errors import require
 from ..geometry import NOWHERE, places, require_expandable
 from ..operator import Operator
 from ..promotion import (
+    Operand,
     identical_floating,
     only_floating,
     promote,
@@ -22,6 +24,7 @@ from ..promotion import (
 )
 from ..registry import FUNCTIONAL, Forms, add_row
 from ..tensors import Tensor
+from ..watching import SURROGATE
 from .activation import log_sigmoid, log_softmax
 from .elementwise import elementwise, where
 from .flat import constant
@@ -36,7 +39,7 @@ def loss(
     return composite("loss", Forms.FUNCTION, saves, module=FUNCTIONAL, dtype=dtype, order=order)
 
 
-def _reduced(
+def reduced(
     losses: Tensor,
     size_average: Legacy,
     reduce: Legacy,
@@ -55,7 +58,7 @@ def _reduced(
     return losses.sum() if reduction == "sum" else losses
 
 
-def _require_same_shape(input: Tensor, other: Tensor | None) -> None:
+def require_same_shape(input: Tensor, other: Tensor | None) -> None:
     if other is not None:
         message = f"shapes {list(input.shape)} and {list(other.shape)} must be the same"
         require(input.shape == other.shape, message, ValueError)
@@ -73,8 +76,8 @@ def l1_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    _require_same_shape(input, weight)
-    return _reduced((input - target).abs(), size_average, reduce, reduction, weight)
+    require_same_shape(input, weight)
+    return reduced((input - target).abs(), size_average, reduce, reduction, weight)
 
 
 @loss("input target weight", only_floating)
@@ -86,9 +89,9 @@ def mse_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    _require_same_shape(input, weight)
+    require_same_shape(input, weight)
     error = input - target
-    return _reduced(error * error, size_average, reduce, reduction, weight)
+    return reduced(error * error, size_average, reduce, reduction, weight)
 
 
 @loss("input target", only_floating)
@@ -105,7 +108,21 @@ def smooth_l1_loss(
     near = (error < beta) & (error > -beta)
     far = where(near, 1, error).abs() - beta / 2
     losses = where(near, where(near, error, 0) ** 2 / (2 * beta or 1), far)
-    return _reduced(losses, size_average, reduce, reduction)
+    return reduced(losses, size_average, reduce, reduction)
+
+
+@loss("input target weight", only_floating)
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    require(delta > 0, f"delta cannot be {delta}")
+    require_same_shape(input, weight)
+    losses = smooth_l1_loss.function(input, target, reduction="none", beta=delta) * delta
+    return reduced(losses if weight is None else losses * weight, None, None, reduction)
 
 
 @loss("input target", lambda args: require_floating(args.input.dtype))
@@ -117,7 +134,7 @@ def soft_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     require_expandable(target.shape, input.shape)
-    return _reduced(-log_sigmoid(input * target), size_average, reduce, reduction)
+    return reduced(-log_sigmoid(input * target), size_average, reduce, reduction)
 
 
 @loss("input target", only_floating)
@@ -135,7 +152,7 @@ def kl_div(
         losses = where(target.eq(0), 0, target * target.log()) - target * input
     if reduction == "batchmean":
         return losses.sum() / (input.shape[0] if input.ndim else 1)
-    return _reduced(losses, size_average, reduce, reduction)
+    return reduced(losses, size_average, reduce, reduction)
 
 
 # Both limits are documented: they keep the loss and its gradient finite at 0 and 1.
@@ -174,20 +191,100 @@ def binary_cross_entropy(
     reduce: Legacy = None,
     reduction: str = "mean",
 ) -> Tensor:
-    _require_same_shape(input, target)
+    require_same_shape(input, target)
     for each in (input.array, target.array):
         require(((each >= 0) & (each <= 1)).all(), "probabilities must lie between 0 and 1")
     losses = bernoulli_entropy(input, target)
     if weight is not None:
         require_expandable(weight.shape, input.shape)
         losses = losses * weight
-    return _reduced(losses, size_average, reduce, reduction)
+    return reduced(losses, size_average, reduce, reduction)
+
+
+@loss("input target weight pos_weight", lambda args: require_floating(args.target.dtype))
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Fixed | None = None,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+    pos_weight: Fixed | None = None,
+) -> Tensor:
+    require_same_shape(input, target)
+    positive = target if pos_weight is None else target * pos_weight
+    losses = (target - 1) * log_sigmoid(-input) - positive * log_sigmoid(input)
+    losses = losses if weight is None else losses * weight
+    require_same_shape(input, losses)
+    return reduced(losses, size_average, reduce, reduction)
+
+
+@loss("input target weight", only_floating)
+def multilabel_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Legacy = None,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    require(input.ndim, "the input needs a dimension of classes", IndexError)
+    losses = (target - 1) * log_sigmoid(-input) - target * log_sigmoid(input)
+    losses = losses if weight is None else losses * weight
+    return reduced(losses.sum(input.ndim - 1) / input.shape[-1], size_average, reduce, reduction)
+
+
+@loss("input target", only_floating)
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: Legacy = None,
+    eps: float = 1e-8,
+    reduce: Legacy = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`full` adds Stirling's approximation of `log(target!)`, for a target above 1."""
+    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:
+        count = where(target > 1, target, 1)
+        stirling = count * count.log() - count + (2 * math.pi * count).log() / 2
+        losses = losses + where(target > 1, stirling, 0)
+    return reduced(losses, size_average, reduce, reduction)
+
+
+@composite(
+    "loss",
+    Forms.FUNCTION,
+    module=FUNCTIONAL,
+    dtype=only_floating,
+    events={SURROGATE: lambda args: np.any(getattr(args.var, "array", args.var) < args.eps)},
+)
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Operand,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """A variance below `eps` counts as `eps`, but gets its gradient all the same."""
+    variance = var if isinstance(var, Tensor) else input.new_full(input.shape, var)
+    require(not (variance.array < 0).any(), "a variance cannot be negative", ValueError)
+    if variance.shape != input.shape and variance.shape == input.shape[:-1]:
+        variance = variance.unsqueeze(-1)
+    differing = [a for a, b in zip(variance.shape, input.shape, strict=False) if a != b]
+    require(variance.ndim == input.ndim and differing in ([], [1]), "var does not fit", ValueError)
+    variance = variance + constant(np.maximum(eps - variance.array, 0))
+    losses = (variance.log() + (input - target) ** 2 / variance + full * math.log(2 * math.pi)) / 2
+    return reduced(losses, None, None, reduction)
 
 
 # Scores of classes against the right class.
 
 
-def _class_weights(weight: Tensor | None, classes: int, chosen: Array) -> Tensor:
+def class_weights(weight: Tensor | None, classes: int, chosen: Array) -> Tensor:
     weight = constant(np.ones(classes)) if weight is None else weight
     require(weight.shape == (classes,), f"expected one weight for each of {classes} classes")
     return weight.take_flat(chosen)
@@ -210,8 +307,8 @@ def nll_loss(
     classes = checked(where(ignored, 0, target), flat.shape[-1])
     chosen = np.take_along_axis(flat, classes[..., None], -1)[..., 0]
     losses = -input.take_flat(np.where(ignored.array, NOWHERE, chosen))
-    weights = _class_weights(weight, flat.shape[-1], np.where(ignored.array, NOWHERE, classes))
-    return _reduced(losses, size_average, reduce, reduction, weights)
+    weights = class_weights(weight, flat.shape[-1], np.where(ignored.array, NOWHERE, classes))
+    return reduced(losses, size_average, reduce, reduction, weights)
 
 
 add_row("nll_loss.2d")
@@ -241,67 +338,15 @@ def cross_entropy(
     dim, smoothing = min(input.ndim - 1, 1), max(label_smoothing, 0)
     logs, classes = log_softmax.function(input, dim), input.shape[dim]
     by_class = np.arange(classes).reshape(-1, *[1] * (input.ndim - 1 - dim))
-    surprises = -logs * _class_weights(weight, classes, by_class)
+    surprises = -logs * class_weights(weight, classes, by_class)
     if input.shape == target.shape:
         require(target.is_floating_point(), "probabilities must be floating-point numbers")
         require(ignore_index < 0, "probabilities have no index to ignore")
         smoothed = target * (1 - smoothing) + smoothing / max(classes, 1)
-        return _reduced((surprises * smoothed).sum(dim), size_average, reduce, reduction)
+        return reduced((surprises * smoothed).sum(dim), size_average, reduce, reduction)
     losses = nll_loss.function(logs, target, weight, ignore_index=ignore_index, reduction="none")
     counted = target.ne(ignore_index)
     if smoothing:
         losses = losses * (1 - smoothing) + where(counted, surprises.mean(dim), 0) * smoothing
-    weights = _class_weights(weight, classes, np.where(counted.array, target.array, NOWHERE))
-    return _reduced(losses, size_average, reduce, reduction, weights, weighted_already=True)
-
-
-def _rows_of_scores(input: Tensor) -> Tensor:
-    require(input.ndim <= 2 and 0 not in input.shape[-1:], "expected rows of scores")
-    return input if input.ndim == 2 else input.reshape(1, -1)
-
-
-def _hinge(shortfall: Tensor, counts: Array) -> Tensor:
-    shortfall = where(constant(counts), shortfall, -1)
-    return where(shortfall > 0, shortfall, 0)
-
-
-@loss("input target weight", order=1)
-def multi_margin_loss(
-    input: Tensor,
-    target: Indices,
-    p: int = 1,
-    margin: float = 1.0,
-    weight: Fixed | None = None,
-    size_average: Legacy = None,
-    reduce: Legacy = None,
-    reduction: str = "mean",
-) -> Tensor:
-    require(p in (1, 2), f"p is 1 or 2, not {p}", ValueError)
-    scores = _rows_of_scores(input)
-    rows, classes = scores.shape
-    require(target.ndim <= 1 and target.numel() == rows, f"expected {rows} targets")
-    right = checked(target, classes).reshape(rows, 1)
-    shortfall = margin - scores.gather(1, constant(right)) + scores
-    losses = (_hinge(shortfall, np.arange(classes) != right) ** p).mean(1)
-    losses = losses * _class_weights(weight, classes, right[:, 0])
-    return _reduced(losses.reshape(target.shape), size_average, reduce, reduction)
-
-
-@loss("input target", order=1)
-def multilabel_margin_loss(
-    input: Tensor,
-    target: Indices,
-    size_average: Legacy = None,
-    reduce: Legacy = None,
-    reduction: str = "mean",
-) -> Tensor:
-    """A row of `target` lists the right classes, up to its first -1."""
-    _require_same_shape(input, target)
-    scores = _rows_of_scores(input)
-    classes = scores.shape[1]
-    labels = checked(target + 1, classes + 1).reshape(scores.shape) - 1
-    listed = np.logical_and.accumulate(labels >= 0, 1)[..., None]
-    is_right = ((labels[..., None] == np.arange(classes)) & listed).any(1, keepdims=True)
-    shortfall = 1 - scores.gather(1, constant(labels % classes))[..., None] + scores[:, None]
-    losses = _hinge(shortfall, listed & ~is_right).sum((1, 2)) / classes
-    return _reduced(losses.reshape(input.shape[:-1]), size_average, reduce, reduction)
+    weights = class_weights(weight, classes, np.where(counted.array, target.array, NOWHERE))
+    return reduced(losses, size_average, reduce, reduction, weights, weighted_already=True)

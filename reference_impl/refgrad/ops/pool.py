@@ -82,19 +82,15 @@ def _maximum(input: Tensor, spans: list[Span], return_indices: bool) -> Any:
     return (values, constant(chosen % area)) if return_indices else values
 
 
-@_pooling
-def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
-    return _average(input, _adapted(spatial_shape(input, 2), output_size))
-
-
-@functools.partial(_pooling, saves="input result1")
-def adaptive_max_pool2d(
-    input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
-) -> Any:
-    return _maximum(input, _adapted(spatial_shape(input, 2), output_size), return_indices)
-
-
 def _declare_for_rank(rank: int) -> None:
+    def adaptive_avg_pool(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+        return _average(input, _adapted(spatial_shape(input, rank), output_size))
+
+    def adaptive_max_pool(
+        input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
+    ) -> Any:
+        return _maximum(input, _adapted(spatial_shape(input, rank), output_size), return_indices)
+
     def avg_pool(
         input: Tensor,
         kernel_size: Sizes,
@@ -150,12 +146,14 @@ def _declare_for_rank(rank: int) -> None:
         flat = places((*planes, *[1] * rank)) * area + checked(indices, area)
         return put_flat(input.new_zeros(*planes, *spatial), flat, input)
 
-    for function in (avg_pool, max_pool, max_unpool):
+    for function in (adaptive_avg_pool, adaptive_max_pool, avg_pool, max_pool, max_unpool):
         function.__name__ += f"{rank}d"
-    _pooling(avg_pool, forms=Forms.FUNCTION | Forms.OUT)
+    _pooling(adaptive_avg_pool)
+    _pooling(adaptive_max_pool, "input result1")
+    _pooling(avg_pool, forms=Forms.FUNCTION | Forms.OUT if rank > 1 else Forms.FUNCTION)
     _pooling(max_pool, "input result1")
     _pooling(max_unpool, "indices")
 
 
-_declare_for_rank(2)
-_declare_for_rank(3)
+for _rank in (1, 2, 3):
+    _declare_for_rank(_rank)

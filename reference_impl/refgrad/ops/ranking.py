@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..composite import composite
-from ..dtypes import Array
+from ..dtypes import Array, boolean
 from ..errors import require
 from ..geometry import places, wrap_dim
 from ..operator import Operator
@@ -67,7 +68,7 @@ def take_chosen(
     return input.take_flat(flat)
 
 
-def _choose(
+def choose(
     input: Tensor, dim: int, rank: Callable[[Array], Array], *, stable: bool = False
 ) -> Ranked:
     """`rank` gets the elements with `dim` last, and gives the indices to keep in their place."""
@@ -84,7 +85,7 @@ def _choose(
 
 def _choose_one(input: Tensor, dim: int, keepdim: bool, rank: Callable[[Array], Array]) -> Ranked:
     require(_length(input, dim), "there is no element to select", IndexError)
-    chosen = _choose(input, dim, lambda rows: rank(rows)[..., None])
+    chosen = choose(input, dim, lambda rows: rank(rows)[..., None])
     return chosen if keepdim else Ranked(*(each.squeeze(dim) for each in chosen))
 
 
@@ -94,16 +95,21 @@ def _length(input: Tensor, dim: int) -> int:
 
 @composite("reduce", saves="result1")
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Ranked:
-    return _choose(input, dim, _ORDERS[descending], stable=stable)
+    return choose(input, dim, _ORDERS[descending], stable=stable)
 
 
 _ORDERS = {False: ascending, True: descending}
 
 
+@composite("reduce")
+def msort(input: Tensor) -> Tensor:
+    return choose(input, 0, ascending).values
+
+
 @composite("reduce", saves="result1")
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Ranked:
     require(0 <= k <= _length(input, dim), f"k = {k} is out of range")
-    return _choose(input, dim, lambda rows: _ORDERS[largest](rows)[..., :k])
+    return choose(input, dim, lambda rows: _ORDERS[largest](rows)[..., :k])
 
 
 @composite("reduce", saves="result1")
@@ -122,6 +128,42 @@ def _most_frequent(rows: Array) -> Array:
 @composite("reduce", saves="result1")
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Ranked:
     return _choose_one(input, dim, keepdim, _most_frequent)
+
+
+def _leaders(best: np.ufunc, rows: Array) -> Array:
+    """For each place, the last element up to there that no earlier one beats. NaN beats all."""
+    leads = (rows == best.accumulate(rows, -1)) | (rows != rows)
+    return np.maximum.accumulate(leads * np.arange(rows.shape[-1]), -1)
+
+
+@composite("reduce", saves="input result1")
+def cummax(input: Tensor, dim: int) -> Ranked:
+    return choose(input, dim, partial(_leaders, np.maximum))
+
+
+@composite("reduce", saves="input result1")
+def cummin(input: Tensor, dim: int) -> Ranked:
+    return choose(input, dim, partial(_leaders, np.minimum))
+
+
+def _index_of(find: Callable[..., Any], input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    require(input.dtype is not boolean, "booleans have no order")
+    require(
+        input.numel() if dim is None else _length(input, dim), "there is no element", IndexError
+    )
+    return constant(find(input.array, dim if input.ndim else None, keepdims=keepdim))
+
+
+@composite("reduce", order=0)
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The first of equal elements."""
+    return _index_of(np.argmax, input, dim, keepdim)
+
+
+@composite("reduce", order=0)
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The first of equal elements."""
+    return _index_of(np.argmin, input, dim, keepdim)
 
 
 # `max`, `min` and `median` each stand for several operators, which their arguments tell apart.
@@ -153,6 +195,21 @@ def median_of_all(input: Array, dim: Dims = None, keepdim: bool = False) -> Any:
     return input.flat[_middle(input.ravel())] if input.size else np.nan
 
 
+def _middle_of_numbers(rows: Array) -> Array:
+    middle = np.maximum((rows == rows).sum(-1, keepdims=True) - 1, 0) // 2
+    return np.take_along_axis(ascending(rows), middle, -1)[..., 0]
+
+
+@composite(saves="result1")
+def nanmedian_along(input: Tensor, dim: int, keepdim: bool = False) -> Ranked:
+    return _choose_one(input, dim, keepdim, _middle_of_numbers)
+
+
+@selection(None, Forms.NONE)
+def nanmedian_of_all(input: Array, dim: Dims = None, keepdim: bool = False) -> Any:
+    return input.flat[_middle_of_numbers(input.ravel())] if input.size else np.nan
+
+
 def _overloaded(name: str, along: Operator[Any], of_all: Any, of_two: Any = None) -> None:
     def dispatch(input: Tensor, *args: Any, **kwargs: Any) -> Any:
         if of_two and ("other" in kwargs or (args and isinstance(args[0], Tensor))):
@@ -162,9 +219,12 @@ def _overloaded(name: str, along: Operator[Any], of_all: Any, of_two: Any = None
     dispatch.__name__, vars(dispatch)["__wrapped__"] = name, along.function
     composite("reduce", Forms.CALLS | Forms.OUT, "result1", inlined=True)(dispatch)
     forms = Forms.CALLS | Forms.OUT if of_two else Forms.CALLS
-    add_row(f"{name}.all", forms=forms, saves=of_all.saves, definition=of_all.function)
+    add_row(
+        f"{name}.all", forms=forms, saves=of_all.saves, definition=of_all.function, operator=of_all
+    )
 
 
 _overloaded("max", max_along, amax, maximum)
 _overloaded("min", min_along, amin, minimum)
 _overloaded("median", median_along, median_of_all)
+_overloaded("nanmedian", nanmedian_along, nanmedian_of_all)

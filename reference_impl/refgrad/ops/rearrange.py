@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from ..composite import composite
+from ..composite import Indices, composite
 from ..errors import require
-from ..geometry import NOWHERE, places, wrap_dim, wrap_dims
+from ..geometry import integers, places, wrap_dim, wrap_dims
 from ..operator import always
 from ..promotion import of_input
-from ..registry import Forms
+from ..registry import FUNCTIONAL, Forms
 from ..tensors import Storage, Tensor, VersionCounter
-from .flat import constant, put_flat
-from .shape import cat, joined_dtype
+from .flat import constant, put_flat, rearranged
 
 
 @composite("shape", Forms.CALLS, spreads_sizes=True)
@@ -30,31 +30,115 @@ def repeat(input: Tensor, repeats: Sequence[int]) -> Tensor:
     return input.take_flat(np.tile(places(input.shape), repeats))
 
 
-@composite("shape", Forms.FUNCTION | Forms.OUT, dtype=joined_dtype)
-def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    require(len({each.shape for each in tensors}) == 1, "stack needs tensors of one shape")
-    return cat([each.unsqueeze(dim) for each in tensors], dim)
+@composite("shape", Forms.CALLS)
+def fliplr(input: Tensor) -> Tensor:
+    return rearranged(input, np.fliplr)
 
 
-# Parts of matrices. Counting places from 1 lets NumPy's zeros stand for NOWHERE.
+@composite("shape", Forms.CALLS)
+def flipud(input: Tensor) -> Tensor:
+    return rearranged(input, np.flipud)
+
+
+@composite("shape", Forms.CALLS)
+def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    return rearranged(input, np.rot90, k, wrap_dims(dims, input.ndim))
+
+
+@composite("shape", Forms.CALLS)
+def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] = ()) -> Tensor:
+    """Without `dims`, it rolls the flattened tensor."""
+    steps, axes = integers(shifts), integers(dims)
+    require(len(steps) == max(len(axes), 1), "there must be one shift for each dimension")
+    return rearranged(input, np.roll, steps, axes or None)
+
+
+@composite("shape", Forms.CALLS, spreads_sizes=True)
+def tile(input: Tensor, dims: Sequence[int]) -> Tensor:
+    return rearranged(input, np.tile, dims)
+
+
+@composite("shape", Forms.CALLS)
+def repeat_interleave(
+    input: Tensor, repeats: Indices | int, dim: int | None = None, *, output_size: int | None = None
+) -> Tensor:
+    counts = np.asarray(getattr(repeats, "array", repeats))
+    require(counts.dtype.kind == "i", "the counts must be integers")
+    require(dim is None or input.ndim, "a 0-d tensor has no dimension to repeat", IndexError)
+    repeated = rearranged(input, np.repeat, counts, dim)
+    require(output_size in (None, repeated.shape[dim or 0]), f"the size is not {output_size}")
+    return repeated
+
+
+# Between channels and places.
+
+shuffle = composite("shape", Forms.FUNCTION, module=FUNCTIONAL)
+
+
+def _images(input: Tensor, factor: int) -> tuple[list[int], int, int, int]:
+    require(input.ndim >= 3 and factor > 0, "expected images with channels, and a positive factor")
+    *batch, channels, height, width = input.shape
+    return batch, channels, height, width
+
+
+@shuffle
+def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
+    side = upscale_factor
+    batch, channels, height, width = _images(input, side)
+    parts = input.reshape(*batch, channels // side**2, side, side, height, width)
+    shape = (*batch, channels // side**2, height * side, width * side)
+    require(channels % side**2 == 0, f"{channels} channels make no squares of side {side}")
+    return parts.movedim((-4, -3), (-3, -1)).reshape(shape)
+
+
+@shuffle
+def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
+    side = downscale_factor
+    batch, channels, height, width = _images(input, side)
+    require(height % side == width % side == 0, f"the images have no squares of side {side}")
+    parts = input.reshape(*batch, channels, height // side, side, width // side, side)
+    shape = (*batch, channels * side**2, height // side, width // side)
+    return parts.movedim((-3, -1), (-4, -3)).reshape(shape)
+
+
+@shuffle
+def channel_shuffle(input: Tensor, groups: int) -> Tensor:
+    require(input.ndim > 2 and groups > 0, "expected a batch of channels with places")
+    return input.unflatten(1, (groups, input.shape[1] // groups)).transpose(1, 2).flatten(1, 2)
+
+
+# Parts of matrices.
 
 
 @composite("shape")
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     require(input.ndim in (1, 2), "diag takes a vector or a matrix")
-    return input.take_flat(np.diag(places(input.shape) - NOWHERE, diagonal) + NOWHERE)
+    return rearranged(input, np.diag, diagonal)
+
+
+@composite("shape", Forms.CALLS)
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    return rearranged(input, np.diagflat, offset)
+
+
+@composite("shape", Forms.CALLS)
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Any:
+    require(input.ndim, "expected vectors", IndexError)
+    side = input.shape[-1] + abs(offset)
+    zeros = input.new_zeros(*input.shape[:-1], side, side)
+    return diagonal_scatter.function(zeros, input, offset, -2, -1).movedim((-2, -1), (dim1, dim2))
 
 
 @composite("shape", Forms.ALL)
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     require(input.ndim >= 2, "tril takes matrices")
-    return input.take_flat(np.tril(places(input.shape) - NOWHERE, diagonal) + NOWHERE)
+    return rearranged(input, np.tril, diagonal)
 
 
 @composite("shape", Forms.ALL)
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     require(input.ndim >= 2, "triu takes matrices")
-    return input.take_flat(np.triu(places(input.shape) - NOWHERE, diagonal) + NOWHERE)
+    return rearranged(input, np.triu, diagonal)
 
 
 # A clone, and a write through a view of it (VIEW-16).

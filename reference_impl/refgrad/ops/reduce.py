@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arguments import Arguments
 from ..composite import composite
-from ..dtypes import Array, DType, Number
+from ..dtypes import Array, DType
 from ..errors import require
-from ..geometry import Shape, places, require_expandable, wrap_dim, wrap_dims
+from ..geometry import Shape, require_expandable, wrap_dims
 from ..kernel import Kernel, kernel
 from ..promotion import (
+    floating,
     floating_or_given,
-    only_floating,
     summed,
 )
 from ..registry import Forms
 from ..tensors import Tensor
-from .elementwise import where
+from .elementwise import where, zero
 from .flat import constant
 from .shape import cat
-from .spectral import singular_values
 
 Dims = int | Sequence[int] | None
 
@@ -35,18 +34,18 @@ def axes_of(dim: Dims, shape: Shape) -> Shape:
     return named if named and shape else tuple(range(len(shape)))
 
 
-def _count(dim: Dims, shape: Shape) -> int:
+def count_of(dim: Dims, shape: Shape) -> int:
     return math.prod(shape[axis] for axis in axes_of(dim, shape))
 
 
-def _kept(dim: Dims, shape: Shape) -> list[int]:
+def kept(dim: Dims, shape: Shape) -> list[int]:
     axes = axes_of(dim, shape)
     return [1 if axis in axes else size for axis, size in enumerate(shape)]
 
 
 def _spread(grad: Tensor, dim: Dims, input_shape: Shape) -> Tensor:
     """Hands each element the gradient of the result that it went into."""
-    return grad.reshape(_kept(dim, input_shape)).expand(input_shape)
+    return grad.reshape(kept(dim, input_shape)).expand(input_shape)
 
 
 # Sums and products.
@@ -65,7 +64,7 @@ def sum(
 
 
 def _spread_evenly(grad: Tensor, dim: Dims, input_shape: Shape) -> Tensor:
-    return _spread(grad, dim, input_shape) / _count(dim, input_shape)
+    return _spread(grad, dim, input_shape) / count_of(dim, input_shape)
 
 
 @kernel(
@@ -77,7 +76,7 @@ def _spread_evenly(grad: Tensor, dim: Dims, input_shape: Shape) -> Tensor:
 def mean(
     input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Any:
-    return np.sum(input, axes_of(dim, input.shape), keepdims=keepdim) / _count(dim, input.shape)
+    return np.sum(input, axes_of(dim, input.shape), keepdims=keepdim) / count_of(dim, input.shape)
 
 
 @composite("reduce", Forms.METHOD, spreads_sizes=True, aliases=True, inlined=True)
@@ -90,14 +89,44 @@ def sum_to_size(input: Tensor, size: Sequence[int]) -> Tensor:
     return sum(input, [axis for axis, small in enumerate(padded) if small == 1]).reshape(size)
 
 
-@kernel(
-    "reduce",
-    Forms.ALL,
-    derivatives={"input": lambda grad, ctx: grad.flip(ctx.dim).cumsum(ctx.dim).flip(ctx.dim)},
-    dtype=summed,
-)
-def cumsum(input: Array, dim: int, *, dtype: DType | None = None) -> Any:
-    return np.cumsum(input, wrap_dim(dim, input.ndim)).reshape(input.shape)
+def without_nan(input: Tensor) -> Tensor:
+    return where(constant(input.array != input.array), 0, input)
+
+
+@composite("reduce", saves="input", dtype=summed)
+def nansum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    return sum(without_nan(input), dim, keepdim)
+
+
+@composite("reduce", saves="input", dtype=floating_or_given)
+def nanmean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    counts = sum(constant(input.array == input.array), dim, keepdim)
+    return sum(without_nan(input), dim, keepdim) / counts
+
+
+@composite("reduce", saves="input result", dtype=floating)
+def logsumexp(input: Tensor, dim: int | Sequence[int], keepdim: bool = False) -> Tensor:
+    largest = np.max(input.array, axes_of(dim, input.shape), keepdims=True, initial=-np.inf)
+    shift = constant(np.where(np.isfinite(largest), largest, 0))
+    logarithm = sum((input - shift).exp(), dim, keepdim).log()
+    return logarithm + shift.reshape(logarithm.shape)
+
+
+truth = kernel("reduce", Forms.CALLS | Forms.OUT, derivatives={"input": zero}, order=0, exact=True)
+
+
+@truth
+def all(input: Array, dim: Dims = None, keepdim: bool = False) -> Any:
+    return np.all(input, axes_of(dim, input.shape), keepdims=keepdim)
+
+
+@truth
+def any(input: Array, dim: Dims = None, keepdim: bool = False) -> Any:
+    return np.any(input, axes_of(dim, input.shape), keepdims=keepdim)
 
 
 @composite("reduce", Forms.CALLS, dtype=summed)
@@ -117,7 +146,7 @@ def prod(
         half = (len(factors) + 1) // 2 or 1
         padded = cat([factors, factors.new_ones(2 * half - len(factors), *factors.shape[1:])])
         factors = padded[:half] * padded[half:]
-    return factors.reshape(_kept(dim, input.shape)) if keepdim else factors[0]
+    return factors.reshape(kept(dim, input.shape)) if keepdim else factors[0]
 
 
 # Selections that return no index share the gradient among ties (KINK-3).
@@ -148,7 +177,7 @@ def selection(family: str | None, forms: Forms) -> Callable[[Callable[..., Any]]
 
 
 def _filled_axes(dim: Dims, shape: Shape) -> Shape:
-    require(_count(dim, shape), "there is no element to select", IndexError)
+    require(count_of(dim, shape), "there is no element to select", IndexError)
     return axes_of(dim, shape)
 
 
@@ -162,57 +191,11 @@ def amin(input: Array, dim: Dims = None, keepdim: bool = False) -> Any:
     return np.min(input, _filled_axes(dim, input.shape), keepdims=keepdim)
 
 
-# Norms.
+class Extremes(NamedTuple):
+    min: Tensor
+    max: Tensor
 
 
-def _vector_norm(input: Tensor, p: float, dim: Dims, keepdim: bool) -> Tensor:
-    if p == 0:
-        return sum(input.clone().ne_(0), dim, keepdim)
-    if math.isinf(p):
-        return (amax if p > 0 else amin)(input.abs(), dim, keepdim)
-    if p == 1:
-        return sum(input.abs(), dim, keepdim)
-    if p % 2 == 0 and p > 0:  # Smooth where an element is zero, which `abs` is not.
-        total = sum(input**p, dim, keepdim)
-    else:
-        zeros = input.eq(0)
-        powers = where(zeros, 0 if p > 0 else math.inf, where(zeros, 1, input.abs()) ** p)
-        total = sum(powers, dim, keepdim)
-    vanishes = total.eq(0 if p > 0 else math.inf)  # KINK-1
-    return where(vanishes, 0, where(vanishes, 1, total) ** (1 / p))
-
-
-@composite("reduce", saves="input result", dtype=floating_or_given)
-def norm(
-    input: Tensor,
-    p: float | str | None = "fro",
-    dim: Dims = None,
-    keepdim: bool = False,
-    dtype: DType | None = None,
-) -> Tensor:
-    if p == "nuc":
-        axes = axes_of(dim, input.shape)
-        require(len(axes) == 2, "the nuclear norm is taken over two dimensions")
-        total = singular_values(input.movedim(axes, (-2, -1))).sum(-1)
-        return total.reshape(_kept(axes, input.shape)) if keepdim else total
-    require(p == "fro" or not isinstance(p, str), f"there is no norm {p!r}")
-    return _vector_norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim)
-
-
-@composite("reduce", Forms.CALLS, "input other result", dtype=only_floating)
-def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
-    return _vector_norm(input - other, p, None, False)
-
-
-@composite("reduce", order=0, dtype=only_floating)
-def histc(input: Tensor, bins: int = 100, min: Number = 0, max: Number = 0) -> Tensor:
-    values = input.detach().reshape(input.numel())
-    low, high = float(min), float(max)
-    if low == high and len(values):
-        low, high = float(values.amin()), float(values.amax())
-    low, high = (low - 1, high + 1) if low == high else (low, high)
-    require(bins > 0, "there must be at least one bin")
-    require(-math.inf < low < high < math.inf, f"cannot divide [{low}, {high}] into bins")
-    inside = values.take_flat(places(values.shape)[(values.ge(low) & values.le(high)).array])
-    chosen = np.clip(((inside - low) * bins / (high - low)).array, 0, bins - 1).astype(int)
-    return constant(np.bincount(chosen, minlength=bins).astype(float))
+@composite("reduce", saves="input result0 result1")
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Extremes:
+    return Extremes(amin(input, dim, keepdim), amax(input, dim, keepdim))

@@ -70,7 +70,7 @@ def _to(
 
 
 def _declare_cast(name: str, dtype: DType) -> None:
-    method(name)(lambda input: to(input, dtype))
+    method(name)(lambda input, **memory_format: to(input, dtype, **memory_format))
 
 
 for _name, _dtype in dtypes.C_NAMES.items():

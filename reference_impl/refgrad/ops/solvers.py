@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
-from ..composite import Indices, composite
+from ..composite import Indices, composite, limits_of
 from ..dtypes import Array
-from ..errors import require
-from ..geometry import broadcast_shapes, places
+from ..errors import LinAlgError, require
+from ..geometry import broadcast_shapes, integers, places
 from ..kernel import kernel
+from ..operator import Operator
 from ..promotion import require_floating, require_identical
 from ..registry import LINALG, Forms, also_named
 from ..tensors import Tensor
+from ..watching import report
 from .flat import constant
 from .index import checked
 from .matrices import identity, lapack, linalg, of_elimination, side_of_square, sides
@@ -62,6 +66,59 @@ def inv(A: Tensor) -> Tensor:
     return _solve(A, identity(side_of_square(A)))
 
 
+class Solved(NamedTuple):
+    result: Tensor
+    info: Tensor
+
+
+class Inverted(NamedTuple):
+    inverse: Tensor
+    info: Tensor
+
+
+def with_info(
+    solver: Operator[Any], A: Tensor, *args: Any, check_errors: bool, **options: Any
+) -> Any:
+    """The results of an `_ex` operator. Where `info` would not be zero, they have no meaning."""
+    try:
+        results = solver.function(A, *args, **options)
+    except LinAlgError:
+        if not check_errors:
+            report("UNDEF-7")
+        raise
+    info = constant(np.zeros(A.shape[:-2], np.int32))
+    return (results, info) if isinstance(results, Tensor) else (*results, info)
+
+
+@linalg("A result0")
+def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> Solved:
+    return Solved(*with_info(solve, A, B, left=left, check_errors=check_errors))
+
+
+@linalg("result0")
+def inv_ex(A: Tensor, *, check_errors: bool = False) -> Inverted:
+    return Inverted(*with_info(inv, A, check_errors=check_errors))
+
+
+def _as_square(A: Tensor, leading: int) -> Tensor:
+    return A.reshape(math.prod(A.shape[:leading]), math.prod(A.shape[leading:]))
+
+
+@linalg("result")
+def tensorinv(input: Tensor, ind: int = 2) -> Any:
+    """The first `ind` dimensions are the rows."""
+    require(0 < ind <= input.ndim, f"ind cannot be {ind}")
+    return inv.function(_as_square(input, ind)).reshape(input.shape[ind:] + input.shape[:ind])
+
+
+@linalg("input result")
+def tensorsolve(input: Tensor, other: Tensor, dims: Sequence[int] | None = None) -> Any:
+    """The dimensions `dims` are first moved to the end."""
+    A = input.movedim(dims, tuple(range(-len(integers(dims)), 0))) if dims else input
+    solution = solve.function(_as_square(A, other.ndim), other.reshape(other.numel()))
+    return solution.reshape(A.shape[other.ndim :])
+
+
 def _triangle(A: Tensor, upper: bool, unit: bool = False) -> Tensor:
     size, skipped = side_of_square(A), int(unit)
     return (A.triu(skipped) if upper else A.tril(-skipped)) + identity(size) * skipped
@@ -88,16 +145,22 @@ def cholesky_inverse(L: Tensor, upper: bool = False) -> Any:
     return cholesky_solve.function(identity(side_of_square(L)), L, upper)
 
 
+def unswapped(matrices: Array, pivots: Indices) -> Array:
+    """Undoes the row swaps of an elimination, in place."""
+    swaps = checked(pivots - 1, matrices.shape[-2])
+    for *batch, row in reversed(list(np.ndindex(swaps.shape))):
+        pair = [row, swaps[(*batch, row)]]
+        matrices[(*batch, pair)] = matrices[(*batch, pair[::-1])]
+    return matrices
+
+
 @linalg("LU pivots result")
 def lu_solve(
     LU: Tensor, pivots: Indices, B: Tensor, *, left: bool = True, adjoint: bool = False
 ) -> Tensor:
-    size = side_of_square(LU)
+    side_of_square(LU)
     require(pivots.shape == LU.shape[:-1], f"expected pivots of shape {list(LU.shape[:-1])}")
-    swaps, rows = checked(pivots - 1, size), places(LU.shape)
-    for *batch, row in reversed(list(np.ndindex(swaps.shape))):
-        pair = [row, swaps[(*batch, row)]]
-        rows[(*batch, pair)] = rows[(*batch, pair[::-1])]
+    rows = unswapped(places(LU.shape), pivots)
     A = (_triangle(LU, False, True) @ _triangle(LU, True)).take_flat(rows)
     return _solve(A.mT if adjoint else A, B, left)
 
@@ -118,10 +181,31 @@ def _pseudo_inverse_by_input(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     # LAPACK's SVD stops once what is left is below 100 eps. The bound allows 16 for each rounding.
     roundings=lambda args: 6,
 )
-def pseudo_inverse(A: Array, rcond: float) -> Any:
+def pseudo_inverse(A: Array, rcond: Any) -> Any:
     """LAPACK's can be off by 50 roundings, which one step of Newton's method removes."""
     inverse = lapack(np.linalg.pinv, A, rcond)
     return inverse + (inverse - inverse @ A @ inverse)
+
+
+@linalg("input result")
+def pinv(
+    input: Tensor,
+    rcond: float | None = None,
+    hermitian: bool = False,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+) -> Tensor:
+    """Singular values up to `atol`, or `rtol` times the largest, count as zero."""
+    rtol, atol = (getattr(e, "array", e) for e in (rcond if rtol is None else rtol, atol))
+    if rtol is None:
+        rtol = 0 if np.any(atol) else float(limits_of(input).eps) * max(sides(input))
+    if hermitian:  # Only the lower triangle is read.
+        side_of_square(input)
+        input = input + constant(np.triu(input.array.swapaxes(-1, -2) - input.array))
+    sides(input)
+    largest = np.linalg.svd(input.array, compute_uv=False).max(-1, initial=0)
+    return pseudo_inverse(input, np.fmax(rtol, (0 if atol is None else atol) / largest))
 
 
 class LeastSquares(NamedTuple):

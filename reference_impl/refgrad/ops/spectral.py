@@ -82,6 +82,11 @@ def eigh(A: Tensor, UPLO: str = "L") -> Eigen:
     return Eigen(stacked[..., 0, :], stacked[..., 1:, :])
 
 
+@linalg("result")
+def eigvalsh(A: Tensor, UPLO: str = "L") -> Any:
+    return eigh.function(A, UPLO).eigenvalues
+
+
 @linalg(order=0)
 def eig(A: Tensor) -> Eigen:
     """Forward only: a gradient that arrives through complex tensors is refused."""
@@ -157,3 +162,9 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     U, S, V = _unstacked(stacked_svd(A), rows)
     U, V = (completed(U), completed(V)) if full_matrices else (U, V)
     return Singular(U, S.squeeze(-2), V.mT)
+
+
+@linalg("result")
+def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
+    sides(A)
+    return singular_values(A)

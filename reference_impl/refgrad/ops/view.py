@@ -11,7 +11,7 @@ from ..composite import composite
 from ..dtypes import DType
 from ..errors import invalid_call, violation
 from ..geometry import Geometry, MemoryFormat, infer_shape, reshaped, wrap_dim, wrap_dims
-from ..registry import FUNCTIONS, Forms
+from ..registry import FUNCTIONS, LINALG, Forms
 from ..tensors import Tensor
 from .viewing import view_operator
 
@@ -105,6 +105,11 @@ def expand_as(input: Tensor, other: Tensor) -> Tensor:
     return input.expand(other.shape)
 
 
+@composite("view", aliases=True, spreads_sizes=True, inlined=True)
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    return input.expand(size)
+
+
 def _view(input: Geometry, size: Sequence[int]) -> Geometry:
     geometry = reshaped(input, infer_shape(size, input.numel))
     if geometry is None:
@@ -150,6 +155,16 @@ def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
     copy = view(input.clone(memory_format=MemoryFormat.CONTIGUOUS), shape)
     copy.origin = None  # Nothing else can reach the clone, so the result is its own base.
     return copy
+
+
+@composite("view", Forms.METHOD, aliases=True, inlined=True)
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    return reshape(input, other.shape)
+
+
+@composite("view", aliases=True, inlined=True)
+def ravel(input: Tensor) -> Tensor:
+    return view(input.contiguous(), (input.numel(),))
 
 
 @composite("view", aliases=True, inlined=True)
@@ -313,3 +328,11 @@ def _detach_in_place(input: Tensor) -> Tensor:
 def detach(input: Tensor) -> Tensor:
     """Shares memory and version counter, but is no view as far as history goes (VIEW-10)."""
     return input.aliased()
+
+
+def _linalg_diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Any:
+    return diagonal(A, offset, dim1, dim2)
+
+
+_linalg_diagonal.__name__ = "diagonal"
+composite("view", Forms.FUNCTION, module=LINALG, aliases=True, inlined=True)(_linalg_diagonal)

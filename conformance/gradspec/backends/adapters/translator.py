@@ -32,7 +32,7 @@ from refgrad.registry import OPERATORS
 from refgrad.tensors import Storage, Tensor
 
 # Whether these give a view depends on the strides of their input.
-_MAY_COPY = ("reshape", "flatten", "contiguous", "view", "view_as", "to")
+_MAY_COPY = ("reshape", "reshape_as", "ravel", "flatten", "contiguous", "view", "view_as", "to")
 _IN_PYTORCH = {name: f"torch.{name}" for name in (*DTYPES, "int32")}
 # The shape and the dtype of each differentiable output.
 Results = Mapping[str, tuple[Shape, str]]

@@ -15,6 +15,8 @@ _ON_ANY_DEVICE = re.compile(
     r"|has no implementation for the backend|DispatchStub: (unsupported device|missing kernel)"
     r"|doesn't support float64|^HalfTensor is not supported"
     r"|Low precision dtypes not supported|handle types other than float and double"
+    r"|^linalg.pinv\((Half|BFloat16)|^linalg.vander supports .* but got (Half|BFloat16)"
+    r"|^(nan)?quantile\(\) input tensor must be either float or double"
     r"|is not implemented on the CPU|is (only |not )supported on CUDA"
 )
 # Some of these name no device, and so would excuse too much on another.

@@ -20,7 +20,7 @@ from gradspec.model.program import ARITHMETIC, SYMBOLS, Constant, Form, Ref, Ste
 from refgrad.registry import Declaration, Forms
 from refgrad.tensors import Tensor
 
-OPERAND_NAMES = "xyzuv"
+OPERAND_NAMES = "xyzuvwabcdefghijklmnopqrs"
 REFUSED_FORMS = ("inplace-on-leaf", "out-tracked")
 WRITES = {"inplace": Form.INPLACE, "augmented": Form.AUGMENTED, "flag": Form.FUNCTION}
 

@@ -19,6 +19,8 @@ def open_results(step: Step, tensors: Mapping[str, Tensor], already: set[str]) -
     """The results of a step that has run whose strides are unspecified, given those that are."""
     if step.strides or not step.results:
         return set()
+    if step.results[1:] and step.operands[1:]:
+        return set(step.results)
     source = step.operands[0]
     is_alias = tensors[step.results[0]].storage is tensors[source].storage
     keeps_strides = is_alias or (step.op == "clone" and tensors[source].geometry.is_dense)

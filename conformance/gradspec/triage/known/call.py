@@ -83,7 +83,10 @@ class Call:
         if not declared or self.step.is_subscript or declared.stem not in MODULES[declared.module]:
             return call._run_as_written()
         arguments = {name: call.arguments[name] for name in parameters_of(self.step.op)}
-        return MODULES[declared.module][declared.stem](**arguments)
+        is_overload = declared.name.endswith(".all")
+        return (declared.operator if is_overload else MODULES[declared.module][declared.stem])(
+            **arguments
+        )
 
     def _run_as_written(self) -> Any:
         """For a step with no function behind it. Only its input may have been changed."""

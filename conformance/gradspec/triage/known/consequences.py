@@ -19,7 +19,8 @@ from gradspec.triage.known.instead import (
     GivesNaN,
     Instead,
     OtherDtype,
-    OtherRank,
+    OtherShape,
+    OtherVersion,
     TracksItsTarget,
     Within,
 )
@@ -40,6 +41,8 @@ def may_cause(known: KnownFailure, finding: Finding) -> bool:
 def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
     aspect = mismatch.fact.aspect
     if isinstance(mismatch.expected, bool):
+        if aspect is Aspect.VERSION_ROSE:
+            return isinstance(instead, OtherVersion)
         moves_the_flag = isinstance(instead, TracksItsTarget | DetachesItsResult)
         return aspect is Aspect.REQUIRES_GRAD and moves_the_flag
     if isinstance(instead, Within) and mismatch.is_comparable:
@@ -53,6 +56,6 @@ def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
         return aspect in instead.aspects and (is_rounded or not mismatch.is_comparable)
     if isinstance(instead, GivesNaN) and mismatch.is_comparable:
         return aspect in instead.aspects and bool(np.isnan(mismatch.actual)[mismatch.wrong].all())
-    if isinstance(instead, OtherRank):
+    if isinstance(instead, OtherShape):
         return aspect is instead.aspect
     return isinstance(instead, Computes) and (not instead.only or aspect in instead.only)

@@ -32,7 +32,8 @@ from gradspec.triage.known.instead import (
     Differentiates,
     GivesNaN,
     OtherDtype,
-    OtherRank,
+    OtherShape,
+    OtherVersion,
     Raises,
     ReadsGarbage,
     SkipsTheHook,
@@ -101,6 +102,12 @@ class Excuses:
                 return mismatch.actual is True and call.has_made(mismatch.fact.subject)
             case DetachesItsResult() if mismatch and mismatch.fact.aspect is Aspect.REQUIRES_GRAD:
                 return mismatch.actual is False and call.has_made(mismatch.fact.subject)
+            case OtherVersion(has_risen) if (
+                mismatch and mismatch.fact.aspect is Aspect.VERSION_ROSE
+            ):
+                subject = mismatch.fact.subject
+                is_own = subject in call.step.operands or call.has_made(subject)
+                return mismatch.actual is has_risen and is_own
         return False
 
     def _calls_the_body(self, phase: Phase) -> bool:
@@ -119,9 +126,8 @@ class Excuses:
                 rounded = np.asarray(mismatch.actual).astype(np.asarray(mismatch.expected).dtype)
             return self._is_right_otherwise(faults, mismatch, rounded)
         actual, expected = np.asarray(mismatch.actual), np.asarray(mismatch.expected)
-        if abs(actual.ndim - expected.ndim) == 1 and any(
-            isinstance(each.instead, OtherRank) for each in faults
-        ):
+        is_misshapen = actual.shape != expected.shape
+        if is_misshapen and any(isinstance(each.instead, OtherShape) for each in faults):
             # Where it has as many elements, they must be the right ones.
             return actual.size != expected.size or self._is_right_otherwise(
                 faults, mismatch, actual.reshape(expected.shape)
@@ -161,7 +167,8 @@ class Excuses:
 
 def _has_its_dtype(occurrence: Occurrence, mismatch: Mismatch) -> bool:
     dtypes = [each.dtype.numpy for each in occurrence.call.operands if each.is_floating_point()]
-    dtypes += [np.dtype(float) for each in occurrence.call.step.args if isinstance(each, float)]
+    given = occurrence.call.arguments.values()
+    dtypes += [np.dtype(float) for each in given if isinstance(each, float)]
     actual = np.asarray(mismatch.actual)
     is_alike = actual.shape == np.shape(mismatch.expected) and actual.dtype in dtypes
     return isinstance(occurrence.instead, OtherDtype) and is_alike
@@ -177,7 +184,7 @@ def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
             return fact.aspect in aspects
         case GivesNaN(aspects):
             return fact.aspect in aspects and occurrence.call.has_made(fact.subject)
-        case OtherRank(aspect):
+        case OtherShape(aspect):
             return fact.aspect is aspect
         case SkipsTheHook():
             tensors, hooked = occurrence.call.scope.tensors, occurrence.call.operands[0]

@@ -128,9 +128,9 @@ class FaultyProgram:
         faulty, run = answers[0], self.runs[0]
         if (faulty.shape, faulty.dtype) != (actual.shape, actual.dtype):
             return np.asarray(False)
-        if not mismatch.is_comparable:
-            return np.asarray(self._is_near(run, mismatch, faulty, actual).all())
         by_chance = self.indeterminate(fact)
+        if not mismatch.is_comparable:
+            return np.asarray((by_chance | self._is_near(run, mismatch, faulty, actual)).all())
         is_changed = (gaps(faulty, mismatch.expected) > 0) & ~by_chance
         if not is_changed.any():  # That spares the noisy runs.
             return by_chance

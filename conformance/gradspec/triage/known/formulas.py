@@ -69,6 +69,16 @@ def with_tangent_rule(
     return own.clone()
 
 
+def is_at_the_origin(call: Call) -> Array:
+    input, other = (getattr(each, "array", each) for each in (call.input, call.other))
+    return np.asarray((input == 0) & (other == 0))
+
+
+def for_the_first(results: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    """Of one result or several."""
+    return (change(results[0]), *results[1:]) if isinstance(results, tuple) else change(results)
+
+
 def with_values(tensor: Tensor, values: Any) -> Tensor:
     """Other values with the same derivative."""
     result = tensor.blank()
@@ -94,6 +104,14 @@ def spoiled(tensor: Tensor, where: Array, garbage: float) -> Tensor:
     return with_values(tensor * factor, np.where(where, garbage, tensor.array))
 
 
+def with_nan_slopes(tensor: Any, where: Any) -> Any:
+    """The same values. At these elements each derivative is NaN, even that of a constant one."""
+    if not is_tracked(tensor):
+        return tensor
+    factor = constant(np.where(where, np.nan, 0).astype(tensor.dtype.numpy))
+    return tensor + with_values(tensor.sin() * factor, 0)
+
+
 def gradient_spoiled(result: Any, garbage: float) -> Any:
     """Garbage reaches every derivative that passes through the result, and not its values."""
     if isinstance(result, tuple):
@@ -106,6 +124,10 @@ def with_a_spoiled_gradient(call: Call) -> Any:
     tracked = {name: each for name, each in call.arguments.items() if is_tracked(each)}
     operands = {name: gradient_spoiled(each, call.garbage) for name, each in tracked.items()}
     return gradient_spoiled(call.run(**operands), call.garbage)
+
+
+def with_a_spoiled_result(call: Call) -> Tensor:
+    return spoiled(call.run(), np.asarray(True), call.garbage)
 
 
 def packed(tensor: Tensor) -> Geometry:

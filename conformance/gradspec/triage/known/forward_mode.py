@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
 from gradspec.triage.known.formulas import (
     gradient_spoiled,
+    is_at_the_origin,
     spoiled,
+    with_a_spoiled_gradient,
     with_tangent,
     with_tangent_rule,
 )
@@ -42,7 +45,11 @@ def _reading_the_new_value(call: Call) -> Tensor:
     names = [name for name, each in call.arguments.items() if isinstance(each, Tensor)]
 
     def rule(result: Tensor, *operands: Tensor) -> Any:
-        if call.step.op != "pow":
+        if call.step.op == "hypot":
+            return base / result * operands[0] + operands[1]
+        if call.step.op == "ldexp":
+            return operands[0] * result.exp2() + result * math.log(2) * operands[1]
+        if "pow" not in call.step.op:
             return call.run(**dict(zip(names, operands, strict=True)))
         return operands[0] ** result + (result * base.log()).where(base.ne(0), 0) * operands[1]
 
@@ -57,11 +64,21 @@ def _is_followed_by_a_write(call: Call) -> bool:
     later = call.program.steps[len(call.earlier) :]
     both = with_aliases(call.program, call.step.operands + call.step.results)
     is_shared = call.step.op != "diag" or call.input.shape == (1, 1)
+    is_shared &= call.arguments.get("train", False) is False
     return is_shared and any(both.intersection(each.targets) for each in later)
 
 
+def _copies_into_a_constant_of_another_rank(call: Call) -> bool:
+    if call.input.requires_grad or not is_tracked(call.src) or call.src.ndim == call.input.ndim:
+        return False
+    later = call.program.steps[len(call.earlier) + 1 :]
+    both = with_aliases(call.program, call.step.operands)
+    return call.src.numel() == call.input.numel() and any(both & {*e.targets} for e in later)
+
+
 def _with_one_tangent_for_both(call: Call) -> Any:
-    result, tensors, memory = call.run(), call.scope.tensors, call.input.storage
+    source = call.arguments.get("src", call.input)
+    result, tensors, memory = call.run(), call.scope.tensors, source.storage
     shared = {name: each for name, each in tensors.items() if each.storage is memory}
     tensors |= {name: gradient_spoiled(each, call.garbage) for name, each in shared.items()}
     return gradient_spoiled(result, call.garbage)
@@ -81,10 +98,6 @@ def _with_nan_tangents(tensor: Tensor, where: Array) -> Tensor:
     return with_tangent(tensor, spoiled(tensor, where, np.nan))
 
 
-def _is_at_the_origin(call: Call) -> Array:
-    return np.asarray((call.input.array == 0) & (call.other.array == 0))
-
-
 def _is_certain(call: Call) -> Array:
     return np.isin(call.input.array.astype(float), (0, 1))
 
@@ -102,10 +115,17 @@ def _writes_a_view_after_another_write(call: Call) -> bool:
     return is_due and any(each.origin for each in call.targets)
 
 
+def _meets_a_python_float(call: Call) -> bool:
+    """Those losses are written in Python, with numbers of their own."""
+    if call.step.op.endswith("_loss"):
+        return call.operands[0].ndim <= ("triplet" in call.step.op)
+    return not call.operands[0].ndim and float in map(type, call.step.args)
+
+
 ENTRIES = [
     KnownFailure(
         "tangent-of-a-target-that-is-an-operand",
-        "mul div pow remainder fmod atan2 addcmul addcdiv lerp",
+        "mul div pow float_power remainder fmod atan2 addcmul addcdiv lerp hypot ldexp xlogy",
         "where the target of a write is also an operand, the tangent takes its new value",
         lambda call: call.is_in_place and _operands_that_are_the_target(call),
         [Computes(_reading_the_new_value)],
@@ -118,7 +138,7 @@ assert tangent.item() == 6, tangent
     ),
     KnownFailure(
         "tangent-shared-with-the-input",
-        "frac remainder fmod diag",
+        "frac remainder fmod diag native_dropout",
         "the result's tangent is the input's own, so that a write to either changes both",
         lambda call: isinstance(call.input, Tensor) and _is_followed_by_a_write(call),
         [
@@ -174,8 +194,8 @@ assert tangent.tolist() == value.tolist(), tangent
         "atan2-tangent-at-the-origin",
         "atan2",
         "at the origin the tangent is NaN, even along a line on which the function is constant",
-        lambda call: _is_at_the_origin(call).any(),
-        [Computes(lambda call: _with_nan_tangents(call.run(), _is_at_the_origin(call)))],
+        lambda call: is_at_the_origin(call).any(),
+        [Computes(lambda call: _with_nan_tangents(call.run(), is_at_the_origin(call)))],
         """
 zero, one = torch.tensor(0.0), torch.tensor(1.0)
 _, tangent = torch.func.jvp(lambda x: torch.atan2(zero, x * x), (zero,), (one,))
@@ -213,7 +233,8 @@ with fw.dual_level():
     ),
     KnownFailure(
         "tangent-in-an-operands-dtype",
-        "mul div pow remainder fmod atan2 addcmul addcdiv addr lerp copy_ norm",
+        "mul div pow remainder fmod atan2 addcmul addcdiv addr lerp copy_ norm hypot ldexp xlogy "
+        "linalg.vector_norm linalg.norm linalg.matrix_norm",
         "where a write or `dtype=` casts the result, the tangent is not cast",
         lambda call: (
             call.arguments.get("dtype") not in (None, call.operands[0].dtype)
@@ -229,9 +250,9 @@ assert tangent.dtype == value.dtype, tangent.dtype
     ),
     KnownFailure(
         "tangent-in-a-numbers-dtype",
-        "add sub mul div",
+        "add sub mul div gaussian_nll_loss triplet_margin_with_distance_loss",
         "under func.jvp, a 0-d tensor and a Python float give a tangent in float64",
-        lambda call: not call.operands[0].ndim and any(type(e) is float for e in call.step.args),
+        _meets_a_python_float,
         [OtherDtype(_TANGENTS)],
         """
 x = torch.tensor(1.0)
@@ -300,5 +321,115 @@ gradient = torch.func.grad(lambda x: torch.nn.functional.mse_loss(x.expand(2, 2)
 assert torch.func.jvp(gradient, (x,), (x,))[1].tolist() == [[1], [1]]
 """,
         modes=(*_FORWARD, Mode.THIRD),
+    ),
+    KnownFailure(
+        "tangent-of-a-copy-is-a-view",
+        "alias_copy permute_copy transpose_copy t_copy squeeze_copy unsqueeze_copy expand_copy "
+        "view_copy diagonal_copy unfold_copy split_with_sizes_copy unbind_copy",
+        "the result's tangent is a view of the input's, so that a write to either changes both",
+        _is_followed_by_a_write,
+        [
+            ReadsGarbage(_with_one_tangent_for_both, _TANGENTS),
+            Raises(
+                Phase.TANGENTS, "would mutate a captured Tensor|is a view and|A view was created"
+            ),
+        ],
+        """
+def function(x):
+    torch.unsqueeze_copy(x, 0).mul_(2)
+    return x * 1
+
+_, tangent = torch.func.jvp(function, (torch.ones(1),), (torch.ones(1),))
+assert tangent.item() == 1, tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "scattered-product-drops-its-tangent",
+        "scatter_reduce",
+        "the tangent of a product is zero with no error, or in place raises",
+        lambda call: call.reduce == "prod",
+        [
+            Computes(lambda call: with_tangent(call.run(), call.run() * 0), FORWARD_ONLY),
+            ReadsGarbage(with_a_spoiled_gradient, (Aspect.GRADIENT_TANGENT,)),
+            Raises(Phase.TANGENTS, "proper Tensor but got None"),
+        ],
+        """
+product = lambda x: torch.ones(1).scatter_reduce(0, torch.tensor([0]), x, "prod")
+_, tangent = torch.func.jvp(product, (torch.ones(1),), (torch.ones(1),))
+assert tangent.item() == 1, tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "logcumsumexp-tangent-of-nothing",
+        "logcumsumexp",
+        "along an empty dimension, forward mode raises",
+        lambda call: not call.input.numel(),
+        [Raises(Phase.TANGENTS, "to have non-zero size")],
+        """
+_, tangent = torch.func.jvp(lambda x: x.logcumsumexp(0), (torch.ones(0),), (torch.ones(0),))
+assert tangent.shape == (0,)
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "conv1d-of-a-bias-forward-over-reverse",
+        "conv1d conv_transpose1d",
+        "in float32, forward over reverse raises if the bias requires grad and the weight does not",
+        lambda call: is_tracked(call.bias) and not call.weight.requires_grad,
+        [Raises(Phase.FORWARD_OVER_REVERSE, "forward gradient that has a different size")],
+        """
+x, weight, bias = torch.ones(2, 2, 4), torch.ones(1, 2, 2), torch.ones(1)
+gradient = torch.func.grad(lambda bias: (torch.nn.functional.conv1d(x, weight, bias) ** 2).sum())
+assert torch.func.jvp(gradient, (bias,), (bias,))[1].item() == 12
+""",
+        devices=("cpu",),
+        modes=(Mode.JVP_VJP,),
+    ),
+    KnownFailure(
+        "group-norm-tangent-of-channels-last",
+        "group_norm",
+        "forward mode raises for a channels-last input",
+        lambda call: not call.input.is_contiguous(),
+        [Raises(Phase.TANGENTS, "view size is not compatible")],
+        """
+x = torch.ones(1, 2, 2, 2).contiguous(memory_format=torch.channels_last)
+_, tangent = torch.func.jvp(lambda x: torch.nn.functional.group_norm(x, 1), (x,), (x,))
+assert tangent.sum().item() == 0
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "tangent-shared-with-the-source",
+        "copy_",
+        "a constant that takes as many elements from a source of lower rank also takes a view "
+        "of its tangent, so that a write to either changes both",
+        _copies_into_a_constant_of_another_rank,
+        [
+            ReadsGarbage(_with_one_tangent_for_both, _TANGENTS),
+            Raises(Phase.TANGENTS, "would mutate a captured Tensor"),
+        ],
+        """
+def function(x):
+    x.new_ones(1, 2).copy_(x).mul_(2)
+    return x * 1
+
+_, tangent = torch.func.jvp(function, (torch.ones(2),), (torch.ones(2),))
+assert tangent.tolist() == [1, 1], tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "view-copy-tangent-of-a-strided-input",
+        "view_copy",
+        "forward mode raises where the input cannot be viewed in that shape, although it is copied",
+        lambda call: not call.input.is_contiguous(),
+        [Raises(Phase.TANGENTS, "view size is not compatible")],
+        """
+x = torch.ones(2, 3).t()
+assert torch.func.jvp(lambda x: torch.view_copy(x, (6,)), (x,), (x,))[1].shape == (6,)
+""",
+        modes=_FORWARD,
     ),
 ]

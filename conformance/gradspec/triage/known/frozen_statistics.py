@@ -1,4 +1,4 @@
-"""PyTorch's derivatives of layer and batch norm, which take the saved mean and scale as constants.
+"""PyTorch's derivatives of the normalisations that take their saved mean and scale as constants.
 
 They are right where they are taken, and wrong once they are differentiated themselves.
 """
@@ -8,21 +8,21 @@ from __future__ import annotations
 from typing import Any
 
 from gradspec.triage.known.call import Call, is_tracked
-from gradspec.triage.known.formulas import with_gradients, with_tangent_rule
+from gradspec.triage.known.formulas import for_the_first, with_gradients, with_tangent_rule
 from refgrad.tensors import Tensor
 
 
 def normalises_by_its_input(call: Call) -> bool:
-    return is_tracked(call.input) and bool(call.arguments.get("training", True))
+    switches = (call.arguments.get(each, True) for each in ("training", "use_input_stats"))
+    return is_tracked(call.input) and all(switches)
 
 
 class _Frozen:
     def __init__(self, call: Call) -> None:
         self.input = input = call.input.clone()
-        by_channel = call.step.op == "batch_norm"
-        self.dims = (
-            [0, *range(2, input.ndim)] if by_channel else range(-len(call.normalized_shape), 0)
-        )
+        by_channel = "normalized_shape" not in call.arguments
+        places = [*[0] * (call.step.op == "batch_norm"), *range(2, input.ndim)]
+        self.dims = places if by_channel else range(-len(call.normalized_shape), 0)
 
         def laid_out(parameter: Tensor | None, default: float) -> Any:
             if parameter is None:
@@ -49,17 +49,18 @@ class _Frozen:
         return r**3 * (c * along + mean(b * c) * (mean(a) - a) + mean(a * c) * (mean(b) - b))
 
 
-def with_a_frozen_tangent(call: Call) -> Tensor:
+def with_a_frozen_tangent(call: Call) -> Any:
     frozen = _Frozen(call)
 
     def rule(_: Tensor, input: Tensor, weight: Tensor, bias: Tensor) -> Any:
         moved = frozen.slope(input - frozen.mean(input)) * frozen.weight
         return moved + frozen.centred * frozen.scale * weight + bias
 
-    return with_tangent_rule(call.run(), rule, frozen.input, frozen.weight, frozen.bias)
+    operands = frozen.input, frozen.weight, frozen.bias
+    return for_the_first(call.run(), lambda result: with_tangent_rule(result, rule, *operands))
 
 
-def with_a_frozen_second_backward(call: Call) -> Tensor:
+def with_a_frozen_second_backward(call: Call) -> Any:
     frozen = _Frozen(call)
     input, normalised = frozen.input, frozen.centred * frozen.scale
 
@@ -73,4 +74,4 @@ def with_a_frozen_second_backward(call: Call) -> Tensor:
         return with_gradients((grad * normalised).detach(), *paths)
 
     paths = (input, by_input), (frozen.weight, by_weight), (frozen.bias, lambda grad: grad)
-    return with_gradients(call.run().detach(), *paths).clone()
+    return for_the_first(call.run(), lambda result: with_gradients(result.detach(), *paths).clone())

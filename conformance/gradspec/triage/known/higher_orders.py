@@ -12,14 +12,16 @@ from gradspec.model.facts import Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
-from gradspec.triage.known.formulas import with_tangent_rule, with_values
+from gradspec.triage.known.formulas import for_the_first, with_tangent_rule, with_values
 from gradspec.triage.known.frozen_statistics import (
     normalises_by_its_input,
     with_a_frozen_second_backward,
     with_a_frozen_tangent,
 )
-from gradspec.triage.known.instead import Computes, GivesNaN, OtherRank, Raises, Within
-from gradspec.triage.known.wrong_gradients import has_a_vanishing_norm
+from gradspec.triage.known.instead import Computes, GivesNaN, OtherShape, Raises, Within
+from gradspec.triage.known.special_points import is_singular
+from gradspec.triage.known.wrong_gradients import NORMS, has_a_vanishing_norm, vanishing
+from refgrad.geometry import integers
 from refgrad.ops.factorisations import householder_product
 from refgrad.ops.flat import constant
 from refgrad.ops.solvers import inv
@@ -27,16 +29,36 @@ from refgrad.registry import FUNCTIONS
 from refgrad.tensors import Tensor
 
 
-def _with_a_frozen_factorisation(call: Call) -> Tensor:
-    inverse = inv(call.A.detach())
-    is_vector = call.B.ndim == 1 or call.B.shape == call.A.shape[:-1]
+def _frozen_solution(solution: Tensor, A: Tensor, B: Tensor, left: bool = True) -> Tensor:
+    inverse, is_vector = inv(A.detach()), B.ndim == 1 or B.shape == A.shape[:-1]
 
     def rule(solution: Tensor, A: Tensor, B: Tensor) -> Any:
         if is_vector:
             return (inverse @ (B.unsqueeze(-1) - A @ solution.unsqueeze(-1))).squeeze(-1)
-        return inverse @ (B - A @ solution) if call.left else (B - solution @ A) @ inverse
+        return inverse @ (B - A @ solution) if left else (B - solution @ A) @ inverse
 
-    return with_tangent_rule(call.run(), rule, call.A, call.B)
+    return with_tangent_rule(solution, rule, A, B)
+
+
+def _with_a_frozen_factorisation(call: Call) -> Any:
+    result = call.run()
+    if call.step.op != "linalg.tensorsolve":
+        return for_the_first(result, lambda x: _frozen_solution(x, call.A, call.B, call.left))
+    dims, size = integers(call.dims or ()), result.numel()
+    A = call.input.movedim(dims, tuple(range(-len(dims), 0))).reshape(size, size)
+    return _frozen_solution(result.reshape(size), A, call.other.reshape(size)).reshape(result.shape)
+
+
+def _with_a_frozen_inverse(call: Call) -> Any:
+    A, result = call.operands[0], call.run()
+    inverse = inv(A.detach()).mT
+
+    def rule(own: Tensor, moving: Tensor) -> Any:
+        return (inverse * moving).sum((-2, -1)) * (own if call.step.op == "linalg.det" else 1)
+
+    if isinstance(result, tuple):
+        return result[0], with_tangent_rule(result[1], rule, A)
+    return with_tangent_rule(result, rule, A)
 
 
 def _with_a_frozen_product(call: Call) -> Tensor:
@@ -55,15 +77,13 @@ def _with_a_frozen_product(call: Call) -> Tensor:
 
 def _with_nan_through_a_zero(call: Call) -> Any:
     """Adds a zero whose derivatives are NaN, by each element of a norm that vanishes."""
-    is_dist = call.step.op == "dist"
-    operand = call.input - call.other if is_dist else call.input
-    vanishes = (call.run() if is_dist else call.run(keepdim=True)).array == 0
+    operand, vanishes = vanishing(call)
     factor = constant(np.where(vanishes, np.nan, 0).astype(operand.dtype.numpy))
     return call.run() + with_values((operand.sin() * factor).sum(), 0)
 
 
-def _changes_the_rank_beside_a_view(call: Call) -> bool:
-    if not (call.is_in_place and call.step.op in ("squeeze", "unsqueeze")):
+def _changes_the_shape_beside_a_view(call: Call) -> bool:
+    if not (call.is_in_place and call.step.op in ("squeeze", "unsqueeze", "t", "transpose")):
         return False
     target, tensors = call.targets[0], call.scope.tensors.values()
     return any(
@@ -86,7 +106,7 @@ _NESTED = (Aspect.SECOND_TANGENT, Aspect.GRADIENT_TANGENT, Aspect.THIRD_GRADIENT
 ENTRIES = [
     KnownFailure(
         "normalisation-third-gradient",
-        "layer_norm batch_norm",
+        "layer_norm native_layer_norm batch_norm instance_norm",
         "the third derivative takes the mean and the variance for constants",
         normalises_by_its_input,
         [Computes(with_a_frozen_second_backward)],
@@ -101,7 +121,7 @@ assert abs(y.sum().item()) < 1e-4, y  # Moving all of x alike changes nothing.
     ),
     KnownFailure(
         "normalisation-second-tangent",
-        "layer_norm batch_norm",
+        "layer_norm native_layer_norm batch_norm instance_norm",
         "forward over forward takes the mean and the variance for constants",
         normalises_by_its_input,
         [Computes(with_a_frozen_tangent)],
@@ -116,9 +136,9 @@ assert second.abs().sum().item() < 1e-4, second  # Moving all of x alike changes
     ),
     KnownFailure(
         "solve-second-tangent",
-        "linalg.solve",
+        "linalg.solve linalg.solve_ex linalg.tensorsolve",
         "forward over forward takes the factorisation of the matrix for a constant",
-        lambda call: call.A.requires_grad,
+        lambda call: call.operands[0].requires_grad,
         [Computes(_with_a_frozen_factorisation)],
         """
 one = torch.ones(1, 1)
@@ -174,7 +194,7 @@ assert abs(y.sum().item()) < 1e-6, y  # Moving all scores alike changes nothing.
     ),
     KnownFailure(
         "norm-higher-derivatives-at-zero",
-        "norm dist",
+        NORMS,
         "a norm that is zero gives NaN, even where it stays zero whatever the inputs are",
         has_a_vanishing_norm,
         [Computes(_with_nan_through_a_zero, _NESTED), GivesNaN((Aspect.SECOND_TANGENT,))],
@@ -189,9 +209,9 @@ assert second.item() == 0, second
     KnownFailure(
         "second-tangent-reshaped-with-the-base",
         ANY_WRITE,
-        "a zero second tangent of a view that was written follows a change of its base's rank",
-        _changes_the_rank_beside_a_view,
-        [OtherRank(Aspect.SECOND_TANGENT)],
+        "a zero second tangent of a view that was written follows a change of its base's shape",
+        _changes_the_shape_beside_a_view,
+        [OtherShape(Aspect.SECOND_TANGENT)],
         """
 def function(x):
     base = x.clone()
@@ -204,5 +224,34 @@ _, second = torch.func.jvp(lambda y: torch.func.jvp(function, (y,), (x,))[1], (x
 assert second.shape == (2,), second.shape
 """,
         modes=(Mode.JVP_JVP,),
+    ),
+    KnownFailure(
+        "determinant-second-tangent",
+        "linalg.det linalg.slogdet logdet",
+        "forward over forward takes the factorisation of the matrix for a constant",
+        lambda call: not is_singular(call).any(),
+        [Computes(_with_a_frozen_inverse)],
+        """
+one = torch.ones(1, 1)
+slope = lambda a: torch.func.jvp(torch.logdet, (a,), (one,))[1]
+_, second = torch.func.jvp(slope, (one,), (one,))
+assert second.item() == -1, second  # Of log(a).
+""",
+        modes=(Mode.JVP_JVP,),
+    ),
+    KnownFailure(
+        "transposed-convolution-third-backward",
+        "conv_transpose1d conv_transpose2d conv_transpose3d",
+        "with output_padding, the third backward can raise",
+        lambda call: any(integers(call.output_padding)),
+        [Raises(Phase.THIRD_BACKWARD, "output_padding is not supported")],
+        """
+x, weight = torch.ones(1, 1, 2, requires_grad=True), torch.ones(1, 1, 2, requires_grad=True)
+y = torch.nn.functional.conv_transpose1d(x, weight, dilation=2, output_padding=1) ** 2
+for _ in range(3):
+    y = sum(each.sum() for each in torch.autograd.grad(y.sum(), (x, weight), create_graph=True))
+assert y.item() == 96, y
+""",
+        modes=(Mode.THIRD,),
     ),
 ]

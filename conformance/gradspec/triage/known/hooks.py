@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import refgrad
 from gradspec.model.extensions import HOOK
 from gradspec.model.facts import Aspect
 from gradspec.model.modes import Mode
+from gradspec.model.program import Step
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
 from gradspec.triage.known.formulas import with_values
-from gradspec.triage.known.instead import Computes, ReadsGarbage, SkipsTheHook
+from gradspec.triage.known.instead import Computes, Crashes, ReadsGarbage, SkipsTheHook
 from refgrad.tensors import Tensor
 
 _RESHAPING = ("t", "transpose", "squeeze", "unsqueeze", "as_strided")
+_ENDING_IN_A_VIEW = (
+    "bilinear", "cdist", "cov", "einsum", "inner", "instance_norm", "interpolate.area", "linear",
+    "linalg.cond", "linalg.multi_dot", "linalg.tensorinv", "linalg.tensorsolve",
+    "repeat_interleave", "tensordot",
+)  # fmt: skip
 
 
 def _retaining_the_old_value(call: Call) -> None:
@@ -30,13 +37,17 @@ def _retaining_the_old_value(call: Call) -> None:
         target.register_hook(keep)
 
 
-def _hidden_views(call: Call) -> list[Tensor]:
+def _hides_a_view(step: Step, tensors: Mapping[str, Tensor]) -> bool:
     """An unbatched convolution returns a view of the batched one's result."""
+    if step.op.startswith("conv"):
+        return tensors[step.operands[0]].ndim < tensors[step.operands[1]].ndim
+    return step.op.endswith("pool1d") or step.op in _ENDING_IN_A_VIEW
+
+
+def _hidden_views(call: Call) -> list[Tensor]:
     tensors, memory = call.scope.tensors, call.targets[0].storage
-    steps = [each for each in call.earlier if each.op.startswith("conv")]
-    unbatched = [e for e in steps if tensors[e.operands[0]].ndim < tensors[e.operands[1]].ndim]
-    results = [tensors[each.results[0]] for each in unbatched]
-    return [each for each in results if each.storage is memory]
+    steps = [each for each in call.earlier if each.results and _hides_a_view(each, tensors)]
+    return [tensors[e.results[0]] for e in steps if tensors[e.results[0]].storage is memory]
 
 
 def _retained_hidden_views(call: Call) -> list[Tensor]:
@@ -63,6 +74,13 @@ def _retaining_a_part(call: Call) -> None:
         each.stored_grad = each.detach() * 0 + call.garbage
 
 
+def _hooks_a_written_hidden_view(call: Call) -> bool:
+    tensors, hooked = call.scope.tensors, call.operands[0]
+    made = (e for e in call.earlier if e.results[:1] == call.step.operands[:1])
+    is_written = any(tensors[e].storage is hooked.storage for s in call.earlier for e in s.targets)
+    return call.step.op == HOOK and is_written and any(_hides_a_view(e, tensors) for e in made)
+
+
 ENTRIES = [
     KnownFailure(
         "retained-gradient-of-the-old-shape",
@@ -81,7 +99,8 @@ assert y.grad.tolist() == [[1, 2], [3, 4]], y.grad
     KnownFailure(
         "retained-gradient-of-a-hidden-view",
         ANY_WRITE,
-        "after a write, the retained gradient of an unbatched convolution misses that of its views",
+        "some results, such as an unbatched convolution's, are views of a temporary, and after "
+        "a write their retained gradient misses that of their own views",
         _retained_hidden_views,
         [ReadsGarbage(_retaining_a_part, (Aspect.ACCUMULATED_GRADIENT,))],
         """
@@ -98,7 +117,7 @@ assert y.grad.item() == 2, y.grad
     KnownFailure(
         "hook-of-a-hidden-view",
         ANY_WRITE,
-        "after a write to the result of an unbatched convolution, its hooks do not run",
+        "after a write to a result that is a view of a temporary, its hooks do not run",
         _hooked_hidden_views,
         [Computes(_bypassing_those_hooks)],
         """
@@ -123,5 +142,18 @@ alone, beside_x = (torch.autograd.grad(y, by, retain_graph=True)[0] for by in ([
 assert alone.item() == beside_x.item(), (alone, beside_x)
 """,
         modes=(Mode.PARTIAL,),
+    ),
+    KnownFailure(
+        "hook-on-a-written-hidden-view",
+        ANY_STEP,
+        "after a write to a view of a result that is itself a view of a temporary, a second "
+        "hook on that result can crash",
+        _hooks_a_written_hidden_view,
+        [Crashes()],
+        """
+y = torch.nn.functional.avg_pool1d(torch.ones(1, 1, 2, requires_grad=True), 2)
+y.unsqueeze(0).mul_(2)
+y.register_hook(lambda grad: grad)
+""",
     ),
 ]

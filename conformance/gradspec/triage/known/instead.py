@@ -45,6 +45,13 @@ class DetachesItsResult:
 
 
 @dataclass(frozen=True)
+class OtherVersion:
+    """A write to an operand or a result raises its version, or that of another, or does not."""
+
+    has_risen: bool
+
+
+@dataclass(frozen=True)
 class Computes:
     """It gives what the program gives with `formula` in place of the step.
 
@@ -86,8 +93,8 @@ class GivesNaN:
 
 
 @dataclass(frozen=True)
-class OtherRank:
-    """Its facts of this aspect have one dimension more or less."""
+class OtherShape:
+    """Its facts of this aspect have another shape. As many elements must be the right ones."""
 
     aspect: Aspect
 
@@ -114,10 +121,11 @@ Instead = (
     | Crashes
     | TracksItsTarget
     | DetachesItsResult
+    | OtherVersion
     | Computes
     | OtherDtype
     | GivesNaN
-    | OtherRank
+    | OtherShape
     | SkipsTheHook
     | Within
 )

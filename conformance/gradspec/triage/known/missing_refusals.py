@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from gradspec.model.facts import Phase
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
@@ -12,6 +14,11 @@ def _tracks_only_statistics_of_no_samples(call: Call) -> bool:
     if call.input.numel() or any(map(is_tracked, (call.input, call.weight, call.bias))):
         return False
     return not call.training and any(map(is_tracked, (call.running_mean, call.running_var)))
+
+
+def _is_out_of_range(call: Call) -> bool:
+    fits = call.dim is not None and -call.input.ndim <= call.dim < call.input.ndim
+    return fits and bool((np.abs(call.indices.array) >= call.input.size(call.dim)).any())
 
 
 ENTRIES = [
@@ -120,6 +127,47 @@ try:
 except RuntimeError:  # As for any other batch.
     y = variance
 assert y.requires_grad
+""",
+    ),
+    KnownFailure(
+        "out-of-a-composite-accepts-tracked-arguments",
+        "diff floor_divide inner tensordot quantile nanquantile special.ndtr linalg.cond "
+        "linalg.norm linalg.matrix_norm linalg.matrix_power linalg.pinv linalg.tensorinv "
+        "linalg.tensorsolve",
+        "out= takes an argument that requires grad, and gives the output a history",
+        lambda call: call.out is not None,
+        [Accepts("INPL-8")],
+        """
+out = torch.zeros(())
+try:
+    torch.inner(torch.ones(2, requires_grad=True), torch.ones(2), out=out)
+except RuntimeError:
+    pass
+assert not out.requires_grad
+""",
+    ),
+    KnownFailure(
+        "take-along-dim-out-of-range",
+        "take_along_dim",
+        "an index that is out of range wraps around, where gather refuses it",
+        _is_out_of_range,
+        [Accepts("OP-6")],
+        """
+try:
+    y = torch.take_along_dim(torch.tensor([5.0, 7.0]), torch.tensor([2]), 0)
+except (IndexError, RuntimeError):
+    y = None
+assert y is None, y
+""",
+    ),
+    KnownFailure(
+        "trapezoid-of-no-points",
+        "trapezoid",
+        "the integral over no points does not require grad",
+        lambda call: not call.y.size(call.dim),
+        [DetachesItsResult(), Raises(Phase.BACKWARD, "does not require grad")],
+        """
+assert torch.trapezoid(torch.ones(0, requires_grad=True)).requires_grad
 """,
     ),
 ]

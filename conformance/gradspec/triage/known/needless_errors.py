@@ -9,7 +9,7 @@ from gradspec.model.facts import Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
-from gradspec.triage.known.instead import Raises
+from gradspec.triage.known.instead import Crashes, Raises
 from refgrad.dtypes import float32
 from refgrad.geometry import integers, positions
 
@@ -52,6 +52,12 @@ def _has_a_bound_that_adds_a_dimension(call: Call) -> bool:
     with_each = {np.broadcast_shapes(input, bound) for bound in bounds}
     is_due = is_tracked(call.min) or is_tracked(call.max)
     return is_due and with_each != {np.broadcast_shapes(input, *bounds)}
+
+
+def _may_skip_a_channels_last_input(call: Call) -> bool:
+    input, is_partial = call.input, call.program.way.mode is Mode.PARTIAL
+    is_channels_last = not input.is_contiguous() and input.movedim(1, -1).is_contiguous()
+    return is_channels_last and (is_partial or not input.requires_grad)
 
 
 ENTRIES = [
@@ -207,7 +213,7 @@ assert torch.matmul(torch.ones(2, 3, 4), torch.ones(4), out=out).tolist() == [[4
     ),
     KnownFailure(
         "layer-norm-of-half-with-a-float-bias",
-        "layer_norm",
+        "layer_norm native_layer_norm",
         "forward takes a half-precision input with only a float32 bias, but backward raises",
         lambda call: (
             call.weight is None
@@ -323,6 +329,182 @@ assert source.grad.tolist() == [3, 0]
 value = torch.tensor(5.0, requires_grad=True)
 torch.zeros(2).index_fill(0, torch.tensor([-1]), value).backward(torch.tensor([2.0, 3.0]))
 assert value.grad.item() == 3
+""",
+    ),
+    KnownFailure(
+        "group-norm-of-a-channels-last-constant",
+        "group_norm",
+        "backward crashes if it needs a parameter's gradient, but not a channels-last input's",
+        _may_skip_a_channels_last_input,
+        [Crashes()],
+        """
+x = torch.ones(1, 2, 2, 2).contiguous(memory_format=torch.channels_last)
+weight = torch.ones(2, requires_grad=True)
+torch.nn.functional.group_norm(x, 1, weight).sum().backward()
+assert weight.grad.tolist() == [0, 0]
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "pdist-of-no-rows",
+        "pdist",
+        "backward crashes for a matrix without rows",
+        lambda call: not len(call.input),
+        [Crashes()],
+        """
+x = torch.ones(0, 3, requires_grad=True)
+torch.nn.functional.pdist(x).sum().backward()
+assert x.grad.shape == (0, 3)
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "group-norm-with-a-bias-alone",
+        "group_norm",
+        "with a bias but no weight, backward raises",
+        lambda call: call.weight is None and call.bias is not None,
+        [Raises(Phase.BACKWARD, "does not have a device|is invalid for input of size")],
+        """
+bias = torch.zeros(2, requires_grad=True)
+torch.nn.functional.group_norm(torch.ones(1, 2, 2), 1, None, bias).sum().backward()
+assert bias.grad.tolist() == [2, 2]
+""",
+    ),
+    KnownFailure(
+        "inverse-hyperbolic-in-place",
+        "acosh asinh atanh",
+        "the in-place form has no derivative, although every other has",
+        lambda call: call.is_in_place,
+        [Raises(Phase.BACKWARD, "inplace version of")],
+        """
+x = torch.zeros(1, requires_grad=True)
+x.clone().asinh_().backward()
+assert x.grad.item() == 1
+""",
+    ),
+    KnownFailure(
+        "cond-overwrites-its-result",
+        "linalg.cond",
+        "in a norm other than those of the singular values, backward finds its own result "
+        "overwritten",
+        lambda call: call.p not in (None, 2, -2),
+        [Raises(Phase.BACKWARD, "modified by an inplace operation")],
+        """
+x = torch.ones(1, 1, requires_grad=True)
+torch.linalg.cond(x, "fro").backward()
+assert x.grad.item() == 0
+""",
+    ),
+    KnownFailure(
+        "view-of-a-strided-operand",
+        "kron take_along_dim",
+        "an operand that is not contiguous can be refused",
+        lambda call: (
+            not all(e.is_contiguous() for e in call.operands) or call.program.way.mode is Mode.VMAP
+        ),
+        [Raises(each, "view size is not compatible") for each in (Phase.BODY, Phase.PER_SAMPLE)],
+        """
+assert torch.kron(torch.ones(2, 3).t(), torch.ones(2, 2)).shape == (6, 4)
+""",
+    ),
+    KnownFailure(
+        "pixel-shuffle-of-permuted-volumes",
+        "pixel_shuffle pixel_unshuffle",
+        "five dimensions are refused if their strides are those of channels_last_3d",
+        lambda call: call.input.ndim == 5 and call.input.stride(1) < call.input.stride(2),
+        [Raises(Phase.BODY, "Unsupported memory format")],
+        """
+x = torch.ones(2, 2, 4, 2, 2).contiguous(memory_format=torch.channels_last_3d)
+assert torch.nn.functional.pixel_shuffle(x, 2).shape == (2, 2, 1, 4, 4)
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "index-reduce-of-an-expanded-half-source",
+        "index_reduce",
+        "in half precision, the product with an expanded source fails an internal assertion",
+        lambda call: call.input.dtype.itemsize == 2 and call.source.geometry.is_expanded,
+        [Raises(Phase.BODY, "traits::arity INTERNAL ASSERT FAILED")],
+        """
+x, source = torch.ones(3, 4, dtype=torch.float16), torch.full((1, 1), 3, dtype=torch.float16)
+y = x.index_reduce(1, torch.tensor([0, 1]), source.expand(3, 2), "prod")
+assert y[0].tolist() == [3, 3, 1, 1]
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "lu-unpack-of-pivots-alone",
+        "lu_unpack",
+        "with unpack_data=False the empty factors require grad, but cannot be differentiated",
+        lambda call: not call.unpack_data,
+        [
+            Raises(
+                Phase.BACKWARD, "triu: input tensor|invalid gradient|exceeds dimension|out of range"
+            ),
+            Raises(Phase.TANGENTS, "forward gradient that has a different size"),
+        ],
+        """
+x = torch.ones(1, 1, requires_grad=True)
+_, lower, upper = torch.lu_unpack(x, torch.ones(1, dtype=torch.int32), unpack_data=False)
+(x.sum() + lower.sum() + upper.sum()).backward()
+assert x.grad.item() == 1
+""",
+    ),
+    KnownFailure(
+        "area-interpolation-to-nothing",
+        "interpolate.area",
+        "forward gives an empty image, but backward raises",
+        lambda call: not call.run().numel(),
+        [Raises(Phase.BACKWARD, "to have non-zero size")],
+        """
+x = torch.ones(1, 1, 1, 1, requires_grad=True)
+torch.nn.functional.interpolate(x, scale_factor=0.5, mode="area").sum().backward()
+assert x.grad.item() == 0
+""",
+    ),
+    KnownFailure(
+        "grid-sample-reflection-in-half-precision",
+        "grid_sample",
+        "in half precision, the second backward of reflection raises",
+        lambda call: call.padding_mode == "reflection" and call.input.dtype.itemsize == 2,
+        [Raises(Phase.SECOND_BACKWARD, "Expected self.dtype to be equal")],
+        """
+x = torch.ones(1, 1, 2, 2, dtype=torch.bfloat16, requires_grad=True)
+grid = torch.full((1, 1, 1, 2), 0.25, dtype=torch.bfloat16, requires_grad=True)
+y = torch.nn.functional.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
+(first,) = torch.autograd.grad(y, grid, create_graph=True)
+try:
+    torch.autograd.grad(first.sum(), x)
+except RuntimeError as error:
+    assert "not implemented" in str(error), error
+""",
+    ),
+    KnownFailure(
+        "sgn-accumulates-into-a-zero-tensor",
+        "sgn",
+        ".grad becomes the read-only zeros that stand for a missing derivative, so a second "
+        "pass raises",
+        lambda call: True,
+        [Raises(Phase.ACCUMULATION, "ZeroTensors are immutable")],
+        """
+x = torch.ones(1, requires_grad=True)
+x.sgn().backward()
+(x * 2).backward()
+assert x.grad.item() == 2
+""",
+        modes=(Mode.PARTIAL,),
+    ),
+    KnownFailure(
+        "isfinite-of-a-stale-view",
+        "isfinite",
+        "it refuses one of several views after a write, where comparisons do not",
+        lambda call: call.input.origin and call.input.requires_grad,
+        [Raises(Phase.BODY, "is a view and its base or another view")],
+        """
+base = torch.ones(2, requires_grad=True).clone()
+part, _ = base.split(1)
+base.mul_(2)
+assert part.isfinite().all()
 """,
     ),
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,8 +13,8 @@ from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.scope import ReferenceScope
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.instead import Accepts, Instead
-from refgrad.tensors import VersionCounter
+from gradspec.triage.known.instead import Accepts, Instead, Within
+from refgrad.tensors import Tensor, VersionCounter
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,15 @@ def _met_by(call: Call, rule: str | None, entries: Sequence[KnownFailure]) -> It
     for known in entries:
         possible = [each for each in known.instead if _refused_by(each) == rule]
         if possible and known.is_about(call.step) and known.when(call):
-            yield from (Occurrence(known, each, call) for each in possible)
+            yield from (Occurrence(known, each, _for(each, call)) for each in possible)
+
+
+def _for(instead: Instead, call: Call) -> Call:
+    """A bound is worked out later, from the values that the operands had at the call."""
+    if not isinstance(instead, Within):
+        return call
+    given = call.arguments.items()
+    return replace(call, changes={n: e.detach().clone() for n, e in given if isinstance(e, Tensor)})
 
 
 def _refused_by(instead: Instead) -> str | None:

@@ -10,11 +10,17 @@ from gradspec.model.modes import Mode
 from gradspec.model.vectors import Batch
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.formulas import gradient_spoiled, spoiled, with_a_spoiled_gradient
+from gradspec.triage.known.formulas import (
+    gradient_spoiled,
+    spoiled,
+    with_a_spoiled_gradient,
+    with_a_spoiled_result,
+)
 from gradspec.triage.known.instead import (
+    Computes,
     Crashes,
     OtherDtype,
-    OtherRank,
+    OtherShape,
     Raises,
     ReadsGarbage,
     SpoilsItsMemory,
@@ -71,8 +77,13 @@ def _has_bounds_to_be_clipped(call: Call) -> bool:
     return not 0 <= start <= end <= call.input.size(call.dim)
 
 
+def _has_two_batches_and_a_later_one(call: Call) -> bool:
+    are_first = all(Batch(call.program).dims.get(each) == 0 for each in call.step.operands)
+    return _is_batched(call, call.input) and _is_batched(call, call.grid) and not are_first
+
+
 _MISREADS_THE_BATCH = (
-    OtherRank(Aspect.PRIMAL),
+    OtherShape(Aspect.PRIMAL),
     ReadsGarbage(with_a_spoiled_gradient, (Aspect.SAMPLE_GRADIENT,)),
 )
 _ENTRIES = [
@@ -130,7 +141,7 @@ assert grads.tolist() == [[3], [7]], grads
         "as_strided_ leaves the tensor as it is, so that backward goes wrong, raises or crashes",
         lambda call: call.is_in_place,
         [
-            ReadsGarbage(lambda call: gradient_spoiled(call.input, call.garbage), _OF_SAMPLES),
+            SpoilsItsMemory(lambda call: gradient_spoiled(call.input, call.garbage), _OF_SAMPLES),
             Raises(Phase.PER_SAMPLE, "(?i)size|shape|dimension|index"),  # Of any later step.
             Crashes(),
         ],
@@ -164,7 +175,7 @@ assert result.tolist() == [[1, 1], [2, 2]], result
     ),
     KnownFailure(
         "vmap-solve-with-fewer-dimensions",
-        "linalg.solve",
+        "linalg.solve linalg.solve_ex",
         "a right-hand side that several matrices share is misread",
         lambda call: max(call.B.ndim, 2) < call.A.ndim and call.B.shape != call.A.shape[:-1],
         [*_MISREADS_THE_BATCH, Raises(Phase.PER_SAMPLE, f"Incompatible shapes|{_SHAPES_CLASH}")],
@@ -176,7 +187,7 @@ assert result.shape == (3, 2, 3), result.shape
     ),
     KnownFailure(
         "vmap-solve-with-a-shared-matrix",
-        "linalg.solve",
+        "linalg.solve linalg.solve_ex",
         "one matrix for all samples is refused if each sample has several right-hand sides",
         lambda call: call.B.ndim > call.A.ndim and not _is_batched(call, call.A),
         [Raises(Phase.PER_SAMPLE, _SHAPES_CLASH)],
@@ -295,6 +306,130 @@ assert torch.func.vmap(torch.func.grad(loss))(torch.zeros(2, 0)).shape == (2, 0)
 laid_out = lambda x: x.to(memory_format=torch.channels_last)
 assert torch.func.vmap(laid_out)(torch.ones(3, 2, 2, 2, 2)).shape == (3, 2, 2, 2, 2)
 """,
+    ),
+    KnownFailure(
+        "vmap-cdist-backward",
+        "cdist",
+        "with a batch of cotangents and shared operands, each sample gets the gradient of the "
+        "first",
+        lambda call: True,
+        [ReadsGarbage(with_a_spoiled_gradient, _OF_GRADIENTS)],
+        """
+_, backward = torch.func.vjp(lambda x: torch.cdist(x, torch.zeros(1, 1)), torch.ones(1, 1))
+(grads,) = torch.func.vmap(backward)(torch.tensor([[[1.0]], [[2.0]]]))
+assert grads.flatten().tolist() == [1, 2], grads
+""",
+    ),
+    KnownFailure(
+        "vmap-grid-sample-with-a-later-batch",
+        "grid_sample",
+        "if images and grids both differ, the result is misread unless both batches are first",
+        _has_two_batches_and_a_later_one,
+        [
+            OtherShape(Aspect.PRIMAL),
+            ReadsGarbage(with_a_spoiled_result, _OF_SAMPLES),
+            Raises(Phase.PER_SAMPLE, "(?i)size|shape|dimension"),  # Of any later step.
+        ],
+        """
+sample = lambda x, grid: torch.nn.functional.grid_sample(x, grid, align_corners=True)
+result = torch.func.vmap(sample, (0, 1))(torch.ones(3, 1, 1, 2, 2), torch.zeros(1, 3, 2, 2, 2))
+assert result.shape == (3, 1, 1, 2, 2), result.shape
+""",
+    ),
+    KnownFailure(
+        "vmap-recurrent-cell",
+        "lstm gru",
+        "the cell adds in place, and raises unless its state and weights have a batch where its"
+        " input has",
+        lambda call: not all(_is_batched(call, each) for each in call.operands),
+        [Raises(Phase.PER_SAMPLE, "doesn't match the broadcast shape")],
+        """
+weights, state = [torch.ones(3, 1), torch.ones(3, 1)], torch.ones(1, 1, 1)
+layer = lambda x: torch.gru(x, state, weights, False, 1, 0.0, False, False, False)[0]
+slope = torch.func.grad(lambda x: layer(x).sum())
+assert torch.func.vmap(slope)(torch.ones(2, 1, 1, 1)).shape == (2, 1, 1, 1)
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "vmap-nanmedian-of-nothing",
+        "nanmedian.all",
+        "an empty sample is refused",
+        lambda call: not call.input.numel(),
+        [Raises(Phase.PER_SAMPLE, "to have non-zero size")],
+        """
+assert torch.func.vmap(torch.nanmedian)(torch.ones(2, 0)).shape == (2,)
+""",
+    ),
+    KnownFailure(
+        "vmap-aminmax-of-all",
+        "aminmax",
+        "without a dim, keepdim is ignored",
+        lambda call: call.keepdim and call.dim is None,
+        [
+            OtherShape(Aspect.PRIMAL),
+            Raises(Phase.PER_SAMPLE, f"{_SHAPES_CLASH}|Dimension out of range"),
+        ],
+        """
+least, _ = torch.func.vmap(lambda x: x.aminmax(keepdim=True))(torch.ones(3, 2, 2))
+assert least.shape == (3, 1, 1), least.shape
+""",
+    ),
+    KnownFailure(
+        "vmap-roll-of-a-0-d-sample",
+        "roll",
+        "0-d samples are rolled along the batch",
+        lambda call: not call.input.ndim,
+        [ReadsGarbage(with_a_spoiled_result, (*_OF_SAMPLES, Aspect.BATCHED_GRADIENT))],
+        """
+result = torch.func.vmap(lambda x: x.roll(1))(torch.tensor([1.0, 2.0]))
+assert result.tolist() == [1, 2], result
+""",
+    ),
+    KnownFailure(
+        "vmap-cross-entropy-with-a-wider-weight",
+        "binary_cross_entropy_with_logits",
+        "the result takes the dtype of a wider operand, where one sample alone keeps the target's",
+        lambda call: len({each.dtype for each in call.operands}) > 1,
+        [OtherDtype((Aspect.PRIMAL,))],
+        """
+weight = torch.ones(1, dtype=torch.float64)
+loss = lambda x: torch.nn.functional.binary_cross_entropy_with_logits(x, x, weight)
+result = torch.func.vmap(loss)(torch.ones(2, 1))
+assert result.dtype == loss(torch.ones(1)).dtype, result.dtype
+""",
+    ),
+    KnownFailure(
+        "vmap-compares-with-a-wider-number",
+        "fmax fmin",
+        "backward compares with a batch of 0-d operands in their dtype, and so breaks a tie "
+        "otherwise",
+        _mixes_in_a_number,
+        [
+            Computes(
+                lambda call: call.run(input=call.input.double(), other=call.other.double()).to(
+                    call.run().dtype
+                ),
+                (Aspect.SAMPLE_GRADIENT,),
+            )
+        ],
+        """
+x, bounds = torch.tensor([0.7]), torch.tensor([0.7], dtype=torch.float64)
+slope = lambda bound: torch.func.grad(lambda x: torch.fmax(x, bound).sum())(x)
+assert torch.func.vmap(slope)(bounds).item() == slope(bounds[0]).item()
+""",
+    ),
+    KnownFailure(
+        "vmap-median-of-an-expanded-sample",
+        "nanmedian.all",
+        "the median of an expanded sample reads the memory of other samples",
+        lambda call: call.input.geometry.is_expanded,
+        [ReadsGarbage(with_a_spoiled_result, _OF_SAMPLES)],
+        """
+result = torch.func.vmap(lambda x: x.expand(3).nanmedian())(torch.tensor([1.0, 2.0, 3.0, 4.0]))
+assert result[:2].tolist() == [1, 2], result
+""",
+        devices=("cpu",),
     ),
 ]
 ENTRIES = [replace(each, modes=(Mode.VMAP,)) for each in _ENTRIES]

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 import refgrad
 from gradspec.model.arrays import Array
-from gradspec.model.facts import HIGHER_ORDER, Aspect, Phase
+from gradspec.model.facts import DERIVATIVES, Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
@@ -19,6 +17,7 @@ from gradspec.triage.known.formulas import (
     Backward,
     packed,
     read_at,
+    with_a_spoiled_gradient,
     with_gradients,
     with_tangent,
     with_values,
@@ -28,11 +27,10 @@ from gradspec.triage.known.instead import (
     Differentiates,
     Raises,
     ReadsGarbage,
-    Within,
 )
-from refgrad.dtypes import float64
+from refgrad.dtypes import float16
 from refgrad.ops.flat import constant
-from refgrad.ops.loss import _reduced
+from refgrad.ops.loss import reduced
 from refgrad.refusals import behind_checkpoint
 from refgrad.tensors import Tensor
 
@@ -117,7 +115,7 @@ def _with_unclamped_logarithms(call: Call) -> Tensor:
     weight = 1 if call.weight is None else call.weight.detach()
     zeros = call.target.new_zeros(call.target.shape)
     zeros = with_gradients(zeros, (call.target, lambda grad: grad * slope * weight))
-    nothing = _reduced(zeros, call.size_average, call.reduce, call.reduction)
+    nothing = reduced(zeros, call.size_average, call.reduce, call.reduction)
     return with_gradients(call.run(), (nothing, lambda grad: grad))
 
 
@@ -188,7 +186,10 @@ def _masked_power(base: Tensor, exponent: Tensor) -> Tensor:
 
 
 def _with_masked_gradients(call: Call) -> Tensor:
-    return _masked_power(call.input.clone(), call.exponent.clone()).clone()
+    base, exponent = call.input.clone(), call.exponent.clone()
+    if call.step.op == "float_power":
+        base, exponent = base.double(), exponent.double()
+    return _masked_power(base, exponent).clone()
 
 
 def _has_a_zero_base(call: Call) -> bool:
@@ -197,15 +198,26 @@ def _has_a_zero_base(call: Call) -> bool:
 
 
 _EUCLIDEAN = (None, "fro", 2)
+NORMS = "norm dist linalg.vector_norm linalg.norm"
+
+
+def order_of(call: Call) -> Any:
+    return call.arguments.get("p", call.arguments.get("ord"))
+
+
+def vanishing(call: Call) -> tuple[Tensor, Array]:
+    """What a norm is taken of, and which of its elements are in a norm that is zero."""
+    if call.step.op == "dist":
+        return call.input - call.other, call.run().array == 0
+    return (call.x if "x" in call.arguments else call.input).clone(), call.run(
+        keepdim=True
+    ).array == 0
 
 
 def _with_nan_curvature(call: Call) -> Tensor:
     """The first gradient is right. Where a norm is zero, one of its two derivatives is NaN."""
-    result = call.run()
-    is_dist = call.step.op == "dist"
-    operand = call.input - call.other if is_dist else call.input.clone()
-    vanishes = (result if is_dist else call.run(keepdim=True)).array == 0
-    is_high = call.p not in _EUCLIDEAN and call.p > 2
+    result, (operand, vanishes) = call.run(), vanishing(call)
+    is_high = order_of(call) not in _EUCLIDEAN and order_of(call) > 2
     of_operand = vanishes & (operand.array == 0) & (not is_high)
     of_cotangent = (result.array == 0) & is_high
 
@@ -221,37 +233,33 @@ def _with_nan_curvature(call: Call) -> Tensor:
 
 
 def has_a_vanishing_norm(call: Call) -> bool:
-    is_a_root = call.p not in ("nuc", 0, 1, math.inf, -math.inf)
+    is_a_root = order_of(call) not in ("nuc", 0, 1, math.inf, -math.inf)
     return is_a_root and not call.run().array.all()
 
 
-def _lost_by_subtracting_one(call: Call, sizes: Array) -> Array:
-    """`sigmoid(x) - 1` is off by a rounding error of 1, and at worst is zero."""
-    lost = 1e-14 if call.input.dtype is float64 else 1e-5
-    return sizes.clip(max=lost * sizes.max(initial=1))
+def _reading_the_operands_late(call: Call) -> Tensor:
+    def by(name: str) -> Backward:
+        def backward(grad: Tensor) -> Any:
+            with refgrad.enable_grad():
+                now = {each: call.arguments[each].clone() for each in ("input", "other")}
+                result = call.run(**now)
+            return refgrad.autograd.grad(result, now[name], grad, create_graph=True)[0]
+
+        return backward
+
+    paths = (call.input, by("input")), (call.other, by("other"))
+    return with_gradients(call.run().detach(), *paths).clone()
 
 
-def _digits_of_one_term(call: Call, sizes: Array) -> Array:
-    """The second derivative, times two vectors, is added to a term that may cancel it."""
-    curvature = scipy.special.polygamma(1, call.input.array)
-    return np.asarray(1e-8 * np.nan_to_num(curvature, posinf=0).max(initial=0))
+def _counting_the_old_value_as_a_tie(call: Call) -> Any:
+    source = "src" if call.step.op == "scatter_reduce" else "source"
+    result, ones = call.run(), call.arguments[source].new_ones(call.arguments[source].shape)
+    is_reached = call.run(input=result.new_zeros(result.shape), **{source: ones}).eq(1)
+    worst = math.inf if call.reduce == "amin" else -math.inf
+    rivals = call.input.detach().where(call.input.eq(result.detach()), worst)
+    return call.run(input=rivals.where(is_reached, call.input), include_self=True)
 
 
-def _cost_of_the_epsilon(call: Call, sizes: Array, order: int = 2) -> Array:
-    """1e-12 is added to x and to 1 - x in a denominator, and its derivative is the error."""
-    x = call.input.array.astype(float)
-    nearest = np.clip(np.minimum(x, 1 - x), 0.05, 1).min(initial=1)
-    largest_weights = 10  # Of the cotangent, the direction and the loss's own, multiplied.
-    # At 0 and 1 an element is of the order of 1e12, which is no scale for the others.
-    scale = np.maximum(sizes, sizes.max(initial=0, where=sizes < 1e6))
-    return np.asarray(
-        np.maximum(
-            1e-10 * scale, largest_weights * math.factorial(order) * 1e-12 / nearest ** (order + 1)
-        )
-    )
-
-
-_OF_CURVATURE = tuple(each for each in HIGHER_ORDER if each is not Aspect.COTANGENT_GRADIENT)
 _LEAVES_THE_BIAS_OUT = Differentiates(_with_a_constant_gradient_of_the_bias)
 _MISSES_THE_WEIGHT = Raises(Phase.SECOND_BACKWARD, "proper Tensor but got")
 
@@ -391,7 +399,7 @@ assert second.tolist() == [[1], [1]], second
     ),
     KnownFailure(
         "layer-norm-bias-alone-second-gradient",
-        "layer_norm",
+        "layer_norm native_layer_norm",
         "with a bias but no weight, the second backward raises or leaves the bias out",
         _has_a_bias_alone,
         [_LEAVES_THE_BIAS_OUT, _MISSES_THE_WEIGHT],
@@ -419,7 +427,7 @@ assert second.tolist() == [[0.5], [0.5]], second
     ),
     KnownFailure(
         "pow-mixed-derivative-at-zero-exponent",
-        "pow",
+        "pow float_power",
         "where y is 0, the gradient of x ** y by x is treated as if it did not depend on y",
         lambda call: is_tracked(call.exponent) and _has_a_zero_exponent(call, at_zero=False),
         [Computes(_with_masked_gradients)],
@@ -433,7 +441,7 @@ assert mixed.item() == 0.5, mixed  # 1 / x, as the other order of differentiatio
     ),
     KnownFailure(
         "pow-second-derivative-at-zero",
-        "pow",
+        "pow float_power",
         "x ** 0 is constant, but at 0 its second derivative is NaN if the exponent is a tensor",
         lambda call: _has_a_zero_exponent(call, at_zero=True),
         [Computes(_with_masked_gradients)],
@@ -446,7 +454,7 @@ assert second.item() == 0, second
     ),
     KnownFailure(
         "pow-second-derivative-at-zero-base",
-        "pow",
+        "pow float_power",
         "0 ** y is 0 for every positive y, but its second derivative by y is NaN",
         _has_a_zero_base,
         [Computes(_with_masked_gradients)],
@@ -459,10 +467,10 @@ assert second.item() == 0, second
     ),
     KnownFailure(
         "norm-second-derivative-at-zero",
-        "norm dist",
+        NORMS,
         "where a norm of another order than 2 is zero, its second gradient is NaN, even if the "
         "norm is constant",
-        lambda call: call.p not in _EUCLIDEAN and has_a_vanishing_norm(call),
+        lambda call: order_of(call) not in _EUCLIDEAN and has_a_vanishing_norm(call),
         [Differentiates(_with_nan_curvature)],
         """
 x, cotangent = torch.ones(2, requires_grad=True), torch.ones((), requires_grad=True)
@@ -473,9 +481,9 @@ assert second.item() == 0, second
     ),
     KnownFailure(
         "euclidean-norm-second-derivative-at-zero",
-        "norm dist",
+        NORMS,
         "where a norm of order 2 is zero, its second gradient is NaN, even if the norm is constant",
-        lambda call: call.p in _EUCLIDEAN and has_a_vanishing_norm(call),
+        lambda call: order_of(call) in _EUCLIDEAN and has_a_vanishing_norm(call),
         [Differentiates(_with_nan_curvature)],
         """
 x = torch.ones(2, requires_grad=True)
@@ -486,49 +494,60 @@ assert second.tolist() == [0, 0], second
         since="1.13",
     ),
     KnownFailure(
-        "lgamma-second-derivative-precision",
-        "lgamma",
-        "in float64 the second derivative is right to only about nine digits",
-        lambda call: call.input.dtype is float64,
-        [
-            Within(_OF_CURVATURE, lambda _, sizes: 1e-9 * sizes.max(initial=0)),
-            Within((Aspect.GRADIENT_TANGENT, Aspect.THIRD_GRADIENT), _digits_of_one_term),
-        ],
+        "kron-misses-a-stale-operand",
+        "kron",
+        "a later write to an operand is not noticed, and backward uses the new values",
+        lambda call: call.goes_stale,
+        [Differentiates(_reading_the_operands_late)],
         """
-x = torch.tensor(1.0, dtype=torch.float64, requires_grad=True)
-(first,) = torch.autograd.grad(x.lgamma(), x, create_graph=True)
-(second,) = torch.autograd.grad(first, x)
-assert abs(second.item() - 1.6449340668482264) < 1e-14, second.item()  # pi ** 2 / 6
+x, y = torch.ones(1, requires_grad=True), torch.tensor([2.0])
+result = torch.kron(x, y)
+y.fill_(7)
+try:
+    result.backward()
+except RuntimeError:  # As for x * y.
+    pass
+assert x.grad is None or x.grad.item() == 2, x.grad
 """,
     ),
     KnownFailure(
-        "logsigmoid-second-derivative-precision",
-        "logsigmoid",
-        "the second derivative loses a digit for each 2.3 that the input exceeds zero",
-        lambda call: (call.input.array > 2).any(),
-        [Within(_OF_CURVATURE, _lost_by_subtracting_one)],
+        "scattered-extreme-ties-with-the-old-value",
+        "scatter_reduce index_reduce",
+        "with include_self=False, an old value that equals the result still takes a share of "
+        "the gradient, which is then lost",
+        lambda call: call.reduce in ("amax", "amin") and not call.include_self,
+        [Computes(_counting_the_old_value_as_a_tie)],
         """
-x = torch.tensor(20.0, requires_grad=True)
-(first,) = torch.autograd.grad(torch.nn.functional.logsigmoid(x), x, create_graph=True)
-(second,) = torch.autograd.grad(first, x)
-assert abs(second.item() / -2.0611536e-09 - 1) < 1e-5, second.item()  # Nearly -exp(-20)
+x = torch.zeros(1, requires_grad=True)
+torch.zeros(1).scatter_reduce(0, torch.tensor([0]), x, "amax", include_self=False).backward()
+assert x.grad.item() == 1, x.grad
 """,
     ),
     KnownFailure(
-        "cross-entropy-second-derivative-precision",
-        "binary_cross_entropy",
-        "in float64 the second derivatives are right to only about ten digits",
-        lambda call: call.input.dtype is float64,
-        [
-            Within(HIGHER_ORDER, _cost_of_the_epsilon),
-            Within((Aspect.THIRD_GRADIENT,), partial(_cost_of_the_epsilon, order=3)),
-        ],
+        "native-dropout-without-train",
+        "native_dropout",
+        "with train=None the kept elements are scaled, but their gradient is not",
+        lambda call: call.train is None,
+        [ReadsGarbage(with_a_spoiled_gradient, DERIVATIVES)],
         """
-x = torch.tensor([0.5], dtype=torch.float64, requires_grad=True)
-loss = torch.nn.functional.binary_cross_entropy(x, torch.ones_like(x))  # -log(x)
-(first,) = torch.autograd.grad(loss, x, create_graph=True)
-(second,) = torch.autograd.grad(first, x)
-assert abs(second.item() - 4) < 1e-14, second.item()
+x = torch.ones(100, requires_grad=True)
+y, _ = torch.native_dropout(x, 0.5, None)
+y.sum().backward()
+assert x.grad.tolist() == y.tolist(), x.grad
+""",
+    ),
+    KnownFailure(
+        "group-norm-recorded-gradient-in-float16",
+        "group_norm",
+        "with create_graph, backward computes in float16, and overflows where plain backward "
+        "does not",
+        lambda call: call.input.dtype is float16 and np.abs(call.input.array).max(initial=0) > 32,
+        [ReadsGarbage(with_a_spoiled_gradient, (Aspect.RECORDED_GRADIENT,))],
+        """
+x = torch.tensor([[[200.0, 300.0, 900.0, -700.0]]], dtype=torch.float16, requires_grad=True)
+y = torch.nn.functional.group_norm(x, 1)
+(grad,) = torch.autograd.grad(y, x, torch.full_like(y, 100), create_graph=True)
+assert grad.isfinite().all(), grad
 """,
     ),
 ]

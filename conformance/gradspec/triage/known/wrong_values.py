@@ -11,10 +11,19 @@ from gradspec.model.facts import SHOWN_BY, Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.formulas import packed, read_at, spoiled, with_gradients, with_values
+from gradspec.triage.known.formulas import (
+    packed,
+    read_at,
+    spoiled,
+    with_a_spoiled_result,
+    with_gradients,
+    with_values,
+)
 from gradspec.triage.known.instead import (
     Computes,
     Crashes,
+    OtherShape,
+    OtherVersion,
     Raises,
     ReadsGarbage,
     TracksItsTarget,
@@ -23,7 +32,7 @@ from gradspec.triage.known.instead import (
 from refgrad.dtypes import bfloat16, float64
 from refgrad.geometry import places, positions, wrap_dim
 from refgrad.ops.flat import constant
-from refgrad.ops.loss import _reduced
+from refgrad.ops.loss import reduced
 from refgrad.tensors import Storage, Tensor, VersionCounter
 
 
@@ -116,13 +125,23 @@ def _through_the_odds(call: Call) -> Tensor:
         (input, lambda grad: grad * (target * target) * odds / ((odds + 1) * (odds + 1))),
     )
     losses = with_gradients(odds.to(input.dtype).log1p(), (input, lambda grad: slope * grad))
-    return _reduced(losses, call.size_average, call.reduce, call.reduction)
+    return reduced(losses, call.size_average, call.reduce, call.reduction)
+
+
+def _has_one_counted_observation(call: Call) -> bool:
+    is_one = call.input.shape[-1:] in ((), (1,)) and call.correction == 1
+    return is_one and call.fweights is not None and call.aweights is None
+
+
+def _zeroing_its_input(call: Call) -> None:
+    base = call.input.origin.base if call.input.origin else call.input
+    (call.input.detach() if base.is_leaf else call.input).zero_()
 
 
 ENTRIES = [
     KnownFailure(
         "median-along-an-expanded-dimension",
-        "median",
+        "median nanmedian",
         "along a dimension with stride 0, median reads memory that the input does not own",
         _is_along_an_expanded_dimension,
         [ReadsGarbage(_median_with_a_stride_of_one)],
@@ -293,6 +312,88 @@ assert 1.1e-9 < result < 1.15e-9, result  # 2 / sqrt(pi) * x
 counts = torch.zeros(2, dtype=torch.int64)
 counts.fill_(torch.tensor(3.0, requires_grad=True))
 assert not counts.requires_grad
+""",
+    ),
+    KnownFailure(
+        "matrix-exp-in-half-precision",
+        "matrix_exp",
+        "in half precision the result or its gradient is NaN or garbage, and no error is raised",
+        lambda call: call.input.dtype.itemsize == 2,
+        [ReadsGarbage(with_a_spoiled_result)],
+        """
+y = torch.matrix_exp(torch.tensor([[0, 3], [0, 0]], dtype=torch.float16))
+assert y.tolist() == [[1, 3], [0, 1]], y
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "huber-loss-of-mixed-dtypes",
+        "huber_loss",
+        "the result has the dtype of the input, where other losses promote, and backward raises",
+        lambda call: call.input.dtype is not call.target.dtype,
+        [
+            Computes(lambda call: call.run().to(call.input.dtype)),
+            *(Raises(e, r"Found dtype \w+ but expected") for e in (Phase.BACKWARD, Phase.TANGENTS)),
+        ],
+        """
+y = torch.nn.functional.huber_loss(torch.ones(1), torch.ones(1, dtype=torch.float64))
+assert y.dtype == torch.float64, y.dtype
+""",
+    ),
+    KnownFailure(
+        "pixel-shuffle-of-nothing",
+        "pixel_shuffle pixel_unshuffle",
+        "pixel_unshuffle leaves the shape of an empty tensor as it is, so that the backward of "
+        "pixel_shuffle raises",
+        lambda call: not call.input.numel(),
+        [
+            Computes(lambda call: call.input.clone()),
+            *map(OtherShape, SHOWN_BY[Phase.FORWARD_OVER_FORWARD]),
+            Raises(Phase.BACKWARD, "invalid gradient|Mismatch in shape|to be divisible by"),
+        ],
+        """
+y = torch.nn.functional.pixel_unshuffle(torch.ones(0, 1, 2, 2), 2)
+assert y.shape == (0, 4, 1, 1), y.shape
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "kron-out-keeps-its-version",
+        "kron",
+        "out= does not raise the version, so that a saved tensor goes stale unnoticed",
+        lambda call: call.out is not None,
+        [OtherVersion(has_risen=False)],
+        """
+out = torch.ones(1)
+torch.kron(torch.ones(1), torch.ones(1), out=out)
+assert out._version > 0
+""",
+    ),
+    KnownFailure(
+        "empty-input-is-returned-itself",
+        "native_dropout local_response_norm diff",
+        "an empty input is returned itself, which shares its version and can spoil its history",
+        lambda call: not call.input.numel(),
+        [
+            OtherVersion(has_risen=True),
+            Raises(Phase.BACKWARD, "moved into the graph interior"),
+            Raises(Phase.TANGENTS, "is_inplace_op INTERNAL ASSERT"),
+        ],
+        """
+x = torch.ones(0, 1, 1)
+assert torch.nn.functional.local_response_norm(x, 1) is not x
+""",
+    ),
+    KnownFailure(
+        "cov-zeroes-its-input",
+        "cov",
+        "with fweights and one observation, the input is overwritten with zeros, or refused",
+        _has_one_counted_observation,
+        [Computes(_zeroing_its_input), Raises(Phase.BODY, "a leaf Variable that requires grad")],
+        """
+x = torch.tensor([[3.0]])
+torch.cov(x, fweights=torch.tensor([1]))
+assert x.item() == 3, x
 """,
     ),
 ]

@@ -1,10 +1,9 @@
-"""Calls of the activations and the normalisations."""
+"""Calls of the activations."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from gradspec.cases.operators.description import (
     DEFAULT,
@@ -18,8 +17,8 @@ from gradspec.cases.operators.description import (
     pairs,
     tensor,
 )
-from gradspec.cases.values.domains import POSITIVE
-from gradspec.cases.values.edges import EVERY_KIND, NOT_FINITE, ZEROS
+from gradspec.cases.values.domains import Domain
+from gradspec.cases.values.edges import EVERY_KIND, NOT_FINITE
 from gradspec.model.program import Constant
 from refgrad.geometry import Shape
 
@@ -27,7 +26,12 @@ _SHAPES: list[Shape] = [(2, 3), (), (1,), (0, 3), (2, 3, 1, 2), (131,)]
 _each_element = partial(over_shapes, _SHAPES)
 
 describes("relu", takes=INTEGERS)(_each_element)
-describes("logsigmoid silu")(_each_element)
+describes("relu6", takes=INTEGERS)(_each_element)
+describes("logsigmoid silu mish selu softsign tanhshrink")(_each_element)
+describes("hardsigmoid hardswish")(
+    lambda: (call(Operand(shape, Domain(-4.5, 4.5))) for shape in _SHAPES)
+)
+describes("celu")(partial(_each_element, alpha=[DEFAULT, 2.5, -0.5]))
 describes("gelu")(partial(_each_element, approximate=[DEFAULT, "tanh", "none"]))
 describes("elu")(partial(_each_element, alpha=[DEFAULT, 0, 2.5, -0.5]))
 describes("leaky_relu")(partial(_each_element, negative_slope=[DEFAULT, 0, 2.5, -0.5]))
@@ -43,6 +47,7 @@ describes("threshold", takes=INTEGERS)(
 )
 
 
+@describes("softmin")
 @describes("softmax log_softmax", (*EVERY_KIND, "masked"))
 def _softmax() -> Iterator[Call]:
     shapes = [(2, 3, 4), (), (1,), (3, 3), (0, 3), (3, 0), (2, 131), (2, 3, 2, 2)]
@@ -74,49 +79,4 @@ def _dropout() -> Iterator[Call]:
     switched_off = [{"training": False}, {"p": 0.0}, {"p": 1.0, "training": False}]
     yield from pairs(
         lambda shape, off: call(Operand(shape), **off), shape=_SHAPES, off=switched_off
-    )
-
-
-_NORMALISED = (*ZEROS, "ties", "tiny", "large", "huge")
-
-
-@describes("layer_norm", _NORMALISED)
-def _layer_norm() -> Iterator[Call]:
-    def make(batch: Shape, shape: Shape, given: str, eps: float) -> Call:
-        parameters = [Operand(shape) if name in given else None for name in ("weight", "bias")]
-        return call(Operand(batch + shape), shape, *parameters, eps=eps)
-
-    yield from pairs(
-        make,
-        batch=[(2,), (), (3,), (2, 2), (0,), (19,)],
-        shape=[(3,), (2, 3), (1,), (0,), (131,)],
-        given=["weight bias", "weight", "bias", ""],
-        eps=[DEFAULT, 0.5],
-    )
-
-
-@describes("batch_norm", _NORMALISED)
-def _batch_norm() -> Iterator[Call]:
-    def make(shape: Shape, given: str, **options: Any) -> Call | None:
-        channels = shape[1:2]
-        operands = {
-            "running_mean": Operand(channels),
-            "running_var": Operand(channels, POSITIVE),
-            "weight": Operand(channels),
-            "bias": Operand(channels),
-        }
-        if "running" not in given and not options["training"]:
-            return None
-        chosen = [
-            each if name.partition("_")[0] in given else None for name, each in operands.items()
-        ]
-        return call(Operand(shape), *chosen, **options)
-
-    yield from pairs(
-        make,
-        shape=[(2, 3, 2, 2), (4, 3), (2, 1, 3), (1, 2, 3), (2, 2, 2, 1, 2), (0, 3), (3, 2, 23)],
-        given=["running weight bias", "weight bias", "running weight", "running bias", "running"],
-        training=[True, False],
-        momentum=[DEFAULT, 0, 1, 0.75],
-        eps=[DEFAULT, 0.5],
     )

@@ -15,6 +15,7 @@ from gradspec.cases.operators.description import (
     call,
     describes,
     dims_of,
+    indices,
     over_shapes,
     pairs,
     tensor,
@@ -119,6 +120,100 @@ def _flip() -> Iterator[Call]:
         yield call(Operand(shape), (-1,))
 
 
+moves("fliplr flipud")(lambda: (call(Operand(each)) for each in _SHAPES))
+moves("rot90")(
+    partial(
+        over_shapes, [MATRIX, CUBOID, (0, 3)], k=[DEFAULT, 0, 2, -1, 7], dims=[DEFAULT, (-1, 0)]
+    )
+)
+
+
+@moves("roll")
+def _roll() -> Iterator[Call]:
+    yield from over_shapes(_SHAPES, shifts=[1, 0, -2, 7], dims=[-1, 0, DEFAULT])
+    yield from (call(Operand(CUBOID), (1, -1), dims) for dims in [(0, 2), (1, 1)])
+
+
+@moves("repeat_interleave")
+def _repeat_interleave() -> Iterator[Call]:
+    yield from over_shapes(_SHAPES, repeats=[2, 0, 1], dim=[-1, 0, DEFAULT])
+    for count, dim in [(3, 1), (2, 0), (6, None), (1, 1)]:
+        yield call(Operand(MATRIX), indices((count,), 4, may_be_int32=True), dim)
+
+
+moves("tile")(partial(over_shapes, _SHAPES, dims=[(2, 1), (2,), (), (2, 1, 2), (0, 2)]))
+
+
+@moves("vstack hstack dstack column_stack")
+def _stacks() -> Iterator[Call]:
+    for shape in [MATRIX, (), (3,), CUBOID, (0, 3), (131,)]:
+        yield call([Operand(shape), Operand(shape)])
+    yield from (
+        call([tensor(2, 3)]),
+        call([tensor(3), tensor(1, 3)]),
+        call([tensor(3), tensor(3, 1)]),
+    )
+
+
+@moves("block_diag")
+def _block_diag() -> Iterator[Call]:
+    yield call(tensor(2, 3), tensor(1, 2))
+    yield from (
+        call(tensor(2, 2)),
+        call(tensor(), tensor(3), tensor(2, 1)),
+        call(tensor(0, 2), tensor(2, 2)),
+    )
+
+
+@moves("cartesian_prod")
+def _cartesian_prod() -> Iterator[Call]:
+    for sizes in [(2, 3), (2, 2), (3,), (2, 1, 2), (0, 2)]:
+        yield call(*map(tensor, sizes))
+
+
+moves("combinations")(
+    partial(
+        over_shapes, [(4,), (1,), (0,), (9,)], r=[DEFAULT, 1, 3], with_replacement=[DEFAULT, True]
+    )
+)
+moves("pixel_shuffle")(
+    partial(
+        over_shapes,
+        [(2, 4, 2, 3), (36, 1, 2), (0, 4, 2, 2), (2, 1, 8, 2, 2)],
+        upscale_factor=[2, 1, 3],
+    )
+)
+moves("pixel_unshuffle")(
+    partial(
+        over_shapes,
+        [(2, 2, 2, 4), (1, 6, 6), (0, 1, 2, 2), (2, 1, 2, 2, 2)],
+        downscale_factor=[2, 1, 3],
+    )
+)
+moves("channel_shuffle")(
+    partial(
+        over_shapes, [(2, 6, 2, 2), (1, 6, 3), (2, 6, 1, 2, 2), (1, 38, 2)], groups=[2, 1, 3, 6]
+    )
+)
+
+_WIDTHS = [(1, 2), (0, 0), (-1, 2), (2, -1), (1, 0, 0, 2), (1, -1, -1, 1), (1, 1, 0, 1, 1, 0)]
+
+
+@moves("constant_pad_nd")
+@moves("pad")
+def _constant_padding() -> Iterator[Call]:
+    return over_shapes(_SHAPES, pad=[*_WIDTHS, (), (-1, -2)], value=[DEFAULT, 1, -1.5])
+
+
+def _copying_padding(mode: str) -> Iterator[Call]:
+    shapes = [(2, 3, 4), (2, 3), (2, 2, 3, 3), (1, 2, 2, 3, 3), (0, 2, 3), (1, 2, 131)]
+    return over_shapes(shapes, pad=[*_WIDTHS, (3, 3), (5, 0)], mode=[mode])
+
+
+for _mode in ("reflect", "replicate", "circular"):
+    moves(f"pad.{_mode}")(partial(_copying_padding, _mode))
+
+
 @moves("repeat")
 def _repeat() -> Iterator[Call]:
     for repeats in [(2, 3), (1, 1), (1, 2), (2, 1, 2), (0, 2), (1, 1, 1)]:
@@ -135,6 +230,18 @@ _MATRICES: list[Shape] = [(3, 3), (2, 4), (4, 2), (1, 1), (0, 3), (11, 13)]
 @moves("diag")
 def _diag() -> Iterator[Call]:
     yield from over_shapes([*_MATRICES, (3,), (1,), (0,), (11,)], diagonal=_OFFSETS)
+
+
+moves("diagflat")(partial(over_shapes, [MATRIX, (), (3,), (0, 3)], offset=_OFFSETS[:3]))
+moves("diag_embed")(
+    partial(
+        over_shapes,
+        [MATRIX, (3,), (0, 3), CUBOID],
+        offset=_OFFSETS[:3],
+        dim1=[DEFAULT, 0],
+        dim2=[DEFAULT, 1],
+    )
+)
 
 
 @moves("tril triu")

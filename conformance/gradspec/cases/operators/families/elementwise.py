@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from functools import partial
 
 from gradspec.cases.operators.description import EXACT, INTEGERS, Call, Operand, call, describes
+from gradspec.cases.operators.families.matrices import WITH_GAPS
 from gradspec.cases.values.domains import (
     INSIDE_UNIT,
     MODERATE,
     NONZERO,
     NOT_NEGATIVE,
     POSITIVE,
+    PROBABILITY,
     REAL,
     Domain,
 )
-from gradspec.cases.values.edges import FINITE, MOVED
+from gradspec.cases.values.edges import FINITE, MOVED, NOT_FINITE, ZEROS
 from refgrad.geometry import Shape
 
 pointwise = partial(describes, is_pointwise=True, takes_numbers=True, is_arithmetic=True)
@@ -59,7 +61,16 @@ def _number_first(number: float, domain: Domain) -> Call:
 _UNARY = [
     (REAL, EXACT, "atan cos cosh erf exp sigmoid sign sin sinh tanh"),
     (REAL, INTEGERS, "abs ceil floor neg trunc"),
-    (REAL, (), "frac"),
+    (REAL, EXACT, "asinh deg2rad erfc exp2 expm1 rad2deg sinc"),
+    (REAL, EXACT, "special.erfcx special.i0e special.i1e special.log_ndtr special.ndtr"),
+    (REAL, INTEGERS, "positive sgn square"),
+    (REAL, (), "frac frexp"),
+    # Beyond these limits, float32 overflows on the way.
+    (Domain(-2.5, 2.5, limits=(-80, 80)), EXACT, "i0 special.i1"),
+    (NOT_NEGATIVE, INTEGERS, "log10 log2 special.entr"),
+    (Domain(1.1, 4, has_zero=False, limits=(1, math.inf), closed=True), INTEGERS, "acosh"),
+    (INSIDE_UNIT, INTEGERS, "atanh"),
+    (PROBABILITY, (), "special.ndtri"),
     (NONZERO, INTEGERS, "reciprocal"),
     (NOT_NEGATIVE, INTEGERS, "log rsqrt sqrt"),
     (INSIDE_UNIT, INTEGERS, "acos asin erfinv"),
@@ -76,9 +87,84 @@ def _branches(main: Domain, *between_poles: tuple[float, float]) -> Iterator[Cal
         yield call(Operand((size,), Domain(low, high, limits=(low, high))))
 
 
-pointwise("lgamma", takes=INTEGERS)(partial(_branches, POSITIVE, (-0.9, -0.2), (-3.9, -3.1)))
+pointwise("lgamma digamma", takes=INTEGERS)(
+    partial(_branches, POSITIVE, (-0.9, -0.2), (-3.9, -3.1))
+)
 pointwise("tan", takes=INTEGERS)(partial(_branches, Domain(-1.25, 1.25), (1.9, 4.4), (-7.5, -5)))
-pointwise("atan2 maximum minimum", takes=EXACT)(partial(_tensors, REAL, REAL))
+pointwise("atan2 maximum minimum fmax fmin", takes=EXACT)(partial(_tensors, REAL, REAL))
+pointwise("hypot logaddexp logaddexp2")(partial(_tensors, REAL, REAL))
+pointwise("ldexp")(partial(_tensors, REAL, MODERATE))
+
+logic = partial(pointwise, values=(*ZEROS, *NOT_FINITE), takes=EXACT, is_arithmetic=False)
+logic("logical_not isfinite isinf isnan")(partial(_tensors, REAL))
+logic("logical_and logical_or logical_xor")(partial(_tensors, REAL, REAL))
+logic("bitwise_not", values=("one-zero", "huge"))(partial(_tensors, REAL))
+logic("bitwise_and bitwise_or bitwise_xor", values=("one-zero", "huge"))(
+    partial(_tensors, REAL, REAL)
+)
+
+
+@pointwise("logit")
+def _logit() -> Iterator[Call]:
+    yield from _tensors(PROBABILITY)
+    for eps in (1e-6, 0.25, 0.5):
+        yield call(Operand(MATRIX, PROBABILITY), eps=eps)
+
+
+@pointwise("polygamma", FINITE)
+def _polygamma() -> Iterator[Call]:
+    for each in _branches(POSITIVE, (-0.9, -0.2)):
+        yield call(1, *each.args)
+    for n in (0, 2, 3):
+        yield call(n, Operand(MATRIX, POSITIVE))
+
+
+@pointwise("mvlgamma", FINITE)
+def _mvlgamma() -> Iterator[Call]:
+    above_the_poles = Domain(1.25, 4, has_zero=False, limits=(1, math.inf))
+    for each in _tensors(above_the_poles):
+        yield call(*each.args, 2)
+    yield from _with_number(above_the_poles, 1, 3)
+
+
+@pointwise("nan_to_num", takes=EXACT)
+def _nan_to_num() -> Iterator[Call]:
+    yield from _tensors(REAL)
+    for name in ("nan", "posinf", "neginf"):
+        yield call(Operand(MATRIX), **{name: 1.5})
+    yield call(Operand(MATRIX, structure=WITH_GAPS))
+
+
+@pointwise("copysign", takes=INTEGERS)
+def _copysign() -> Iterator[Call]:
+    yield from _tensors(REAL, REAL)
+    yield from _with_number(REAL, 1.5, -2, -0.0)
+
+
+def _times_logarithm(argument: Domain) -> Iterator[Call]:
+    yield from _tensors(REAL, argument)
+    yield from _with_number(REAL, 1.5)
+    yield call(1.5, Operand(MATRIX, argument))
+
+
+pointwise("xlogy", takes=INTEGERS)(partial(_times_logarithm, POSITIVE))
+pointwise("special.xlog1py", takes=INTEGERS)(
+    partial(_times_logarithm, Domain(-0.75, 3, limits=(-1, math.inf)))
+)
+
+
+@pointwise("rsub", takes=INTEGERS)
+def _rsub() -> Iterator[Call]:
+    yield from _tensors(REAL, REAL)
+    yield from _with_number(REAL, 1.5)
+    yield call(*_matrices(REAL, REAL), alpha=-2.5)
+
+
+@pointwise("float_power", takes=INTEGERS)
+def _float_power() -> Iterator[Call]:
+    yield from _tensors(POSITIVE, MODERATE)
+    yield from _with_number(NONZERO, 2, -1)
+    yield call(2.5, Operand(MATRIX, MODERATE))
 
 
 @pointwise("round")
@@ -104,7 +190,7 @@ def _add() -> Iterator[Call]:
     yield call(Operand(MATRIX), 1.5, alpha=2)
 
 
-@pointwise("fmod", takes=INTEGERS)
+@pointwise("fmod floor_divide", takes=INTEGERS)
 def _quotient() -> Iterator[Call]:
     yield from _tensors(REAL, NONZERO)
     yield from _with_number(REAL, 1.5, -2)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from gradspec.cases.operators.description import (
     DEFAULT,
@@ -12,6 +15,7 @@ from gradspec.cases.operators.description import (
     INTEGERS,
     Call,
     Operand,
+    Structure,
     call,
     describes,
     dims_of,
@@ -107,6 +111,78 @@ def _scatter() -> Iterator[Call]:
     yield from _along(_scattering, short=[False, True], src=["fitting", "larger", 1, -1.5])
     for reduce in ("add", "multiply"):
         yield call(Operand(WIDE), 1, indices((3, 2), 4, axes=(1,)), 2, reduce=reduce)
+
+
+_REDUCED = (*ZEROS, "ties", "tiny", "large", *NOT_FINITE)
+
+
+def _reducing(make: Callable[..., Call], reductions: Sequence[str]) -> Iterator[Call]:
+    def fitting(
+        shape: Shape, dim: int, share: float, reduce: str, include_self: Any
+    ) -> Call | None:
+        if dim not in dims_of(shape):
+            return None
+        args = make(shape, dim, shape[dim], round(shape[dim] * share)).args
+        return call(*args, reduce, include_self=include_self)
+
+    # Each reduction is a kernel of its own, and so gets the shared axes.
+    for reduce in reductions:
+        for each in pairs(
+            partial(fitting, reduce=reduce),
+            shape=[WIDE, CUBOID, (4,), (0, 3), (2, 131)],
+            dim=[-1, 0, 1],
+            share=[1.5, 0.5, 0],
+            include_self=[DEFAULT, False],
+        ):
+            yield each.but(departures=min(each.departures + (reduce != reductions[0]), 2))
+
+
+describes("scatter_reduce", _REDUCED, INTEGERS)(
+    partial(
+        _reducing,
+        partial(_scattering, short=False, src="fitting"),
+        ["amax", "amin", "sum", "mean", "prod"],
+    )
+)
+describes("index_reduce", _REDUCED, INTEGERS)(
+    partial(_reducing, _with_source, ["prod", "mean", "amax", "amin"])
+)
+
+
+@moves("take_along_dim")
+def _take_along_dim() -> Iterator[Call]:
+    for shape, taken, dim in [
+        (WIDE, (3, 2), 1), (WIDE, (5, 4), 0), (WIDE, (1, 2), -1), ((1, 4), (3, 2), 1),
+        (CUBOID, (2, 2, 1), 1), (WIDE, (3, 0), 1), ((2, 131), (2, 99), 1),
+    ]:  # fmt: skip
+        yield call(Operand(shape), indices(taken, shape[dim], axes=(dim,)), dim)
+    yield call(Operand(WIDE), indices((2, 2), 12))
+
+
+_FLAT: list[tuple[Shape, Shape]] = [
+    (WIDE, (2, 2)),
+    (WIDE, ()),
+    ((), (1,)),
+    (WIDE, (0,)),
+    ((131,), (99,)),
+]
+
+
+def _flat_indices(shape: Shape, taken: Shape) -> Operand:
+    return indices(taken, math.prod(shape), may_be_negative=True)
+
+
+moves("take")(lambda: (call(Operand(each[0]), _flat_indices(*each)) for each in _FLAT))
+
+
+@adds("put")
+def _put() -> Iterator[Call]:
+    def make(shapes: tuple[Shape, Shape], accumulate: Any) -> Call:
+        return call(
+            Operand(shapes[0]), _flat_indices(*shapes), Operand(shapes[1]), accumulate=accumulate
+        )
+
+    return pairs(make, shapes=_FLAT, accumulate=[DEFAULT, True])
 
 
 # The shapes of an input and of its mask.
@@ -215,4 +291,29 @@ def _embedding() -> Iterator[Call]:
         limit=[(DEFAULT, DEFAULT), (2.5, DEFAULT), (4.0, 1.0)],
         padding_idx=[DEFAULT, 0, -1],
         scale_grad_by_freq=[DEFAULT, True],
+    )
+
+
+@describes("embedding_bag", ("one-zero", "tiny", "huge"))
+def _embedding_bag() -> Iterator[Call]:
+    # The second bag is empty.
+    starts = Structure("offsets", lambda seed, shape: np.array([0, 2, 2, 7][: shape[0]]), dims=1)
+
+    def make(bags: str | Shape, table: Shape, mode: str, **options: Any) -> Call:
+        shape = (7,) if isinstance(bags, str) else bags
+        if isinstance(bags, str):
+            is_closed = bags == "closed"
+            options["offsets"] = Operand((3 + is_closed,), dtype="int64", structure=starts)
+            options["include_last_offset"] = is_closed or DEFAULT
+        if mode == "weighted":
+            mode, options["per_sample_weights"] = "sum", Operand(shape)
+        return call(indices(shape, table[0]), Operand(table), mode=mode, **options)
+
+    return pairs(
+        make,
+        bags=[(2, 3), (1, 1), (2, 67), "open", "closed"],
+        table=[(7, 3), (1, 1), (5, 33)],
+        mode=[DEFAULT, "sum", "max", "weighted"],
+        padding_idx=[DEFAULT, 0, -1],
+        max_norm=[DEFAULT, 2.5],
     )

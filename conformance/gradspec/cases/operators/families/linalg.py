@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gradspec.cases.operators.description import (
     DEFAULT,
+    INTEGERS,
     Call,
     Operand,
     Structure,
     call,
     describes,
+    over_shapes,
     pairs,
+    tensor,
 )
 from gradspec.cases.operators.families.matrices import (
     DOMINANT,
@@ -21,12 +26,14 @@ from gradspec.cases.operators.families.matrices import (
     LOWER,
     PIVOTS,
     POSITIVE_DEFINITE,
+    SINGULAR,
     SYMMETRIC,
     UPPER,
 )
 from gradspec.cases.operators.invariants import Outputs, Symbol, Tensors, function
 from gradspec.cases.values.domains import Domain
-from gradspec.cases.values.edges import ARITHMETIC
+from gradspec.cases.values.edges import ARITHMETIC, ZEROS
+from gradspec.model.arrays import Array
 from gradspec.model.program import Constant
 from refgrad.geometry import Shape
 
@@ -78,7 +85,7 @@ def _right_side(batches: tuple[Shape, Shape], size: int, count: int, left: Any =
     return Operand((*batches[1], size, count) if left else (*batches[1], count, size))
 
 
-@describes("linalg.solve", ARITHMETIC)
+@describes("linalg.solve linalg.solve_ex", ARITHMETIC)
 def _solve() -> Iterator[Call]:
     def make(batches: tuple[Shape, Shape], size: int, count: int, left: Any) -> Call:
         matrix = _matrices(GENERAL, *batches[0], size, size)
@@ -139,7 +146,64 @@ def _lstsq() -> Iterator[Call]:
     )
 
 
-describes("linalg.inv", _SCALED)(lambda: _squares(GENERAL))
+describes("linalg.inv linalg.inv_ex", _SCALED)(lambda: _squares(GENERAL))
+describes("linalg.pinv", _SCALED)(lambda: _rectangles(rtol=[DEFAULT, 1e-3]))
+
+
+def _as_tensor(*shape: int) -> Operand:
+    """An invertible matrix whose rows and columns are spread over several dimensions."""
+
+    def make(seed: str, shape: Shape) -> Array:
+        side = math.isqrt(math.prod(shape))
+        return GENERAL.make(seed, (side, side)).reshape(shape)
+
+    return Operand(shape, structure=Structure(GENERAL.name, make, len(shape)))
+
+
+@describes("linalg.tensorinv", _SCALED)
+def _tensorinv() -> Iterator[Call]:
+    yield from (
+        call(_as_tensor(2, 2, 4)),
+        call(_as_tensor(6, 2, 3), ind=1),
+        call(_as_tensor(1, 1), 1),
+    )
+
+
+@describes("linalg.tensorsolve", ARITHMETIC)
+def _tensorsolve() -> Iterator[Call]:
+    yield call(_as_tensor(2, 2, 4), tensor(2, 2))
+    yield from (call(_as_tensor(6, 2, 3), tensor(6), dims=each) for each in (DEFAULT, (2, 1)))
+
+
+# Functions of a square matrix.
+
+_SMALL = [3, 1, 0, 2, 9]
+describes("linalg.slogdet", _SCALED)(lambda: _squares(GENERAL))
+describes("logdet", _SCALED)(lambda: _squares(DOMINANT))
+describes("linalg.matrix_power", ("large",))(
+    lambda: _squares(GENERAL, _SMALL, n=[3, 0, 1, 2, 6, -1, -2])
+)
+describes("linalg.cond", _SCALED)(
+    lambda: _squares(GENERAL, [3, 1, 9], p=[DEFAULT, -2, "fro", "nuc", 1, -math.inf])
+)
+
+
+@describes("linalg.det", ("large",))
+def _det() -> Iterator[Call]:
+    yield from _squares(GENERAL, _SMALL)
+    yield from (call(_matrices(SINGULAR, *shape)) for shape in [(3, 3), (2, 2, 2)])
+
+
+@describes("matrix_exp", (*ZEROS, "tiny"))
+def _matrix_exp() -> Iterator[Call]:
+    return over_shapes([(3, 3), (1, 1), (0, 0), (2, 2, 2), (0, 2, 2), (9, 9)])
+
+
+describes("linalg.vander", (*ZEROS, "large"), INTEGERS)(
+    partial(over_shapes, [(3,), (2, 3), (0,), (1,)], N=[DEFAULT, 2, 5])
+)
+describes("linalg.svdvals", _SCALED)(_rectangles)
+describes("linalg.eigvalsh", _SCALED)(lambda: _squares(SYMMETRIC, UPLO=[DEFAULT, "U"]))
 
 
 @describes("cholesky_inverse", _SCALED)
@@ -183,7 +247,7 @@ def _ormqr() -> Iterator[Call]:
 # Factorisations.
 
 
-@describes("linalg.cholesky", _SCALED)
+@describes("linalg.cholesky linalg.cholesky_ex", _SCALED)
 def _cholesky() -> Iterator[Call]:
     yield from _squares(POSITIVE_DEFINITE, upper=_ON)
     yield from (_reading_one_triangle(), _reading_one_triangle(upper=True))
@@ -292,7 +356,23 @@ def _of_lu_factor(call: Call, got: Tensors) -> Outputs:
     return outputs
 
 
-@describes("linalg.lu_factor", _SCALED, invariants=_of_lu_factor)
+@describes("linalg.lu_factor linalg.lu_factor_ex", _SCALED, invariants=_of_lu_factor)
 def _lu_factor() -> Iterator[Call]:
     yield from _rectangles()
     yield call(_matrices(DOMINANT, 3, 3), pivot=False)
+
+
+def _of_lu(call: Call, got: Tensors) -> Outputs:
+    return {"rebuilt": got.P @ got.L @ got.U, "above": got.L.triu(), "below": got.U.tril(-1)}
+
+
+describes("linalg.lu", _SCALED, invariants=_of_lu)(_rectangles)
+
+
+@describes("lu_unpack", ARITHMETIC)
+def _lu_unpack() -> Iterator[Call]:
+    def make(batch: Shape, sides: Shape, **options: Any) -> Call:
+        pivots = _matrices(PIVOTS, *batch, min(sides), dtype="int32")
+        return call(Operand((*batch, *sides)), pivots, **options)
+
+    return pairs(make, batch=_BATCHES[:2], sides=_SIDES[:4], unpack_data=_OFF, unpack_pivots=_OFF)

@@ -26,7 +26,7 @@ from gradspec.cases.values.domains import (
     REAL,
     Domain,
 )
-from gradspec.cases.values.edges import FINITE
+from gradspec.cases.values.edges import FINITE, ZEROS
 from gradspec.model.arrays import Array
 from gradspec.model.hashing import draw, permutations
 from refgrad.geometry import Shape
@@ -49,6 +49,7 @@ def _elementwise(
 
 describes("l1_loss mse_loss")(partial(_elementwise, weighted=[False, True]))
 describes("smooth_l1_loss")(partial(_elementwise, beta=[DEFAULT, 0, 0.5, 100]))
+describes("huber_loss")(partial(_elementwise, delta=[DEFAULT, 0.5, 100], weighted=[False, True]))
 describes("soft_margin_loss", FINITE)(partial(_elementwise, (REAL, MODERATE), broadcasts=False))
 
 
@@ -56,6 +57,70 @@ describes("soft_margin_loss", FINITE)(partial(_elementwise, (REAL, MODERATE), br
 def _binary_cross_entropy() -> Iterator[Call]:
     yield from _elementwise((PROBABILITY, PROBABILITY), broadcasts=False, weighted=[False, True])
     yield call(*(Operand((2, 3), PROBABILITY) for _ in range(2)), Operand((3,), POSITIVE))
+
+
+@describes("binary_cross_entropy_with_logits", FINITE)
+def _with_logits() -> Iterator[Call]:
+    yield from _elementwise((REAL, PROBABILITY), broadcasts=False, weighted=[False, True])
+    for reduction in _REDUCTIONS:
+        pair = Operand((2, 3)), Operand((2, 3), PROBABILITY)
+        yield call(*pair, pos_weight=Operand((3,), POSITIVE), reduction=reduction)
+
+
+describes("multilabel_soft_margin_loss", FINITE)(
+    partial(_elementwise, (REAL, PROBABILITY), broadcasts=False, weighted=[False, True])
+)
+
+
+@describes("poisson_nll_loss", FINITE)
+def _poisson_nll_loss() -> Iterator[Call]:
+    yield from _elementwise((MODERATE, POSITIVE), full=[DEFAULT, True])
+    for eps in (DEFAULT, 0.5):
+        yield call(*(Operand((2, 3), POSITIVE) for _ in range(2)), log_input=False, eps=eps)
+
+
+@describes("gaussian_nll_loss", (*ZEROS, "tiny", "huge"))
+def _gaussian_nll_loss() -> Iterator[Call]:
+    def make(shapes: tuple[Shape, Shape], **options: Any) -> Call:
+        return call(Operand(shapes[0]), Operand(shapes[0]), Operand(shapes[1], POSITIVE), **options)
+
+    shapes = [*zip(_SHAPES, _SHAPES, strict=True), ((2, 3), (2,)), ((2, 3), (2, 1))]
+    return pairs(
+        make, shapes=shapes, full=[DEFAULT, True], eps=[DEFAULT, 1.5], reduction=_REDUCTIONS
+    )
+
+
+_SIGNS = Structure("signs", lambda seed, shape: draw(seed, shape, np.array([1, -1])), dims=0)
+_MARGINS = [DEFAULT, 0.5, -0.5, 100]
+_APART = (*ZEROS, "ties", "tiny", "large")
+
+
+def _signed(count: int, shapes: Sequence[Shape], dropped: int = 0) -> Iterator[Call]:
+    """So many inputs, and a target of 1 or -1 that lacks their last dimensions."""
+
+    def make(shape: Shape, **options: Any) -> Call:
+        signs = Operand(shape[: len(shape) - dropped], dtype="int64", structure=_SIGNS)
+        return call(*(Operand(shape) for _ in range(count)), signs, **options)
+
+    return pairs(make, shape=shapes, margin=_MARGINS, reduction=_REDUCTIONS)
+
+
+_VECTORS: list[Shape] = [(4, 3), (3,), (2, 1), (0, 3), (2, 131)]
+describes("hinge_embedding_loss", FINITE)(partial(_signed, 1, _SHAPES))
+describes("margin_ranking_loss", FINITE)(partial(_signed, 2, _SHAPES))
+describes("cosine_embedding_loss", _APART)(partial(_signed, 2, _VECTORS, 1))
+
+
+def _triplets(**options: Sequence[Any]) -> Iterator[Call]:
+    def make(shape: Shape, **chosen: Any) -> Call:
+        return call(*(Operand(shape) for _ in range(3)), **chosen)
+
+    margins, flags = [DEFAULT, 0.25, 100], [DEFAULT, True]
+    return pairs(make, shape=_VECTORS, margin=margins, swap=flags, reduction=_REDUCTIONS, **options)
+
+
+describes("triplet_margin_loss", _APART)(partial(_triplets, p=[DEFAULT, 1, 3], eps=[DEFAULT, 0.25]))
+describes("triplet_margin_with_distance_loss", _APART)(_triplets)
 
 
 @describes("kl_div", FINITE)

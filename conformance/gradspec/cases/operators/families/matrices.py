@@ -44,6 +44,19 @@ def _pivots(seed: str, shape: Shape) -> Array:
     return np.asarray(1 + np.arange(size) + later, np.int32)
 
 
+def _with_gaps(seed: str, shape: Shape) -> Array:
+    """NaN at every third place along each dimension."""
+    return np.where(np.indices(shape).sum(0) % 3 == 1, np.nan, domains.ordinary(seed, shape))
+
+
+def _singular(seed: str, shape: Shape) -> Array:
+    matrices = _general(seed, shape)
+    matrices[..., -1, :] = matrices[..., 0, :]
+    return matrices
+
+
+WITH_GAPS = Structure("gaps", _with_gaps, dims=1)
+SINGULAR = Structure("singular", _singular)
 GENERAL = Structure("invertible", _general)
 # Neither symmetric nor triangular: shows which triangle an operator reads.
 DOMINANT = Structure("dominant", _dominant)

@@ -55,7 +55,7 @@ product("mm")(_factors(_MM))
 product("bmm")(_factors(_BMM))
 product("mv")(_factors(_MV))
 product("outer")(_factors(_OUTER))
-product("dot")(_factors([((size,), (size,), ()) for size in (3, 1, 0, 131)]))
+product("dot vdot")(_factors([((size,), (size,), ()) for size in (3, 1, 0, 131)]))
 
 
 @product("matmul")
@@ -155,3 +155,65 @@ def _attention() -> Iterator[Call]:
         ],
         scale=[DEFAULT, 0.25, 0, -1.5],
     )
+
+
+@product("einsum")
+def _einsum() -> Iterator[Call]:
+    equations: dict[str, list[Shape]] = {
+        "bij,bkj->bik": [(2, 2, 3), (2, 2, 3)],
+        "ij,jk": [(2, 131), (131, 2)],
+        "ij,ij->i": [(2, 3), (2, 3)],
+        "ij,jk->ki": [(2, 0), (0, 3)],
+        "i,j->ij": [(2,), (3,)],
+        "ij,kj->": [(2, 1), (2, 3)],
+        "...i,...i->...": [(2, 1, 3), (2, 3)],
+        "ij,jk,kl->il": [(2, 3), (3, 2), (2, 2)],
+        "iij,j->i": [(2, 2, 3), (3,)],
+        ",i->i": [(), (3,)],
+        "ij->ji": [(2, 3)],
+        "ii->i": [(3, 3)],
+        "ii": [(3, 3)],
+        "...j->j": [(2, 2, 3)],
+    }
+    return (call(each, *map(Operand, shapes)) for each, shapes in equations.items())
+
+
+@product("tensordot")
+def _tensordot() -> Iterator[Call]:
+    yield call(tensor(2, 3, 2), tensor(3, 2, 2))
+    yield from (call(tensor(2, 3), tensor(3, 2), dims=each) for each in (0, 1, ([0, 1], [1, 0])))
+    yield from (call(tensor(2, size), tensor(size), dims=1) for size in (0, 131))
+
+
+def _paired(*shapes: tuple[Shape, Shape]) -> Callable[[], Iterator[Call]]:
+    return lambda: (call(*map(Operand, each)) for each in shapes)
+
+
+_ROWS = [((2, 3), (2, 3)), ((3,), (3,)), ((2, 2, 3), (3,)), ((2, 0), (2, 0)), ((131,), (2, 131))]
+product("inner")(_paired(*_ROWS, ((), (3,))))
+product("kron")(_paired(((2, 3), (2, 2)), *_ROWS[:-1], ((), (3,))))
+
+
+@product("linalg.vecdot", takes=())
+def _vecdot() -> Iterator[Call]:
+    yield from _paired(*_ROWS)()
+    yield call(tensor(2, 3), tensor(2, 1), dim=0)
+
+
+@product("linalg.multi_dot", values=ARITHMETIC)
+def _multi_dot() -> Iterator[Call]:
+    chains: list[list[Shape]] = [
+        [(2, 3), (3, 4), (4, 2)], [(2, 3), (3, 2)], [(3,), (3, 3), (3,)], [(2, 0), (0, 2), (2,)],
+        [(9, 2), (2, 9), (9, 1), (1, 3)],
+    ]  # fmt: skip
+    return (call([*map(Operand, each)]) for each in chains)
+
+
+@product("bilinear", values=ARITHMETIC, takes=())
+def _bilinear() -> Iterator[Call]:
+    def make(batch: Shape, weight: Shape, biased: bool) -> Call:
+        inputs = [tensor(*batch, size) for size in weight[1:]]
+        return call(*inputs, Operand(weight), *[Operand(weight[:1])] * biased)
+
+    weights = [(2, 3, 2), (1, 1, 1), (3, 9, 17)]
+    return pairs(make, batch=[(2,), (), (2, 2), (0,)], weight=weights, biased=[False, True])

@@ -56,7 +56,7 @@ def _of_a_fill(
     return outputs
 
 
-def _fills(parameters: Sequence[tuple[float, ...]]) -> Iterator[Call]:
+def _fills(parameters: Sequence[tuple[Any, ...]]) -> Iterator[Call]:
     for position, shape in enumerate(_SHAPES):
         for given in parameters if shape in (_SHAPES[0], SAMPLE) else parameters[:1]:
             departures = bool(position) + (given != parameters[0])
@@ -122,3 +122,23 @@ def _rrelu() -> Iterator[Call]:
         yield each.but(is_random=each.kwargs["training"])
     yield call(Operand((131,)), training=False)
     yield call(Operand(SAMPLE, Domain(-2.5, -0.25)), training=True).but(is_random=True)
+
+
+def _of_native_dropout(call: Call, got: Tensors) -> Outputs:
+    p, train = call.args[1:]
+    if train is False:
+        return {}
+    outputs = {"residual": got.part0 - got.x * got.part1 * (1 / (1 - p or 1))}
+    if call.operands[0].shape == SAMPLE:
+        outputs["drops_its_share"] = _has_share(1 * got.part1, 0.5, p)
+    return outputs
+
+
+@describes("native_dropout", ("tiny", "huge"), invariants=_of_native_dropout)
+def _native_dropout() -> Iterator[Call]:
+    # Their factors are exact, so that the residual is zero.
+    yield from _fills([(0.5, True), (0.75, None)])
+    yield from (
+        call(Operand((2, 3)), p, train).but(is_random=train)
+        for p, train in [(0.5, False), (0.0, True), (1.0, True)]
+    )

@@ -10,6 +10,7 @@ from typing import Any
 from numpy import s_
 
 from gradspec.cases.operators.description import (
+    DEFAULT,
     EXACT,
     INTEGERS,
     Call,
@@ -17,6 +18,7 @@ from gradspec.cases.operators.description import (
     call,
     describes,
     dims_of,
+    over_shapes,
     tensor,
 )
 from gradspec.cases.values.edges import ARITHMETIC, NOT_FINITE
@@ -28,13 +30,13 @@ WIDE, SQUARE, CUBOID, EMPTY = (3, 4), (3, 3), (2, 3, 4), (0, 3)
 view = partial(describes, values=NOT_FINITE, takes=EXACT)
 
 
-@view("detach t")
+@view("detach t t_copy alias_copy")
 def _whole() -> Iterator[Call]:
     for shape in [WIDE, SQUARE, (3, 1), (4,), (), EMPTY]:
         yield call(Operand(shape))
 
 
-@view("transpose")
+@view("transpose transpose_copy")
 def _transpose() -> Iterator[Call]:
     yield call(Operand(WIDE), 0, 1)
     yield call(Operand(SQUARE), 1, 0)
@@ -43,7 +45,7 @@ def _transpose() -> Iterator[Call]:
     yield from (call(tensor(), 0, -1), call(tensor(4), 0, 0), call(Operand(EMPTY), 0, 1))
 
 
-@view("permute")
+@view("permute permute_copy")
 def _permute() -> Iterator[Call]:
     yield call(Operand(CUBOID), (-1, 0, -2))
     for order in itertools.permutations(range(3)):
@@ -59,7 +61,7 @@ def _movedim() -> Iterator[Call]:
     yield from (call(tensor(2, 2, 2), 0, -1), call(tensor(), 0, 0), call(Operand(EMPTY), 0, 1))
 
 
-@view("squeeze")
+@view("squeeze squeeze_copy")
 def _squeeze() -> Iterator[Call]:
     for shape in [(2, 1, 3), (1, 3, 1), (1,), (), (1, 0)]:
         yield call(Operand(shape))
@@ -68,7 +70,7 @@ def _squeeze() -> Iterator[Call]:
     yield call(tensor(), 0)
 
 
-@view("unsqueeze")
+@view("unsqueeze unsqueeze_copy")
 def _unsqueeze() -> Iterator[Call]:
     for shape in [WIDE, ()]:
         for dim in dims_of((*shape, 1)):
@@ -88,10 +90,15 @@ _EXPANSIONS: list[tuple[Shape, Shape]] = [
 ]
 
 
-@view("expand")
-def _expand() -> Iterator[Call]:
+@view("broadcast_to expand_copy")
+def _broadcast_to() -> Iterator[Call]:
     for shape, size in _EXPANSIONS:
         yield call(Operand(shape), size)
+
+
+@view("expand")
+def _expand() -> Iterator[Call]:
+    yield from _broadcast_to()
     yield call(tensor(3, 1), -1, 2)
 
 
@@ -122,6 +129,7 @@ _REGROUPINGS: list[tuple[Shape, Shape]] = [
 ]
 
 
+@view("view_copy")
 @view("reshape", reads_strides=True)
 def _reshape() -> Iterator[Call]:
     for shape, size in [*_REGROUPINGS, (WIDE, (-1,)), (CUBOID, (4, -1))]:
@@ -134,7 +142,7 @@ def _view() -> Iterator[Call]:
     yield call(Operand(WIDE), 2, -1)
 
 
-@view("view_as", reads_strides=True)
+@view("view_as reshape_as", reads_strides=True)
 def _view_as() -> Iterator[Call]:
     for shape, size in _REGROUPINGS:
         yield call(Operand(shape), Operand(size))
@@ -171,7 +179,7 @@ def _select() -> Iterator[Call]:
     yield from (call(Operand(CUBOID), 1, 2), call(tensor(4), 0, 2), call(Operand(EMPTY), 1, 1))
 
 
-@view("diagonal")
+@view("diagonal diagonal_copy")
 def _diagonal() -> Iterator[Call]:
     yield call(Operand(WIDE))
     for shape, offset in itertools.product([SQUARE, WIDE, WIDE[::-1]], (0, 1, -1, 5)):
@@ -183,7 +191,7 @@ def _diagonal() -> Iterator[Call]:
     yield call(Operand(EMPTY))
 
 
-@view("unfold")
+@view("unfold unfold_copy")
 def _unfold() -> Iterator[Call]:
     # Windows that touch, overlap, leave gaps, leave a rest, and are empty.
     for dim in (1, -2):
@@ -211,7 +219,7 @@ def _as_strided() -> Iterator[Call]:
         yield call(Operand(WIDE), *geometry)
 
 
-@view("split_with_sizes")
+@view("split_with_sizes split_with_sizes_copy")
 def _split_with_sizes() -> Iterator[Call]:
     for sizes, dim in [((1, 3), 1), ((2, 1), 0), ((2, 0, 2), -1), ((3,), -2)]:
         yield call(Operand(WIDE), sizes, dim)
@@ -231,12 +239,54 @@ def _split() -> Iterator[Call]:
     yield from _split_with_sizes()
 
 
-@view("unbind")
+@view("unbind unbind_copy")
 def _unbind() -> Iterator[Call]:
     for dim in dims_of(WIDE):
         yield call(Operand(WIDE), dim)
     yield from (call(tensor(3)), call(tensor(1, 3)), call(Operand(EMPTY), 1))
     yield call(Operand(CUBOID), 1)
+
+
+view("ravel", reads_strides=True)(_whole)
+
+
+@view("linalg.diagonal")
+def _linalg_diagonal() -> Iterator[Call]:
+    shapes = [WIDE, CUBOID, EMPTY]
+    return over_shapes(shapes, offset=[DEFAULT, 1, -1, 5], dim1=[DEFAULT, 0], dim2=[DEFAULT, 1])
+
+
+@view("tensor_split")
+def _tensor_split() -> Iterator[Call]:
+    for cuts, dim in itertools.product([3, 1, 5, (1, 3), (2, 1), (-1, 9)], (1, -2)):
+        yield call(Operand(WIDE), cuts, dim)
+    yield from (call(tensor(5), 2), call(Operand(EMPTY), 2))
+
+
+@view("hsplit vsplit dsplit")
+def _even_split() -> Iterator[Call]:
+    yield from (call(tensor(2, 4, 2), cuts) for cuts in [2, 1, 3, (1,), (1, 9)])
+    yield from (call(tensor(2, 4), 2), call(tensor(4), 2))
+
+
+@view("atleast_1d atleast_2d atleast_3d")
+def _at_least() -> Iterator[Call]:
+    yield from (call(Operand(shape)) for shape in [WIDE, (), (4,), CUBOID, EMPTY])
+    yield call(tensor(), tensor(3))
+
+
+@view("broadcast_tensors")
+def _broadcast_tensors() -> Iterator[Call]:
+    groups: list[list[Shape]] = [[(2, 1), (3,)], [WIDE, WIDE], [(), WIDE], [(1, 3), EMPTY], [WIDE]]
+    for shapes in groups:
+        yield call(*map(Operand, shapes))
+
+
+@view("meshgrid")
+def _meshgrid() -> Iterator[Call]:
+    groups: list[list[Shape]] = [[(2,), (3,)], [(3,)], [(2,), (), (2,)], [(0,), (2,)]]
+    for indexing, shapes in itertools.product(("ij", "xy"), groups):
+        yield call(*map(Operand, shapes), indexing=indexing)
 
 
 # Each index into WIDE, with the shape that it selects.

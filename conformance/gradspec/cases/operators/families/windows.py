@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import refgrad
 from gradspec.cases.operators.description import (
     DEFAULT,
     Call,
@@ -20,9 +21,11 @@ from gradspec.cases.operators.description import (
 from gradspec.cases.operators.invariants import Outputs, Tensors
 from gradspec.cases.values.edges import ARITHMETIC, MOVED, NOT_FINITE, ZEROS
 from refgrad.geometry import Shape
+from refgrad.registry import FUNCTIONAL, MODULES
 
 # By rank: plain, unbatched, one channel, an empty batch, many channels, and a long last side.
 _IMAGES: dict[int, list[Shape]] = {
+    1: [(2, 2, 5), (2, 4), (1, 1, 4), (0, 2, 4), (1, 19, 4), (1, 2, 131)],
     2: [(2, 2, 4, 5), (2, 5, 4), (1, 1, 4, 4), (0, 2, 4, 4), (1, 19, 4, 4), (1, 2, 4, 19)],
     3: [(2, 2, 3, 4, 3), (2, 3, 3, 4), (1, 1, 3, 3, 3), (0, 2, 3, 3, 3), (1, 19, 3, 3, 3)],
 }
@@ -31,7 +34,7 @@ _AVERAGED = (*ARITHMETIC, *NOT_FINITE)
 _SELECTED = (*ZEROS, "ties", "huge", *NOT_FINITE)
 
 
-def _uneven(rank: int, *sizes: int) -> Shape:
+def _uneven(rank: int, *sizes: Any) -> Shape:
     return sizes[-rank:]
 
 
@@ -49,7 +52,8 @@ def _windows(rank: int, **options: Sequence[Any]) -> Iterator[Call]:
 
 
 def _averages(rank: int) -> Iterator[Call]:
-    yield from _windows(rank, count_include_pad=[DEFAULT, False], divisor_override=[DEFAULT, 3, -2])
+    divisors = [DEFAULT, 3, -2] if rank > 1 else [DEFAULT]
+    yield from _windows(rank, count_include_pad=[DEFAULT, False], divisor_override=divisors)
     # The divisor at the border depends on three options at once.
     for counted in (True, False):
         options = {"padding": 1, "ceil_mode": True, "count_include_pad": counted}
@@ -91,20 +95,22 @@ def _unpoolings(rank: int) -> Iterator[Call]:
     )
 
 
-for _rank in (2, 3):
+def _adaptive(rank: int, **options: Sequence[Any]) -> Iterator[Call]:
+    kept = [_uneven(rank, 2, None, 3)] * (rank > 1)
+    sizes = [_uneven(rank, 2, 3, 2), 1, 2, *kept, _uneven(rank, 4, 5, 7)]
+    return over_shapes(_IMAGES[rank], output_size=sizes, **options)
+
+
+for _rank in (1, 2, 3):
+    describes(f"adaptive_avg_pool{_rank}d", _AVERAGED)(partial(_adaptive, _rank))
+    describes(f"adaptive_max_pool{_rank}d", _SELECTED, invariants=partial(_by_index, _rank))(
+        partial(_adaptive, _rank, return_indices=_ON)
+    )
     describes(f"avg_pool{_rank}d", _AVERAGED)(partial(_averages, _rank))
     describes(f"max_pool{_rank}d", _SELECTED, invariants=partial(_by_index, _rank))(
         partial(_maxima, _rank)
     )
     describes(f"max_unpool{_rank}d", MOVED)(partial(_unpoolings, _rank))
-
-_OUTPUT_SIZES = [(3, 2), 1, 2, (None, 3), (5, 7)]
-describes("adaptive_avg_pool2d", _AVERAGED)(
-    partial(over_shapes, _IMAGES[2], output_size=_OUTPUT_SIZES)
-)
-describes("adaptive_max_pool2d", _SELECTED, invariants=partial(_by_index, 2))(
-    lambda: over_shapes(_IMAGES[2], output_size=_OUTPUT_SIZES, return_indices=_ON)
-)
 
 
 def _convolutions(rank: int, *, transposed: bool = False, **changes: Any) -> Iterator[Call]:
@@ -150,9 +156,27 @@ def _dilated(rank: int) -> Iterator[Call]:
 
 
 for _rank in (2, 3):
-    describes(f"conv{_rank}d", ARITHMETIC)(partial(_convolutions, _rank))
     describes(f"conv{_rank}d.dilated", ARITHMETIC)(partial(_dilated, _rank))
+for _rank in (1, 2, 3):
+    describes(f"conv{_rank}d", ARITHMETIC)(partial(_convolutions, _rank))
     describes(f"conv_transpose{_rank}d", ARITHMETIC)(partial(_convolutions, _rank, transposed=True))
 describes("conv2d.depthwise", ARITHMETIC)(
     partial(_convolutions, 2, groups=[3, 19], channels=[(1, 1), (1, 2)])
 )
+
+_PATCHES: dict[str, Sequence[Any]] = {
+    "kernel_size": [2, 1, (3, 2)],
+    "dilation": [1, (1, 2)],
+    "padding": [0, 1, (0, 2)],
+    "stride": [1, (2, 3)],
+}
+describes("unfold.im2col", MOVED)(partial(over_shapes, _IMAGES[2], **_PATCHES))
+
+
+@describes("fold", ARITHMETIC)
+def _fold() -> Iterator[Call]:
+    def make(shape: Shape, **options: Any) -> Call:
+        columns = MODULES[FUNCTIONAL]["unfold"](refgrad.zeros(shape), **options)
+        return call(Operand(tuple(columns.shape)), shape[-2:], **options)
+
+    return pairs(make, shape=_IMAGES[2], **_PATCHES)

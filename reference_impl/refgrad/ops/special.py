@@ -1,0 +1,209 @@
+"""Special functions of each element."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy
+
+from ..arguments import Arguments
+from ..composite import composite
+from ..dtypes import Array
+from ..errors import require
+from ..operator import Operator
+from ..promotion import Operand, floating
+from ..registry import MODULES, SPECIAL, Forms, method
+from ..tensors import Tensor
+from .elementwise import at_zero, elementwise
+from .transcendental import at_units, exp, log, log1p, times_logarithm
+
+_OF_MODULE: dict[str, Any] = {"forms": Forms.FUNCTION | Forms.OUT, "module": SPECIAL}
+
+
+def special(saves: str = "input") -> Callable[[Callable[..., Any]], Operator[Any]]:
+    return composite("elementwise", saves=saves, dtype=floating, **_OF_MODULE)
+
+
+# The error function, and the normal distribution.
+
+_ERF_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
+
+
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad * _ERF_SLOPE_AT_ZERO * exp(-ctx.input * ctx.input),
+    saves="input",
+)
+def erf(input: Array) -> Any:
+    return scipy.special.erf(input)
+
+
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad / _ERF_SLOPE_AT_ZERO * exp(ctx.input.erfinv() ** 2),
+    saves="input",
+    kink=at_units,
+)
+def erfinv(input: Array) -> Any:
+    return scipy.special.erfinv(input)
+
+
+@elementwise(
+    floating,
+    input=lambda grad, ctx: -grad * _ERF_SLOPE_AT_ZERO * exp(-ctx.input * ctx.input),
+    saves="input",
+)
+def erfc(input: Array) -> Any:
+    return scipy.special.erfc(input)
+
+
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad * (2 * ctx.input * ctx.result - _ERF_SLOPE_AT_ZERO),
+    saves="input result",
+    **_OF_MODULE,
+)
+def erfcx(input: Array) -> Any:
+    return scipy.special.erfcx(input)
+
+
+@special()
+def ndtr(input: Tensor) -> Tensor:
+    return erfc(input / -math.sqrt(2)) / 2
+
+
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad * math.sqrt(2 / math.pi) / erfcx(ctx.input / -math.sqrt(2)),
+    saves="input result",
+    **_OF_MODULE,
+)
+def log_ndtr(input: Array) -> Any:
+    return scipy.special.log_ndtr(input)
+
+
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad * math.sqrt(2 * math.pi) * exp(ctx.result * ctx.result / 2),
+    saves="result",
+    kink=lambda args: (args.input == 0) | (args.input == 1),
+    **_OF_MODULE,
+)
+def ndtri(input: Array) -> Any:
+    return scipy.special.ndtri(input)
+
+
+# The gamma function.
+
+
+@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.digamma(), saves="input")
+def lgamma(input: Array) -> Any:
+    return scipy.special.gammaln(input)
+
+
+@elementwise(floating, input=lambda grad, ctx: grad * ctx.input.polygamma(1), saves="input")
+def digamma(input: Array) -> Any:
+    return scipy.special.digamma(input)
+
+
+def _next_polygamma(grad: Tensor, ctx: Arguments) -> Tensor:
+    return grad * polygamma(ctx.n + 1, ctx.input)
+
+
+@elementwise(floating, input=_next_polygamma, saves="input", forms=Forms.FUNCTION | Forms.OUT)
+def polygamma(n: int, input: Array) -> Any:
+    require(n >= 0, f"n cannot be {n}")
+    return scipy.special.polygamma(n, input)
+
+
+method("polygamma")(lambda input, n: polygamma(n, input))
+MODULES[SPECIAL]["polygamma"] = polygamma.with_out
+
+
+@composite("elementwise", Forms.ALL, "input", dtype=floating)
+def mvlgamma(input: Tensor, p: int) -> Any:
+    require(p >= 1, f"p cannot be {p}")
+    return sum(lgamma(input - k / 2) for k in range(p)) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+# Entropy.
+
+
+@elementwise(
+    floating,
+    input=lambda grad, ctx: -grad * (1 + log(ctx.input)),
+    saves="input",
+    kink=at_zero,
+    **_OF_MODULE,
+)
+def entr(input: Array) -> Any:
+    return scipy.special.entr(input)
+
+
+@special("input other")
+def xlog1py(input: Operand, other: Operand) -> Tensor:
+    return times_logarithm(input, other, log1p, -1)
+
+
+# Bessel functions. The derivative of each comes from its two neighbours, and needs no division.
+
+
+def _by_spherical_neighbours(grad: Tensor, ctx: Arguments) -> Any:
+    below = spherical_bessel(ctx.input, ctx.n - 1) * ctx.n if ctx.n else 0
+    above = spherical_bessel(ctx.input, ctx.n + 1) * (ctx.n + 1)
+    return grad * (below - above) / (2 * ctx.n + 1)
+
+
+@elementwise(input=_by_spherical_neighbours, saves="input", family=None, forms=Forms.NONE)
+def spherical_bessel(input: Array, n: int) -> Any:
+    values = scipy.special.spherical_jn(n, np.abs(input)) * np.sign(input) ** (n % 2)
+    return np.where(np.isinf(input), np.nan, values)  # As for the sine.
+
+
+@composite("elementwise", Forms.ALL, "input", dtype=floating)
+def sinc(input: Tensor) -> Tensor:
+    return spherical_bessel(input * math.pi, 0)
+
+
+def _by_neighbours(grad: Tensor, ctx: Arguments) -> Tensor:
+    below, above = (bessel(ctx.input, abs(ctx.n + each), ctx.is_scaled) for each in (-1, 1))
+    slope = (below + above) / 2
+    return grad * (slope - ctx.input.sign() * ctx.result if ctx.is_scaled else slope)
+
+
+@elementwise(
+    input=_by_neighbours,
+    saves="input result",
+    family=None,
+    forms=Forms.NONE,
+    kink=lambda args: args.is_scaled and at_zero(args),
+)
+def bessel(input: Array, n: int, is_scaled: bool) -> Any:
+    """The modified one of the first kind. If it is scaled, by `exp(-abs(input))`."""
+    size = np.abs(input)
+    far = (1 - (4 * n * n - 1) / (8 * size)) / np.sqrt(2 * np.pi * size)
+    scaled = np.where(size > 1e8, far, scipy.special.ive(n, size)) * np.sign(input) ** (n % 2)
+    return scaled if is_scaled else scaled * np.exp(size)
+
+
+@composite("elementwise", Forms.ALL, "input", dtype=floating)
+def i0(input: Tensor) -> Tensor:
+    return bessel(input, 0, False)
+
+
+@special("input result")
+def i0e(input: Tensor) -> Tensor:
+    return bessel(input, 0, True)
+
+
+@special("input result")
+def i1(input: Tensor) -> Tensor:
+    return bessel(input, 1, False)
+
+
+@special("input result")
+def i1e(input: Tensor) -> Tensor:
+    return bessel(input, 1, True)
