@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradspec.model.arrays import Array, is_floating
-from gradspec.model.dataflow import written
+from gradspec.model.dataflow import SEES_STRIDES, written
 from gradspec.model.facts import Phase
 from gradspec.model.modes import STILL
 from gradspec.model.program import Program
@@ -17,8 +17,6 @@ from refgrad.registry import OPERATORS
 
 Arrays = Mapping[str, Array]
 SAMPLES = 3
-# These need a sample whose elements lie in memory as they would alone.
-_SEES_STRIDES = {"view", "view_as", "reshape", "reshape_as", "ravel", "flatten", "contiguous", "to"}
 
 
 class Role(Enum):
@@ -64,7 +62,8 @@ class Batch:
         def dim(name: str, values: Array) -> int:
             return way.pick(f"dim/{name}", range(values.ndim + 1))
 
-        reads_layout = any(each.op in _SEES_STRIDES for each in program.body) or any(
+        # These need a sample whose elements lie in memory as they would alone.
+        reads_layout = any(each.op in SEES_STRIDES for each in program.body) or any(
             each.op.startswith("as_strided") for each in program.steps
         )
         # `None` for a buffer that all samples share. No batch can be written into such a one.

@@ -21,6 +21,7 @@ from gradspec.backends.adapters.sources import (
 )
 from gradspec.backends.adapters.spelling import call_of, called, filled, names_in
 from gradspec.cases.catalogue import need_of
+from gradspec.model.dataflow import SEES_STRIDES
 from gradspec.model.derivatives import tuple_of
 from gradspec.model.observation import Declared, Translation
 from gradspec.model.program import DTYPES, SYMBOLS, Form, Program, Step
@@ -31,8 +32,6 @@ from refgrad.geometry import Shape
 from refgrad.registry import OPERATORS
 from refgrad.tensors import Storage, Tensor
 
-# Whether these give a view depends on the strides of their input.
-_MAY_COPY = ("reshape", "reshape_as", "ravel", "flatten", "contiguous", "view", "view_as", "to")
 _IN_PYTORCH = {name: f"torch.{name}" for name in (*DTYPES, "int32")}
 # The shape and the dtype of each differentiable output.
 Results = Mapping[str, tuple[Shape, str]]
@@ -128,7 +127,7 @@ class _Walk:
         tensors = self.scope.tensors
         memories = [tensors[name].storage for name in step.operands]
         sees_strides = step.op.startswith("as_strided") or (
-            self.has_writes and step.op in _MAY_COPY
+            self.has_writes and step.op in SEES_STRIDES
         )
         if sees_strides and any(each in self.laid_out_freely for each in memories[:1]):
             raise NoEquivalent(f"{step.op} depends here on how PyTorch lays out a computed result")
