@@ -133,14 +133,15 @@ class Subject:
         answer = self.oracle.with_spread()
         right, before = answer.facts[fact], self.observation.facts[fact]
         after, bound = corrupted.facts[fact], tolerance(answer, fact)
-        if str(fact) in (result.unjudged or ()):
+        by_chance = indeterminate(self.backend, self.case.subject, fact, after)
+        # A fact is also listed if only some of its elements are left to chance.
+        if str(fact) in (result.unjudged or ()) and not by_chance.any():
             return "is reported as not judged"
         if right.shape != after.shape:
             return SURVIVES
         left = gaps(before, after) > 0
         if not (left := left & (gaps(right, after) > 0)).any():
             return "is the right answer"
-        by_chance = indeterminate(self.backend, self.case.subject, fact)
         if not (left := left & ~answer.undefined(fact) & ~by_chance).any():
             return "is in elements without a meaning"
         # A bound as large as the tensor hides nothing: that fact would have to be reported.
@@ -154,6 +155,7 @@ class Subject:
             if np.isnan(results.astype(float)).all():
                 return "is in elements without a meaning"
         is_told = result.verdict is not Verdict.PASS or fact.aspect not in FIRST_ORDER
+        is_told |= answer.has_rounded_tie
         if fact.aspect in DERIVATIVES and is_told and self._is_subgradient(corrupted, fact, left):
             return "is a valid subgradient"
         return SURVIVES

@@ -267,7 +267,8 @@ CASE_IDS = {
     "empty-input-is-returned-itself": ["ops/native_dropout/t0x3,0.5,True/overwrite=x"],
     "kron-misses-a-stale-operand": ["ops/kron/t3,t3/overwrite=x"],
     "scattered-extreme-ties-with-the-old-value": [
-        "ops/scatter_reduce/t3x4,-1,i3x6,t3x6,amax,include_self=False/values=two-zeros"
+        "ops/scatter_reduce/t3x4,-1,i3x6,t3x6,amax,include_self=False/values=two-zeros",
+        "ops/scatter_reduce/t3x4,-1,i3x6,t3x6,amax,include_self=False/values=ties",
     ],
     "native-dropout-without-train": ["ops/native_dropout/t2003,0.75,None/plain"],
     "group-norm-recorded-gradient-in-float16": [

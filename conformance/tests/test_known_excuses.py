@@ -82,6 +82,7 @@ def worse_values(oracle, fact, seen, backend):
             mismatch = mismatch_of(oracle.with_spread(), fact, value)
             if mismatch and mismatch.is_comparable:
                 moved = gaps(seen, value) > 4 * mismatch.tolerance
+                moved &= ~indeterminate(backend, oracle.program, fact, value)
                 if (moved & mismatch.wrong).any():
                     yield value
             elif mismatch and gaps(seen, value).any():
@@ -199,6 +200,22 @@ def test_a_median_is_left_to_chance_only_where_it_reads_beyond_the_memory():
     (case,) = cases_showing("median-along-an-expanded-dimension")
     by_chance = indeterminate(TORCH, case.subject, Fact(Aspect.VALUE, "found"))
     assert np.argwhere(by_chance).tolist() == [[2, 3]]
+
+
+def test_a_fact_that_is_left_to_chance_is_listed_as_not_judged():
+    (case,) = cases_showing("median-along-an-expanded-dimension")
+    result = assess(case, observe_with_garbage(case.subject), TORCH, 1).result
+    assert result.verdict is Verdict.KNOWN
+    assert "the value of found" in result.unjudged
+
+
+def test_a_known_failure_at_one_tie_excuses_no_lost_share_of_another():
+    case = cases_showing("scattered-extreme-ties-with-the-old-value")[-1]
+    seen, fact = observe(case.subject), Fact(Aspect.GRADIENT, "z")
+    for place in np.flatnonzero(seen.facts[fact]):
+        zeroed = seen.facts[fact].copy()
+        zeroed.flat[place] = 0
+        assert assess(case, with_fact(seen, fact, zeroed), TORCH, 1).result.verdict is Verdict.FAIL
 
 
 def test_an_overflow_is_excused_only_where_the_formula_overflows(cases):

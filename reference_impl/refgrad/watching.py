@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # An event is the id of a rule that applies, or one of these.
 KINK = "kink"  # An operator was recorded at a point where it has no derivative.
 TIE = "tie"  # It returned an index where another would have been as right.
+ROUNDED_TIE = "rounded tie"  # It chose between two equal sums, which rounding may part.
 SURROGATE = "surrogate"  # Its gradient is, by design, not its derivative.
 
 

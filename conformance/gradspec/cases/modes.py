@@ -102,16 +102,9 @@ def has_meaning(program: Program, events: Events | None = None) -> bool:
 def _takes_the_batch(program: Program) -> bool:
     """What is computed from another sample may be outside a domain, such as that of a loss."""
     batch = Batch(program)
-    samples = batch.samples()
     for position in set(range(SAMPLES)) - {batch.position}:
-        buffers = {
-            name: each
-            if (dim := batch.dims[name]) is None
-            else np.asarray(each.take(position, dim))
-            for name, each in samples.items()
-        }
         with auditing(Audit(seeks_kinks=False)) as audit:
-            (observer := Observer(ReferenceScope())).forward(replace(program, buffers=buffers))
+            (observer := Observer(ReferenceScope())).forward(batch.sample(position))
         if observer.observation.raised or audit.undefined:
             return False
     return True

@@ -49,6 +49,8 @@ class Answer:
     blame: Blame
     # Whether an operator was recorded at a point where it has no derivative.
     has_kink: bool
+    # Whether that is a tie which the order of a sum decides, so that it has no convention.
+    has_rounded_tie: bool
     # Whether a gradient is, by design, not the derivative.
     has_surrogate: bool
     # Whether a tensor was overwritten after it was saved.

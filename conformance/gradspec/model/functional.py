@@ -69,10 +69,10 @@ def _compiled(derivative: Derivative, function: str) -> str:
     return (derivative.compiler or "{}").format(function)
 
 
-def _expanded(program: Program) -> str:
+def _expanded(program: Program, like: str = "outputs") -> str:
     if all(each.ndim for each in program.cotangents.values()):
         return "cotangents"
-    return "tuple(v.expand(y.shape) for v, y in zip(cotangents, outputs))"
+    return f"tuple(v.expand(y.shape) for v, y in zip(cotangents, {like}))"
 
 
 def _forward_over_forward(program: Program, derivative: Derivative) -> list[str]:
@@ -118,12 +118,15 @@ def _per_sample(program: Program, derivative: Derivative) -> list[str]:
     batch = Batch(program)
     rest = [
         "outputs, backward = torch.func.vjp(function, *primals)",
-        f"return (*backward({_expanded(program)}), *outputs)",
+        f"return (*backward({_expanded(program, 'alone')}), *outputs)",
     ]
     dims = tuple(batch.dims.values()), tuple(batch.cotangent_dims.values())
     randomness = ", randomness='different'" * program.is_random
     batched = _compiled(derivative, f"torch.func.vmap(differentiated, {dims}{randomness})")
+    # A result that `vmap` misshapes is then refused, whatever kind of cotangent it has.
+    alone = [f"alone = {tuple_of(list(program.cotangents))}"]
     return [
+        *alone * (_expanded(program) != "cotangents"),
         *_differentiated(program, derivative, "cotangents", rest),
         f"grads = {batched}(samples, batched_cotangents)",
         f"grads = [each[{batch.position}] for each in grads]",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -101,6 +102,19 @@ class Batch:
             name: each if (dim := self.dims[name]) is None else stacked(each, dim)
             for name, each in self.program.buffers.items()
         }
+
+    def sample(self, position: int, *, shares_inputs: bool = False) -> Program:
+        """With `shares_inputs`, only its cotangents are its own."""
+
+        def part(stacks: Arrays, dims: Mapping[str, int | None]) -> dict[str, Array]:
+            return {
+                name: each if (dim := dims[name]) is None else np.asarray(each.take(position, dim))
+                for name, each in stacks.items()
+            }
+
+        buffers = self.program.buffers if shares_inputs else part(self.samples(), self.dims)
+        cotangents = part(self.cotangents(), self.cotangent_dims)
+        return replace(self.program, buffers=buffers, cotangents=cotangents)
 
 
 def vectors_for(program: Program, phase: Phase) -> dict[str, Vectors]:

@@ -23,6 +23,7 @@ from gradspec.oracle.derived import Deriver
 from gradspec.oracle.noise import Noise
 from gradspec.oracle.rules import allowed_refusals, blame, first_write
 from gradspec.oracle.scope import ReferenceScope
+from refgrad.watching import ROUNDED_TIE
 
 # The method is stated in the spec, under OP-1.
 _NOISY_RUNS = 4
@@ -117,6 +118,7 @@ def answer_from(program: Program, observer: Observer, audit: Audit) -> Answer:
         precision=_coarsest(frozenset(floats or {np.dtype(float)})),
         blame=blame(program, audit),
         has_kink=audit.kinked,
+        has_rounded_tie=ROUNDED_TIE in audit.events,
         has_surrogate=audit.surrogate or any(step.op == HOOK for step in program.steps),
         has_stale_tensor=audit.has_stale_tensor,
         has_arbitrary_values=program.has_arbitrary_values,

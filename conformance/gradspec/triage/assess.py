@@ -25,7 +25,7 @@ from gradspec.oracle.answers import Oracle
 from gradspec.oracle.finite_differences import Confirmation, confirm, estimate
 from gradspec.triage.error_sizes import error_sizes
 from gradspec.triage.findings import examine
-from gradspec.triage.known import known_failure
+from gradspec.triage.known import indeterminate, known_failure
 from gradspec.triage.known.entry import Excuse
 from gradspec.triage.lacks import lack_in
 from gradspec.triage.reproductions.writing import reproduction
@@ -137,6 +137,11 @@ def _settle(
     matches = [(each, excuse(each)) for each in findings]
     finding, known = next((match for match in matches if not match[1]), matches[0])
     result.verdict = Verdict.KNOWN if known else finding.verdict
+    if known and oracle:
+        by_chance = partial(indeterminate, backend, oracle.program)
+        wrong = [each.mismatch for each in findings if each.mismatch]
+        unjudged += [e.fact for e in wrong if by_chance(e.fact, np.asarray(e.actual)).any()]
+        result.unjudged = [str(each) for each in dict.fromkeys(unjudged)] or None
     result.rule = finding.rule or result.rule
     result.message = known.summary if known else finding.message
     if finding.verdict is Verdict.UNSUPPORTED and not known:

@@ -52,4 +52,5 @@ def _ruled(answer: Answer, seen: Observation, wrong: Mismatch, ruling: Ruling) -
         return wrong_fact(Verdict.FAIL, "KINK-10", fault, ", and no subgradient of its kink")
     # Only a first gradient has a convention. For a second, or for a tangent, any side is as good.
     has_convention = choice.wrong.any() and wrong.fact.aspect in FIRST_ORDER
+    has_convention &= not answer.has_rounded_tie
     return wrong_fact(Verdict.DIFFERS, "OP-5", choice) if has_convention else None

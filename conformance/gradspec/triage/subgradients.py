@@ -144,8 +144,9 @@ class _Pass:
         differs = gaps(self.expected, self.actual) > self.tolerance
         differs &= ~self.undefined & ~meaningless
         invalid = differs & ~valid
-        if not invalid.any() and self.aspect is not Aspect.SECOND_GRADIENT:
-            related = reached & ~unbounded & np.isfinite([*self.samples, self.actual]).all(0)
+        if self.aspect is not Aspect.SECOND_GRADIENT:
+            related = reached & ~unbounded & ~invalid
+            related &= np.isfinite([*self.samples, self.actual]).all(0)
             if differs[related].any():
                 invalid[related] = self._breaking_relations(
                     related, slack[related], differs[related]
@@ -186,7 +187,9 @@ class _Pass:
             left = moved - spanned.T @ (spanned @ moved)
             if np.linalg.norm(left) <= np.linalg.norm(slack + floor):
                 return np.zeros_like(differs)
-            return np.asarray(differs & (np.abs(left) >= np.abs(left[differs]).max() / 2))
+            # Every relation that is broken counts, since a known failure may explain the worst.
+            least = np.minimum(np.abs(left[differs]).max() / 2, slack + floor)
+            return np.asarray(differs & (np.abs(left) >= least))
         if self.aspect not in FIRST_ORDER:
             return np.zeros_like(differs)
         # Too many to span. Ties are among equal inputs, so their sums are what may be fixed.

@@ -12,6 +12,7 @@ from ..dtypes import Array
 from ..errors import require
 from ..promotion import only_floating, require_floating
 from ..tensors import Tensor
+from ..watching import ROUNDED_TIE, report
 from .elementwise import where
 from .flat import constant
 from .index import checked
@@ -135,7 +136,11 @@ def triplet_margin_with_distance_loss(
     require(margin > 0, f"the margin cannot be {margin}", ValueError)
     distance = distance_function or pairwise_distance.function
     apart = distance(anchor, negative)
-    apart = apart.minimum(distance(positive, negative)) if swap else apart
+    if swap:
+        other = distance(positive, negative)
+        if np.any(apart.array == other.array):
+            report(ROUNDED_TIE)
+        apart = apart.minimum(other)
     losses = (margin + distance(anchor, positive) - apart).clamp(min=0)
     return reduced(losses, None, None, reduction)
 

@@ -73,9 +73,14 @@ def known_failure(
     return _excuses(backend, subject, of_engine=of_engine).of(finding)
 
 
-def indeterminate(backend: Backend, program: Program, fact: Fact) -> Array:
-    """The elements of a fact that a known failure leaves to chance. It broadcasts to the fact."""
-    return _excuses(backend, program).indeterminate(fact)
+def indeterminate(
+    backend: Backend, program: Program, fact: Fact, actual: Array | None = None
+) -> Array:
+    """The elements of a fact that a known failure leaves to chance. It broadcasts to the fact.
+
+    With `actual`, also those that are NaN or infinite where one may overflow.
+    """
+    return _excuses(backend, program).indeterminate(fact, actual)
 
 
 def predicts(backend: Backend, program: Program, known: KnownFailure, mismatch: Mismatch) -> bool:

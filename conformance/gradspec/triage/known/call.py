@@ -35,6 +35,8 @@ class Call:
     # For conditions: the whole, and whether a later write makes stale what the step saves.
     program: Program = field(kw_only=True)
     goes_stale: bool = False
+    # A formula may add what is to happen after each later write.
+    after_writes: list[Callable[[Step], None]] = field(default_factory=list)
 
     @cached_property
     def arguments(self) -> dict[str, Any]:

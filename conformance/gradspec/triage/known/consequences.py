@@ -28,6 +28,7 @@ from gradspec.triage.known.instead import (
 # Later steps may magnify a loss of digits, but to no more than this of the tensor's size, or of 1.
 _MAGNIFIED = 1e-4
 _FLOAT32_DIGITS = 1e-6
+_BY_A_MISSHAPEN_SAMPLE = (Aspect.SAMPLE_GRADIENT, Aspect.PRIMAL)
 
 
 def may_cause(known: KnownFailure, finding: Finding) -> bool:
@@ -57,5 +58,5 @@ def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
     if isinstance(instead, GivesNaN) and mismatch.is_comparable:
         return aspect in instead.aspects and bool(np.isnan(mismatch.actual)[mismatch.wrong].all())
     if isinstance(instead, OtherShape):
-        return aspect is instead.aspect
+        return aspect is instead.aspect or (aspect, instead.aspect) == _BY_A_MISSHAPEN_SAMPLE
     return isinstance(instead, Computes) and (not instead.only or aspect in instead.only)

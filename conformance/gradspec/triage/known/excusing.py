@@ -31,9 +31,11 @@ from gradspec.triage.known.instead import (
     DetachesItsResult,
     Differentiates,
     GivesNaN,
+    MixesSamples,
     OtherDtype,
     OtherShape,
     OtherVersion,
+    Overflows,
     Raises,
     ReadsGarbage,
     SkipsTheHook,
@@ -48,6 +50,8 @@ _SAME_FORMULAS = {
     Phase.BATCHED_BACKWARD: (Phase.BATCHED_BACKWARD, Phase.PER_SAMPLE),
     Phase.TANGENTS: (Phase.TANGENTS, Phase.FORWARD_OVER_FORWARD, Phase.FORWARD_OVER_REVERSE),
 }
+# What these give is known for a step alone, and not for all that follows it.
+_OPEN = (Within, ReadsGarbage, MixesSamples, OtherShape)
 
 
 class Excuses:
@@ -70,13 +74,21 @@ class Excuses:
         # Two faults can meet in one fact.
         return suspects[0] if suspects[1:] and self._explain(found, mismatch) else None
 
-    def indeterminate(self, fact: Fact) -> Array:
+    def indeterminate(self, fact: Fact, actual: Array | None) -> Array:
         found = [each for each in self.found if _may_change(each, fact)]
-        return self._faulty(found).indeterminate(fact)
+        by_chance = self._faulty(found).indeterminate(fact)
+        return by_chance if actual is None else by_chance | self._overflowed(found, fact, actual)
+
+    def _overflowed(self, faults: Sequence[Occurrence], fact: Fact, actual: Array) -> Array:
+        overflows = [each for each in faults if isinstance(each.instead, Overflows)]
+        is_reached = self._with(*overflows).indeterminate(fact)
+        return is_reached & (
+            is_reached.shape == actual.shape and ~np.isfinite(actual.astype(float))
+        )
 
     def predicts(self, known: KnownFailure, mismatch: Mismatch) -> bool:
         is_met = any(each.known is known for each in self.found)
-        is_open = any(isinstance(each, Within | ReadsGarbage) for each in known.instead)
+        is_open = any(isinstance(each, _OPEN) for each in known.instead)
         if is_open or not is_met:
             return False
         faulty = self._faulty(self.found)
@@ -115,7 +127,10 @@ class Excuses:
         return phase is Phase.BACKWARD and self.program.way.variant == REENTRANT
 
     def _faulty(self, faults: Sequence[Occurrence]) -> FaultyProgram:
-        formulas = tuple(each for each in faults if isinstance(each.instead, Computes))
+        computed = (each for each in faults if isinstance(each.instead, Computes))
+        return self._with(*(each for each in computed if not isinstance(each.instead, Overflows)))
+
+    def _with(self, *formulas: Occurrence) -> FaultyProgram:
         if formulas not in self._faulty_programs:
             self._faulty_programs[formulas] = FaultyProgram(self.program, formulas)
         return self._faulty_programs[formulas]
@@ -128,8 +143,7 @@ class Excuses:
         actual, expected = np.asarray(mismatch.actual), np.asarray(mismatch.expected)
         is_misshapen = actual.shape != expected.shape
         if is_misshapen and any(isinstance(each.instead, OtherShape) for each in faults):
-            # Where it has as many elements, they must be the right ones.
-            return actual.size != expected.size or self._is_right_otherwise(
+            return actual.size == expected.size and self._is_right_otherwise(
                 faults, mismatch, actual.reshape(expected.shape)
             )
         if hooks := [each for each in faults if isinstance(each.instead, SkipsTheHook)]:
@@ -143,6 +157,7 @@ class Excuses:
                 explained = explained | _is_within(each.instead, each, mismatch)
             elif isinstance(each.instead, GivesNaN):
                 explained = explained | np.isnan(mismatch.actual)
+        explained = explained | self._overflowed(faults, mismatch.fact, actual)
         wrong = mismatch.wrong
         return bool(wrong.any() and np.all(explained | ~wrong))
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,12 @@ from gradspec.oracle.answers import Oracle, ReferenceFailed
 from gradspec.oracle.scope import ReferenceScope
 from gradspec.triage.known.call import Call, Formula
 from gradspec.triage.known.formulas import spoiled, with_tangent
-from gradspec.triage.known.instead import Computes, Differentiates, ReadsGarbage, SpoilsItsMemory
+from gradspec.triage.known.instead import (
+    Computes,
+    Differentiates,
+    ReadsGarbage,
+    SpoilsItsMemory,
+)
 from gradspec.triage.known.occurrences import Occurrence
 from refgrad import inplace
 
@@ -52,9 +58,13 @@ class _FaultyScope(ReferenceScope):
         super().__init__()
         self.faults, self.garbage = faults, garbage
         self.earlier: tuple[Step, ...] = ()
+        self.after_writes: list[Callable[[Step], None]] = []
 
     def run(self, step: Step) -> Any:
+        due = list(self.after_writes)
         value = super().run(step)
+        for after_write in due:
+            after_write(step)
         spoiling = (each for each in self.faults if isinstance(each.instead, SpoilsItsMemory))
         names = [
             each.call.step.targets[0] for each in spoiling if each.position < len(self.earlier)
@@ -72,6 +82,7 @@ class _FaultyScope(ReferenceScope):
             return super().evaluate(step)
         formulas = tuple(map(_formula_of, here))
         call = Call(step, self, earlier, self.garbage, formulas, program=here[0].call.program)
+        call = replace(call, after_writes=self.after_writes)
         with refgrad.set_grad_enabled(not step.no_grad):
             result = call.run(input=call.input.clone()) if call.is_in_place else call.run()
             if result is None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+import refgrad
 from gradspec.model.arrays import Array
 from gradspec.model.dataflow import with_aliases
 from gradspec.model.facts import FORWARD_ONLY, Aspect, Phase
@@ -14,14 +15,15 @@ from gradspec.model.modes import RECORDED, Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
 from gradspec.triage.known.formulas import (
-    gradient_spoiled,
+    Backward,
     is_at_the_origin,
     spoiled,
-    with_a_spoiled_gradient,
+    with_gradients,
     with_tangent,
     with_tangent_rule,
 )
-from gradspec.triage.known.instead import Computes, OtherDtype, Raises, ReadsGarbage
+from gradspec.triage.known.instead import Computes, OtherDtype, Raises
+from gradspec.triage.known.shared_tangents import with_one_tangent_for_both
 from gradspec.triage.known.wrong_gradients import as_if_the_input_were_contiguous
 from refgrad.geometry import positions
 from refgrad.tensors import Tensor
@@ -76,12 +78,24 @@ def _copies_into_a_constant_of_another_rank(call: Call) -> bool:
     return call.src.numel() == call.input.numel() and any(both & {*e.targets} for e in later)
 
 
-def _with_one_tangent_for_both(call: Call) -> Any:
-    source = call.arguments.get("src", call.input)
-    result, tensors, memory = call.run(), call.scope.tensors, source.storage
-    shared = {name: each for name, each in tensors.items() if each.storage is memory}
-    tensors |= {name: gradient_spoiled(each, call.garbage) for name, each in shared.items()}
-    return gradient_spoiled(result, call.garbage)
+def _with_frozen_products(call: Call) -> Tensor:
+    """Backward divides products by a factor, and only that factor has a tangent."""
+    operands = {name: call.arguments[name] for name in ("input", "src")}
+
+    def by(name: str) -> Backward:
+        def backward(grad: Tensor) -> Any:
+            with refgrad.enable_grad():
+                still = {n: each.detach().clone().requires_grad_() for n, each in values.items()}
+                product = call.run(**still)
+            (slope,) = refgrad.autograd.grad(product, still[name], grad, create_graph=True)
+            factor = values[name].where(values[name].ne(0), 1)
+            return slope * (factor.detach() / factor)
+
+        return backward
+
+    values = {name: each.clone() for name, each in operands.items()}
+    result = with_gradients(call.run().detach(), *((e, by(name)) for name, e in values.items()))
+    return with_tangent(result, result * 0)
 
 
 def _with_two_factors_swapped(call: Call) -> Tensor:
@@ -142,7 +156,7 @@ assert tangent.item() == 6, tangent
         "the result's tangent is the input's own, so that a write to either changes both",
         lambda call: isinstance(call.input, Tensor) and _is_followed_by_a_write(call),
         [
-            ReadsGarbage(_with_one_tangent_for_both, _TANGENTS),
+            Computes(with_one_tangent_for_both, _TANGENTS),
             Raises(Phase.TANGENTS, "would mutate a captured Tensor"),
         ],
         """
@@ -329,7 +343,7 @@ assert torch.func.jvp(gradient, (x,), (x,))[1].tolist() == [[1], [1]]
         "the result's tangent is a view of the input's, so that a write to either changes both",
         _is_followed_by_a_write,
         [
-            ReadsGarbage(_with_one_tangent_for_both, _TANGENTS),
+            Computes(with_one_tangent_for_both, _TANGENTS),
             Raises(
                 Phase.TANGENTS, "would mutate a captured Tensor|is a view and|A view was created"
             ),
@@ -350,8 +364,7 @@ assert tangent.item() == 1, tangent
         "the tangent of a product is zero with no error, or in place raises",
         lambda call: call.reduce == "prod",
         [
-            Computes(lambda call: with_tangent(call.run(), call.run() * 0), FORWARD_ONLY),
-            ReadsGarbage(with_a_spoiled_gradient, (Aspect.GRADIENT_TANGENT,)),
+            Computes(_with_frozen_products, _TANGENTS),
             Raises(Phase.TANGENTS, "proper Tensor but got None"),
         ],
         """
@@ -407,7 +420,7 @@ assert tangent.sum().item() == 0
         "of its tangent, so that a write to either changes both",
         _copies_into_a_constant_of_another_rank,
         [
-            ReadsGarbage(_with_one_tangent_for_both, _TANGENTS),
+            Computes(with_one_tangent_for_both, _TANGENTS),
             Raises(Phase.TANGENTS, "would mutate a captured Tensor"),
         ],
         """

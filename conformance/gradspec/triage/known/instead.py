@@ -79,6 +79,16 @@ class SpoilsItsMemory(ReadsGarbage):
 
 
 @dataclass(frozen=True)
+class Overflows(ReadsGarbage):
+    """The same, but those elements can only be NaN or infinite."""
+
+
+@dataclass(frozen=True)
+class MixesSamples(Computes):
+    """The formula uses the other samples of the batch, as they are without any fault."""
+
+
+@dataclass(frozen=True)
 class OtherDtype:
     """Its facts of these aspects have the right numbers, in the dtype of an operand."""
 
@@ -94,7 +104,7 @@ class GivesNaN:
 
 @dataclass(frozen=True)
 class OtherShape:
-    """Its facts of this aspect have another shape. As many elements must be the right ones."""
+    """Its facts of this aspect have the right elements in another shape."""
 
     aspect: Aspect
 

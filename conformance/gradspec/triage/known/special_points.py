@@ -19,10 +19,12 @@ from gradspec.triage.known.formulas import (
     is_at_the_origin,
     spoiled,
     with_a_spoiled_gradient,
+    with_gradients,
     with_nan_slopes,
+    with_tangent_rule,
     with_values,
 )
-from gradspec.triage.known.instead import Computes, Raises, ReadsGarbage
+from gradspec.triage.known.instead import Computes, Overflows, Raises, ReadsGarbage
 from gradspec.triage.known.lost_digits import OF_CURVATURE
 from refgrad.dtypes import float16
 from refgrad.ops.flat import constant
@@ -136,14 +138,52 @@ def _has_two_zeros_in_a_product(call: Call) -> Any:
     return call.reduce == "prod" and np.count_nonzero(call.operands[-1].array == 0) > 1
 
 
-def _with_a_spoiled_curve(call: Call) -> Any:
-    """Garbage reaches every derivative, even where the right function is a line."""
-    return call.run(input=call.input + with_values(call.input.sin() * call.garbage, 0))
+def _through_logarithms(input: Tensor, dim: int) -> Tensor:
+    """Backward sums the positive and the negative cotangents apart, with this very operator."""
+    input = input.clone()
+
+    def backward(grad: Tensor) -> Any:
+        def part(is_in_it: Tensor) -> Any:
+            terms = grad.abs().log().where(is_in_it, np.finfo(float).min) - result
+            return (_through_logarithms(terms.flip(dim), dim).flip(dim) + input).exp()
+
+        return part(grad.gt(0)) - part(grad.lt(0)) if grad.ndim and grad.numel() else grad
+
+    result = with_gradients(input.detach().logcumsumexp(dim), (input, backward))
+    return result.clone()
 
 
-def _spoiled_from_a_zero_on(call: Call) -> Any:
+def _spoiled_where_equal(call: Call) -> Any:
+    """Among equal inputs, rounding decides whether a cotangent cancels to zero."""
+    values = call.input.array
+    distinct, counts = np.unique(values, return_counts=True)
+    factor = constant(np.where(np.isin(values, distinct[counts > 1]), call.garbage, 0))
+    return call.run(
+        input=call.input + with_values(call.input.sin() * factor, 0).to(call.input.dtype)
+    )
+
+
+def _moving_only_the_first_zero(call: Call) -> Any:
+    """From there on, the tangent is that of this one factor."""
+    result, factors, dim = call.run(), call.operands[0].clone(), call.arguments.get("dim", -1)
+    if call.step.op == "linalg.vander":
+        column = factors.reshape(*result.shape[:-1], 1).expand(result.shape)
+        factors = column.where(constant(np.arange(result.shape[-1]) > 0), 1)
+    zeros_so_far = factors.eq(0).cumsum(dim)
+    is_first = factors.eq(0) & zeros_so_far.eq(1)
+
+    def rule(_: Tensor, moving: Tensor) -> Any:
+        after = moving.where(is_first, factors).cumprod(dim)
+        return after.where(zeros_so_far.gt(0), moving.cumprod(dim)).to(result.dtype)
+
+    return with_tangent_rule(result, rule, factors)
+
+
+def _spoiled_where_singular(call: Call) -> Any:
     result = call.run()
-    return with_values(spoiled(result, result.array == 0, call.garbage), result)
+    is_spoiled = is_singular(call)
+    input = with_values(spoiled(call.A, is_spoiled[..., None, None], call.garbage), call.A)
+    return with_values(spoiled(call.run(A=input), is_spoiled, call.garbage), result)
 
 
 def _any(points: Points) -> Callable[[Call], Any]:
@@ -298,7 +338,7 @@ assert second.sum().item() == 0, second
         "pairwise_distance triplet_margin_loss triplet_margin_with_distance_loss",
         "two equal rows are eps apart, and the second backward overflows as it divides by that",
         lambda call: call.operands[0].dtype is float16 and _has_equal_rows(call),
-        [ReadsGarbage(with_a_spoiled_gradient, HIGHER_ORDER)],
+        [Overflows(with_a_spoiled_gradient, HIGHER_ORDER)],
         """
 x = torch.ones(1, 2, dtype=torch.float16, requires_grad=True)
 y = torch.nn.functional.pairwise_distance(x, x)  # A constant.
@@ -324,7 +364,7 @@ assert torch.autograd.grad(first.sum(), x)[0].tolist() == [1, 1]
         "cumprod linalg.vander",
         "from the first zero on, forward over forward leaves terms out",
         lambda call: not call.operands[0].array.all(),
-        [ReadsGarbage(_spoiled_from_a_zero_on, (Aspect.SECOND_TANGENT,))],
+        [Computes(_moving_only_the_first_zero, (Aspect.SECOND_TANGENT,))],
         """
 x, along = torch.zeros(2), torch.ones(2)
 slope = lambda x: torch.func.jvp(lambda x: x.cumprod(0), (x,), (along,))[1]
@@ -338,7 +378,12 @@ assert second.tolist() == [0, 2], second
         "logcumsumexp",
         "backward takes the logarithm of the cotangent, so the third gradient is NaN or wrong",
         lambda call: True,
-        [ReadsGarbage(_with_a_spoiled_curve, (Aspect.THIRD_GRADIENT,))],
+        [
+            Computes(
+                lambda call: _through_logarithms(call.input, call.dim), (Aspect.THIRD_GRADIENT,)
+            ),
+            Overflows(_spoiled_where_equal, (Aspect.THIRD_GRADIENT,)),
+        ],
         """
 x = torch.ones(1, requires_grad=True)
 y = x.logcumsumexp(0) ** 3  # x ** 3
@@ -351,9 +396,9 @@ assert abs(y.item() - 6) < 1e-4, y
     KnownFailure(
         "det-higher-derivatives-if-singular",
         "linalg.det",
-        "the third gradient and the second tangent of a singular matrix can be anything",
+        "the third gradient and the second tangent of a singular matrix divide by a rounding error",
         _any(is_singular),
-        [ReadsGarbage(with_a_spoiled_gradient, (Aspect.THIRD_GRADIENT, Aspect.SECOND_TANGENT))],
+        [ReadsGarbage(_spoiled_where_singular, (Aspect.THIRD_GRADIENT, Aspect.SECOND_TANGENT))],
         """
 x = torch.ones(2, 2)
 slope = lambda x: torch.func.jvp(torch.linalg.det, (x,), (torch.eye(2),))[1]

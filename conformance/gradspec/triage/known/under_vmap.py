@@ -2,33 +2,42 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from gradspec.model.dataflow import reached_from
 from gradspec.model.facts import SHOWN_BY, Aspect, Phase
 from gradspec.model.modes import Mode
-from gradspec.model.vectors import Batch
+from gradspec.model.vectors import SAMPLES, Batch
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import (
     gradient_spoiled,
-    spoiled,
-    with_a_spoiled_gradient,
     with_a_spoiled_result,
+    with_gradients,
+    with_values,
 )
 from gradspec.triage.known.instead import (
     Computes,
     Crashes,
+    MixesSamples,
     OtherDtype,
     OtherShape,
     Raises,
     ReadsGarbage,
     SpoilsItsMemory,
 )
+from gradspec.triage.known.samples import calls_of_samples, cotangents_of_samples
+from refgrad.geometry import integers, places
+from refgrad.ops.flat import constant, put_flat
 from refgrad.tensors import Tensor
 
 _OF_SAMPLES = SHOWN_BY[Phase.PER_SAMPLE]
-_OF_GRADIENTS = (Aspect.BATCHED_GRADIENT, Aspect.SAMPLE_GRADIENT)
+_OF_COTANGENTS = SHOWN_BY[Phase.BATCHED_BACKWARD]
 _SHAPES_CLASH = "Mismatch in shape|must match the size|Number of indices|number of dimensions"
 
 
@@ -38,9 +47,43 @@ def _is_batched(call: Call, argument: object) -> bool:
     return any(call.scope.tensors.get(name) is argument for name in names)
 
 
-def _filled_by_another_sample(call: Call) -> Tensor:
-    is_filled = call.run(input=call.input.new_zeros(call.input.shape), value=1).array != 0
-    return spoiled(call.run(), is_filled, call.garbage)
+def _filled_by_all_samples(call: Call) -> Tensor:
+    filled = call.input.detach()
+    for each in calls_of_samples(call):
+        filled = each.run(input=filled)
+    return with_values(call.run(), filled)
+
+
+def _with_cotangent(result: Tensor, cotangent: Callable[[], Tensor]) -> Tensor:
+    return with_gradients(result.detach(), (result, lambda _: cotangent()))
+
+
+def _with_the_first_cotangent(call: Call) -> Tensor:
+    return _with_cotangent(call.run(), lambda: cotangents_of_samples(call, shares_inputs=True)[0])
+
+
+def _rolled_along_the_batch(call: Call, *, shares_inputs: bool) -> Any:
+    result, position, shift = call.run(), Batch(call.program).position, sum(integers(call.shifts))
+    if not shares_inputs:
+        result = with_values(result, calls_of_samples(call)[(position - shift) % SAMPLES].input)
+    cotangents = partial(cotangents_of_samples, call, shares_inputs=shares_inputs)
+    return _with_cotangent(result, lambda: cotangents()[(position + shift) % SAMPLES])
+
+
+def _with_the_batch_as_a_dimension_of_the_mask(call: Call) -> Any:
+    def backward(_: Tensor) -> Any:
+        selected = np.concatenate(
+            [e.array for e in cotangents_of_samples(call, shares_inputs=True)]
+        )
+        whole = np.zeros(np.broadcast_shapes(batched, call.mask.shape), selected.dtype)
+        mask = np.broadcast_to(call.mask.array, whole.shape)
+        whole[mask] = selected[: mask.sum()]
+        return constant(whole[Batch(call.program).position]).sum_to_size(call.input.shape)
+
+    batched = (SAMPLES, *call.input.shape)
+    if call.mask.ndim > len(batched) or call.mask.shape[0] not in (1, SAMPLES):
+        return call.run()
+    return with_gradients(call.run().detach(), (call.input, backward))
 
 
 def _indices_of(call: Call) -> list[object]:
@@ -55,10 +98,20 @@ def _has_indices_further_in(call: Call) -> bool:
     return has_dimensions and is_tensor != sorted(is_tensor, reverse=True)
 
 
-def _assigned_in_another_order(call: Call) -> Tensor:
-    marks = call.input.new_zeros(call.input.shape)
-    marks[call.index] = 1
-    return spoiled(call.run(), marks.array != 0, call.garbage)
+def _assigned_with_the_indices_first(call: Call) -> Any:
+    parts, flat = _indices_of(call), constant(places(call.input.shape))[call.index].array
+    at = [nr for nr, each in enumerate(parts) if isinstance(each, Tensor)]
+    indices = [each for each in parts if isinstance(each, Tensor)]
+    rank = max(1 if each.array.dtype == bool else each.ndim for each in indices)
+    before, after = parts[: at[0]], parts[at[-1] + 1 :]
+    ahead = flat.ndim - rank - len(after) if any(e is ... for e in before) else len(before)
+    if at[-1] - at[0] < len(at):  # Those that are apart come first anyway.
+        flat = np.moveaxis(flat, range(ahead, ahead + rank), range(rank))
+    fits = zip(call.value.shape[::-1], flat.shape[::-1], strict=False)
+    if not all(own in (1, needed) for own, needed in fits):
+        return call.run()
+    value = call.value.reshape(call.value.shape[-flat.ndim :]).to(call.input.dtype)
+    return put_flat(call.input, flat, value)
 
 
 def _mixes_in_a_number(call: Call) -> bool:
@@ -82,17 +135,13 @@ def _has_two_batches_and_a_later_one(call: Call) -> bool:
     return _is_batched(call, call.input) and _is_batched(call, call.grid) and not are_first
 
 
-_MISREADS_THE_BATCH = (
-    OtherShape(Aspect.PRIMAL),
-    ReadsGarbage(with_a_spoiled_gradient, (Aspect.SAMPLE_GRADIENT,)),
-)
 _ENTRIES = [
     KnownFailure(
         "vmap-index-fill-of-a-shared-input",
         "index_fill",
         "if the samples share the input but not the value, all are filled with the last one's",
         lambda call: _is_batched(call, call.value) and not _is_batched(call, call.input),
-        [ReadsGarbage(_filled_by_another_sample, _OF_SAMPLES)],
+        [MixesSamples(_filled_by_all_samples, _OF_SAMPLES)],
         """
 filled = lambda value: torch.zeros(1).index_fill(0, torch.tensor([0]), value)
 result = torch.func.vmap(filled)(torch.tensor([1.0, 2.0]))
@@ -105,7 +154,7 @@ assert result.tolist() == [[1], [2]], result
         "with an index tensor behind a slice, the value's dimensions are taken in another order",
         _has_indices_further_in,
         [
-            ReadsGarbage(_assigned_in_another_order, _OF_SAMPLES),
+            Computes(_assigned_with_the_indices_first, _OF_SAMPLES),
             Raises(Phase.PER_SAMPLE, "cannot be broadcast to indexing result"),
         ],
         """
@@ -125,7 +174,7 @@ assert result.tolist() == values.tolist(), result
         "if the mask has more dimensions than the input, backward takes one of them for the batch",
         lambda call: call.input.ndim < call.mask.ndim,
         [
-            ReadsGarbage(with_a_spoiled_gradient, _OF_GRADIENTS),
+            MixesSamples(_with_the_batch_as_a_dimension_of_the_mask, _OF_COTANGENTS),
             Raises(Phase.BATCHED_BACKWARD, _SHAPES_CLASH),
         ],
         """
@@ -178,7 +227,10 @@ assert result.tolist() == [[1, 1], [2, 2]], result
         "linalg.solve linalg.solve_ex",
         "a right-hand side that several matrices share is misread",
         lambda call: max(call.B.ndim, 2) < call.A.ndim and call.B.shape != call.A.shape[:-1],
-        [*_MISREADS_THE_BATCH, Raises(Phase.PER_SAMPLE, f"Incompatible shapes|{_SHAPES_CLASH}")],
+        [
+            OtherShape(Aspect.PRIMAL),
+            Raises(Phase.PER_SAMPLE, f"Incompatible shapes|{_SHAPES_CLASH}"),
+        ],
         """
 solve = lambda a: torch.linalg.solve(a, torch.ones(3))
 result = torch.func.vmap(solve)(torch.eye(3).expand(3, 2, 3, 3))
@@ -201,7 +253,10 @@ assert torch.func.vmap(solve)(torch.ones(4, 2, 3, 1)).shape == (4, 2, 3, 1)
         "linalg.lstsq",
         "a batch of vectors on the right-hand side is taken for matrices",
         lambda call: _is_vector(call) and _is_batched(call, call.B),
-        [*_MISREADS_THE_BATCH, Raises(Phase.PER_SAMPLE, f"should match other|{_SHAPES_CLASH}")],
+        [
+            OtherShape(Aspect.PRIMAL),
+            Raises(Phase.PER_SAMPLE, f"should match other|{_SHAPES_CLASH}"),
+        ],
         """
 solve = lambda b: torch.linalg.lstsq(torch.eye(2), b).solution
 assert torch.func.vmap(solve)(torch.ones(3, 2)).shape == (3, 2)
@@ -212,7 +267,7 @@ assert torch.func.vmap(solve)(torch.ones(3, 2)).shape == (3, 2)
         "index_select",
         "with a 0-d index, the result has the wrong shape",
         lambda call: not call.index.ndim,
-        [*_MISREADS_THE_BATCH, Raises(Phase.PER_SAMPLE, _SHAPES_CLASH)],
+        [OtherShape(Aspect.PRIMAL), Raises(Phase.PER_SAMPLE, _SHAPES_CLASH)],
         """
 select = lambda index: torch.ones(2, 4).index_select(1, index)
 result = torch.func.vmap(select)(torch.tensor([0, 1, 2]))
@@ -313,7 +368,7 @@ assert torch.func.vmap(laid_out)(torch.ones(3, 2, 2, 2, 2)).shape == (3, 2, 2, 2
         "with a batch of cotangents and shared operands, each sample gets the gradient of the "
         "first",
         lambda call: True,
-        [ReadsGarbage(with_a_spoiled_gradient, _OF_GRADIENTS)],
+        [MixesSamples(_with_the_first_cotangent, _OF_COTANGENTS)],
         """
 _, backward = torch.func.vjp(lambda x: torch.cdist(x, torch.zeros(1, 1)), torch.ones(1, 1))
 (grads,) = torch.func.vmap(backward)(torch.tensor([[[1.0]], [[2.0]]]))
@@ -327,7 +382,6 @@ assert grads.flatten().tolist() == [1, 2], grads
         _has_two_batches_and_a_later_one,
         [
             OtherShape(Aspect.PRIMAL),
-            ReadsGarbage(with_a_spoiled_result, _OF_SAMPLES),
             Raises(Phase.PER_SAMPLE, "(?i)size|shape|dimension"),  # Of any later step.
         ],
         """
@@ -380,7 +434,10 @@ assert least.shape == (3, 1, 1), least.shape
         "roll",
         "0-d samples are rolled along the batch",
         lambda call: not call.input.ndim,
-        [ReadsGarbage(with_a_spoiled_result, (*_OF_SAMPLES, Aspect.BATCHED_GRADIENT))],
+        [
+            MixesSamples(partial(_rolled_along_the_batch, shares_inputs=False), _OF_SAMPLES),
+            MixesSamples(partial(_rolled_along_the_batch, shares_inputs=True), _OF_COTANGENTS),
+        ],
         """
 result = torch.func.vmap(lambda x: x.roll(1))(torch.tensor([1.0, 2.0]))
 assert result.tolist() == [1, 2], result

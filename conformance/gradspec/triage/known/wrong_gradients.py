@@ -9,7 +9,7 @@ import numpy as np
 
 import refgrad
 from gradspec.model.arrays import Array
-from gradspec.model.facts import DERIVATIVES, Aspect, Phase
+from gradspec.model.facts import Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
@@ -25,6 +25,7 @@ from gradspec.triage.known.formulas import (
 from gradspec.triage.known.instead import (
     Computes,
     Differentiates,
+    Overflows,
     Raises,
     ReadsGarbage,
 )
@@ -258,6 +259,12 @@ def _counting_the_old_value_as_a_tie(call: Call) -> Any:
     worst = math.inf if call.reduce == "amin" else -math.inf
     rivals = call.input.detach().where(call.input.eq(result.detach()), worst)
     return call.run(input=rivals.where(is_reached, call.input), include_self=True)
+
+
+def _keeping_all_and_scaling_no_gradient(call: Call) -> tuple[Tensor, Tensor]:
+    """Which elements PyTorch drops is not known. Their gradient is right."""
+    result, mask = call.run(train=False)
+    return with_values(result, result / (1 - call.p or 1)), mask
 
 
 _LEAVES_THE_BIAS_OUT = Differentiates(_with_a_constant_gradient_of_the_bias)
@@ -528,7 +535,7 @@ assert x.grad.item() == 1, x.grad
         "native_dropout",
         "with train=None the kept elements are scaled, but their gradient is not",
         lambda call: call.train is None,
-        [ReadsGarbage(with_a_spoiled_gradient, DERIVATIVES)],
+        [Differentiates(_keeping_all_and_scaling_no_gradient)],
         """
 x = torch.ones(100, requires_grad=True)
 y, _ = torch.native_dropout(x, 0.5, None)
@@ -542,7 +549,7 @@ assert x.grad.tolist() == y.tolist(), x.grad
         "with create_graph, backward computes in float16, and overflows where plain backward "
         "does not",
         lambda call: call.input.dtype is float16 and np.abs(call.input.array).max(initial=0) > 32,
-        [ReadsGarbage(with_a_spoiled_gradient, (Aspect.RECORDED_GRADIENT,))],
+        [Overflows(with_a_spoiled_gradient, (Aspect.RECORDED_GRADIENT,))],
         """
 x = torch.tensor([[[200.0, 300.0, 900.0, -700.0]]], dtype=torch.float16, requires_grad=True)
 y = torch.nn.functional.group_norm(x, 1)

@@ -12,6 +12,7 @@ from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import (
+    gradient_spoiled,
     packed,
     read_at,
     spoiled,
@@ -24,6 +25,7 @@ from gradspec.triage.known.instead import (
     Crashes,
     OtherShape,
     OtherVersion,
+    Overflows,
     Raises,
     ReadsGarbage,
     TracksItsTarget,
@@ -104,6 +106,15 @@ def _gets_such_pivots_from_vmap(call: Call) -> bool:
 
 def _with_no_sample_right(call: Call) -> Tensor:
     return spoiled(call.run(), np.asarray(_gets_such_pivots_from_vmap(call)), call.garbage)
+
+
+def _with_garbage_unless_it_overflows(call: Call) -> Any:
+    """Only a number's exponential is right, and only a matrix of a small norm stays finite."""
+    result, sizes = call.run(), np.abs(call.input.array.astype(float))
+    if call.input.size(-1) == 1:
+        return gradient_spoiled(result, call.garbage)
+    is_small = np.minimum(sizes.sum(-1).max(-1, initial=0), sizes.sum(-2).max(-1, initial=0)) < 1.1
+    return spoiled(result, is_small[..., None, None], call.garbage)
 
 
 def _uninitialised(call: Call) -> Tensor:
@@ -317,9 +328,9 @@ assert not counts.requires_grad
     KnownFailure(
         "matrix-exp-in-half-precision",
         "matrix_exp",
-        "in half precision the result or its gradient is NaN or garbage, and no error is raised",
+        "in half precision the result or its gradient is NaN, or for a small matrix garbage",
         lambda call: call.input.dtype.itemsize == 2,
-        [ReadsGarbage(with_a_spoiled_result)],
+        [Overflows(with_a_spoiled_result), ReadsGarbage(_with_garbage_unless_it_overflows)],
         """
 y = torch.matrix_exp(torch.tensor([[0, 3], [0, 0]], dtype=torch.float16))
 assert y.tolist() == [[1, 3], [0, 1]], y
