@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import multiprocessing
 import os
 import statistics
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from unittest import mock
@@ -20,6 +22,7 @@ from gradspec.model.modes import Mode
 from gradspec.model.program import Program
 
 _CORES = sorted(os.sched_getaffinity(0))[:2]
+_TURNS = 3
 _SECONDS_OF_A_SHORT_SEARCH = 15
 
 
@@ -87,11 +90,14 @@ def modes() -> Iterator[Row]:
         cases = gradspec("run", "-n1", *flags, GRADSPEC_CACHE="off").results.cases
         return sum(os.times()[2:4]) - sum(before[2:4]), len(cases)
 
-    # Nearly all of these have a case in every mode.
-    plain_cases = "--case=ops/*/plain", "--shard=1/5"
-    start, _ = run("--case=ops/abs/t/plain")
-    runs = {mode: run(*plain_cases, f"--mode={mode.value}") for mode in Mode}
-    costs = {mode: 1000 * (seconds - start) / count for mode, (seconds, count) in runs.items()}
+    # Nearly all of these have a case in every mode. Taking turns evens out the machine's drift.
+    start = statistics.median(run("--case=ops/abs/t/plain")[0] for _ in range(3))
+    seconds, counts = Counter[Mode](), Counter[Mode]()
+    for shard, mode in itertools.product(range(1, _TURNS + 1), Mode):
+        spent, count = run("--case=ops/*/plain", f"--shard={shard}/15", f"--mode={mode.value}")
+        seconds[mode] += round(1000 * (spent - start))
+        counts[mode] += count
+    costs = {mode: seconds[mode] / counts[mode] for mode in Mode}
     plain = costs.pop(Mode.VJP)
     for mode, cost in costs.items():
         what, beside = f"A case in the mode `{mode.value}`", f"`vjp`: {plain:.1f} ms"

@@ -7,7 +7,7 @@ Where the operands are one list, `ctx.position` says which of them is meant.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -88,7 +88,7 @@ class Kernel(Operator[Tensor]):
     def _run(
         self, given: dict[str, Any], target: Tensor | None, outs: Sequence[Tensor] | None
     ) -> Any:
-        """Most calls come from derivatives, and have nothing to cast, write or record."""
+        """Most calls come from derivatives, and have nothing to cast or write."""
         if not self.keeps_float64 or target is not None or outs is not None or modes.levels:
             return super()._run(given, target, outs)
         arrays, operands, has_tensor = given.copy(), [], False
@@ -102,14 +102,49 @@ class Kernel(Operator[Tensor]):
                 has_tensor = True
             arrays[name] = each.array
             operands.append(each)
-        if not has_tensor or is_recorded(*operands):
+        if not has_tensor:
             return super()._run(given, target, outs)
         if self.broadcasts:
             _require_broadcastable(operands)
         device = common_device(operands)
         values = np.asarray(self.evaluate(Arguments(arrays, operands)))
         is_cast = values.dtype is not _FLOAT64.numpy and values.dtype.kind != "b"
-        return Tensor.holding(_cast(values, _FLOAT64) if is_cast else values, None, device)
+        result = Tensor.holding(_cast(values, _FLOAT64) if is_cast else values, None, device)
+        if result.dtype is _FLOAT64 and is_recorded(*operands):
+            given.update(zip(self.operands, operands, strict=True))
+            node, saved = self.node_for(given, self.operands, operands, in_place=False)
+            result.history = node.add_result(result)
+            if "result" in saved:
+                node.save("result", result, result.history)
+        return result
+
+    def node_for(
+        self, given: dict[str, Any], names: Sequence[str], operands: list[Any], *, in_place: bool
+    ) -> tuple[KernelNode, Collection[str]]:
+        """It has saved its arguments. With it come the names of all that it needs."""
+        saved: Collection[str] = self.saves
+        if saved and not WATCHER.get():  # SAVE-3
+            tracked = (s for s, each in zip(names, operands, strict=True) if each.requires_grad)
+            saved = {each for name in tracked for each in self.saves_for[name]}
+        options = {name: each for name, each in given.items() if not isinstance(each, Tensor)}
+        options["shapes"] = self.by_parameter(names, [e.geometry.shape for e in operands], {})
+        node = self.node_type([*map(Tensor.gradient_edge, operands)], self, names, options)
+        for name in saved:
+            if isinstance(tensor := given.get(name), Tensor):
+                # Only the target is protected from the write: `y.mul_(y)` goes stale (INPL-12).
+                tensor = snapshot(tensor) if in_place and name == "input" else tensor
+                node.save(name, tensor, tensor.gradient_edge())
+        return node, saved
+
+    def by_parameter(
+        self, names: Sequence[str], per_operand: list[Any], others: dict[str, Any]
+    ) -> dict[str, Any]:
+        if self.lists:  # It is then the only operand.
+            others[self.lists[0]] = per_operand
+        else:
+            for at, name in enumerate(names):
+                others[name] = per_operand[at]
+        return others
 
 
 class _KernelCall(Call):
@@ -140,14 +175,6 @@ class _KernelCall(Call):
             self.tensors = operands + [given[name] for name in self.constants]
         self.device = kernel.device(self.args) if kernel.device else common_device(self.tensors)
 
-    def _enter(self, per_operand: list[Any], by_parameter: dict[str, Any]) -> dict[str, Any]:
-        if self.kernel.lists:  # It is then the only operand.
-            by_parameter[self.kernel.lists[0]] = per_operand
-        else:
-            for at, name in enumerate(self.names):
-                by_parameter[name] = per_operand[at]
-        return by_parameter
-
     def compute(self) -> list[Array]:
         """Floats are computed in float64 and rounded once, so the reference adds little error."""
         kernel, given, dtype = self.kernel, self.args.__dict__, self.dtype
@@ -157,7 +184,7 @@ class _KernelCall(Call):
         for operand in self.sources:
             array = operand.array if operand.dtype is dtype else _cast(operand.array, dtype)
             cast.append(_cast(array, dtypes.float64) if is_narrow else array)
-        arrays = self._enter(cast, given.copy())
+        arrays = kernel.by_parameter(self.names, cast, given.copy())
         for name in self.constants:
             arrays[name] = given[name].array
         values = np.asarray(kernel.evaluate(Arguments(arrays, self.sources)))
@@ -179,7 +206,7 @@ class _KernelCall(Call):
             given["generator"] = Generator()
 
         def again(copies: list[Tensor]) -> Any:
-            return self.kernel._run(self._enter(copies, given), None, None)
+            return self.kernel._run(self.kernel.by_parameter(self.names, copies, given), None, None)
 
         return [level.pushed(again, self.sources)]
 
@@ -192,22 +219,8 @@ class _KernelCall(Call):
         return [result]
 
     def record(self, results: Sequence[Tensor], *, in_place: bool) -> list[Edge | None]:
-        kernel, given, operands = self.kernel, vars(self.args), self.args.operands
-        edges = [*map(Tensor.gradient_edge, operands)]
-        self.saved: Any = kernel.saves
-        if self.saved and not WATCHER.get():  # SAVE-3
-            tracked = (
-                s for s, each in zip(self.names, operands, strict=True) if each.requires_grad
-            )
-            self.saved = {saved for name in tracked for saved in kernel.saves_for[name]}
-        options = {name: each for name, each in given.items() if not isinstance(each, Tensor)}
-        options["shapes"] = self._enter([each.geometry.shape for each in operands], {})
-        self.node = kernel.node_type(edges, kernel, self.names, options)
-        for name in self.saved:
-            if isinstance(tensor := given.get(name), Tensor):
-                # Only the target is protected from the write: `y.mul_(y)` goes stale (INPL-12).
-                tensor = snapshot(tensor) if in_place and name == "input" else tensor
-                self.node.save(name, tensor, tensor.gradient_edge())
+        given, operands = vars(self.args), self.args.operands
+        self.node, self.saved = self.kernel.node_for(given, self.names, operands, in_place=in_place)
         return [self.node.add_result(results[0])]
 
     def save(self, results: Sequence[Tensor]) -> None:

@@ -86,11 +86,15 @@ _SHORT = [
 def test_the_short_way_through_a_kernel_gives_what_the_long_way_does(kernel, number):
     def outcome(run):
         matrix = torch.tensor([[2.0, 0.5], [0.5, 1.0]], dtype=torch.float64, device="other")
+        matrix.requires_grad_()
         args = [matrix, *[matrix.t() if number is None else number] * (len(kernel.operands) - 1)]
         try:
             result = run(kernel, kernel.parameters.bind(args, {}), None, None)
+            if result.requires_grad:
+                result.backward(result.detach())
         except Exception:
             return None
-        return result.kind, result.is_sparse, result.stride(), result.array.tobytes()
+        gradient = matrix.grad is not None and matrix.grad.array.tobytes()
+        return result.kind, result.is_sparse, result.stride(), result.array.tobytes(), gradient
 
     assert outcome(Kernel._run) == outcome(Operator._run)

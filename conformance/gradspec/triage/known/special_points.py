@@ -153,14 +153,12 @@ def _through_logarithms(input: Tensor, dim: int) -> Tensor:
     return result.clone()
 
 
-def _spoiled_where_equal(call: Call) -> Any:
-    """Among equal inputs, rounding decides whether a cotangent cancels to zero."""
-    values = call.input.array
-    distinct, counts = np.unique(values, return_counts=True)
-    factor = constant(np.where(np.isin(values, distinct[counts > 1]), call.garbage, 0))
-    return call.run(
-        input=call.input + with_values(call.input.sin() * factor, 0).to(call.input.dtype)
-    )
+def _by_logarithms_or_chance(call: Call) -> Any:
+    """Among equal neighbours, rounding decides whether a cotangent cancels to zero."""
+    input = call.input
+    if input.ndim and not np.diff(input.array, axis=call.dim).all():
+        return call.run(input=input + with_values(input.sin() * call.garbage, 0))
+    return _through_logarithms(input, call.dim)
 
 
 def _moving_only_the_first_zero(call: Call) -> Any:
@@ -378,12 +376,7 @@ assert second.tolist() == [0, 2], second
         "logcumsumexp",
         "backward takes the logarithm of the cotangent, so the third gradient is NaN or wrong",
         lambda call: True,
-        [
-            Computes(
-                lambda call: _through_logarithms(call.input, call.dim), (Aspect.THIRD_GRADIENT,)
-            ),
-            Overflows(_spoiled_where_equal, (Aspect.THIRD_GRADIENT,)),
-        ],
+        [ReadsGarbage(_by_logarithms_or_chance, (Aspect.THIRD_GRADIENT,))],
         """
 x = torch.ones(1, requires_grad=True)
 y = x.logcumsumexp(0) ** 3  # x ** 3
