@@ -1,6 +1,6 @@
 """How many planted faults does the suite catch? `python benchmarks/detection.py [NAME ...]`
 
-A name is that of a fault, `seen`, `held-out` or `modes`.
+A name is that of a fault, `seen`, `held-out`, `fourth` or `modes`.
 """
 
 from __future__ import annotations
@@ -60,11 +60,12 @@ def _row(name: str, catches: Sequence[Catch]) -> list[str]:
 def _set_of(fault: Fault) -> str:
     if fault.mode != "vjp":
         return "modes"
-    return "held-out" if ".held_out." in fault.behaviour.__module__ else "seen"
+    package = fault.behaviour.__module__.split(".")[1]
+    return {"held_out": "held-out", "fourth_set": "fourth"}.get(package, "seen")
 
 
 def main(names: Sequence[str]) -> None:
-    if unknown := set(names) - {*FAULTS, "held-out", "modes", "seen"}:
+    if unknown := set(names) - {*FAULTS, "held-out", "fourth", "modes", "seen"}:
         sys.exit(f"no fault is named {min(unknown)}")
     chosen = [
         each for each in FAULTS.values() if not names or {each.name, _set_of(each)} & {*names}

@@ -22,7 +22,7 @@ from gradspec.model.modes import Mode
 from gradspec.model.program import Program
 
 _CORES = sorted(os.sched_getaffinity(0))[:2]
-_TURNS = 3
+_TURNS = 2
 _SECONDS_OF_A_SHORT_SEARCH = 15
 
 
@@ -90,13 +90,15 @@ def modes() -> Iterator[Row]:
         cases = gradspec("run", "-n1", *flags, GRADSPEC_CACHE="off").results.cases
         return sum(os.times()[2:4]) - sum(before[2:4]), len(cases)
 
-    # Nearly all of these have a case in every mode. Taking turns evens out the machine's drift.
-    start = statistics.median(run("--case=ops/abs/t/plain")[0] for _ in range(3))
+    # Nearly all plain cases have one in every mode. A run of few tells what starting costs, and
+    # taking turns evens out the machine's drift.
     seconds, counts = Counter[Mode](), Counter[Mode]()
-    for shard, mode in itertools.product(range(1, _TURNS + 1), Mode):
-        spent, count = run("--case=ops/*/plain", f"--shard={shard}/15", f"--mode={mode.value}")
-        seconds[mode] += round(1000 * (spent - start))
-        counts[mode] += count
+    for turn, mode in itertools.product(range(1, _TURNS + 1), Mode):
+        for sign, shards in ((1, 8), (-1, 80)):
+            flags = f"--shard={turn}/{shards}", f"--mode={mode.value}"
+            spent, count = run("--case=ops/*/plain", *flags)
+            seconds[mode] += sign * round(1000 * spent)
+            counts[mode] += sign * count
     costs = {mode: seconds[mode] / counts[mode] for mode in Mode}
     plain = costs.pop(Mode.VJP)
     for mode, cost in costs.items():

@@ -15,6 +15,42 @@ from gradspec.model.modes import Mode
 from gradspec.model.program import Form, Ref, Step
 
 CASE_IDS = {
+    "saturated-gradient": ["ops/sigmoid/t199/values=wide", "ops/tanh/t2x3/values=large"],
+    "cancelled-value": ["ops/special.ndtr/t199/values=wide"],
+    "cross-entropy-of-a-confident-logit": [
+        "ops/binary_cross_entropy_with_logits/t199,t199,reduction=none/values=wide"
+    ],
+    "square-out-of-range": ["ops/asinh/t199/values=extreme"],
+    "tanh-gelu-of-a-huge-input": ["ops/gelu/t199,approximate=tanh/values=extreme"],
+    "hyperbolic-overflows-early": ["ops/cosh/t199/values=wide,dtype=float32"],
+    "scaled-product-out-of-range": ["ops/addcmul/t199,t199,t199,value=1000/values=extreme"],
+    "addcdiv-squares-its-divisor": ["ops/addcdiv/t199,t199,t199/values=extreme"],
+    "round-overflows": ["ops/round/t199,decimals=1/values=extreme"],
+    "gaussian-loss-gradient-overflows": [
+        "ops/gaussian_nll_loss/t199,t199,t199,reduction=none/values=wide,dtype=float16"
+    ],
+    "remainder-of-a-huge-quotient": ["ops/fmod/t199,t199/values=extreme"],
+    "frexp-gradient-in-float32": ["ops/frexp/t199/values=extreme"],
+    "polygamma-underflows-in-bfloat16": ["ops/polygamma/2,t199/values=wide,dtype=bfloat16"],
+    "long-sum-in-half-precision": [
+        "ops/put/t3,i32771,t32771,accumulate=True/size=large,dtype=float16"
+    ],
+    "long-gradient-sum-in-half-precision": ["ops/take/t3,i32771/size=large,dtype=float16"],
+    "histc-counts-in-half-precision": [
+        "ops/histc/t32771,bins=4,min=-2,max=2/size=large,dtype=float16"
+    ],
+    "label-smoothing-overflows-float16": [
+        "ops/cross_entropy/t3x16387,i3,weight=t16387,label_smoothing=0.25/size=large,dtype=float16"
+    ],
+    "empty-call-is-not-checked": ["ops/cummax/t0x3,dim=-1/invalid=empty-dim=2"],
+    "parameter-of-another-rank": [
+        "ops/nll_loss.2d/t2x3x2x2,i2x2x2,weight=t3/invalid=near-z-leading-1"
+    ],
+    "hardtanh-in-place-with-crossed-bounds": [
+        "ops/hardtanh/t2x3,min_val=2.0,max_val=1.0/options=reordered,form=inplace"
+    ],
+    "lu-unpack-of-too-many-pivots": ["ops/lu_unpack/t3x3,pivots3/invalid=near-x-last-1"],
+    "unpool-into-nothing": ["ops/max_unpool1d/t2x2x3,i2x2x3,2,2,3/options=reordered"],
     "median-along-an-expanded-dimension": ["ops/median/t2x3x4,dim=0/x=expanded"],
     "vector-product-into-a-strided-out": [
         "ops/linear/t3,t4x3,t4/form=out-strided",

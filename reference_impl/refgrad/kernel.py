@@ -38,6 +38,7 @@ class Kernel(Operator[Tensor]):
     """
     `derivatives` has a formula for each operand.
     `saves` names the tensors that the formulas use, "result" among them: for all, or by operand.
+    `copies` names a tensor of which they get a constant copy, so that a write to it does no harm.
     `dtype` gives the type that operands are cast to. `promotion` has the usual ones.
     `device` gives the result's device, and `sparse` whether it is sparse.
     `kink` gets the arrays, and tells where there is no derivative.
@@ -53,6 +54,7 @@ class Kernel(Operator[Tensor]):
         derivatives: Mapping[str, Derivative],
         *,
         saves: str | Mapping[str, str] = "",
+        copies: str | None = None,
         dtype: Callable[[Arguments], DType] = promoted,
         device: Callable[[Arguments], Device | None] | None = None,
         sparse: Callable[[Arguments], bool] | None = None,
@@ -66,7 +68,7 @@ class Kernel(Operator[Tensor]):
         super().__init__(function, {KINK: kink} if kink else {})
         self.derivatives, self.dtype, self.device, self.sparse = derivatives, dtype, device, sparse
         self.rounds, self.roundings, self.broadcasts = not exact, roundings, broadcasts
-        self.checks_overlap, self.write_rule = checks_overlap, write_rule
+        self.checks_overlap, self.write_rule, self.copies = checks_overlap, write_rule, copies
         by_operand = dict.fromkeys(derivatives, saves) if isinstance(saves, str) else saves
         self.saves_for = {name: by_operand.get(name, "").split() for name in derivatives}
         arrays, saved = self.parameters.annotated("Array"), " ".join(by_operand.values()).split()
@@ -128,6 +130,9 @@ class Kernel(Operator[Tensor]):
             saved = {each for name in tracked for each in self.saves_for[name]}
         options = {name: each for name, each in given.items() if not isinstance(each, Tensor)}
         options["shapes"] = self.by_parameter(names, [e.geometry.shape for e in operands], {})
+        if self.copies:
+            original = given[self.copies]
+            options[self.copies] = Tensor.holding(original.array, None, original.device)
         node = self.node_type([*map(Tensor.gradient_edge, operands)], self, names, options)
         for name in saved:
             if isinstance(tensor := given.get(name), Tensor):

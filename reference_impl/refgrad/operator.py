@@ -65,6 +65,8 @@ class Call:
 class Operator(Generic[Result]):
     # Whether its function does arithmetic on arrays, in which a backend may round.
     rounds = False
+    # Whether that treats each element alone.
+    broadcasts = False
     # For a factorisation: how many roundings of the matrix `A` its backward error amounts to.
     roundings: Callable[[Arguments], float] | None = None
     # Whether the views and writes in its function are its own affair, and not the program's.

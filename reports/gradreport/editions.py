@@ -30,11 +30,13 @@ view_as where zero_ zeros_like
 """
 _OF_THE_FIRST = frozenset(_FIRST.split())
 _OWN_CASE = re.compile(r"(?:ops|programs/in-place)/([^/]+)/")
+# The kinds of case that it adds for every operator.
+_FURTHER = re.compile(r"size=large|values=(wide|extreme)|options=|invalid=(near|empty|0d)-")
 
 
 def edition_of(case_id: str) -> int:
     own = _OWN_CASE.match(case_id)
-    return 2 if own and own[1] not in _OF_THE_FIRST else 1
+    return 2 if own and (own[1] not in _OF_THE_FIRST or _FURTHER.search(case_id)) else 1
 
 
 def parsed(words: list[str]) -> int:

@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from gradspec.cases.case import Built
+from gradspec.cases.values import large
+from gradspec.cases.values.domains import REAL
 from gradspec.model.answer import Answer
 from gradspec.model.arrays import Array
 from gradspec.model.extensions import HOOK
 from gradspec.model.facts import Aspect, Fact
-from gradspec.model.hashing import weights
+from gradspec.model.generator import FEWEST_ELEMENTS
+from gradspec.model.hashing import WEIGHTS, draw
 from gradspec.model.program import Program, Ref, Step, detaching
 from gradspec.oracle.answers import ReferenceFailed, answer_for, answer_from, differentiate
 from gradspec.oracle.audit import Audit, auditing
@@ -58,6 +61,9 @@ class Builder:
         self.after: list[Step] = []
         self.expand_cotangents = False
         self.takes_second_gradients = True
+        self.is_large = False
+        # For results near the end of the range. A smaller one could hide that a slope overflows.
+        self.has_cotangents_above_one = False
         # By input: makes a direction one that keeps the input's structure.
         self.projections: dict[str, Callable[[Array], Array]] = {}
 
@@ -193,6 +199,7 @@ class Builder:
             outputs=outputs,
             after=tuple(self.after),
             symmetric=tuple(name for name, each in self.projections.items() if each is symmetrised),
+            is_large=self.is_large,
         ).with_vectors(
             {name: self._cotangent(name) for name in differentiable},
             {name: self._direction(name) for name in self.tracked if is_twice},
@@ -233,7 +240,10 @@ class Builder:
     def _cotangent(self, name: str) -> Array:
         output = self[name]
         shape = () if self.expand_cotangents else output.shape
-        return weights(f"{self.seed}/cotangent/{name}", shape).astype(output.dtype.numpy)
+        if self.is_large and output.numel() >= FEWEST_ELEMENTS:
+            return large.floats(f"{self.seed}/cotangent/{name}", shape, output.dtype.name, REAL)
+        candidates = WEIGHTS[np.abs(WEIGHTS) >= 1] if self.has_cotangents_above_one else WEIGHTS
+        return draw(f"{self.seed}/cotangent/{name}", shape, candidates).astype(output.dtype.numpy)
 
 
 def names_of(results: Sequence[Any]) -> tuple[str, ...]:

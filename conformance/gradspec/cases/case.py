@@ -69,6 +69,8 @@ class Candidate(NamedTuple):
     # The standard size takes one case for each value of this, and first the one whose id it is.
     covers: Callable[[], Hashable] = lambda: None
     smoke: Smoke = Smoke.MAYBE
+    # Its tensors would take megabytes, and so it is never stored.
+    is_large: bool = False
 
 
 @dataclass(frozen=True)

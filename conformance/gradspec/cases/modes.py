@@ -69,6 +69,8 @@ def has_meaning(program: Program, events: Events | None = None) -> bool:
     mode, steps = program.way.mode, program.steps
     if mode is Mode.VJP:
         return True
+    if program.is_large:  # Those are there for the kernels, which every mode shares.
+        return False
     if mode is Mode.SECOND_CALL:
         return bool(program.outputs and program.body) and _takes_the_earlier_call(program)
     if not program.cotangents or ((mode.order > 1 or mode.is_forward) and not program.directions):

@@ -22,7 +22,7 @@ _LEADING_DIGITS = 0.1
 def loses_last_digits(
     answer: Answer, mismatch: Mismatch, *, is_foreign: bool, is_on_device: bool = False
 ) -> bool:
-    if not mismatch.tolerance:
+    if isinstance(mismatch.tolerance, np.ndarray) or not mismatch.tolerance:
         return False
     if is_foreign or (answer.has_arbitrary_values and mismatch.fact.aspect in DERIVATIVES):
         times = _LAST_DIGITS

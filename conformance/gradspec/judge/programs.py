@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gradreport.results import Verdict
 from gradspec.judge.blame import rule_of_fact
 from gradspec.judge.changed_state import changed_state
+from gradspec.judge.elements import doubted
 from gradspec.judge.facts import comparable_facts, missing_facts
 from gradspec.judge.last_digits import loses_last_digits
 from gradspec.judge.refusals import judge_errors
@@ -24,10 +26,12 @@ class Judgement(NamedTuple):
     findings: list[Finding]
     # The facts whose tolerance is too wide to tell them from zero.
     unjudged: list[Fact]
+    # Those in which a small element may be wrong, unseen beside the large ones.
+    doubted: Sequence[Fact] = ()
 
     @property
     def is_pass(self) -> bool:
-        return not (self.findings or self.unjudged)
+        return not (self.findings or self.unjudged or self.doubted)
 
     @property
     def depends_on_tolerance(self) -> bool:
@@ -40,7 +44,8 @@ def judge(answer: Answer, seen: Observation) -> Judgement:
     findings, unjudged, wrong = changed_state(seen), [], []
     if seen.raised and seen.raised.error_kind is ErrorKind.MISTAKE:
         return Judgement([*findings, _mistake(seen.raised, seen.translation)], [])
-    for fact, actual in comparable_facts(answer, seen).items():
+    facts = comparable_facts(answer, seen)
+    for fact, actual in facts.items():
         match = compare(answer, fact, actual)
         if match is Match.UNJUDGED:
             unjudged.append(fact)
@@ -53,7 +58,7 @@ def judge(answer: Answer, seen: Observation) -> Judgement:
     for fact in missing_facts(answer, seen):
         message, rule = f"nothing shows {fact}", rule_of_fact(answer, fact)
         findings.append(Finding(Verdict.FAIL, rule, Symptom.MISSING_FACT, message))
-    return Judgement(findings, unjudged)
+    return Judgement(findings, unjudged, doubted(answer, facts, unjudged))
 
 
 def judge_mismatch(answer: Answer, seen: Observation, wrong: Mismatch) -> Finding:

@@ -13,6 +13,7 @@ from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Mismatch
 
 MARGIN = 8
+_FLOAT32_EPS = float(np.finfo(np.float32).eps)
 _ONE_ORDER_LOWER = {
     Aspect.SECOND_GRADIENT: Aspect.GRADIENT,
     Aspect.THIRD_GRADIENT: Aspect.SECOND_GRADIENT,
@@ -35,13 +36,10 @@ def compare(answer: Answer, fact: Fact, actual: Array | bool) -> Match:
         return Match.WRONG
     if expected.tobytes() == actual.tobytes() or _is_within_rounding(answer, expected, actual):
         return Match.CLOSE
-    gap, rounding, size = (
-        answer.largest_gap(fact, actual),
-        _rounding(answer, fact),
-        scale(answer, fact),
-    )
+    gap, size = answer.largest_gap(fact, actual), scale(answer, fact)
+    rounding, growth = _rounding(answer, fact), _growth(answer, fact)
     moves = (0, *answer.moves.get(fact, ()))
-    if not gap or any(gap <= rounding + MARGIN * each < size for each in moves):
+    if not gap or any(gap <= growth * (rounding + MARGIN * each) < size for each in moves):
         return Match.CLOSE
     return Match.UNJUDGED if gap <= tolerance(answer, fact) else Match.WRONG
 
@@ -72,7 +70,19 @@ def mismatch(answer: Answer, fact: Fact, actual: Array | bool) -> Mismatch | Non
 
 
 def tolerance(answer: Answer, fact: Fact) -> float:
-    return _rounding(answer, fact) + MARGIN * answer.spread(fact)
+    return _growth(answer, fact) * (_rounding(answer, fact) + MARGIN * answer.spread(fact))
+
+
+def _growth(answer: Answer, fact: Fact) -> float:
+    """A long sum may be taken term by term, but in no dtype below float32."""
+    if not answer.longest_sum or not has_sums(answer, fact):
+        return 1
+    return 1 + math.sqrt(answer.longest_sum) / 8 * min(_FLOAT32_EPS / answer.precision.eps, 1)
+
+
+def has_sums(answer: Answer, fact: Fact) -> bool:
+    """In a large case of one formula, only the gradient of what was broadcast has."""
+    return not answer.is_elementwise or answer.facts[fact].size < answer.longest_sum / 4
 
 
 def _rounding(answer: Answer, fact: Fact) -> float:

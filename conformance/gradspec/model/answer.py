@@ -57,6 +57,10 @@ class Answer:
     has_stale_tensor: bool
     # Whether its values were not chosen so that any sound formula keeps its digits.
     has_arbitrary_values: bool
+    # Whether it is one formula of each element alone, so that each can be judged alone (OP-7).
+    is_elementwise: bool
+    # For a large case: no sum in it has more terms. Otherwise 0.
+    longest_sum: int
     # How far each noisy run has moved a tensor. Empty until a backend's result calls for them.
     moves: Mapping[Fact, tuple[float, ...]] = field(default_factory=dict)
 

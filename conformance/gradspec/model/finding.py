@@ -34,8 +34,8 @@ class Mismatch:
     fact: Fact
     expected: Array | bool
     actual: Array | bool
-    # The largest difference that rounding explains.
-    tolerance: float = 0
+    # The largest difference that rounding explains: in any element, or in each.
+    tolerance: float | Array = 0
     # The elements that are not held to `expected`: they have no meaning, or a kink reaches them.
     exempt: Array | bool = False
 
@@ -46,6 +46,19 @@ class Mismatch:
         if isinstance(expected, bool) or isinstance(actual, bool):
             return False
         return (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
+
+    @property
+    def is_by_element(self) -> bool:
+        return isinstance(self.tolerance, np.ndarray)
+
+    def worst(self, count: int) -> list[tuple[tuple[int, ...], float]]:
+        """The places of so many wrong elements, each with its tolerance."""
+        bounds = np.broadcast_to(self.tolerance, np.shape(self.expected))
+        with np.errstate(all="ignore"):
+            excess = np.where(self.wrong, gaps(self.expected, self.actual) / (bounds + 1e-320), 0)
+        flat = np.argsort(-excess, None, "stable")[: min(count, int(self.wrong.sum()))]
+        places = [tuple(map(int, np.unravel_index(each, bounds.shape))) for each in flat]
+        return [(each, float(bounds[each])) for each in places]
 
     @property
     def is_only_of_dtype(self) -> bool:

@@ -14,6 +14,7 @@ from gradspec.model.arrays import Array, is_floating
 from gradspec.model.derivatives import Derivative, schedule, tuple_of
 from gradspec.model.extensions import CODE, FUNCTIONS
 from gradspec.model.facts import Phase, Stage
+from gradspec.model.generator import code_for
 from gradspec.model.modes import Way
 from refgrad.geometry import Shape
 from refgrad.registry import FUNCTIONAL, OPERATORS
@@ -167,6 +168,8 @@ class Program:
     symmetric: tuple[str, ...] = ()
     # Whether its values are arbitrary, and not chosen so that any sound formula keeps its digits.
     has_arbitrary_values: bool = False
+    # Whether it is one of the suite's large cases, or what shrinking has left of one.
+    is_large: bool = False
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -318,14 +321,14 @@ def spell(value: Any) -> str:
 
 
 # Nobody reads more numbers than this, and their digits would take seconds to write and to parse.
-_MOST_IN_DIGITS = 10_000
+MOST_IN_DIGITS = 10_000
 
 
 def literal(values: Array, *options: str) -> str:
     arguments = ", ".join([f"dtype=torch.{values.dtype}", *options])
     if values.size == 0:
         return f"torch.zeros({values.shape}, {arguments})"
-    spelt = nested(values) if values.size <= _MOST_IN_DIGITS else _packed(values)
+    spelt = code_for(values) or (_digits if values.size <= MOST_IN_DIGITS else _packed)(values)
     return f"torch.tensor({spelt}, {arguments})"
 
 
@@ -337,8 +340,12 @@ def _packed(values: Array) -> str:
 
 
 def nested(values: Array) -> str:
+    return code_for(values) or _digits(values)
+
+
+def _digits(values: Array) -> str:
     """With the fewest digits that give back the same number in its dtype."""
-    return f"[{', '.join(map(nested, values))}]" if values.ndim else str(values[()])
+    return f"[{', '.join(map(_digits, values))}]" if values.ndim else str(values[()])
 
 
 def leaves_of(arguments: Iterable[Any]) -> Iterator[Any]:

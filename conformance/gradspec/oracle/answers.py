@@ -16,6 +16,7 @@ from gradspec.eager.scope import Scope
 from gradspec.model.answer import Answer, Precision
 from gradspec.model.extensions import HOOK
 from gradspec.model.facts import Aspect, Fact, Phase
+from gradspec.model.modes import Mode
 from gradspec.model.observation import Observation
 from gradspec.model.program import Program
 from gradspec.oracle.audit import Audit, auditing
@@ -23,10 +24,12 @@ from gradspec.oracle.derived import Deriver
 from gradspec.oracle.noise import Noise
 from gradspec.oracle.rules import allowed_refusals, blame, first_write
 from gradspec.oracle.scope import ReferenceScope
+from refgrad.registry import OPERATORS
 from refgrad.watching import ROUNDED_TIE
 
 # The method is stated in the spec, under OP-1.
 _NOISY_RUNS = 4
+_OF_FORMULAS = ("elementwise", "activation", "loss")
 
 
 class ReferenceFailed(Exception):
@@ -46,6 +49,7 @@ class Oracle:
         answer: Answer | None = None,
     ) -> None:
         self.program, self._new_scope, self._noisy_runs = program, new_scope, 0
+        self._first_order: dict[tuple[int, bool], Observation] = {}
         audit = Audit()
         self.answer = answer or answer_from(program, observed(program, new_scope(), audit), audit)
 
@@ -53,12 +57,23 @@ class Oracle:
         """The answer with one more noisy run each time. They are dear, and one often is enough."""
         while self._noisy_runs < _NOISY_RUNS:
             answer = self.answer
-            audit = Audit(Noise(self._noisy_runs, answer.precision), seeks_kinks=False)
-            seen = without_own_error(observed(self.program, self._new_scope(), audit).observation)
+            seen = self._with(Noise(self._noisy_runs, answer.precision), self.program)
             facts = [fact for fact, each in answer.facts.items() if not isinstance(each, bool)]
             moves = {f: (*answer.moves.get(f, ()), _move(answer, f, seen)) for f in facts}
             self.answer, self._noisy_runs = replace(answer, moves=moves), self._noisy_runs + 1
             yield self.answer
+
+    def first_order_with(self, number: int, *, is_least: bool) -> Observation:
+        """One noisy run of forward and a plain backward."""
+        if (number, is_least) not in self._first_order:
+            noise = Noise(number, self.answer.precision, is_least=is_least)
+            program = replace(self.program, derivatives=self.program.derivatives[:1])
+            self._first_order[number, is_least] = self._with(noise, program)
+        return self._first_order[number, is_least]
+
+    def _with(self, noise: Noise, program: Program) -> Observation:
+        audit = Audit(noise, seeks_kinks=False)
+        return without_own_error(observed(program, self._new_scope(), audit).observation)
 
     def with_spread(self) -> Answer:
         for _ in self.noisier():
@@ -122,7 +137,14 @@ def answer_from(program: Program, observer: Observer, audit: Audit) -> Answer:
         has_surrogate=audit.surrogate or any(step.op == HOOK for step in program.steps),
         has_stale_tensor=audit.has_stale_tensor,
         has_arbitrary_values=program.has_arbitrary_values,
+        is_elementwise=not audit.mixes_elements and _has_one_formula(program),
+        longest_sum=max(e.size for e in program.buffers.values()) if program.is_large else 0,
     )
+
+
+def _has_one_formula(program: Program) -> bool:
+    families = (OPERATORS[step.op].family for step in program.body if step.op in OPERATORS)
+    return program.way.mode is Mode.VJP and sum(each in _OF_FORMULAS for each in families) == 1
 
 
 @cache

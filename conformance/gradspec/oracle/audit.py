@@ -23,6 +23,8 @@ class Audit:
     seeks_kinks: bool = True
     # No derivative writes to a tensor.
     expects_writes: bool = True
+    # Whether forward arithmetic has combined several elements, as a sum does.
+    mixes_elements: bool = False
     # The rules that applied, and the other events of `refgrad.watching`.
     events: set[str] = field(default_factory=set)
     # The rules under which a backend may refuse the program.
@@ -31,6 +33,8 @@ class Audit:
     saved: list[tuple[VersionCounter, int]] = field(default_factory=list)
 
     def run(self, operator: Operator[Any], args: Arguments) -> Any:
+        if self.seeks_kinks and operator.rounds and not operator.broadcasts:
+            self.mixes_elements = True
         if not (operator.events or operator.is_opaque or self.noise):
             return operator.function(**vars(args))
         for event, applies in operator.events.items():

@@ -21,6 +21,7 @@ from gradspec.model.parts import Parts
 from gradspec.model.vectors import cotangent_moves, others
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.directions import direction_for, symmetrised
+from gradspec.oracle.element_differences import compare_elements, has_a_wide_range
 from gradspec.oracle.replay import Replay
 from refgrad.differences import ACCURACY, STEP, central, settle
 from refgrad.errors import rule_of
@@ -62,7 +63,12 @@ def confirm(oracle: Oracle) -> tuple[Confirmation, Mismatch | None]:
     if oracle.answer.precision.eps > np.finfo(np.float32).eps:
         return Confirmation.HALF_PRECISION, None
     with np.errstate(all="ignore"):
-        return _compare(oracle)
+        if not has_a_wide_range(oracle):
+            return _compare(oracle)
+        confirmed, wrong = compare_elements(oracle)
+    if wrong:
+        return Confirmation.CONTRADICTED, wrong
+    return Confirmation.CONFIRMED if confirmed else Confirmation.INCONCLUSIVE, None
 
 
 @np.errstate(all="ignore")
@@ -182,6 +188,9 @@ class _Differences:
             return Confirmation.INCONCLUSIVE
         if not self.all_finite:  # `x - inf` has a slope, which no difference can show.
             return Confirmation.INCONCLUSIVE
+        if self.program.is_large:  # Two runs for each element would take minutes.
+            whole = gradient + direction * (fine - claimed) / (direction**2).sum()
+            return Mismatch(fact, whole.astype(gradient.dtype), gradient)
         whole = self._whole_gradient(fact, gradient, partial(estimate, step=step / 2))
         return Mismatch(fact, whole, gradient, tolerance / (2 * gradient.size))
 

@@ -18,6 +18,7 @@ from gradspec.model.arrays import Array
 from gradspec.model.hashing import WEIGHTS, words
 from refgrad.arguments import Arguments
 from refgrad.operator import Operator
+from refgrad.ops.elementwise import refined
 
 # A value counts by its sign, its exponent and six more bits, which noise seldom changes.
 # The numbers are arrays, which NumPy need not convert in each call.
@@ -36,7 +37,10 @@ _BLOCK = 65_521
 
 
 class Noise:
-    def __init__(self, number: int, precision: Precision) -> None:
+    """With `is_least`, it is only that of the most accurate formulas (OP-7)."""
+
+    def __init__(self, number: int, precision: Precision, *, is_least: bool = False) -> None:
+        self.is_least = is_least
         # Runs come in opposite pairs, so that a value on the brink of a branch falls both ways.
         self.pair = _FIRST_PAIR + number // 2
         self.smallest, self.largest = np.array(precision.smallest), np.array(precision.largest)
@@ -46,6 +50,8 @@ class Noise:
 
     def run(self, operator: Operator[Any], args: Arguments) -> Array:
         given = vars(args)
+        if operator is refined:
+            return np.asarray(args.accurate if self.is_least else args.usual)
         options = [each for each in given.values() if isinstance(each, (int, float, str))]
         seed = f"{self.pair}/{operator.function.__name__}/{options}"
         roundings = operator.roundings(args) if operator.roundings else 1
@@ -61,7 +67,7 @@ class Noise:
         """Small multiples of 1/2 enter exactly everywhere. Moving them would excuse a jump."""
         twice = values + values
         is_exact = np.rint(twice) == twice
-        if not np.count_nonzero(is_exact):
+        if self.is_least or not np.count_nonzero(is_exact):
             return self._moved(values, seed)
         is_exact &= np.abs(values) <= 64
         if np.count_nonzero(is_exact) == values.size:

@@ -34,7 +34,12 @@ def fill_store(selection: Selection) -> None:
     for batch in filter(_has_programs, selection.batches() if is_stored else ()):
         with closing(BatchFile(batch.prefix)) as file:
             if file.records:
-                list(selection.cases(batch, adapt=file.stored, without=file, with_answers=True))
+                adapt = partial(_for_the_store, file)
+                list(selection.cases(batch, adapt=adapt, without=file, with_answers=True))
+
+
+def _for_the_store(file: BatchFile, candidate: Candidate) -> Candidate:
+    return candidate._replace(build=lambda: None) if candidate.is_large else file.stored(candidate)
 
 
 def _has_programs(batch: Batch) -> bool:

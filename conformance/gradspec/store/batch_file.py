@@ -34,7 +34,7 @@ class BatchFile:
 
     def stored(self, candidate: Candidate) -> Candidate:
         """The same candidate, but it builds from the store, and fills it."""
-        if not self.records:
+        if not self.records or candidate.is_large:
             return candidate
         return candidate._replace(build=partial(self._build, self.records, candidate))
 

@@ -20,6 +20,7 @@ from gradspec.model.observation import Crash, Observation, Unsupported
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.finite_differences import Confirmation, confirm
 from gradspec.oracle.replay import Replay
+from gradspec.triage.elements import by_element
 from gradspec.triage.frameworks.conventions import reconsidered
 from gradspec.triage.kinks import at_kinks
 from gradspec.triage.known.entry import Excuse
@@ -46,12 +47,12 @@ def examine(
         assert isinstance(outcome, Observation)
         found = judge_in_full(oracle, outcome, excuse)
     if not registration(backend.name).is_reference:
-        return Examination(*found)
+        return Examination(found.findings, found.unjudged)
     confirmation, wrong = confirm(oracle)
     if wrong:
         rule, source = rule_of_fact(oracle.answer, wrong.fact), ", by finite differences"
         found.findings.insert(0, wrong_fact(Verdict.FAIL, rule, wrong, source))
-    return Examination(*found, confirmation)
+    return Examination(found.findings, found.unjudged, confirmation)
 
 
 def judge_in_full(oracle: Oracle, seen: Observation, excuse: Excuse | None = None) -> Judgement:
@@ -65,11 +66,12 @@ def judge_in_full(oracle: Oracle, seen: Observation, excuse: Excuse | None = Non
     if oracle.answer.has_kink:
         findings = at_kinks(findings, oracle, seen)
     findings = [e for e in findings if not (e.mismatch and _is_true_tangent(oracle, e.mismatch))]
+    findings, unjudged = by_element(judgement._replace(findings=findings), oracle, seen)[:2]
     if seen.translation:
         findings = reconsidered(findings, oracle, seen, lambda *a: judge_in_full(*a).findings)
     findings = _worst_first(findings)
     lost = [e for e in findings if is_lost_in_last_digits(oracle.answer, e, seen)]
-    return Judgement(findings, judgement.unjudged + [e.mismatch.fact for e in lost if e.mismatch])
+    return Judgement(findings, unjudged + [e.mismatch.fact for e in lost if e.mismatch])
 
 
 def _worst_first(findings: list[Finding]) -> list[Finding]:

@@ -24,7 +24,7 @@ from ..randomness import numbers
 from ..refusals import refusing
 from ..registry import FUNCTIONAL, Forms, function_and_method, method
 from ..tensors import Tensor
-from .elementwise import at_zero, elementwise, where
+from .elementwise import at_zero, elementwise, refined, where
 from .flat import constant
 
 WITH_INPLACE = Forms.FUNCTION | Forms.INPLACE
@@ -169,9 +169,26 @@ def softsign(input: Array) -> Any:
     return input / (1 + np.abs(input))
 
 
+def _squared_tanh(input: Tensor) -> Tensor:
+    square = input.tanh() ** 2
+    return refined(square, 1 - (1 - square.detach()))
+
+
+@elementwise(
+    input=lambda grad, ctx: grad * _squared_tanh(ctx.input),
+    saves="input",
+    family=None,
+    forms=Forms.NONE,
+)
+def beyond_tanh(input: Array) -> Any:
+    size = np.abs(input)
+    near_zero = input * size * scipy.special.spherical_in(1, np.minimum(size, 1)) / np.cosh(input)
+    return np.where(size < 1, near_zero, input - np.tanh(input))
+
+
 @activation(Forms.FUNCTION, "", floating)
 def tanhshrink(input: Tensor) -> Tensor:
-    return input - input.tanh()
+    return refined(beyond_tanh(input), input.detach() - input.detach().tanh())
 
 
 @elementwise(
@@ -199,8 +216,11 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 def gelu(input: Tensor, *, approximate: str = "none") -> Tensor:
     require(approximate in ("none", "tanh"), f"no approximation is {approximate!r}")
     if approximate == "none":
-        return input * (1 + (input / math.sqrt(2)).erf()) / 2
-    return input * (1 + (math.sqrt(2 / math.pi) * (input + 0.044715 * input**3)).tanh()) / 2
+        scaled = input / math.sqrt(2)
+        return input * refined((-scaled.detach()).erfc(), 1 + scaled.erf()) / 2
+    near = input.clamp(-1e3, 1e3)  # Beyond, the curve is flat and the cube may overflow.
+    scaled = math.sqrt(2 / math.pi) * (near + 0.044715 * near**3)
+    return input * refined(2 * (2 * scaled.detach()).sigmoid(), 1 + scaled.tanh()) / 2
 
 
 @activation(Forms.FUNCTION)

@@ -39,6 +39,7 @@ def elementwise(
     exact: bool = False,
     keeps_zeros: bool = False,
     saves: str | dict[str, str] = "",
+    copies: str | None = None,
     **derivatives: Derivative,
 ) -> Callable[[Callable[..., Any]], Kernel]:
     """An operator that `keeps_zeros` of its input keeps it sparse (GRAPH-15)."""
@@ -48,6 +49,7 @@ def elementwise(
         module=module,
         derivatives=derivatives,
         saves=saves,
+        copies=copies,
         dtype=dtype,
         sparse=is_sparse if keeps_zeros else None,
         kink=kink,
@@ -78,6 +80,14 @@ def _at_integers(args: Arguments) -> Any:
 
 def is_whole(values: Array) -> Any:
     return values == np.round(values)
+
+
+@elementwise(accurate=unchanged, usual=unchanged, family=None, forms=Forms.NONE)
+def refined(accurate: Array, usual: Array) -> Any:
+    """Two ways to one number, of which one is detached. To be as good as `usual` is enough for
+    OP-1, though that cancels or overflows somewhere. OP-7 asks for more.
+    """
+    return accurate
 
 
 # Arithmetic.
@@ -252,7 +262,9 @@ def _lerp_dtype(args: Arguments) -> DType:
     saves={"input": "weight", "end": "weight", "weight": "input end"},
 )
 def lerp(input: Array, end: Array, weight: Array) -> Any:
-    return input + weight * (end - input)
+    """From the nearer end, which a large other end then does not drown."""
+    way = end - input
+    return np.where(np.abs(weight) < 0.5, input + weight * way, end - (1 - weight) * way)
 
 
 # Steps: the derivative ignores the jumps.
@@ -275,7 +287,8 @@ def trunc(input: Array) -> Any:
 
 @elementwise(input=zero, kink=lambda args: is_whole(args.input * 10.0**args.decimals + 0.5))
 def round(input: Array, *, decimals: int = 0) -> Any:
-    return np.round(input, decimals)
+    rounded = np.round(input, decimals)
+    return np.where(np.isinf(rounded), input, rounded)
 
 
 @elementwise(only_floating, input=unchanged, kink=_at_integers)

@@ -99,7 +99,7 @@ def _single(value: Operand) -> Operand:
 
 @composite("index", NO_OUT, "index", **_FILLS)
 def index_fill(input: Tensor, dim: int, index: Indices, value: Operand) -> Tensor:
-    flat = slices_at(input, dim, index, wraps=True)
+    flat = slices_at(input.reshape(input.shape or 1), dim, index, wraps=True)
     return put_flat(input, flat, _single(value))
 
 

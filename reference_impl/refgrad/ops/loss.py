@@ -26,7 +26,7 @@ from ..registry import FUNCTIONAL, Forms, add_row
 from ..tensors import Tensor
 from ..watching import SURROGATE
 from .activation import log_sigmoid, log_softmax
-from .elementwise import elementwise, where
+from .elementwise import elementwise, refined, where
 from .flat import constant
 from .index import checked
 
@@ -214,6 +214,8 @@ def binary_cross_entropy_with_logits(
     require_same_shape(input, target)
     positive = target if pos_weight is None else target * pos_weight
     losses = (target - 1) * log_sigmoid(-input) - positive * log_sigmoid(input)
+    x, miss = input.detach(), 1 - target.detach()
+    losses = refined(losses, miss * x - (miss + positive.detach()) * log_sigmoid(x))
     losses = losses if weight is None else losses * weight
     require_same_shape(input, losses)
     return reduced(losses, size_average, reduce, reduction)

@@ -41,6 +41,9 @@ def p_norm(input: Tensor, p: float, dim: Dims, keepdim: bool) -> Tensor:
         return (amax if p > 0 else amin)(input.abs(), dim, keepdim)
     if p == 1:
         return sum(input.abs(), dim, keepdim)
+    exponent = int(np.frexp(np.abs(input.array).max(initial=0))[1])
+    if abs(exponent * p) > 900 and abs(exponent) > 1:  # The powers would leave float64's range.
+        return p_norm(input / 2.0 ** (exponent - 1), p, dim, keepdim) * 2.0 ** (exponent - 1)
     if p % 2 == 0 and p > 0:  # Smooth where an element is zero, which `abs` is not.
         total = sum(input**p, dim, keepdim)
     else:

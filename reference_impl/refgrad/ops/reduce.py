@@ -64,7 +64,9 @@ def sum(
 
 
 def _spread_evenly(grad: Tensor, dim: Dims, input_shape: Shape) -> Tensor:
-    return _spread(grad, dim, input_shape) / count_of(dim, input_shape)
+    count = count_of(dim, input_shape)
+    # Half precision would round such a count, or make it infinite.
+    return _spread(grad.double() if count > 256 else grad, dim, input_shape) / count
 
 
 @kernel(

@@ -233,7 +233,7 @@ def linalg_lstsq(A: Tensor, B: Tensor, rcond: float, driver: str | None) -> Leas
     require(driver in ("gels", "gelsy", "gelsd", "gelss"), f"there is no driver {driver!r}")
     is_vector = B.ndim == 1 or B.shape == A.shape[:-1]
     right = B.unsqueeze(-1) if is_vector else B
-    fits = right.ndim == A.ndim and right.shape[-2] == rows
+    fits = 0 <= A.ndim - right.ndim <= 1 - is_vector and right.shape[-2:-1] == (rows,)
     require(fits, f"shapes {list(A.shape)} and {list(B.shape)} do not make an equation")
     A = A.expand(*broadcast_shapes(A.shape[:-2], right.shape[:-2]), rows, columns)
     solution = pseudo_inverse(A, rcond) @ right

@@ -17,7 +17,8 @@ from ..operator import Operator
 from ..promotion import Operand, floating
 from ..registry import MODULES, SPECIAL, Forms, method
 from ..tensors import Tensor
-from .elementwise import at_zero, elementwise
+from .elementwise import at_zero, elementwise, refined, where, zero
+from .flat import constant
 from .transcendental import at_units, exp, log, log1p, times_logarithm
 
 _OF_MODULE: dict[str, Any] = {"forms": Forms.FUNCTION | Forms.OUT, "module": SPECIAL}
@@ -60,9 +61,21 @@ def erfc(input: Array) -> Any:
     return scipy.special.erfc(input)
 
 
+@elementwise(input=zero, family=None, forms=Forms.NONE)
+def erfcx_slope(input: Array) -> Any:
+    """Above 2 it comes from the continued fraction of `erfcx`, in which nothing cancels."""
+    value, fraction = scipy.special.erfcx(input), np.zeros_like(input)
+    for k in range(80, 0, -1):
+        fraction = k / 2 / (input + fraction)
+    return np.where(input > 2, -2 * fraction * value, 2 * input * value - _ERF_SLOPE_AT_ZERO)
+
+
 @elementwise(
     floating,
-    input=lambda grad, ctx: grad * (2 * ctx.input * ctx.result - _ERF_SLOPE_AT_ZERO),
+    input=lambda grad, ctx: (
+        grad
+        * refined(erfcx_slope(ctx.input.detach()), 2 * ctx.input * ctx.result - _ERF_SLOPE_AT_ZERO)
+    ),
     saves="input result",
     **_OF_MODULE,
 )
@@ -72,7 +85,7 @@ def erfcx(input: Array) -> Any:
 
 @special()
 def ndtr(input: Tensor) -> Tensor:
-    return erfc(input / -math.sqrt(2)) / 2
+    return refined(erfc(input / -math.sqrt(2)), 1 + erf(input.detach() / math.sqrt(2))) / 2
 
 
 @elementwise(
@@ -101,7 +114,11 @@ def ndtri(input: Array) -> Any:
 
 @elementwise(floating, input=lambda grad, ctx: grad * ctx.input.digamma(), saves="input")
 def lgamma(input: Array) -> Any:
-    return scipy.special.gammaln(input)
+    """Beside its zeros at 1 and 2, SciPy's loses digits, and the Taylor series does not."""
+    near, powers = np.asarray(input - np.clip(np.round(input), 1, 2)), np.arange(2, 12)
+    series = (-near[..., None]) ** powers @ (scipy.special.zeta(powers) / powers)
+    series += np.where(input > 1.5, np.log1p(near), 0) - np.euler_gamma * near
+    return np.where(np.abs(near) < 0.02, series, scipy.special.gammaln(input))
 
 
 @elementwise(floating, input=lambda grad, ctx: grad * ctx.input.polygamma(1), saves="input")
@@ -160,18 +177,40 @@ def _by_spherical_neighbours(grad: Tensor, ctx: Arguments) -> Any:
 @elementwise(input=_by_spherical_neighbours, saves="input", family=None, forms=Forms.NONE)
 def spherical_bessel(input: Array, n: int) -> Any:
     values = scipy.special.spherical_jn(n, np.abs(input)) * np.sign(input) ** (n % 2)
+    values = np.where(np.abs(input) < 1e-8, input**n / math.prod(range(1, 2 * n + 2, 2)), values)
     return np.where(np.isinf(input), np.nan, values)  # As for the sine.
 
 
 @composite("elementwise", Forms.ALL, "input", dtype=floating)
 def sinc(input: Tensor) -> Tensor:
-    return spherical_bessel(input * math.pi, 0)
+    """By the distance from the nearest whole number, which no product with pi has rounded."""
+    whole = np.round(input.array)
+    rest, is_near_zero = input - constant(whole), constant(whole == 0)
+    share = where(is_near_zero, 1, rest * constant((-1) ** whole) / where(is_near_zero, 1, input))
+    return spherical_bessel(rest * math.pi, 0) * share
 
 
 def _by_neighbours(grad: Tensor, ctx: Arguments) -> Tensor:
     below, above = (bessel(ctx.input, abs(ctx.n + each), ctx.is_scaled) for each in (-1, 1))
     slope = (below + above) / 2
-    return grad * (slope - ctx.input.sign() * ctx.result if ctx.is_scaled else slope)
+    if not ctx.is_scaled:
+        return grad * slope
+    usual = slope - ctx.input.sign() * ctx.result
+    far = far_bessel_slope(ctx.input.detach(), ctx.n)
+    return grad * refined(far.where(constant(np.abs(ctx.input.array) > 30), usual.detach()), usual)
+
+
+def _far_terms(size: Array, n: int) -> Any:
+    """Of the asymptotic series of the scaled function. Term `k` has the power `-k - 1/2`."""
+    k = np.arange(1, 20)
+    ratios = ((2 * k - 1) ** 2 - 4 * n * n) / (8 * k) / size[..., None]
+    return np.insert(ratios.cumprod(-1), 0, 1, -1) / np.sqrt(2 * np.pi * size[..., None])
+
+
+@elementwise(input=zero, family=None, forms=Forms.NONE)
+def far_bessel_slope(input: Array, n: int) -> Any:
+    terms = _far_terms(np.asarray(np.abs(input)), n)
+    return terms @ (-0.5 - np.arange(terms.shape[-1])) / input * np.sign(input) ** (n % 2)
 
 
 @elementwise(
@@ -183,10 +222,12 @@ def _by_neighbours(grad: Tensor, ctx: Arguments) -> Tensor:
 )
 def bessel(input: Array, n: int, is_scaled: bool) -> Any:
     """The modified one of the first kind. If it is scaled, by `exp(-abs(input))`."""
-    size = np.abs(input)
-    far = (1 - (4 * n * n - 1) / (8 * size)) / np.sqrt(2 * np.pi * size)
-    scaled = np.where(size > 1e8, far, scipy.special.ive(n, size)) * np.sign(input) ** (n % 2)
-    return scaled if is_scaled else scaled * np.exp(size)
+    size = np.asarray(np.abs(input))
+    far = _far_terms(size, n).sum(-1) if (size > 1e8).any() else 0
+    near = (size / 2) ** n / math.factorial(n) * np.exp(-size)
+    scaled = np.select([size > 1e8, size < 1e-8], [far, near], scipy.special.ive(n, size))
+    scaled = scaled * np.sign(input) ** (n % 2)
+    return scaled if is_scaled else scaled * np.exp(size / 2) * np.exp(size / 2)
 
 
 @composite("elementwise", Forms.ALL, "input", dtype=floating)

@@ -16,7 +16,16 @@ from ..kernel import Kernel
 from ..promotion import Operand, floating, only_floating, promoted
 from ..registry import Forms, method
 from ..tensors import Tensor
-from .elementwise import NO_INPLACE, at_zero, elementwise, is_whole, reciprocal, unchanged, where
+from .elementwise import (
+    NO_INPLACE,
+    at_zero,
+    elementwise,
+    is_whole,
+    reciprocal,
+    refined,
+    unchanged,
+    where,
+)
 from .flat import constant, note_kink
 
 
@@ -211,7 +220,7 @@ def tan(input: Array) -> Any:
 
 @elementwise(
     floating,
-    input=lambda grad, ctx: grad * rsqrt(1 - ctx.input * ctx.input),
+    input=lambda grad, ctx: grad * rsqrt((1 - ctx.input) * (1 + ctx.input)),
     saves="input",
     kink=at_units,
 )
@@ -221,7 +230,7 @@ def asin(input: Array) -> Any:
 
 @elementwise(
     floating,
-    input=lambda grad, ctx: -grad * rsqrt(1 - ctx.input * ctx.input),
+    input=lambda grad, ctx: -grad * rsqrt((1 - ctx.input) * (1 + ctx.input)),
     saves="input",
     kink=at_units,
 )
@@ -234,15 +243,18 @@ def atan(input: Array) -> Any:
     return np.arctan(input)
 
 
-def _inverse_square(input: Tensor, other: Tensor) -> Tensor:
+def _over_square(side: Tensor, input: Tensor, other: Tensor) -> Tensor:
     """Zero at the origin, which makes both gradients of `atan2` zero there."""
-    return where(input.eq(0) & other.eq(0), 0, reciprocal(input * input + other * other))
+    is_origin = input.eq(0) & other.eq(0)
+    length = where(is_origin, 1, hypot(input.detach(), other.detach()))
+    usual = side * where(is_origin, 0, reciprocal(input * input + other * other))
+    return refined(side.detach() / length / length, usual)
 
 
 @elementwise(
     floating,
-    input=lambda grad, ctx: grad * ctx.other * _inverse_square(ctx.input, ctx.other),
-    other=lambda grad, ctx: -grad * ctx.input * _inverse_square(ctx.input, ctx.other),
+    input=lambda grad, ctx: grad * _over_square(ctx.other, ctx.input, ctx.other),
+    other=lambda grad, ctx: -grad * _over_square(ctx.input, ctx.input, ctx.other),
     saves="input other",
     kink=lambda args: (args.input == 0) & (args.other <= 0),
 )
@@ -260,7 +272,12 @@ def cosh(input: Array) -> Any:
     return np.cosh(input)
 
 
-@elementwise(floating, input=lambda grad, ctx: grad * (1 - ctx.result * ctx.result), saves="result")
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad * refined(cosh(ctx.input) ** -2, 1 - ctx.result * ctx.result),
+    saves="result",
+    copies="input",
+)
 def tanh(input: Array) -> Any:
     return np.tanh(input)
 
@@ -290,6 +307,11 @@ def atanh(input: Array) -> Any:
     return np.arctanh(input)
 
 
-@elementwise(floating, input=lambda grad, ctx: grad * ctx.result * (1 - ctx.result), saves="result")
+@elementwise(
+    floating,
+    input=lambda grad, ctx: grad * ctx.result * refined((-ctx.input).sigmoid(), 1 - ctx.result),
+    saves="result",
+    copies="input",
+)
 def sigmoid(input: Array) -> Any:
     return scipy.special.expit(input)

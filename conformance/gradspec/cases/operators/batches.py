@@ -16,6 +16,7 @@ from gradspec.cases.operators import invalid_calls
 from gradspec.cases.operators.covering import rows_of
 from gradspec.cases.operators.description import Call
 from gradspec.cases.operators.families import DESCRIPTIONS
+from gradspec.cases.operators.further import further_cases
 from gradspec.cases.operators.recipe import Recipe
 from gradspec.cases.operators.variations import Variation, pairwise
 from gradspec.cases.values import layouts
@@ -51,7 +52,8 @@ def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:
         for name, choices, dtypes in variations:
             if wanted.matches_id(case_id := prefix + name):
                 make = partial(built, case_id, operator, call, choices)
-                yield Candidate(case_id, make, dtypes, partial(covers, case_id, choices), smoke)
+                covered, is_large = partial(covers, case_id, choices), "size" in choices
+                yield Candidate(case_id, make, dtypes, covered, smoke, is_large)
 
     for call in calls:
         covers = partial(_covers, call, row_ids.get(call.label, every_row))
@@ -62,6 +64,15 @@ def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:
     for mistake, call in () if may_need_invariants else invalid_calls.mistakes(operator, calls[0]):
         mistaken = [Variation.of({"invalid": mistake})]
         yield from of(call, calls[0].label, mistaken, lambda own_id, _: own_id, Smoke.MAYBE)
+    for call, choices, is_standard in () if may_need_invariants else further_cases(operator):
+        covers = partial(_itself_if, is_standard)
+        yield from of(
+            call, call.named_as or call.label, [Variation.of(choices)], covers, Smoke.NEVER
+        )
+
+
+def _itself_if(is_standard: bool, case_id: str, _: Mapping[str, str]) -> Hashable:
+    return case_id if is_standard else None
 
 
 def _covers(call: Call, rows: Sequence[str], case_id: str, choices: Mapping[str, str]) -> Hashable:

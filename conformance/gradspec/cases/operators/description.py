@@ -49,6 +49,8 @@ class Operand:
     indices: Indices | None = None
     # Whether the call has a gradient for it that means anything.
     may_be_tracked: bool = True
+    # For a large one: what is added on the diagonals of its matrices.
+    diagonal: int = 0
 
 
 # Gives no outputs for a call whose results are compared as they are.
@@ -72,6 +74,8 @@ class Call:
     departures: int = 1
     # The shapes and options that `pairs` chose for it. Calls that share one have the same key.
     chosen: tuple[Hashable, ...] = field(default=(), compare=False)
+    # For a mistaken call: the label of the valid one.
+    named_as: str = ""
 
     @cached_property
     def operands(self) -> list[Operand]:
@@ -110,6 +114,12 @@ class Call:
         args = with_leaves(self.args, fill)
         kwargs = {name: with_leaves(each, fill) for name, each in self.kwargs.items()}
         return self.but(args=args, kwargs=kwargs)
+
+    def with_argument(self, operator: Declaration, name: str, value: Any) -> Call:
+        position = list(self.by_name(operator)).index(name)
+        if position < len(self.args):
+            return self.but(args=(*self.args[:position], value, *self.args[position + 1 :]))
+        return self.but(kwargs=self.kwargs | {name: value})
 
     def by_name(self, operator: Declaration) -> dict[str, Any]:
         """The arguments by the names of their parameters, with the defaults."""

@@ -4,15 +4,53 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
-from gradspec.cases.operators.description import Call
+from gradspec.cases.operators.description import Call, Operand
 from gradspec.cases.operators.recipe import OPERAND_NAMES
 from refgrad.registry import Declaration
 
 _DIMENSIONS = ("dim", "dims", "dim0", "dim2", "dimension", "end_dim", "destination")
 _POSITIONS = ("index", "k", "start", "padding_idx")
 _FAR = 99
+_MOST_OPERANDS = 5
+
+
+def further_mistakes(operator: Declaration, calls: list[Call]) -> Iterator[tuple[Call, str, Call]]:
+    """Kernels skip checks for no elements, and for no dimensions. Each has its valid call."""
+    if operator.family == "recurrent":
+        return  # PyTorch checks no shape of theirs, and would crash on some runs and not on others.
+    for name, mistaken in _near_misses(operator, calls[0]):
+        yield calls[0], f"near-{name}", mistaken
+    empty = (each for each in calls if any(0 in operand.shape for operand in each.operands))
+    scalar = (each for each in calls[1:] if not each.operands[0].shape)
+    for kind, call in {"empty": next(empty, None), "0d": next(scalar, None)}.items():
+        for name, mistaken in mistakes(operator, call) if call else ():
+            assert call
+            yield call, f"{kind}-{name}", mistaken
+
+
+def _with_operand(call: Call, old: Operand, new: Operand) -> Call:
+    return call.with_operands([new if each is old else each for each in call.operands])
+
+
+def _near_misses(operator: Declaration, call: Call) -> Iterator[tuple[str, Call]]:
+    """Shapes that would broadcast, or are off by one, and numbers just out of their range."""
+    for name, operand in zip(OPERAND_NAMES, call.operands[:_MOST_OPERANDS], strict=False):
+        shape = operand.shape
+        shapes = {"leading-1": (1, *shape)}
+        if shape:
+            shapes |= {"first-1": (1, *shape[1:]), "last-1": (*shape[:-1], 1)}
+            shapes |= {"fewer-dims": shape[1:], "first-longer": (shape[0] + 1, *shape[1:])}
+            shapes |= {"last-shorter": (*shape[:-1], shape[-1] - 1), "reversed": shape[::-1]}
+        for other, mistake in {e: n for n, e in reversed(shapes.items()) if e != shape}.items():
+            changed = replace(operand, structure=None, shape=other)
+            if not (operand.structure and operand.dtype):  # Pivots and labels need theirs.
+                yield f"{name}-{mistake}", _with_operand(call, operand, changed)
+    if any(operand.indices for operand in call.operands):
+        yield "index-below-range", call
+    for name, given in call.by_name(operator).items():
+        if name in _DIMENSIONS and isinstance(given, tuple):
+            yield f"{name}-twice", call.with_argument(operator, name, (given[-1], *given))
 
 
 def mistakes(operator: Declaration, call: Call) -> Iterator[tuple[str, Call]]:
@@ -26,21 +64,14 @@ def mistakes(operator: Declaration, call: Call) -> Iterator[tuple[str, Call]]:
         if operand.dtype:
             wrong[f"{name}-dtype"] = replace(plain, dtype="float32", indices=None)
         for mistake, changed in wrong.items():
-            operands = [changed if each is operand else each for each in call.operands]
-            yield mistake, call.with_operands(operands)
+            yield mistake, _with_operand(call, operand, changed)
     if any(operand.indices for operand in call.operands):
         yield "index-out-of-range", call
     rank = max(len(call.operands[0].shape), 1)
-    for position, (name, given) in enumerate(call.by_name(operator).items()):
+    for name, given in call.by_name(operator).items():
         if name in _DIMENSIONS:
             for dim in (rank, rank + 1, -rank - 1):
                 value = (*given[:-1], dim) if isinstance(given, tuple) else dim
-                yield f"{name}={dim}", _with_argument(call, position, name, value)
+                yield f"{name}={dim}", call.with_argument(operator, name, value)
         elif name in _POSITIONS and isinstance(given, int | None):
-            yield f"{name}={_FAR}", _with_argument(call, position, name, _FAR)
-
-
-def _with_argument(call: Call, position: int, name: str, value: Any) -> Call:
-    if position < len(call.args):
-        return call.but(args=(*call.args[:position], value, *call.args[position + 1 :]))
-    return call.but(kwargs=call.kwargs | {name: value})
+            yield f"{name}={_FAR}", call.with_argument(operator, name, _FAR)

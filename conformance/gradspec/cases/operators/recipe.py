@@ -12,7 +12,7 @@ from gradspec.cases.builder import Builder, Refused, names_of, require
 from gradspec.cases.operators.description import Call, Operand
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.invariants import Tensors
-from gradspec.cases.values import edges
+from gradspec.cases.values import edges, sweeps
 from gradspec.cases.values.layouts import lay_out
 from gradspec.cases.values.operands import values_of
 from gradspec.model.arrays import Array
@@ -64,7 +64,13 @@ class Recipe:
         self.form = choices.get("form", plain)
         self._check_choices()
         builder.expand_cotangents = choices.get("cotangent") == "expanded"
-        builder.takes_second_gradients = choices.get("values") not in edges.MAGNITUDES
+        builder.takes_second_gradients = choices.get("values") not in (
+            *edges.MAGNITUDES,
+            *sweeps.KINDS,
+        )
+        builder.has_cotangents_above_one = choices.get("values") in sweeps.KINDS
+        if "size" in choices:
+            builder.is_large, builder.takes_second_gradients = True, False
         if call.is_random:
             builder.prepare(Step("manual_seed", Form.FUNCTION, (0,)))
         given = call.with_operands(self._add_operands(builder))
@@ -75,7 +81,9 @@ class Recipe:
             # Dtypes that cannot be combined are one mistake, whatever else the case varies.
             if choices.get("dtype", "").startswith("mixed") and refusal.rule == "OP-6":
                 require(len(choices) + call.departures == 1)
+            require("size" not in choices and choices.get("values") not in sweeps.KINDS)
             raise
+        require(choices.get("values") not in sweeps.KINDS or not builder.audit.mixes_elements)
         require("invalid" not in choices)  # The reference has accepted the call.
         outputs = self._add_invariants(builder, results, given.args[0] if is_write else None)
         if overwritten := choices.get("overwrite"):
@@ -165,6 +173,9 @@ class Recipe:
     ) -> Ref:
         structure = operand.structure
         laid_out = lay_out(array, self.choices.get(name), structure.dims if structure else 0)
+        if "size" in self.choices and name in self.choices:
+            # The buffer is what a reproduction spells, so the generator's order must be its own.
+            laid_out = laid_out._replace(buffer=array.reshape(laid_out.buffer.shape))
         if structure and structure.project:
             builder.projections[name] = structure.project
         if name != "x" or self.form not in WRITES:

@@ -9,8 +9,9 @@ import numpy as np
 
 from gradspec.cases.builder import require
 from gradspec.cases.operators.description import Indices, Operand
-from gradspec.cases.values import domains, edges
+from gradspec.cases.values import domains, edges, large, sweeps
 from gradspec.model.arrays import Array
+from gradspec.model.generator import FEWEST_ELEMENTS
 from gradspec.model.hashing import permutations
 
 # For each choice, the dtype of the first operand that takes the case's, and that of the others.
@@ -44,9 +45,14 @@ def values_of(
     kind, arrays, position, any_changed = choices.get("values"), [], 0, False
     for number, operand in enumerate(operands):
         own_seed = f"{seed}/{number}"
-        array = _ordinary(operand, own_seed, choices)
         dtype = operand.dtype or (others if position else first)
-        if kind == "huge" and dtype == "int64" and not operand.dtype:
+        if "size" in choices and math.prod(operand.shape) >= FEWEST_ELEMENTS:
+            arrays.append(_generated(operand, own_seed, dtype))
+            continue
+        array = _ordinary(operand, own_seed, choices)
+        if kind in sweeps.KINDS:
+            array, any_changed = sweeps.swept(kind, own_seed, operand.domain, dtype, position), True
+        elif kind == "huge" and dtype == "int64" and not operand.dtype:
             array, any_changed = _cast(array, dtype, operand) + _BEYOND_32_BITS, True
         elif kind and not operand.dtype and (kind in edges.MAGNITUDES or not operand.structure):
             require("float" in dtype or kind in (*edges.ZEROS, "ties"))
@@ -57,6 +63,14 @@ def values_of(
         position += not operand.dtype
     require(any_changed or not kind)
     return arrays
+
+
+def _generated(operand: Operand, seed: str, dtype: str) -> Array:
+    if "float" in dtype:
+        return large.floats(seed, operand.shape, dtype, operand.domain, operand.diagonal)
+    return large.integers(
+        seed, operand.shape, dtype, operand.indices.size if operand.indices else 2
+    )
 
 
 def _ordinary(operand: Operand, seed: str, choices: Mapping[str, str]) -> Array:
@@ -95,7 +109,9 @@ def _indices(operand: Operand, traits: Indices, seed: str, choices: Mapping[str,
         rows[..., -1] = rows[..., 0]
     if choice == "negative" and traits.may_be_negative:
         rows[..., ::2] -= traits.size
-    if choices.get("invalid") == "index-out-of-range":
-        rows[..., -1] = traits.size
+    if choices.get("invalid", "").endswith("index-out-of-range"):
+        rows[..., -1:] = traits.size
+    if choices.get("invalid", "").endswith("index-below-range"):
+        rows[..., -1] = -1 - traits.size * traits.may_be_negative
     rows = rows.astype("int32" if choice == "int32" and traits.may_be_int32 else "int64")
     return np.moveaxis(rows.reshape(outer + inner), range(len(outer), len(shape)), axes)

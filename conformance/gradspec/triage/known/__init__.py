@@ -17,9 +17,11 @@ from gradspec.model.modes import Mode
 from gradspec.model.program import Program
 from gradspec.triage.known import (
     checkpoints,
+    extreme_values,
     forward_mode,
     higher_orders,
     hooks,
+    long_sums,
     lost_digits,
     missing_refusals,
     needless_errors,
@@ -47,6 +49,8 @@ BY_KIND = {
     "Wrong gradients": wrong_gradients.ENTRIES,
     "Special points": special_points.ENTRIES,
     "Lost digits": lost_digits.ENTRIES,
+    "Extreme values": extreme_values.ENTRIES,
+    "Long sums": long_sums.ENTRIES,
     "Calls that are not refused": missing_refusals.ENTRIES,
     "Valid calls that raise": needless_errors.ENTRIES,
     "Forward mode": forward_mode.ENTRIES,

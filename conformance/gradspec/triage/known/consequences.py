@@ -16,6 +16,7 @@ from gradspec.triage.known.instead import (
     Computes,
     DetachesItsResult,
     Differentiates,
+    FallsShort,
     GivesNaN,
     Instead,
     OtherDtype,
@@ -50,6 +51,8 @@ def _may_lead_to(instead: Instead, mismatch: Mismatch) -> bool:
         apart = gaps(mismatch.expected, mismatch.actual)[mismatch.wrong]
         is_reached = aspect in instead.aspects or Aspect.VALUE in instead.aspects
         return is_reached and bool((apart <= _MAGNIFIED * mismatch.sizes.max(initial=1)).all())
+    if isinstance(instead, FallsShort):
+        return aspect in instead.aspects or Aspect.VALUE in instead.aspects
     if isinstance(instead, Differentiates):
         return aspect in DERIVATIVES and aspect not in FORWARD_ONLY
     if isinstance(instead, OtherDtype):  # It also costs digits, once it is rounded or promoted.

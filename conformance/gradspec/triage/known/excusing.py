@@ -30,6 +30,7 @@ from gradspec.triage.known.instead import (
     Crashes,
     DetachesItsResult,
     Differentiates,
+    FallsShort,
     GivesNaN,
     MixesSamples,
     OtherDtype,
@@ -51,7 +52,7 @@ _SAME_FORMULAS = {
     Phase.TANGENTS: (Phase.TANGENTS, Phase.FORWARD_OVER_FORWARD, Phase.FORWARD_OVER_REVERSE),
 }
 # What these give is known for a step alone, and not for all that follows it.
-_OPEN = (Within, ReadsGarbage, MixesSamples, OtherShape)
+_OPEN = (Within, FallsShort, ReadsGarbage, MixesSamples, OtherShape)
 
 
 class Excuses:
@@ -80,11 +81,13 @@ class Excuses:
         return by_chance if actual is None else by_chance | self._overflowed(found, fact, actual)
 
     def _overflowed(self, faults: Sequence[Occurrence], fact: Fact, actual: Array) -> Array:
-        overflows = [each for each in faults if isinstance(each.instead, Overflows)]
-        is_reached = self._with(*overflows).indeterminate(fact)
-        return is_reached & (
-            is_reached.shape == actual.shape and ~np.isfinite(actual.astype(float))
-        )
+        found, values = np.asarray(False), actual.astype(float)
+        for each in faults:
+            if isinstance(each.instead, Overflows):
+                is_reached = self._with(each).indeterminate(fact)
+                is_lost = ~np.isfinite(values) | (each.instead.or_vanishes & (values == 0))
+                found = found | (is_reached.shape == actual.shape and is_reached & is_lost)
+        return np.asarray(found)
 
     def predicts(self, known: KnownFailure, mismatch: Mismatch) -> bool:
         is_met = any(each.known is known for each in self.found)
@@ -155,6 +158,8 @@ class Excuses:
         for each in faults:
             if isinstance(each.instead, Within):
                 explained = explained | _is_within(each.instead, each, mismatch)
+            elif isinstance(each.instead, FallsShort):
+                explained = explained | _falls_short(each.instead, each, mismatch)
             elif isinstance(each.instead, GivesNaN):
                 explained = explained | np.isnan(mismatch.actual)
         explained = explained | self._overflowed(faults, mismatch.fact, actual)
@@ -191,7 +196,7 @@ def _has_its_dtype(occurrence: Occurrence, mismatch: Mismatch) -> bool:
 
 def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
     match occurrence.instead:
-        case Within(aspects):
+        case Within(aspects) | FallsShort(aspects):
             return fact.aspect in aspects and (
                 fact.aspect in DERIVATIVES or occurrence.call.has_made(fact.subject)
             )
@@ -214,3 +219,10 @@ def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
 def _is_within(within: Within, occurrence: Occurrence, mismatch: Mismatch) -> Array:
     apart = gaps(mismatch.expected, np.asarray(mismatch.actual))
     return np.asarray(apart <= mismatch.tolerance + within.bound(occurrence.call, mismatch.sizes))
+
+
+@np.errstate(all="ignore")
+def _falls_short(short: FallsShort, occurrence: Occurrence, mismatch: Mismatch) -> Array:
+    shares = np.asarray(mismatch.actual, float) / np.asarray(mismatch.expected, float)
+    predicted = short.share(occurrence.call, shares.size)
+    return np.asarray((predicted / 2.5 < shares) & (shares < min(predicted * 2.5, 1)))

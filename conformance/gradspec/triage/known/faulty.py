@@ -117,7 +117,9 @@ class FaultyProgram:
         """A wrong formula can be far worse conditioned than the right one."""
         if not (answers := self._answers(mismatch.fact)):
             return False
-        widest = max(_WIDEST_TOLERANCE * largest_finite(answers[0]), mismatch.tolerance)
+        widest = max(
+            _WIDEST_TOLERANCE * largest_finite(answers[0]), float(np.max(mismatch.tolerance))
+        )
         return MARGIN * self.runs[0].with_spread().spread(mismatch.fact) > widest
 
     def _answers(self, fact: Fact) -> list[Array]:

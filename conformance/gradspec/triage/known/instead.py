@@ -82,6 +82,9 @@ class SpoilsItsMemory(ReadsGarbage):
 class Overflows(ReadsGarbage):
     """The same, but those elements can only be NaN or infinite."""
 
+    # Whether they can be zero too.
+    or_vanishes: bool = False
+
 
 @dataclass(frozen=True)
 class MixesSamples(Computes):
@@ -125,6 +128,16 @@ class Within:
     bound: Callable[[Call, Array], Array | float]
 
 
+@dataclass(frozen=True)
+class FallsShort:
+    """Its facts of these aspects are a part of the right ones: `share(call, their size)` of them,
+    to within a factor of 2.5.
+    """
+
+    aspects: tuple[Aspect, ...]
+    share: Callable[[Call, int], float]
+
+
 Instead = (
     Raises
     | Accepts
@@ -138,4 +151,5 @@ Instead = (
     | OtherShape
     | SkipsTheHook
     | Within
+    | FallsShort
 )

@@ -21,6 +21,29 @@ def _is_out_of_range(call: Call) -> bool:
     return fits and bool((np.abs(call.indices.array) >= call.input.size(call.dim)).any())
 
 
+def _has_a_parameter_of_another_rank(call: Call) -> bool:
+    given = (call.arguments.get(name) for name in ("weight", "bias"))
+    return any(e is not None and e.ndim > 1 and e.numel() == call.input.size(1) for e in given)
+
+
+def _unpools_into_nothing(call: Call) -> bool:
+    if not all(isinstance(each, int) for each in (call.stride, call.kernel_size, call.padding)):
+        return False
+    sides = np.array(call.input.shape[-int(call.step.op[-2]) :])
+    return bool(((sides - 1) * call.stride + call.kernel_size - 2 * call.padding == 0).any())
+
+
+def _refusal_of(call: str) -> str:
+    return f"""
+try:
+    {call}
+except (IndexError, RuntimeError, ValueError):
+    pass
+else:
+    raise AssertionError("it was accepted")
+"""
+
+
 ENTRIES = [
     KnownFailure(
         "write-to-an-expanded-target",
@@ -169,5 +192,50 @@ assert y is None, y
         """
 assert torch.trapezoid(torch.ones(0, requires_grad=True)).requires_grad
 """,
+    ),
+    KnownFailure(
+        "empty-call-is-not-checked",
+        "batch_norm cummax cummin index_add index_copy index_fill multi_margin_loss "
+        "multilabel_margin_loss roll scaled_dot_product_attention",
+        "with an empty input it returns before it checks the other arguments",
+        lambda call: not call.operands[0].numel(),
+        [Accepts("OP-6")],
+        _refusal_of("torch.ones(0, 3).cummax(5)"),
+    ),
+    KnownFailure(
+        "parameter-of-another-rank",
+        "batch_norm nll_loss.2d",
+        "a weight or a bias may have any shape with the right number of elements",
+        _has_a_parameter_of_another_rank,
+        [Accepts("OP-6")],
+        _refusal_of(
+            "torch.nn.functional.batch_norm(torch.eye(2), None, None, torch.ones(1, 2), None, True)"
+        ),
+    ),
+    KnownFailure(
+        "hardtanh-in-place-with-crossed-bounds",
+        "hardtanh",
+        "hardtanh_ accepts a lower bound above the upper one, which hardtanh refuses",
+        lambda call: call.is_in_place and call.min_val > call.max_val,
+        [Accepts("OP-6")],
+        _refusal_of("torch.nn.functional.hardtanh_(torch.ones(1), 2.0, 1.0)"),
+    ),
+    KnownFailure(
+        "lu-unpack-of-too-many-pivots",
+        "lu_unpack",
+        "it accepts more pivots than the matrix has columns",
+        lambda call: call.operands[1].shape[-1:] > call.operands[0].shape[-1:],
+        [Accepts("OP-6")],
+        _refusal_of("torch.lu_unpack(torch.ones(2, 1), torch.tensor([1, 2], dtype=torch.int32))"),
+    ),
+    KnownFailure(
+        "unpool-into-nothing",
+        "max_unpool1d max_unpool2d max_unpool3d",
+        "if the result has no elements, no index counts as out of range",
+        _unpools_into_nothing,
+        [Accepts("OP-6")],
+        _refusal_of(
+            "torch.nn.functional.max_unpool1d(torch.ones(1, 1), torch.tensor([[0]]), 2, 2, 1)"
+        ),
     ),
 ]

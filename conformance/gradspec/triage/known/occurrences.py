@@ -13,7 +13,7 @@ from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.scope import ReferenceScope
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.instead import Accepts, Instead, Within
+from gradspec.triage.known.instead import Accepts, FallsShort, Instead, Within
 from refgrad.tensors import Tensor, VersionCounter
 
 
@@ -83,7 +83,7 @@ def _met_by(call: Call, rule: str | None, entries: Sequence[KnownFailure]) -> It
 
 def _for(instead: Instead, call: Call) -> Call:
     """A bound is worked out later, from the values that the operands had at the call."""
-    if not isinstance(instead, Within):
+    if not isinstance(instead, Within | FallsShort):
         return call
     given = call.arguments.items()
     return replace(call, changes={n: e.detach().clone() for n, e in given if isinstance(e, Tensor)})

@@ -106,13 +106,16 @@ def _only_below_unequal_bounds(call: Call) -> Tensor:
 
 
 def _is_certain(call: Call) -> Tensor:
-    return constant(np.isin(call.input.array.astype(float), (0, 1)))
+    """So nearly that a logarithm is clamped."""
+    chance = call.input.array.astype(float)
+    return constant((chance < math.exp(-100)) | (chance == 1))
 
 
 def _with_unclamped_logarithms(call: Call) -> Tensor:
-    """Adds infinity to the target's gradient where the input is 0 or 1, and 0 elsewhere."""
+    """Adds to the target's gradient what the loss has clamped, which at 0 and 1 is infinite."""
     input = call.input.where(_is_certain(call), 0.5)
     slope = (1 - input).log() - input.log()
+    slope = slope - slope.clamp(-100, 100)
     weight = 1 if call.weight is None else call.weight.detach()
     zeros = call.target.new_zeros(call.target.shape)
     zeros = with_gradients(zeros, (call.target, lambda grad: grad * slope * weight))

@@ -18,9 +18,9 @@ from gradspec.model.answer import Answer
 from gradspec.model.arrays import Array, is_floating
 from gradspec.model.facts import DERIVATIVES, Aspect, Fact
 from gradspec.model.finding import Mismatch
-from gradspec.model.program import indented, literal, nested
+from gradspec.model.program import indented, nested
 
-_MOST_IN_DIGITS = 10_000
+_MOST_LISTED, _WORST_ELEMENTS = 256, 5
 _IS_ZERO = 'getattr({}, "_is_zerotensor", bool)()'
 _HELPERS = """\
 def close(actual, expected, atol):
@@ -100,16 +100,7 @@ class Reading:
         may_be_zero = not replace(mismatch, actual=np.zeros_like(expected)).wrong.any()
         if is_derivative and (may_be_zero or not np.any(mismatch.actual)):
             lines.append(f"actual = actual.clone() if {_IS_ZERO.format('actual')} else actual")
-        # Rounding the numbers that are printed must not bring the wrong ones within reach.
-        is_narrow = not replace(mismatch, tolerance=2 * mismatch.tolerance).wrong.any()
-        is_narrow = is_narrow and bool(mismatch.wrong.any())
-        atol = repr(float(mismatch.tolerance)) if is_narrow else f"{mismatch.tolerance:.3g}"
-        exact = expected.astype(float) if is_narrow and is_floating(expected) else expected
-        lines += [
-            f"actual = {self._values(expected)}",
-            f"expected = {_listed(exact, np.broadcast_to(mismatch.exempt, exact.shape))}",
-            f"assert close(actual, expected, atol={atol}), (actual, expected)",
-        ]
+        lines += [f"actual = {self._values(expected)}", *_comparison(mismatch)]
         lines = self._for_each_copy(tensor, lines)
         if is_derivative and may_be_zero:
             return [f"if {tensor} is not None:", *indented(lines)]
@@ -133,6 +124,35 @@ class Reading:
         ]
 
 
+def _comparison(mismatch: Mismatch) -> list[str]:
+    expected = np.asarray(mismatch.expected)
+    if elements := some_elements(mismatch):
+        return [
+            f"assert close({code}, {value!r}, atol={atol!r}), {code}"
+            for code, value, atol in elements
+        ]
+    # Rounding the numbers that are printed must not bring the wrong ones within reach.
+    is_narrow = not replace(mismatch, tolerance=2 * mismatch.tolerance).wrong.any()
+    is_narrow = is_narrow and bool(mismatch.wrong.any())
+    atol = repr(float(mismatch.tolerance)) if is_narrow else f"{mismatch.tolerance:.3g}"
+    exact = expected.astype(float) if is_narrow and is_floating(expected) else expected
+    return [
+        f"expected = {_listed(exact, np.broadcast_to(mismatch.exempt, exact.shape))}",
+        f"assert close(actual, expected, atol={atol}), (actual, expected)",
+    ]
+
+
+def some_elements(mismatch: Mismatch) -> list[tuple[str, float, float]]:
+    """Where no one list and tolerance will do: the code for each, its value and its tolerance."""
+    expected = np.asarray(mismatch.expected)
+    if not (mismatch.is_comparable and (mismatch.is_by_element or expected.size > _MOST_LISTED)):
+        return []
+    return [
+        ("actual" + "".join(f"[{each}]" for each in place), expected[place].item(), atol)
+        for place, atol in mismatch.worst(_WORST_ELEMENTS)
+    ]
+
+
 def _typed(expected: Array | None) -> list[str]:
     if expected is None:
         return []
@@ -143,5 +163,5 @@ def _typed(expected: Array | None) -> list[str]:
 def _listed(values: Array, exempt: Array) -> str:
     """`None` stands for an element that is not judged."""
     if not exempt.any():
-        return nested(values) if values.size <= _MOST_IN_DIGITS else f"{literal(values)}.tolist()"
+        return nested(values) if values.size <= _MOST_LISTED else "None"
     return f"[{', '.join(map(_listed, values, exempt))}]" if values.ndim else "None"

@@ -13,6 +13,7 @@ from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.observation import Translation
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.reproductions.guarding import guarded, may_refuse
+from gradspec.triage.reproductions.reading import some_elements
 
 
 def needed_of(preamble: list[str], source: str) -> list[str]:
@@ -109,6 +110,9 @@ class TranslatedScript:
             return [f"dtype = {name}", f"assert dtype == {expected.dtype.name!r}, dtype"]
         if fact.aspect in DERIVATIVES and not actual.any():
             read = f"np.zeros({expected.shape}) if {tensor} is None else {read}"
+        if elements := some_elements(mismatch):
+            check = "np.testing.assert_allclose(float({}), {!r}, rtol=0, atol={!r})"
+            return [f"actual = {read}", *(check.format(*each) for each in elements)]
         # A shortest literal stands for its number only in its own dtype.
         lines = [f"expected = {numpy_literal(expected.astype(float))}", f"actual = {read}"]
         if (unjudged := np.asarray(mismatch.exempt)).any():

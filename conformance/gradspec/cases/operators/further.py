@@ -1,0 +1,125 @@
+"""Cases of calls that are made from an operator's described ones, and vary along few axes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gradspec.cases.operators import invalid_calls
+from gradspec.cases.operators.description import Call, Description
+from gradspec.cases.operators.families import DESCRIPTIONS
+from gradspec.cases.operators.large_calls import large_calls
+from gradspec.cases.operators.recipe import REFUSED_FORMS, forms_of, write_forms
+from gradspec.cases.values import sweeps
+from gradspec.model.program import ARITHMETIC
+from refgrad.registry import Declaration
+
+_SWEPT_SHAPE = (2, 3)
+_NARROW = ("float32", "float16", "bfloat16")
+# These name a dimension or a layout, make a call random, or have no keyword.
+_NO_AMOUNTS = (
+    "dropout",
+    "from_",
+    "dim",
+    "source",
+    "destination",
+    "axis",
+    "groups",
+    "num_layers",
+    "_stacklevel",
+)
+
+
+class Further(NamedTuple):
+    call: Call
+    choices: dict[str, str]
+    is_standard: bool
+
+
+def further_cases(operator: Declaration) -> Iterator[Further]:
+    described = DESCRIPTIONS[operator.name]
+    yield from _mistaken(operator, described.calls)
+    yield from _with_options_in_each_order(operator, described.calls)
+    yield from _swept(operator, described)
+    yield from _large(operator, described)
+
+
+def _mistaken(operator: Declaration, calls: list[Call]) -> Iterator[Further]:
+    for call, name, mistaken in invalid_calls.further_mistakes(operator, calls):
+        is_standard = call is calls[0]
+        yield Further(mistaken.but(named_as=call.label), {"invalid": name}, is_standard)
+
+
+def _is_amount(name: str, value: Any) -> bool:
+    return type(value) in (int, float) and not any(each in name for each in _NO_AMOUNTS)
+
+
+def _with_options_in_each_order(operator: Declaration, calls: list[Call]) -> Iterator[Further]:
+    """Of every two numbers among the arguments, each is once below the other, and once equal."""
+    given = [(call, call.by_name(operator)) for call in calls if call.departures < 2]
+    amounts = {n: v for _, each in given[::-1] for n, v in each.items() if _is_amount(n, v)}
+    forms, seen = [e for e in forms_of(operator) if e not in REFUSED_FORMS], set()
+    for moved, still in itertools.permutations(amounts, 2):
+        fitting = (e for e in given if all(_may_be_set(e[1][n]) for n in (moved, still)))
+        call, arguments = next(fitting, given[0])
+        at = amounts[still] if arguments[still] is None else arguments[still]
+        if not _is_amount(still, at) or abs(at) > 100:
+            continue
+        for value in _around(at, is_whole=not _takes_floats(given, moved)):
+            changed = call.with_argument(operator, moved, value).with_argument(operator, still, at)
+            if changed.label in seen:
+                continue
+            seen.add(changed.label)
+            for form in forms[: 1 if call.only_operator else None]:
+                choices = {"options": "reordered"} | ({"form": form} if form != forms[0] else {})
+                yield Further(changed, choices, form == forms[0])
+
+
+def _may_be_set(value: Any) -> bool:
+    return value is None or type(value) in (int, float)
+
+
+def _takes_floats(given: list[tuple[Call, dict[str, Any]]], name: str) -> bool:
+    return any(type(arguments[name]) is float for _, arguments in given)
+
+
+def _around(value: float, *, is_whole: bool) -> list[float]:
+    if is_whole:
+        return [round(value) + each for each in (-1, 0, 1)] if value == round(value) else []
+    return [value / 2, float(value), value * 2.0] if value else [-0.5, 0.0, 0.5]
+
+
+def _swept(operator: Declaration, described: Description) -> Iterator[Further]:
+    if "huge" not in described.values or "tiny" not in described.values:
+        return
+    in_place = write_forms(operator)[:1]
+    for number, call in enumerate(_of_each_element(operator, described)):
+        long = [replace(each, shape=(sweeps.LENGTH,)) for each in call.operands]
+        for kind, dtype in itertools.product(sweeps.KINDS, ("", *_NARROW)):
+            for form in ["", *in_place * (not number and operator.name not in ARITHMETIC)]:
+                choices = {"form": form, "values": kind, "dtype": dtype}
+                is_standard = not (number or form) or (kind, dtype) == ("wide", "float32")
+                chosen = {axis: each for axis, each in choices.items() if each}
+                yield Further(call.with_operands(long), chosen, is_standard)
+
+
+def _of_each_element(operator: Declaration, described: Description) -> Iterator[Call]:
+    for call in described.calls if operator.family in ("elementwise", "activation", "loss") else ():
+        is_unreduced = operator.family != "loss" or call.kwargs.get("reduction") == "none"
+        is_plain = all(
+            (each.shape, each.dtype, each.structure) == (_SWEPT_SHAPE, None, None)
+            for each in call.operands
+        )
+        if is_unreduced and is_plain and call.departures < 2 and not call.is_random:
+            yield call
+
+
+def _large(operator: Declaration, described: Description) -> Iterator[Further]:
+    for number, (call, layout) in enumerate(large_calls(operator, described.calls)):
+        call = call.but(invariants=described.invariants)
+        for dtype in [*[""] * (not number), *_NARROW]:
+            choices = {"size": "large", "x": layout, "dtype": dtype}
+            is_standard = not number and dtype in _NARROW[:2]
+            yield Further(call, {axis: each for axis, each in choices.items() if each}, is_standard)

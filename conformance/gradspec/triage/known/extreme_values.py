@@ -1,0 +1,254 @@
+"""Where PyTorch's formula cancels or overflows at the ends of the range, though the result fits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from gradspec.model.arrays import Array
+from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, Aspect
+from gradspec.triage.known.call import Call
+from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.formulas import for_the_first, spoiled, with_gradients
+from gradspec.triage.known.instead import Differentiates, Overflows, Within
+from refgrad.dtypes import bfloat16
+from refgrad.tensors import Tensor
+
+Points = Callable[[Call], Any]
+_VALUES = (Aspect.VALUE, Aspect.KEPT, Aspect.READBACK, Aspect.PRIMAL)
+# In roundings of the number 1, with room for a cotangent.
+_CANCELLED = {
+    "sigmoid": 2, "tanh": 4, "tanhshrink": 4, "special.ndtr": 1, "special.erfcx": 8,
+    "special.i0e": 4, "gelu": 16,
+}  # fmt: skip
+
+
+def _limits(call: Call) -> Any:
+    floats = [each.dtype.numpy for each in call.operands if each.is_floating_point()]
+    return min(
+        map(ml_dtypes.finfo, floats or [np.dtype(np.float32)]), key=lambda each: float(each.max)
+    )
+
+
+def _size(operand: Any) -> Any:
+    return np.abs(np.asarray(operand.array if isinstance(operand, Tensor) else operand, float))
+
+
+def _is_out_of_range(call: Call, sizes: Array) -> Any:
+    """Whether it, or its reciprocal, is no normal number."""
+    smallest = float(_limits(call).smallest_normal)
+    return (sizes < smallest) | (sizes > 1 / smallest)
+
+
+def _lost_by_cancelling(call: Call, _: Array) -> float:
+    eps = float(_limits(call).eps)
+    is_widened = call.step.op == "gelu"
+    return _CANCELLED[call.step.op] * (min(eps, 2**-23) if is_widened else eps)
+
+
+def _has_a_square_out_of_range(call: Call) -> Any:
+    squares = _size(call.input) ** 2 + _size(call.arguments.get("other", 1)) ** 2
+    is_origin = _size(call.input) + _size(call.arguments.get("other", 1)) == 0
+    return _is_out_of_range(call, squares) & ~is_origin
+
+
+def _has_a_product_out_of_range(call: Call) -> Any:
+    factors = [call.tensor1, *[call.tensor2] * (call.step.op == "addcmul")]
+    largest = np.max(np.broadcast_arrays(*map(_size, factors)), 0)
+    return largest * abs(call.value) > float(_limits(call).max)
+
+
+def _by_the_square_of_the_divisor(call: Call) -> Tensor:
+    slope = call.tensor1.detach() * call.value / (call.tensor2.detach() * call.tensor2.detach())
+    result = call.run(tensor2=call.tensor2.detach())
+    return with_gradients(result, (call.tensor2, lambda grad: -grad * slope))
+
+
+def _entry(
+    name: str, ops: str, summary: str, points: Points, evidence: str, **traits: Any
+) -> KnownFailure:
+    """Where a formula leaves the range, it gives NaN or an infinity, or with `or_vanishes` zero."""
+
+    def formula(call: Call) -> Any:
+        at = np.asarray(points(call))
+        return for_the_first(call.run(), lambda result: spoiled(result, at, call.garbage))
+
+    def when(call: Call) -> Any:
+        is_finite = all(np.isfinite(_size(each)).all() for each in call.operands)
+        return is_finite and np.any(points(call))
+
+    devices = traits.pop("devices", ())
+    return KnownFailure(name, ops, summary, when, [Overflows(formula, **traits)], evidence, devices)
+
+
+ENTRIES = [
+    KnownFailure(
+        "saturated-gradient",
+        "sigmoid tanh special.erfcx special.i0e",
+        "in the tails the gradient is a difference that cancels, and in the end is zero",
+        lambda call: (_size(call.input) > 2).any(),
+        [Within((Aspect.GRADIENT,), _lost_by_cancelling)],
+        """
+x = torch.tensor(20.0, requires_grad=True)
+x.sigmoid().backward()
+assert abs(x.grad.item() / 2.0611536e-09 - 1) < 1e-5, x.grad  # Nearly exp(-20)
+""",
+    ),
+    KnownFailure(
+        "cancelled-value",
+        "gelu tanhshrink special.ndtr",
+        "a small result is the difference of two large terms, and loses its digits",
+        lambda call: (
+            _size(call.input) < 1 if call.step.op == "tanhshrink" else call.input.array < -2
+        ).any(),
+        [Within((Aspect.VALUE, Aspect.GRADIENT), _lost_by_cancelling)],
+        """
+y = torch.special.ndtr(torch.tensor(-6.0)).item()
+assert abs(y / 9.8658765e-10 - 1) < 1e-4, y
+""",
+    ),
+    KnownFailure(
+        "cross-entropy-of-a-confident-logit",
+        "binary_cross_entropy_with_logits",
+        "far below zero, a small loss is the difference of two terms of the logit's size",
+        lambda call: call.reduction == "none" and (call.input.array < -2).any(),
+        [Within((Aspect.VALUE,), lambda call, _: 4 * float(_limits(call).eps) * _size(call.input))],
+        """
+loss = torch.nn.functional.binary_cross_entropy_with_logits(torch.tensor(-20.0), torch.tensor(0.0))
+assert abs(loss.item() / 2.0611536e-09 - 1) < 1e-4, loss  # log(1 + exp(-20))
+""",
+    ),
+    _entry(
+        "square-out-of-range",
+        "asinh acosh atan2",
+        "backward squares the input, and gives zero or NaN once that overflows or underflows",
+        _has_a_square_out_of_range,
+        """
+x = torch.tensor(1e20, requires_grad=True)
+x.asinh().backward()
+assert abs(x.grad.item() / 1e-20 - 1) < 1e-5, x.grad
+""",
+        only=DERIVATIVES,
+        or_vanishes=True,
+    ),
+    _entry(
+        "tanh-gelu-of-a-huge-input",
+        "gelu",
+        "with approximate='tanh', the gradient is NaN once the input's square overflows",
+        lambda call: (
+            (_size(call.input) ** 2 > max(float(_limits(call).max), 3e38))
+            & (call.approximate == "tanh")
+        ),
+        """
+x = torch.tensor(1e20, requires_grad=True)
+torch.nn.functional.gelu(x, approximate="tanh").backward()
+assert x.grad.item() == 1, x.grad
+""",
+        only=DERIVATIVES,
+    ),
+    _entry(
+        "hyperbolic-overflows-early",
+        "sinh cosh",
+        "the vector loop overflows where exp does, although half of that still fits",
+        lambda call: np.abs(_size(call.input) - np.log(float(_limits(call).max)) - 0.35) < 0.7,
+        """
+y = torch.full((64,), 89.0).cosh()
+assert y.isfinite().all(), y  # 2.2e38
+""",
+        devices=("cpu",),
+    ),
+    _entry(
+        "scaled-product-out-of-range",
+        "addcmul addcdiv",
+        "a factor is multiplied by `value` first, which can overflow",
+        _has_a_product_out_of_range,
+        """
+x = torch.tensor(1e37)
+y = torch.addcdiv(torch.tensor(0.0), x, x, value=1000)
+assert y.item() == 1000, y
+""",
+    ),
+    KnownFailure(
+        "addcdiv-squares-its-divisor",
+        "addcdiv",
+        "backward divides by the divisor's square, which can overflow or underflow",
+        lambda call: _is_out_of_range(call, _size(call.tensor2) ** 2).any(),
+        [Differentiates(_by_the_square_of_the_divisor, FIRST_ORDER)],
+        """
+x = torch.tensor(1e30, requires_grad=True)
+torch.addcdiv(torch.tensor(0.0), x.detach(), x).backward()  # 1e30 / x
+assert abs(x.grad.item() / -1e-30 - 1) < 1e-5, x.grad
+""",
+    ),
+    _entry(
+        "round-overflows",
+        "round",
+        "the input is multiplied by a power of ten, which can overflow",
+        lambda call: _size(call.input) * 10.0**call.decimals > max(float(_limits(call).max), 3e38),
+        """
+y = torch.tensor(1e38).round(decimals=1)
+assert y.isfinite(), y
+""",
+        only=_VALUES,
+    ),
+    _entry(
+        "gaussian-loss-gradient-overflows",
+        "gaussian_nll_loss",
+        "backward takes twice the variance's gradient on the way, which can overflow",
+        lambda call: (
+            call.reduction == "none"
+            and call.var.shape == call.input.shape
+            and (_size(call.input - call.target) / _size(call.var)) ** 2
+            > float(_limits(call).max) / 2
+        ),
+        """
+var = torch.tensor([0.25], dtype=torch.float16, requires_grad=True)
+torch.nn.functional.gaussian_nll_loss(var.detach() * 0, var.detach() * 320, var).backward()
+assert var.grad.isfinite(), var.grad  # About -51200
+""",
+        only=DERIVATIVES,
+    ),
+    _entry(
+        "remainder-of-a-huge-quotient",
+        "fmod remainder",
+        "the vector loop gives NaN where the quotient overflows",
+        lambda call: (
+            (_size(call.input) > _size(call.other) * max(float(_limits(call).max), 3e38))
+            & (_size(call.other) > 0)
+        ),
+        """
+y = torch.fmod(torch.full((64,), 2.0**100), torch.full((64,), 2.0**-100))
+assert y.tolist() == [0] * 64, y
+""",
+        only=_VALUES,
+        devices=("cpu",),
+    ),
+    _entry(
+        "frexp-gradient-in-float32",
+        "frexp",
+        "backward takes the power of two in float32, which a float64 exponent can exceed",
+        lambda call: np.abs(np.frexp(_size(call.input))[1]) > 126,
+        """
+x = torch.tensor(2.0**200, dtype=torch.float64, requires_grad=True)
+x.frexp().mantissa.backward()
+assert x.grad.item() == 2.0**-201, x.grad
+""",
+        only=DERIVATIVES,
+        or_vanishes=True,
+    ),
+    _entry(
+        "polygamma-underflows-in-bfloat16",
+        "polygamma",
+        "a power of the input underflows, although the result is that times the input",
+        lambda call: (_size(call.input) ** (call.n + 2) > 1e38) & (call.input.dtype is bfloat16),
+        """
+y = torch.polygamma(2, torch.tensor(2.0**52, dtype=torch.bfloat16))
+assert y.item() == -(2.0**-104), y
+""",
+        or_vanishes=True,
+        devices=("cpu",),
+    ),
+]

@@ -1,0 +1,99 @@
+"""Where PyTorch takes a long sum in half precision, in which small terms stop counting."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from gradspec.model.facts import FIRST_ORDER, Aspect
+from gradspec.triage.known.call import Call
+from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.formulas import with_a_spoiled_result, with_values
+from gradspec.triage.known.instead import Computes, FallsShort, Overflows
+from refgrad.dtypes import float16
+
+_VALUES = (Aspect.VALUE, Aspect.KEPT)
+
+
+def _eps(call: Call) -> float:
+    floats = [each.dtype.numpy for each in call.operands if each.is_floating_point()]
+    return max((float(ml_dtypes.finfo(each).eps) for each in floats), default=0)
+
+
+def _elements(call: Call) -> int:
+    return max(each.numel() for each in (*call.operands, call.run()))
+
+
+def _is_long(call: Call) -> bool:
+    return _eps(call) > 1e-4 and _elements(call) * _eps(call) > 2
+
+
+def _share_that_counts(call: Call, sums: int) -> float:
+    """Terms of even sizes count until the total is `4 / eps` times their mean."""
+    terms = max(call.pad) if call.step.op == "pad.replicate" else _elements(call) / sums
+    terms *= call.weight.size(1) if call.step.op == "embedding_bag" else 1
+    terms *= 4 if call.step.op == "grid_sample" else 1  # Each point has four neighbours.
+    return float(min(1, 4 / _eps(call) / terms))
+
+
+def _counting_as_far_as_it_can(call: Call) -> Any:
+    return with_values(call.run(), np.minimum(call.run().array.astype(float), 2 / _eps(call)))
+
+
+ENTRIES = [
+    KnownFailure(
+        "long-sum-in-half-precision",
+        "addbmm index_put index_reduce put adaptive_avg_pool3d",
+        "the result is summed in half precision, and stops growing after some hundred terms, or "
+        "some thousand in float16",
+        _is_long,
+        [FallsShort(_VALUES, _share_that_counts)],
+        """
+ones, first = torch.ones(1000, dtype=torch.bfloat16), torch.zeros(1000, dtype=torch.int64)
+total = ones.new_zeros(1).index_put((first,), ones, accumulate=True)
+assert total.item() == 1000, total
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "long-gradient-sum-in-half-precision",
+        "conv1d conv_transpose1d embedding embedding_bag getitem.advanced take layer_norm "
+        "grid_sample interpolate.area pad.replicate",
+        "a gradient is summed in half precision, and stops growing after some hundred terms, or "
+        "some thousand in float16",
+        _is_long,
+        [FallsShort(FIRST_ORDER, _share_that_counts)],
+        """
+table = torch.ones(1, 1, dtype=torch.bfloat16, requires_grad=True)
+torch.nn.functional.embedding(torch.zeros(1000, dtype=torch.int64), table).sum().backward()
+assert table.grad.item() == 1000, table.grad
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "histc-counts-in-half-precision",
+        "histc",
+        "a count stops at 256 in bfloat16, and at 2048 in float16",
+        _is_long,
+        [Computes(_counting_as_far_as_it_can)],
+        """
+counts = torch.histc(torch.ones(1000, dtype=torch.bfloat16), 1, 0, 2)
+assert counts.item() == 1000, counts
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "label-smoothing-overflows-float16",
+        "cross_entropy",
+        "the losses of all classes are summed before they are averaged, which overflows float16",
+        lambda call: call.label_smoothing and call.input.dtype is float16 and _is_long(call),
+        [Overflows(with_a_spoiled_result, _VALUES)],
+        """
+scores, classes = torch.zeros(1, 10_000, dtype=torch.float16), torch.tensor([0])
+loss = torch.nn.functional.cross_entropy(scores, classes, label_smoothing=0.1)
+assert abs(loss.item() - 9.21) < 0.1, loss  # log(10000)
+""",
+    ),
+]
