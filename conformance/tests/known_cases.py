@@ -15,6 +15,18 @@ from gradspec.model.modes import Mode
 from gradspec.model.program import Form, Ref, Step
 
 CASE_IDS = {
+    "vmap-ctc-loss": ["ops/ctc_loss/t4x2x3,i2x2,(4,3),(2,1),2/plain/mode=vmap"],
+    "ctc-misreads-strided-targets": ["ops/ctc_loss/t4x2x3,labels3,(4,3),(2,1),2/y=strided"],
+    "fractional-pool-of-one-ratio": [
+        "ops/fractional_max_pool2d/t1x2x5x7,2,output_ratio=0.5,_random_samples=shifts1x2x2/plain"
+    ],
+    "fractional-pool-of-an-empty-window": [
+        "ops/fractional_max_pool2d/t1x2x5x7,0,output_size=1,_random_samples=shifts1x2x2/options=reordered"
+    ],
+    "ctc-gradient-assumes-log-softmax": ["ops/ctc_loss/t4x2x3,i2x2,(4,3),(2,1),2/plain"],
+    "ctc-labels-are-not-checked": [
+        "ops/ctc_loss/t4x2x3,i2x2,(4,3),(2,1),2/invalid=index-out-of-range"
+    ],
     "saturated-gradient": ["ops/sigmoid/t199/values=wide", "ops/tanh/t2x3/values=large"],
     "cancelled-value": ["ops/special.ndtr/t199/values=wide"],
     "cross-entropy-of-a-confident-logit": [

@@ -28,6 +28,11 @@ _ALIASES = {
     "trapz": "trapezoid", "__floordiv__": "floor_divide",
 }  # fmt: skip
 _KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+# They draw numbers, apart from `ctc_loss`, whose gradient in PyTorch is right only in its context.
+_BLACK_BOXES = (
+    "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout", "fractional_max_pool2d",
+    "fractional_max_pool3d", "ctc_loss",
+)  # fmt: skip
 _CASTS = ("to", "type", "type_as", "float", "double", "half", "bfloat16", "long", "int", "bool")
 # Under these names `torch` takes the same arguments as `torch.nn.functional`.
 _SPELT_ALIKE = ("relu", "hardshrink", "prelu", "softmax", "log_softmax")
@@ -157,7 +162,7 @@ def _is_repeatable(step: Step) -> bool:
         **dict.fromkeys(["lstm", "gru"], given.get("train") and given.get("dropout")),
         "scaled_dot_product_attention": given.get("dropout_p"),
     }
-    if draws.get(step.op, declared.family == "random"):
+    if step.op in _BLACK_BOXES or draws.get(step.op, declared.family == "random"):
         return False
     is_unique = step.op == "rrelu" or not DESCRIPTIONS[step.op].calls[0].needs_invariants
     return is_unique and given.get("sorted") is not False

@@ -25,6 +25,7 @@ those that PyTorch documents, and [the rules for all operators](operators.md) ap
 `pstrf`, the pivoted Cholesky factorisation, has left PyTorch, and is `unsupported` there.
 `linalg.eig` is judged in forward only, since complex gradients are out of scope.
 `dropout` is judged only while it is off, and so is that of attention and of the recurrent layers.
+The alpha dropouts are judged while they are off, or drop everything.
 [Definitions](definitions/README.md) has each operator's signature, formula and derivative.
 """
 

@@ -281,6 +281,31 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     return input.mul_(factors) if inplace else input * factors
 
 
+def _declare_dropout(name: str, *, of_channels: bool, keeps_moments: bool) -> None:
+    def variant(
+        input: Tensor, p: float = 0.5, training: bool = not keeps_moments, inplace: bool = False
+    ) -> Any:
+        """Alpha dropout drops to the limit of `selu`, and restores the mean and the variance."""
+        require(0 <= p <= 1, f"a probability cannot be {p}", ValueError)
+        if not (training and p and input.numel()):
+            return input
+        drawn = (*input.shape[:2], *[1] * (input.ndim - 2)) if of_channels else input.shape
+        kept, limit = numbers().random(drawn) >= p, -1.7580993408473766 * keeps_moments
+        scale = 0 if p == 1 else ((1 - p) * (1 + p * limit**2 if keeps_moments else 1 - p)) ** -0.5
+        result = input * input.new_tensor(kept * scale)
+        result = result + input.new_tensor((~kept - p) * limit * scale)
+        return input.copy_(result) if inplace else result
+
+    variant.__name__ = name
+    composite("activation", Forms.FUNCTION, module=FUNCTIONAL, aliases=True, inlined=True)(variant)
+
+
+_declare_dropout("dropout2d", of_channels=True, keeps_moments=False)
+_declare_dropout("dropout3d", of_channels=True, keeps_moments=False)
+_declare_dropout("alpha_dropout", of_channels=False, keeps_moments=True)
+_declare_dropout("feature_alpha_dropout", of_channels=True, keeps_moments=True)
+
+
 @composite("activation", Forms.FUNCTION, "result1", dtype=identical_floating)
 def native_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     """With the mask of the elements that it keeps."""

@@ -15,7 +15,7 @@ from ..errors import invalid_call, require
 from ..geometry import broadcast_shapes, can_expand, places, require_expandable, wrap_dim
 from ..promotion import Operand, of_input
 from ..refusals import behind_checkpoint, without_derivative
-from ..registry import Forms, also_named
+from ..registry import FUNCTIONAL, Forms, also_named
 from ..tensors import Tensor
 from .elementwise import where
 from .flat import constant, has_duplicates, put_flat, rearranged
@@ -35,6 +35,14 @@ def checked(index: Indices, size: int, *, wraps: bool = False) -> Array:
 def _mask(mask: Indices) -> Array:
     require(mask.dtype is dtypes.boolean, f"a mask must be boolean, not {mask.dtype}")
     return mask.array
+
+
+@composite("index", Forms.FUNCTION, module=FUNCTIONAL, inlined=True)
+def one_hot(tensor: Indices, num_classes: int = -1) -> Tensor:
+    require(tensor.dtype is dtypes.int64, "the classes must be int64")
+    require(tensor.numel() or num_classes > 0, "no elements tell no number of classes")
+    count = int(tensor.array.max()) + 1 if num_classes == -1 else num_classes
+    return tensor.new_tensor(checked(tensor, count)[..., None] == np.arange(count))
 
 
 # Whole slices along a dimension.

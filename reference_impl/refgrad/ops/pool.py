@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from ..composite import Indices, composite
+from ..composite import Fixed, Indices, composite
 from ..errors import require
 from ..geometry import Shape, places
 from ..operator import Operator
+from ..randomness import numbers
 from ..registry import FUNCTIONAL, Forms
 from ..tensors import Tensor
 from .flat import constant, put_flat
 from .index import checked
 from .ranking import take_chosen
+from .shape import cat
 from .spans import Span, largest_in_spans, sum_in_spans
 from .windows import Sizes, per_dimension, spatial_shape
 
@@ -157,3 +159,55 @@ def _declare_for_rank(rank: int) -> None:
 
 for _rank in (1, 2, 3):
     _declare_for_rank(_rank)
+
+
+def _fractional(
+    input: Tensor, rank: int, kernel_size: Sizes, output_size: Sizes, samples: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each plane has a number for each dimension, which shifts its evenly spread windows."""
+    spatial = spatial_shape(input, rank)
+    kernels = per_dimension(kernel_size, rank, 1, "kernel_size")
+    counts = per_dimension(output_size, rank, 1, "output_size")
+    require((np.add(kernels, counts) - 1 <= spatial).all(), "the windows do not fit the input")
+    batch, channels = (1, *input.shape[:-rank])[-2:]
+    fits = samples.ndim == 3 and len(samples) >= batch and samples.shape[1:] == (channels, rank)
+    require(fits, "each plane needs a random number for each dimension")
+    planes, pooled = input.reshape(-1, *spatial), []
+    for plane, shifts in zip(planes.unbind(0), samples.array.reshape(-1, rank), strict=False):
+        spans = []
+        for size, kernel, count, shift in zip(
+            spatial, kernels, counts, shifts[::-1] if rank == 2 else shifts, strict=True
+        ):
+            starts = ((np.arange(count) + shift) * (size - kernel) / max(count - 1, 1)).astype(int)
+            starts = np.append(starts[:-1] - starts[0], size - kernel)
+            spans.append(Span(size, starts, starts + kernel))
+        pooled.append(_maximum(plane, spans, True))
+    values, indices = (
+        cat(each).reshape(*input.shape[:-rank], *counts) for each in zip(*pooled, strict=True)
+    )
+    return values, indices
+
+
+def _declare_fractional(rank: int) -> None:
+    def fractional_max_pool(
+        input: Tensor,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Fixed | None = None,
+    ) -> Any:
+        spatial = spatial_shape(input, rank)
+        require(output_size or output_ratio, "it needs a size or a ratio", ValueError)
+        sizes = output_size or (np.array(spatial) * output_ratio).astype(int).tolist()
+        if _random_samples is None:
+            _random_samples = constant(numbers().random((*(1, *input.shape[:-rank])[-2:], rank)))
+        pooled = _fractional(input, rank, kernel_size, sizes, _random_samples)
+        return pooled if return_indices else pooled[0]
+
+    fractional_max_pool.__name__ += f"{rank}d"
+    _pooling(fractional_max_pool, "input result1")
+
+
+_declare_fractional(2)
+_declare_fractional(3)

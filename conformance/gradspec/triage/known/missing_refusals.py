@@ -238,4 +238,22 @@ assert torch.trapezoid(torch.ones(0, requires_grad=True)).requires_grad
             "torch.nn.functional.max_unpool1d(torch.ones(1, 1), torch.tensor([[0]]), 2, 2, 1)"
         ),
     ),
+    KnownFailure(
+        "ctc-labels-are-not-checked",
+        "ctc_loss",
+        "a label may be the blank, or no class at all",
+        lambda call: ((call.operands[1].array < 0) | (call.operands[1].array == call.blank)).any(),
+        [Accepts("OP-6")],
+        _refusal_of(
+            "torch.nn.functional.ctc_loss(torch.zeros(1, 1, 2), torch.tensor([[0]]), (1,), (1,))"
+        ),
+    ),
+    KnownFailure(
+        "fractional-pool-of-an-empty-window",
+        "fractional_max_pool2d fractional_max_pool3d",
+        "it accepts a kernel_size of 0",
+        lambda call: call.kernel_size == 0,
+        [Accepts("OP-6")],
+        _refusal_of("torch.nn.functional.fractional_max_pool2d(torch.ones(1, 4, 4), 0, 1)"),
+    ),
 ]

@@ -507,4 +507,18 @@ base.mul_(2)
 assert part.isfinite().all()
 """,
     ),
+    KnownFailure(
+        "fractional-pool-of-one-ratio",
+        "fractional_max_pool2d",
+        "one number for output_ratio is documented, but raises",
+        lambda call: isinstance(call.output_ratio, float),
+        [Raises(Phase.BODY, "'float' has no len")],
+        """
+try:
+    y = torch.nn.functional.fractional_max_pool2d(torch.ones(1, 4, 4), 2, output_ratio=0.5)
+except TypeError as error:
+    raise AssertionError(error) from None
+assert y.shape == (1, 2, 2)
+""",
+    ),
 ]

@@ -488,5 +488,17 @@ assert result[:2].tolist() == [1, 2], result
 """,
         devices=("cpu",),
     ),
+    KnownFailure(
+        "vmap-ctc-loss",
+        "ctc_loss",
+        "per-sample gradients raise an internal error",
+        lambda call: True,
+        [Raises(Phase.PER_SAMPLE, "Cannot access data pointer")],
+        """
+loss = lambda x, labels: torch.nn.functional.ctc_loss(x, labels, (1,), (1,))
+labels = torch.ones(3, 1, 1, dtype=torch.int64)
+assert torch.func.vmap(torch.func.grad(loss))(torch.zeros(3, 1, 1, 2), labels).shape == (3, 1, 1, 2)
+""",
+    ),
 ]
 ENTRIES = [replace(each, modes=(Mode.VMAP,)) for each in _ENTRIES]

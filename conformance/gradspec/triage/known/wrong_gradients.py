@@ -270,6 +270,17 @@ def _keeping_all_and_scaling_no_gradient(call: Call) -> tuple[Tensor, Tensor]:
     return with_values(result, result / (1 - call.p or 1)), mask
 
 
+def _as_if_after_log_softmax(call: Call) -> Any:
+    """The gradient of a frame also has its probabilities, which `log_softmax` takes off again."""
+    losses, log_probs = call.run(reduction="none"), call.log_probs
+    is_counted = np.arange(len(log_probs))[:, None] < call.input_lengths
+    is_counted &= (losses.array != 0) | (not call.zero_infinity)
+    losses = losses + with_values((log_probs.exp().sum(-1) * constant(is_counted)).sum(0), 0)
+    if call.reduction == "mean":
+        losses = losses / constant(np.maximum(call.target_lengths, 1))
+    return reduced(losses, None, None, call.reduction)
+
+
 _LEAVES_THE_BIAS_OUT = Differentiates(_with_a_constant_gradient_of_the_bias)
 _MISSES_THE_WEIGHT = Raises(Phase.SECOND_BACKWARD, "proper Tensor but got")
 
@@ -558,6 +569,18 @@ x = torch.tensor([[[200.0, 300.0, 900.0, -700.0]]], dtype=torch.float16, require
 y = torch.nn.functional.group_norm(x, 1)
 (grad,) = torch.autograd.grad(y, x, torch.full_like(y, 100), create_graph=True)
 assert grad.isfinite().all(), grad
+""",
+    ),
+    KnownFailure(
+        "ctc-gradient-assumes-log-softmax",
+        "ctc_loss",
+        "the gradient is right only once it has gone back through a log_softmax",
+        lambda call: True,
+        [Differentiates(_as_if_after_log_softmax)],
+        """
+x = torch.zeros(1, 1, 2, requires_grad=True)
+torch.nn.functional.ctc_loss(x, torch.tensor([[1]]), (1,), (1,)).backward()  # -x[0, 0, 1]
+assert x.grad.flatten().tolist() == [0, -1], x.grad
 """,
     ),
 ]

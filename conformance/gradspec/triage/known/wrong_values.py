@@ -117,6 +117,16 @@ def _with_garbage_unless_it_overflows(call: Call) -> Any:
     return spoiled(result, is_small[..., None, None], call.garbage)
 
 
+def _with_starts_that_ignore_the_stride(call: Call) -> Any:
+    labels, counts = call.operands[1], call.target_lengths
+    starts = np.cumsum([0, *counts[:-1]]) + labels.storage_offset()
+    steps = np.concatenate([np.arange(each) * labels.stride(0) for each in counts])
+    misread = labels.storage.data.take(np.repeat(starts, counts) + steps, mode="clip")
+    if call.blank in misread:  # No loss is defined for that.
+        return with_a_spoiled_result(call)
+    return call.run(targets=constant(misread))
+
+
 def _uninitialised(call: Call) -> Tensor:
     return with_values(call.run(), call.garbage)
 
@@ -406,5 +416,18 @@ x = torch.tensor([[3.0]])
 torch.cov(x, fweights=torch.tensor([1]))
 assert x.item() == 3, x
 """,
+    ),
+    KnownFailure(
+        "ctc-misreads-strided-targets",
+        "ctc_loss",
+        "if concatenated targets are not contiguous, all but the first start at the wrong place",
+        lambda call: call.operands[1].ndim == 1 and not call.operands[1].is_contiguous(),
+        [ReadsGarbage(_with_starts_that_ignore_the_stride)],
+        """
+scores, labels = torch.tensor([[[0.0, -1.0, -2.0]] * 2]), torch.tensor([1, 1, 2])[::2]
+losses = torch.nn.functional.ctc_loss(scores, labels, (1, 1), (1, 1), reduction="none")
+assert losses.tolist() == [1, 2], losses
+""",
+        devices=("cpu",),
     ),
 ]

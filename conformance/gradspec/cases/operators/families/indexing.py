@@ -317,3 +317,11 @@ def _embedding_bag() -> Iterator[Call]:
         padding_idx=[DEFAULT, 0, -1],
         max_norm=[DEFAULT, 2.5],
     )
+
+
+@describes("one_hot", ())
+def _one_hot() -> Iterator[Call]:
+    def make(shape: Shape, num_classes: Any) -> Call:
+        return call(indices(shape, 5), num_classes=num_classes)
+
+    return pairs(make, shape=[(2, 3), (), (0,), (131,)], num_classes=[5, DEFAULT, 33])

@@ -182,3 +182,29 @@ def _multilabel_margin_loss() -> Iterator[Call]:
         return call(Operand(shape), target, reduction=reduction)
 
     yield from pairs(make, shape=_ROWS, reduction=_REDUCTIONS)
+
+
+@describes("ctc_loss", (*ZEROS, "ties"))
+def _ctc_loss() -> Iterator[Call]:
+    def make(lengths: tuple[Shape, Shape], classes: int, is_padded: bool, **options: Any) -> Call:
+        frames, counts = lengths
+        shape: Shape = (len(counts), max(counts)) if is_padded else (sum(counts),)
+        log_probs = Operand((max(frames), len(frames), classes), Domain(-2.5, -0.25))
+        # Where the frames are too few for the labels, the loss is infinite.
+        options["zero_infinity"] = min(frames) < max(counts) or DEFAULT
+        # Expanded, one row of them would make PyTorch read beyond its memory.
+        row = Structure("labels", lambda seed, shape: draw(seed, shape, np.arange(classes - 1)), 1)
+        labels = (
+            indices(shape, classes - 1)
+            if is_padded
+            else Operand(shape, dtype="int64", structure=row)
+        )
+        return call(log_probs, labels, *lengths, classes - 1, **options)
+
+    return pairs(
+        make,
+        lengths=[((4, 3), (2, 1)), ((1,), (1,)), ((3, 3), (0, 2)), ((5, 1), (2, 2)), ((9,), (4,))],
+        classes=[3, 2, 19],
+        is_padded=[True, False],
+        reduction=_REDUCTIONS,
+    )

@@ -142,3 +142,38 @@ def _native_dropout() -> Iterator[Call]:
         call(Operand((2, 3)), p, train).but(is_random=train)
         for p, train in [(0.5, False), (0.0, True), (1.0, True)]
     )
+
+
+def _of_a_dropout(call: Call, got: Tensors) -> Outputs:
+    """A whole channel is dropped, or scaled by 2."""
+    if not call.is_random:
+        return {}
+    factors = (got.result.detach() / got.x.detach()).flatten(2)
+    kept, rank = factors.amax(-1), len(call.operands[0].shape)
+    outputs = {
+        "residual": got.result - got.x * kept[(..., *[None] * (rank - 2))],
+        "is_by_channel": factors.amin(-1).eq(kept),
+        "in_support": (kept - 1).abs().eq(1),
+    }
+    if call.operands[0].shape[1:2] == SAMPLE:
+        outputs["drops_its_share"] = _has_share(kept, 1, 0.5)
+    return outputs
+
+
+def _dropouts(rank: int, *, is_drawn: bool) -> Iterator[Call]:
+    shapes = [(2, 3, *[2] * rank), (0, 3, *[2] * rank)]
+    for shape in [shapes[0], (1, *SAMPLE, *[1] * (rank - 1), 2)] * is_drawn:
+        yield call(Operand(shape), 0.5, True).but(is_random=True)
+    for shape in shapes:
+        yield from (
+            call(Operand(shape), *each) for each in [(0.5, False), (0.0, True), (1.0, True)]
+        )
+
+
+for _rank in (2, 3):
+    describes(f"dropout{_rank}d", ("tiny", "huge"), invariants=_of_a_dropout)(
+        partial(_dropouts, _rank, is_drawn=True)
+    )
+describes("alpha_dropout feature_alpha_dropout", ("tiny", "huge"))(
+    partial(_dropouts, 2, is_drawn=False)
+)

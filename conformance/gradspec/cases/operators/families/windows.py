@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import refgrad
 from gradspec.cases.operators.description import (
     DEFAULT,
     Call,
     Operand,
+    Structure,
     call,
     describes,
     indices,
@@ -20,6 +23,7 @@ from gradspec.cases.operators.description import (
 )
 from gradspec.cases.operators.invariants import Outputs, Tensors
 from gradspec.cases.values.edges import ARITHMETIC, MOVED, NOT_FINITE, ZEROS
+from gradspec.model.hashing import draw
 from refgrad.geometry import Shape
 from refgrad.registry import FUNCTIONAL, MODULES
 
@@ -180,3 +184,27 @@ def _fold() -> Iterator[Call]:
         return call(Operand(tuple(columns.shape)), shape[-2:], **options)
 
     return pairs(make, shape=_IMAGES[2], **_PATCHES)
+
+
+def _fractional(rank: int) -> Iterator[Call]:
+    # With these the windows start at the same places in every dtype.
+    shifts = Structure("shifts", lambda seed, shape: draw(seed, shape, np.arange(4) / 4), dims=0)
+
+    def make(planes: Shape, size: dict[str, Any], kernel_size: Any, **options: Any) -> Call:
+        samples = Operand((*(1, *planes)[-2:], rank), structure=shifts, may_be_tracked=False)
+        image = Operand((*planes, *_uneven(rank, 5, 5, 7)))
+        return call(image, kernel_size, **size, **options, _random_samples=samples)
+
+    return pairs(
+        make,
+        planes=[(1, 2), (2,), (2, 1)],
+        size=[{"output_size": _uneven(rank, 2, 3, 3)}, {"output_size": 1}, {"output_ratio": 0.5}],
+        kernel_size=[2, _uneven(rank, 1, 2, 3)],
+        return_indices=_ON,
+    )
+
+
+for _rank in (2, 3):
+    describes(
+        f"fractional_max_pool{_rank}d", (*ZEROS, "ties"), invariants=partial(_by_index, _rank)
+    )(partial(_fractional, _rank))
