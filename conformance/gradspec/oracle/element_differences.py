@@ -57,7 +57,7 @@ def _slopes(oracle: Oracle, name: str) -> tuple[Array, Array]:
         return np.asarray((loss(above) - loss(below)) / ((at + above) - (at + below)))
 
     # A step stays short of 1, where a domain may end, and is shorter than any period.
-    step = _STEP * np.minimum(np.abs(at), np.minimum(np.abs(np.abs(at) - 1) * 2**10, 1))
+    step = _STEP * np.minimum(np.abs(at), np.minimum(np.abs(np.abs(at) - 1) * 2**10, 2**14))
     try:
         central, forward = difference(step, -step), difference(3 * step, 0 * step)
     except RuntimeError as error:

@@ -36,6 +36,8 @@ def may_cause(known: KnownFailure, finding: Finding) -> bool:
     """Whether the finding is of a kind that the fault can lead to, through any later steps."""
     if finding.symptom in (Symptom.MISSING_FACT, Symptom.CHANGED_STATE):
         return False
+    if known.rule not in (None, finding.rule):
+        return False
     mismatch = finding.mismatch
     return not mismatch or any(_may_lead_to(each, mismatch) for each in known.instead)
 

@@ -42,6 +42,8 @@ class KnownFailure:
     fixed_in: str | None = None
     # For a fault of some modes alone.
     modes: tuple[Mode, ...] = ()
+    # Set if it breaks this rule and no other.
+    rule: str | None = None
 
     def is_about(self, step: Step) -> bool:
         if self.ops == ANY_STEP:

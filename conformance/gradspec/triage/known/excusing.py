@@ -68,6 +68,7 @@ class Excuses:
         if not mismatch or isinstance(mismatch.expected, bool):
             return next((each.known for each in self.found if self._says(each, finding)), None)
         found = [each for each in self.found if _may_change(each, mismatch.fact)]
+        found = [each for each in found if each.known.rule in (None, finding.rule)]
         suspects = [known for known in self.entries if any(each.known is known for each in found)]
         for known in suspects:
             if self._explain([each for each in found if each.known is known], mismatch):

@@ -96,6 +96,7 @@ x = torch.tensor(20.0, requires_grad=True)
 x.sigmoid().backward()
 assert abs(x.grad.item() / 2.0611536e-09 - 1) < 1e-5, x.grad  # Nearly exp(-20)
 """,
+        rule="OP-7",
     ),
     KnownFailure(
         "cancelled-value",
@@ -109,6 +110,7 @@ assert abs(x.grad.item() / 2.0611536e-09 - 1) < 1e-5, x.grad  # Nearly exp(-20)
 y = torch.special.ndtr(torch.tensor(-6.0)).item()
 assert abs(y / 9.8658765e-10 - 1) < 1e-4, y
 """,
+        rule="OP-7",
     ),
     KnownFailure(
         "cross-entropy-of-a-confident-logit",
@@ -120,6 +122,7 @@ assert abs(y / 9.8658765e-10 - 1) < 1e-4, y
 loss = torch.nn.functional.binary_cross_entropy_with_logits(torch.tensor(-20.0), torch.tensor(0.0))
 assert abs(loss.item() / 2.0611536e-09 - 1) < 1e-4, loss  # log(1 + exp(-20))
 """,
+        rule="OP-7",
     ),
     _entry(
         "square-out-of-range",
