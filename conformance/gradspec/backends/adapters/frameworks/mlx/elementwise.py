@@ -1,0 +1,51 @@
+"""Elementwise operators and comparisons."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gradspec.backends.adapters.arguments import Operand
+from gradspec.backends.adapters.declaration import Difference, Spelling
+
+
+def _floors_otherwise(input: Any, other: Any, rounding_mode: str | None) -> bool:
+    if rounding_mode != "floor":
+        return False
+    x, y = (each.values if isinstance(each, Operand) else each for each in (input, other))
+    with np.errstate(all="ignore"):
+        return not np.array_equal(np.floor(x / y), x // y, equal_nan=True)
+
+
+OPERATORS: dict[str, Spelling] = {
+    "abs ceil floor trunc sign reciprocal sqrt rsqrt exp log log1p": "mx.{op}({input})",
+    "sin cos tan asin acos atan sinh cosh tanh sigmoid erf erfinv": "mx.{op}({input})",
+    "add remainder atan2 maximum minimum matmul": "mx.{op}({input}, {other})",
+    "neg": "mx.negative({input})",
+    "sub": "mx.subtract({input}, {other})",
+    "mul": "mx.multiply({input}, {other})",
+    "div": lambda input, other, rounding_mode: {
+        None: f"mx.divide({input}, {other})",
+        "floor": f"mx.floor_divide({input}, {other})",
+    }.get(rounding_mode),
+    "pow": "mx.power({input}, {exponent})",
+    "round": "mx.round({input}, {decimals})",
+    "clamp": "mx.clip({input}, {min}, {max})",
+    "where": "mx.where({condition}, {input}, {other})",
+    "eq": "mx.equal({input}, {other})",
+    "ne": "mx.not_equal({input}, {other})",
+    "lt": "mx.less({input}, {other})",
+    "le": "mx.less_equal({input}, {other})",
+    "gt": "mx.greater({input}, {other})",
+    "ge": "mx.greater_equal({input}, {other})",
+}
+
+DIFFERENCES: list[Difference] = [
+    Difference(
+        "div",
+        "floor division is the floor of the rounded quotient",
+        _floors_otherwise,
+        gives="torch.floor({input} / {other})",
+    ),
+]

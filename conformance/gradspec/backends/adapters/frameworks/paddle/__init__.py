@@ -1,0 +1,86 @@
+"""PaddlePaddle in dynamic mode. `paddle.compat` serves where it has PyTorch's form of a call."""
+
+from __future__ import annotations
+
+from gradspec.backends.adapters.declaration import Framework
+from gradspec.backends.adapters.frameworks.paddle import (
+    elementwise,
+    indexing,
+    layers,
+    linalg,
+    losses,
+    reductions,
+    shapes,
+    windows,
+)
+
+_FAMILIES = (elementwise, layers, windows, losses, reductions, linalg, shapes, indexing)
+
+
+ADAPTER = Framework(
+    setup="""\
+import paddle
+import paddle.compat.nn.functional as compat_F
+import paddle.nn.functional as F
+paddle.disable_signal_handler()  # It can hang once memory is corrupt.
+def to_numpy(tensor):
+    return (tensor.astype("float32") if tensor.dtype == paddle.bfloat16 else tensor).numpy()
+def grad(outputs, inputs, cotangents, create_graph=False):
+    pairs = [(y, v) for y, v in zip(outputs, cotangents) if y is not None and not y.stop_gradient]
+    if not pairs:
+        return [None] * len(inputs)
+    # The clones are distinct even where two outputs are one tensor, which Paddle would refuse.
+    outputs, cotangents = [y.clone() for y, _ in pairs], [v for _, v in pairs]
+    with paddle.enable_grad():  # An error in backward can leave recording off.
+        return paddle.grad(
+            outputs, inputs, cotangents, create_graph=create_graph, allow_unused=True
+        )
+""",
+    version="paddle.__version__",
+    dtypes={
+        name: f"paddle.{name}"
+        for name in ("float64", "float32", "float16", "bfloat16", "int64", "int32", "bool")
+    },
+    tensor="paddle.to_tensor({array}, {dtype})",
+    to_numpy="to_numpy({tensor})",
+    dtype_name="{tensor}.dtype.name.lower()",
+    track="{tensor}.stop_gradient = False",
+    no_grad="paddle.no_grad()",
+    seed="paddle.seed({seed})",
+    vjp="grad({function}({inputs}), [{inputs}], {cotangents}, create_graph={create_graph})",
+    order=2,
+    # Paddle says of each that its gradient has no gradient.
+    once_differentiable="""
+        asin atan atan2 ceil cosh erf erfinv floor frac lerp lgamma log1p reciprocal remainder round
+        sinh tan trunc dropout gelu hardshrink hardtanh layer_norm log_softmax logsigmoid prelu
+        rrelu softmax softshrink threshold addmm baddbmm dot linalg.cross mv
+        scaled_dot_product_attention amax amin cumsum dist kthvalue max.all median median.all
+        min.all mode norm prod sort sum_to_size topk trace as_strided diagonal expand_as flatten
+        narrow unfold setitem.basic copy_ diag diagonal_scatter fill_ select_scatter slice_scatter
+        tril triu zero_ geometric_ log_normal_ normal_ uniform_ embedding masked_scatter scatter
+        adaptive_max_pool2d avg_pool3d conv2d.depthwise conv_transpose2d conv_transpose3d max_pool2d
+        max_pool3d max_unpool2d max_unpool3d binary_cross_entropy cross_entropy kl_div
+        multi_margin_loss multilabel_margin_loss nll_loss nll_loss.2d smooth_l1_loss
+        cholesky_inverse cholesky_solve linalg.cholesky linalg.eigh linalg.inv linalg.lu_factor
+        linalg.lu_solve linalg.qr linalg.solve linalg.solve_triangular linalg.svd
+    """,
+    # `expand`, `split` and `chunk` copy.
+    mutable_views=(
+        "getitem.basic select narrow diagonal t transpose permute movedim squeeze unsqueeze view "
+        "view_as reshape flatten unflatten unfold as_strided unbind detach contiguous to"
+    ),
+    version_check="has been modified by an inplace operation",
+    symbols="+ - * / % ** @ == != < <= > >=",
+    lacks=(
+        r"^NotImplementedError|\(Unimplemented\)|kernel .* is not registered"
+        # Second derivatives that are missing for some calls only.
+        r"|doesn't have any grad op|_double_grad only support|`is_test = True` CANNOT be used"
+    ),
+    # A null pointer comes as a `ValueError` too.
+    refuses=(
+        r"^(TypeError|ValueError|AssertionError)(?!.*null)|^IndexError: \(OutOfRange\)"
+        r"|cannot reshape tensor of 0 elements"
+    ),
+    operators={names: each for family in _FAMILIES for names, each in family.OPERATORS.items()},
+    differences=[each for family in _FAMILIES for each in family.DIFFERENCES],
+)

@@ -1,0 +1,76 @@
+"""Losses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gradspec.backends.adapters.arguments import Operand
+from gradspec.backends.adapters.declaration import Difference, Spelling
+from gradspec.backends.adapters.frameworks.paddle.common import keywords_of
+
+
+def _weighs_nothing(target: Operand, ignore_index: int, reduction: str) -> bool:
+    """Paddle takes such a mean to be 0, and PyTorch takes it to be NaN."""
+    return reduction == "mean" and bool((target.values == ignore_index).all())
+
+
+def _nll_loss(
+    input: Operand, target: Operand, weight: Any, ignore_index: int, reduction: str
+) -> str | None:
+    if _weighs_nothing(target, ignore_index, reduction):
+        return None
+    return f"F.nll_loss({input}, {target}, {weight}, {ignore_index}, {reduction!r})"
+
+
+def _cross_entropy(
+    input: Operand,
+    target: Operand,
+    weight: Any,
+    ignore_index: int,
+    reduction: str,
+    label_smoothing: float,
+) -> str | None:
+    is_soft = "float" in target.dtype
+    if _weighs_nothing(target, ignore_index, reduction):
+        return None
+    if weight is not None and (is_soft or label_smoothing):
+        return None  # It weighs each sample, and not each class.
+    if is_soft and not np.allclose(target.values.astype(float).sum(min(1, target.ndim - 1)), 1):
+        return None  # Soft labels must add up to 1.
+    options = keywords_of(soft_label=is_soft or None, label_smoothing=label_smoothing or None)
+    arguments = f"{input}, {target}, {weight}, {ignore_index}, {reduction!r}"
+    return f"F.cross_entropy({arguments}, axis={1 if input.ndim > 2 else -1}{options})"
+
+
+OPERATORS: dict[str, Spelling] = {
+    "l1_loss mse_loss soft_margin_loss": "F.{op}({input}, {target}, {reduction})",
+    # It is defined as Huber's loss divided by `beta`.
+    "smooth_l1_loss": lambda input, target, reduction, beta: (
+        f"F.smooth_l1_loss({input}, {target}, {reduction!r}, {beta}, is_huber=False)"
+        if beta
+        else None
+    ),
+    "kl_div": "F.kl_div({input}, {target}, {reduction}, {log_target})",
+    "binary_cross_entropy": "F.{op}({input}, {target}, {weight}, {reduction})",
+    "nll_loss nll_loss.2d": _nll_loss,
+    "cross_entropy": _cross_entropy,
+    "multi_margin_loss": lambda input, target, p, margin, weight, reduction: (
+        f"F.multi_margin_loss({input}, {target}, {p}, {margin}, {weight}, {reduction!r})"
+        if input.ndim > 1
+        else None
+    ),
+    "multilabel_margin_loss": "F.multi_label_margin_loss({input}, {target}, {reduction})",
+}
+
+DIFFERENCES: list[Difference] = [
+    Difference(
+        "cross_entropy",
+        "the losses for soft labels keep the dimension of the classes, with size 1",
+        lambda target, reduction, label_smoothing: (
+            reduction == "none" and ("float" in target.dtype or label_smoothing)
+        ),
+        gives=lambda call, input: f"{call}.unsqueeze({min(input.ndim - 1, 1)})",
+    ),
+]
