@@ -87,6 +87,18 @@ def parameters_of(op: str) -> Mapping[str, Any]:
     return {each.name: _plain(each.default) for each in parameters if each.name != "inplace"}
 
 
+@cache
+def _first_variadic(op: str) -> int | None:
+    """The position of a parameter such as `*operands`."""
+    if op in HELPERS or OPERATORS[op].stem in _PARAMETERS:
+        return None
+    definition = OPERATORS[op].definition
+    assert definition
+    kinds = [each.kind for each in inspect.signature(definition).parameters.values()]
+    variadic = inspect.Parameter.VAR_POSITIONAL
+    return kinds.index(variadic) if variadic in kinds else None
+
+
 def _plain(default: Any) -> Any:
     return Constant(default.value) if isinstance(default, Enum) else default
 
@@ -112,6 +124,10 @@ def by_name(step: Step, tensors: Mapping[str, Tensor], dtypes: Mapping[str, str]
     spreads = step.op in OPERATORS and OPERATORS[step.op].spreads_sizes
     if spreads and args[1:] and not isinstance(args[1], Constant | None):
         args[1:] = [gather_sizes(tuple(args[1:]))]
+    if (first := _first_variadic(step.op)) is not None:
+        # PyTorch takes these tensors one by one, or as one list.
+        rest = args[first:]
+        args[first:] = [tuple(rest[0] if rest and isinstance(rest[0], list | tuple) else rest)]
     given = dict(zip(parameters, args, strict=False)) | dict(step.kwargs)
     given.pop("inplace", None)
     arguments = dict(parameters) | {key: present(each) for key, each in given.items()}
