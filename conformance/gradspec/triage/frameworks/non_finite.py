@@ -21,10 +21,11 @@ from gradspec.oracle.formulas import oracle_with
 _ORDERING = (
     "maximum minimum clamp amax amin max min max.all min.all sort topk kthvalue median median.all "
     "mode max_pool2d max_pool3d adaptive_max_pool2d multi_margin_loss multilabel_margin_loss "
-    "relu hardtanh threshold sign"
+    "relu hardtanh threshold sign sgn relu6 hardsigmoid aminmax argmax argmin cummax cummin msort "
+    "max_pool1d adaptive_max_pool1d adaptive_max_pool3d"
 )
 # These choose a branch by comparisons, all of which a NaN fails. So it may count as zero.
-_BRANCHING = "hardshrink softshrink leaky_relu prelu rrelu elu"
+_BRANCHING = "hardshrink softshrink leaky_relu prelu rrelu elu celu selu"
 _ROUNDINGS = 8
 
 
@@ -67,9 +68,10 @@ def _taking_nan_for(stand_in: float, step: Step) -> str | None:
         filled = f"{name}.masked_fill({name} != {name}, {stand_in})"
         return f"{name} = {filled} if {name}.is_floating_point() else {name}\n"
 
-    if step.op in (_ORDERING if stand_in else _BRANCHING).split():
+    is_ordering = step.op in _ORDERING.split() or _keeps_one(step)
+    if is_ordering if stand_in else step.op in _BRANCHING.split():
         return "".join(map(replaced, step.operands)) + call_of(step)
-    if step.op == "sign":  # PyTorch's sign of a NaN is 0, and NumPy's is NaN.
+    if step.op in ("sign", "sgn"):  # PyTorch's sign of a NaN is 0, and NumPy's is NaN.
         return "{0}.sign().where({0} == {0}, {0})".format(step.operands[0])
     # These norms are the greatest and the least size, so a NaN may be passed over.
     order = {0: math.inf, math.inf: -math.inf}.get(stand_in)
@@ -81,6 +83,13 @@ def _taking_nan_for(stand_in: float, step: Step) -> str | None:
         return replaced(step.operands[0]) + call_of(step)
     apart = f"apart = {step.operands[0]} - {step.operands[-1]}\n"
     return f"{apart}{replaced('apart')}apart.norm({order})"
+
+
+def _keeps_one(step: Step) -> bool:
+    """Whether it scatters, and keeps the greatest or the least of what meets in one place."""
+    arguments = (*step.args, *step.kwargs.values())
+    is_scatter = step.op in ("scatter_reduce", "index_reduce")
+    return is_scatter and any(each in arguments for each in ("amax", "amin"))
 
 
 def _is_limit(oracle: Oracle, mismatch: Mismatch) -> Array:
