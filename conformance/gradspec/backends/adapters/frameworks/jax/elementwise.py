@@ -42,6 +42,26 @@ OPERATORS: dict[str, Spelling] = {
     "le": "jnp.less_equal({input}, {other})",
     "gt": "jnp.greater({input}, {other})",
     "ge": "jnp.greater_equal({input}, {other})",
+    "positive square deg2rad rad2deg frexp expm1 exp2 log2 log10": "jnp.{op}({input})",
+    "asinh acosh atanh sinc i0": "jnp.{op}({input})",
+    "sgn": "jnp.sign({input})",
+    "rsub": "jnp.subtract({other}, {input})",
+    "floor_divide copysign fmax fmin hypot ldexp": "jnp.{op}({input}, {other})",
+    "logaddexp logaddexp2": "jnp.{op}({input}, {other})",
+    "float_power": "jnp.float_power({input}, {exponent})",
+    "nan_to_num": lambda input, nan, posinf, neginf: (
+        f"jnp.nan_to_num({input}, nan={nan or 0.0}, {posinf=}, {neginf=})"
+    ),
+    "isnan isinf isfinite logical_not bitwise_not": "jnp.{op}({input})",
+    "logical_and logical_or logical_xor": "jnp.{op}({input}, {other})",
+    "bitwise_and bitwise_or bitwise_xor": "jnp.{op}({input}, {other})",
+    # Special functions.
+    "erfc digamma logit special.erfcx special.entr": "jax.scipy.special.{op}({input})",
+    "special.ndtr special.log_ndtr special.ndtri": "jax.scipy.special.{op}({input})",
+    "special.i0e special.i1 special.i1e": "jax.scipy.special.{op}({input})",
+    "xlogy special.xlog1py": "jax.scipy.special.{op}({input}, {other})",
+    "polygamma": "jax.scipy.special.polygamma({n}, {input})",
+    "mvlgamma": "jax.scipy.special.multigammaln({input}, {p})",
 }
 
 DIFFERENCES: list[Difference] = [

@@ -20,6 +20,8 @@ from gradspec.backends.adapters.frameworks.formulas import (
 )
 from gradspec.backends.adapters.frameworks.jax.common import has_no_axis
 
+_UPDATES = {"sum": "add", "prod": "multiply", "amax": "max", "amin": "min"}
+
 
 def _at(input: Operand, dim: int, index: object) -> str:
     return f"{input}.at[{Subscript((*[slice(None)] * range(input.ndim)[dim], index))}]"
@@ -39,12 +41,14 @@ def _scatter(input: Operand, dim: int, index: Operand, src: Any, value: Any) -> 
     return f"jnp.put_along_axis({input}, {index}, {values}, {dim}, inplace=False)"
 
 
-def _scatter_add(input: Operand, dim: int, index: Operand, src: Operand) -> str | None:
-    if has_no_axis(input) or src.shape != index.shape:
+def _scatter_reduce(
+    input: Operand, dim: int, index: Operand, src: Operand, reduce: str
+) -> str | None:
+    if has_no_axis(input) or src.shape != index.shape or reduce not in _UPDATES:
         return None
     places = [f"jnp.indices({index.shape})[{each}]" for each in range(input.ndim)]
     places[dim] = str(index)
-    return f"{input}.at[{', '.join(places)}].add({src})"
+    return f"{input}.at[{', '.join(places)}].{_UPDATES[reduce]}({src})"
 
 
 def _diagonal_scatter(
@@ -100,6 +104,20 @@ def _dropping_puts(call: str, input: Operand, indices: Sequence[Operand]) -> str
 _OUT_OF_RANGE = "an index that is out of range"
 
 
+def _index_reduce(
+    input: Operand, dim: int, index: Operand, source: Operand, reduce: str
+) -> str | None:
+    if has_no_axis(input) or reduce not in _UPDATES:
+        return None
+    return f"{_at(input, dim, index)}.{_UPDATES[reduce]}({source})"
+
+
+def _put(input: Operand, index: Operand, source: Operand, accumulate: bool) -> str:
+    if accumulate:
+        return f"{input}.ravel().at[{index}].add({source}).reshape({input.shape})"
+    return f"jnp.put({input}, {index}, {source}, inplace=False)"
+
+
 OPERATORS: dict[str, Spelling] = {
     "getitem.basic getitem.advanced": "{input}[{index}]",
     "index_select": lambda input, dim, index: (
@@ -121,7 +139,8 @@ OPERATORS: dict[str, Spelling] = {
         else None
     ),
     "scatter": _scatter,
-    "scatter_add": _scatter_add,
+    "scatter_add": lambda input, dim, index, src: _scatter_reduce(input, dim, index, src, "sum"),
+    "scatter_reduce": _scatter_reduce,
     "index_add": lambda input, dim, index, source: (
         None if has_no_axis(input) else f"{_at(input, dim, index)}.add({source})"
     ),
@@ -139,6 +158,12 @@ OPERATORS: dict[str, Spelling] = {
         f"{_at(input, dim, slice(start, end, step))}.set({src})"
     ),
     "diagonal_scatter": _diagonal_scatter,
+    "index_reduce": _index_reduce,
+    "take": "jnp.take({input}, {index})",
+    "take_along_dim": lambda input, indices, dim: (
+        f"jnp.take_along_axis({input}, {indices}{'.ravel()' if dim is None else ''}, {dim})"
+    ),
+    "put": _put,
 }
 
 DIFFERENCES: list[Difference] = [
@@ -168,7 +193,7 @@ DIFFERENCES: list[Difference] = [
         gives=lambda call, input, weight: _reading_filler(call, weight, 0, input),
     ),
     Difference(
-        "scatter scatter_add index_add index_copy index_fill",
+        "scatter scatter_add scatter_reduce index_add index_copy index_fill index_reduce",
         f"a write to {_OUT_OF_RANGE} is dropped",
         _is_beyond_dim,
         gives=dropping_writes,

@@ -6,6 +6,7 @@ import numpy as np
 
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
+from gradspec.backends.adapters.frameworks.calls import is_determinant_positive, spread
 
 
 def _attention(
@@ -54,6 +55,15 @@ def _lstsq(A: Operand, B: Operand, rcond: float | None, driver: str | None) -> s
     return f"jnp.linalg.lstsq({A}, {B}, {rcond}, numpy_resid=True)"
 
 
+def _eigvalsh(A: Operand, UPLO: str) -> str:
+    is_symmetric = np.array_equal(A.values, A.values.swapaxes(-1, -2))
+    return f"jnp.linalg.eigvalsh({A}, {UPLO!r}, symmetrize_input={is_symmetric})"
+
+
+def _pinv(input: Operand, rcond: float | None, hermitian: bool, rtol: float | None) -> str:
+    return f"jnp.linalg.pinv({input}, {rcond if rtol is None else rtol}, {hermitian})"
+
+
 OPERATORS: dict[str, Spelling] = {
     "matmul": "jnp.matmul({input}, {other})",
     "mm": "jnp.dot({input}, {mat2})",
@@ -61,7 +71,18 @@ OPERATORS: dict[str, Spelling] = {
     "mv": "jnp.matvec({input}, {vec})",
     "dot": "jnp.dot({input}, {tensor})",
     "outer": "jnp.outer({input}, {vec2})",
-    "linear": "jnp.inner({input}, {weight})",
+    "inner vdot kron": "jnp.{op}({input}, {other})",
+    "einsum": lambda equation, operands: f"jnp.einsum({equation!r}, {spread(operands)})",
+    "tensordot": "jnp.tensordot({a}, {b}, {dims})",
+    "linalg.vecdot": "jnp.linalg.vecdot({x}, {y}, axis={dim})",
+    "linalg.multi_dot": "jnp.linalg.multi_dot({tensors})",
+    "bilinear": lambda input1, input2, weight, bias: (
+        f"jnp.einsum('...i,oij,...j->...o', {input1}, {weight}, {input2})"
+        + (f" + {bias}" if bias else "")
+    ),
+    "linear": lambda input, weight, bias: (
+        f"jnp.inner({input}, {weight})" + (f" + {bias}" if bias else "")
+    ),
     "linalg.cross": "jnp.linalg.cross({input}, {other}, axis={dim})",
     "scaled_dot_product_attention": _attention,
     # By default JAX reads the mean of both triangles, where PyTorch reads one.
@@ -96,6 +117,19 @@ OPERATORS: dict[str, Spelling] = {
         if _may_be_vectors(LU, B)
         else f"jax.scipy.linalg.lu_solve(({LU}, {pivots} - 1), {B}, {int(adjoint)})"
     ),
+    "linalg.lu": "jax.scipy.linalg.lu({A})",
+    "linalg.eigvalsh": _eigvalsh,
+    "linalg.det linalg.slogdet linalg.svdvals": "jnp.linalg.{op}({A})",
+    "logdet": lambda input: (
+        f"jnp.linalg.slogdet({input})[1]" if is_determinant_positive(input) else None
+    ),
+    "linalg.pinv": _pinv,
+    "linalg.cond": "jnp.linalg.cond({input}, {p})",
+    "linalg.matrix_power": "jnp.linalg.matrix_power({input}, {n})",
+    "matrix_exp": "jax.scipy.linalg.expm({input})",
+    "linalg.tensorinv": "jnp.linalg.tensorinv({input}, {ind})",
+    "linalg.tensorsolve": "jnp.linalg.tensorsolve({input}, {other}, {dims})",
+    "linalg.vander": "jnp.vander({x}, {N}, increasing=True)",
 }
 
 DIFFERENCES: list[Difference] = []

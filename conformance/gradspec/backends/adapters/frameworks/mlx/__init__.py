@@ -34,6 +34,9 @@ def assigned(array, index, value):
     array = mx.array(array)
     array[index] = value
     return array
+def with_last_states(steps, batch_axis):
+    steps = steps if isinstance(steps, tuple) else (steps,)
+    return steps[0].swapaxes(0, batch_axis), *(each[None, :, -1] for each in steps)
 """,
     version="mx.__version__",
     hardware="mx.device_info().get('device_name')",

@@ -9,6 +9,8 @@ import numpy as np
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
 
+_FLOORS_THE_QUOTIENT = "floor division is the floor of the rounded quotient"
+
 
 def _floors_otherwise(input: Any, other: Any, rounding_mode: str | None) -> bool:
     if rounding_mode != "floor":
@@ -39,13 +41,33 @@ OPERATORS: dict[str, Spelling] = {
     "le": "mx.less_equal({input}, {other})",
     "gt": "mx.greater({input}, {other})",
     "ge": "mx.greater_equal({input}, {other})",
+    "positive square expm1 log2 log10 asinh acosh atanh": "mx.{op}({input})",
+    "sgn": "mx.sign({input})",
+    "deg2rad": "mx.radians({input})",
+    "rad2deg": "mx.degrees({input})",
+    "exp2": "mx.power(2.0, {input})",
+    "rsub": "mx.subtract({other}, {input})",
+    "floor_divide logaddexp": "mx.{op}({input}, {other})",
+    "nan_to_num": lambda input, nan, posinf, neginf: (
+        f"mx.nan_to_num({input}, {nan or 0.0}, {posinf}, {neginf})"
+    ),
+    "isnan isinf isfinite logical_not": "mx.{op}({input})",
+    "bitwise_not": "mx.bitwise_invert({input})",
+    "logical_and logical_or logical_xor": "mx.{op}({input}, {other})",
+    "bitwise_and bitwise_or bitwise_xor": "mx.{op}({input}, {other})",
 }
 
 DIFFERENCES: list[Difference] = [
     Difference(
         "div",
-        "floor division is the floor of the rounded quotient",
+        _FLOORS_THE_QUOTIENT,
         _floors_otherwise,
+        gives="torch.floor({input} / {other})",
+    ),
+    Difference(
+        "floor_divide",
+        _FLOORS_THE_QUOTIENT,
+        lambda input, other: _floors_otherwise(input, other, "floor"),
         gives="torch.floor({input} / {other})",
     ),
 ]

@@ -12,6 +12,8 @@ from gradspec.backends.adapters.declaration import Difference, Spelling
 from gradspec.backends.adapters.frameworks.formulas import MASKED_FILL_PROMOTES, plain
 from gradspec.backends.adapters.frameworks.mlx.common import along, class_axis, loaded
 
+_UPDATES = {"sum": "add", "prod": "multiply", "amax": "maximum", "amin": "minimum"}
+
 
 def _assigned(input: Operand, index: Subscript, value: Any) -> str:
     return f"assigned({input}, np.s_[{index}], {value})"
@@ -56,6 +58,33 @@ def _scatter(input: Operand, dim: int, index: Operand, src: Any, value: Any) -> 
     return f"mx.put_along_axis({input}, {index}, {values}, {dim})"
 
 
+def _scatter_reduce(
+    input: Operand, dim: int, index: Operand, src: Operand, reduce: str
+) -> str | None:
+    if not input.ndim or src.shape != index.shape or reduce not in _UPDATES:
+        return None
+    places = [
+        f"mx.arange({size})[:{', None' * (index.ndim - 1 - axis)}]"
+        for axis, size in enumerate(index.shape)
+    ]
+    places[dim] = str(index)
+    return f"{input}.at[{', '.join(places)}].{_UPDATES[reduce]}({src})"
+
+
+def _index_reduce(
+    input: Operand, dim: int, index: Operand, source: Operand, reduce: str
+) -> str | None:
+    if not input.ndim or reduce not in _UPDATES:
+        return None
+    return f"{input}.at[{along(input, dim, index)}].{_UPDATES[reduce]}({source})"
+
+
+def _put(input: Operand, index: Operand, source: Operand, accumulate: bool) -> str:
+    if accumulate:
+        return f"{input}.flatten().at[{index}].add({source}).reshape({input.shape})"
+    return f"mx.put_along_axis({input}, {index}.flatten(), {source}.flatten(), None)"
+
+
 def _is_beyond(index: Any, size: int) -> bool:
     values = np.asarray(index.values if isinstance(index, Operand) else index)
     return bool(((values < -size) | (values >= size)).any())
@@ -93,6 +122,13 @@ _OUT_OF_RANGE: dict[str, Callable[..., object]] = {
     "index_select index_add index_copy index_fill gather scatter select select_scatter": (
         _is_beyond_along
     ),
+    "scatter_add scatter_reduce index_reduce": _is_beyond_along,
+    "take put": lambda input, index: _is_beyond(index, input.values.size),
+    "take_along_dim": lambda input, indices, dim: (
+        _is_beyond(indices, input.values.size)
+        if dim is None
+        else _is_beyond_along(input, dim, indices)
+    ),
     "getitem.basic getitem.advanced": _subscript_is_beyond,
     "index_put": lambda input, indices: _subscript_is_beyond(input, indices),
     "embedding": lambda input, weight: _is_beyond_along(weight, 0, input),
@@ -110,7 +146,15 @@ OPERATORS: dict[str, Spelling] = {
     "gather": lambda input, dim, index: (
         f"mx.take_along_axis({input}, {index}, {dim})" if _spans(input, dim, index) else None
     ),
+    "take": "mx.take({input}, {index})",
+    "take_along_dim": lambda input, indices, dim: (
+        f"mx.take_along_axis({input}, {indices}{'.flatten()' if dim is None else ''}, {dim})"
+    ),
+    "put": _put,
     "scatter": _scatter,
+    "scatter_add": lambda input, dim, index, src: _scatter_reduce(input, dim, index, src, "sum"),
+    "scatter_reduce": _scatter_reduce,
+    "index_reduce": _index_reduce,
     "index_add": lambda input, dim, index, source: (
         f"{input}.at[{along(input, dim, index)}].add({source})" if input.ndim else None
     ),

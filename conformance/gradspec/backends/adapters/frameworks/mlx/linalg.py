@@ -6,6 +6,7 @@ import numpy as np
 
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
+from gradspec.backends.adapters.frameworks.calls import is_determinant_positive, spread
 from gradspec.backends.adapters.frameworks.mlx.common import loaded
 
 
@@ -56,6 +57,14 @@ def _attending_evenly(
     return f"torch.where({attn_mask}.sum(-1, True) > 0, {call}, torch.nn.functional.{even})"
 
 
+def _bilinear(input1: Operand, input2: Operand, weight: Operand, bias: Operand | None) -> str:
+    # Its weight has the second input's dimension first.
+    layer = loaded(
+        f"Bilinear(1, 1, 1, {bias is not None})", weight=f"{weight}.swapaxes(1, 2)", bias=bias
+    )
+    return f"{layer}({input1}, {input2})"
+
+
 OPERATORS: dict[str, Spelling] = {
     "dot": "mx.inner({input}, {tensor})",
     "mv": "mx.matmul({input}, {vec})",
@@ -65,6 +74,14 @@ OPERATORS: dict[str, Spelling] = {
     "addmv": "mx.addmm({input}, {mat}, {vec}, {alpha}, {beta})",
     "baddbmm": "mx.addmm({input}, {batch1}, {batch2}, {alpha}, {beta})",
     "linalg.cross": "mx.linalg.cross({input}, {other}, {dim})",
+    "inner vdot": "mx.inner({input}, {other})",
+    "kron": "mx.kron({input}, {other})",
+    "einsum": lambda equation, operands: f"mx.einsum({equation!r}, {spread(operands)})",
+    "tensordot": lambda a, b, dims: (
+        f"mx.tensordot({a}, {b}, {dims if isinstance(dims, int) else list(map(list, dims))})"
+    ),
+    "linalg.vecdot": "mx.vecdot({x}, {y}, {dim})",
+    "bilinear": _bilinear,
     "linear": _linear,
     "scaled_dot_product_attention": _attention,
     "linalg.solve": _solve,
@@ -80,6 +97,13 @@ OPERATORS: dict[str, Spelling] = {
     "linalg.svd": lambda A, full_matrices: (
         f"mx.linalg.svd({A})" if full_matrices or _is_square(A) else None
     ),
+    "linalg.svdvals": "mx.linalg.svd({A}, compute_uv=False)",
+    "linalg.eigvalsh": "mx.linalg.eigvalsh({A}, {UPLO})",
+    "linalg.det linalg.slogdet": "mx.linalg.{op}({A})",
+    "logdet": lambda input: (
+        f"mx.linalg.slogdet({input})[1]" if is_determinant_positive(input) else None
+    ),
+    "linalg.pinv": "mx.linalg.pinv({input})",
 }
 
 DIFFERENCES: list[Difference] = [

@@ -6,7 +6,7 @@ import numpy as np
 
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
-from gradspec.backends.adapters.frameworks.calls import Sizes
+from gradspec.backends.adapters.frameworks.calls import Sizes, correction_of
 from gradspec.backends.adapters.frameworks.mlx.common import along
 
 
@@ -49,8 +49,30 @@ def _topk(input: Operand, k: int, dim: int, sorted: bool) -> str | None:
     return _with_indices(f"mx.topk({input}, {k}, {dim})", indices)
 
 
+def _variance(
+    op: str,
+    input: Operand,
+    dim: Sizes | None,
+    unbiased: bool,
+    keepdim: bool,
+    correction: float | None,
+) -> str | None:
+    ddof = correction_of(unbiased, correction)
+    if not isinstance(ddof, int):
+        return None
+    name, _, mean = op.partition("_")
+    code = f"mx.{name}({input}, {dim}, {keepdim}, {ddof})"
+    return f"{code}, mx.mean({input}, {dim}, {keepdim})" if mean else code
+
+
+def _vector_norm(x: Operand, ord: float, dim: Sizes | None, keepdim: bool) -> str | None:
+    if dim is None and not keepdim:
+        return f"mx.linalg.norm({x}.flatten(), {ord})"
+    return _norm(x, ord, dim, keepdim)
+
+
 OPERATORS: dict[str, Spelling] = {
-    "sum mean prod amax amin": _reduction,
+    "sum mean prod amax amin logsumexp": _reduction,
     "max.all min.all": "mx.{op}({input})",
     "max min": _with_indices(
         "mx.{op}({input}, {dim}, {keepdim})", "mx.arg{op}({input}, {dim}, {keepdim})"
@@ -65,6 +87,17 @@ OPERATORS: dict[str, Spelling] = {
     ),
     "kthvalue": _kthvalue,
     "topk": _topk,
+    "msort": "mx.sort({input}, 0)",
+    "all any": "mx.{op}({input}, {dim}, {keepdim})",
+    "argmax argmin": "mx.stop_gradient(mx.{op}({input}, {dim}, {keepdim}))",
+    "aminmax": "mx.minmax({input}, {dim}, {keepdim})",
+    "var std var_mean std_mean": _variance,
+    "dist": "mx.linalg.norm(({input} - {other}).flatten(), {p})",
+    "linalg.vector_norm": _vector_norm,
+    "linalg.norm linalg.matrix_norm": "mx.linalg.norm({input}, {ord}, {dim}, {keepdim})",
+    "cumprod": "mx.cumprod({input}, {dim}, dtype={dtype})",
+    "logcumsumexp": "mx.logcumsumexp({input}, {dim})",
+    "diff": "mx.diff({input}, {n}, {dim})",
 }
 
 DIFFERENCES: list[Difference] = []

@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
-from gradspec.backends.adapters.frameworks.calls import Sizes
+from gradspec.backends.adapters.frameworks.calls import Sizes, is_multiple, resized
 from gradspec.backends.adapters.frameworks.mlx.common import channels_last
+
+
+def _bare(sizes: Any) -> Any:
+    """In one dimension, MLX takes only a number."""
+    return sizes[0] if isinstance(sizes, list | tuple) and len(sizes) == 1 else sizes
 
 
 def _pool(
@@ -27,7 +36,7 @@ def _convolution(
 ) -> str | None:
     if padding == "same" or input.ndim != weight.ndim:
         return None
-    options = (stride, 0 if padding == "valid" else padding, dilation)
+    options = tuple(map(_bare, (stride, 0 if padding == "valid" else padding, dilation)))
     kernel = f"mx.moveaxis({weight}, 1, -1)"
     if bias is None:
         return channels_last(f"mx.{op}", input, kernel, *options, groups)
@@ -51,7 +60,7 @@ def _transposed_convolution(
 ) -> str | None:
     if input.ndim != weight.ndim:
         return None
-    options = f"{stride}, {padding}, {dilation}, {output_padding}"
+    options = ", ".join(str(_bare(each)) for each in (stride, padding, dilation, output_padding))
     kernel = f"mx.moveaxis({weight}, 0, -1)"
     if bias is None:
         return channels_last(f"mx.{op}", input, kernel, options)
@@ -59,10 +68,40 @@ def _transposed_convolution(
     return channels_last(f"nn.{made}.update(dict(weight={kernel}, bias={bias}))", input)
 
 
+def _interpolate(
+    input: Operand,
+    size: Any,
+    scale_factor: Any,
+    mode: str,
+    align_corners: bool | None,
+    recompute_scale_factor: bool | None,
+    antialias: bool,
+) -> str | None:
+    # MLX centres the pixels of the result, where PyTorch lines them up with the first edge.
+    sides = resized(input, size, scale_factor, recompute_scale_factor)
+    # Its rule for the nearest pixel is one of PyTorch's when it shrinks, and the other otherwise.
+    if sides is None or (mode.startswith("nearest") and not is_multiple(sides, input)):
+        return None
+    factors = tuple(new / old for new, old in zip(sides, input.shape[2:], strict=True))
+    if tuple(map(int, np.multiply(factors, input.shape[2:]))) != sides:  # It takes only factors.
+        return None
+    name = next(each for each in ("nearest", "linear", "cubic") if each in mode)
+    return channels_last(
+        f"nn.Upsample({factors}, {name!r}, {bool(align_corners)}, {antialias})", input
+    )
+
+
 OPERATORS: dict[str, Spelling] = {
-    "conv2d conv2d.dilated conv2d.depthwise conv3d conv3d.dilated": _convolution,
-    "conv_transpose2d conv_transpose3d": _transposed_convolution,
-    "avg_pool2d avg_pool3d max_pool2d max_pool3d": _pool,
+    "conv1d conv2d conv2d.dilated conv2d.depthwise conv3d conv3d.dilated": _convolution,
+    "conv_transpose1d conv_transpose2d conv_transpose3d": _transposed_convolution,
+    "avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d": _pool,
+    "interpolate interpolate.linear interpolate.bicubic": _interpolate,
+    "upsample_nearest": lambda input, size, scale_factor: _interpolate(
+        input, size, scale_factor, "nearest", None, None, False
+    ),
+    "upsample_bilinear": lambda input, size, scale_factor: _interpolate(
+        input, size, scale_factor, "bilinear", True, None, False
+    ),
 }
 
 DIFFERENCES: list[Difference] = []

@@ -63,11 +63,26 @@ def grad(outputs, inputs, cotangents, create_graph=False):
         multi_margin_loss multilabel_margin_loss nll_loss nll_loss.2d smooth_l1_loss
         cholesky_inverse cholesky_solve linalg.cholesky linalg.eigh linalg.inv linalg.lu_factor
         linalg.lu_solve linalg.qr linalg.solve linalg.solve_triangular linalg.svd
+        acosh adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool3d aminmax asinh atanh
+        bilinear binary_cross_entropy_with_logits broadcast_tensors cartesian_prod cdist
+        channel_shuffle combinations conv_transpose1d copysign corrcoef cummax cummin cumprod
+        cumulative_trapezoid diagflat diagonal_copy digamma einsum exp2 expm1 fmax fmin fold
+        grid_sample group_norm hardsigmoid hardswish huber_loss i0 interpolate interpolate.bicubic
+        interpolate.linear kron ldexp linalg.cond linalg.det linalg.diagonal linalg.eigvalsh
+        linalg.matrix_norm linalg.matrix_power linalg.multi_dot linalg.norm linalg.pinv
+        linalg.slogdet linalg.svdvals linalg.vander linalg.vector_norm log10 log2 logaddexp
+        logcumsumexp logdet logit logsumexp lu_unpack margin_ranking_loss matrix_exp max_pool1d
+        max_unpool1d meshgrid mish msort multilabel_soft_margin_loss mvlgamma nanmedian
+        nanmedian.all nanquantile normalize pairwise_distance pdist pixel_shuffle pixel_unshuffle
+        polygamma quantile ravel relu6 renorm roll scatter_reduce selu softmin softsign special.i0e
+        special.i1 special.i1e take tanhshrink triplet_margin_loss triplet_margin_with_distance_loss
+        unfold.im2col unfold_copy upsample_bilinear upsample_nearest vdot
     """,
     # `expand`, `split` and `chunk` copy.
     mutable_views=(
         "getitem.basic select narrow diagonal t transpose permute movedim squeeze unsqueeze view "
-        "view_as reshape flatten unflatten unfold as_strided unbind detach contiguous to"
+        "view_as reshape flatten unflatten unfold as_strided unbind detach contiguous to "
+        "reshape_as ravel linalg.diagonal"
     ),
     version_check="has been modified by an inplace operation",
     symbols="+ - * / % ** @ == != < <= > >=",

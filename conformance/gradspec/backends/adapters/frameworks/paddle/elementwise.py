@@ -46,6 +46,10 @@ def _clip(op: str, input: Operand, min: Any, max: Any) -> str | None:
     return f"{input}.{op.replace('clamp', 'clip')}({min}, {max})"
 
 
+def _of_tensors(op: str, input: Any, other: Any) -> str | None:
+    return None if is_number(input) or is_number(other) else f"paddle.{op}({input}, {other})"
+
+
 OPERATORS: dict[str, Spelling] = {
     "abs neg reciprocal sqrt rsqrt exp log log1p sin cos tan asin acos atan sinh cosh tanh "
     "sigmoid erf erfinv lgamma floor ceil trunc frac sign real imag": "paddle.{op}({input})",
@@ -73,6 +77,28 @@ OPERATORS: dict[str, Spelling] = {
     ),
     "clamp clamp_": _clip,
     "where": "paddle.where({condition}, {input}, {other})",
+    "positive square deg2rad rad2deg sgn frexp": "paddle.{op}({input})",
+    "expm1 log2 log10 asinh acosh atanh": "paddle.{op}({input})",
+    "square_ expm1_ log2_ log10_ asinh_ acosh_ atanh_": "paddle.{op}({input})",
+    "exp2": "2.0 ** {input}",
+    "rsub": lambda input, other, alpha: _binary(
+        "sub", other, input, alpha=None if alpha == 1 else alpha
+    ),
+    "floor_divide": "{input} // {other}",
+    "floor_divide_ fmax fmin hypot hypot_ ldexp ldexp_ logaddexp": _of_tensors,
+    "copysign copysign_": "paddle.{op}({input}, {other})",
+    "nan_to_num nan_to_num_": lambda op, input, nan, posinf, neginf: (
+        f"paddle.{op}({input}, {nan or 0.0}, {posinf}, {neginf})"
+    ),
+    "isnan isinf isfinite logical_not bitwise_not bitwise_not_": "paddle.{op}({input})",
+    "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor": _of_tensors,
+    "bitwise_and_ bitwise_or_ bitwise_xor_": _of_tensors,
+    # Special functions.
+    "digamma digamma_ sinc sinc_ i0 i0_ special.i0e special.i1 special.i1e": "paddle.{op}({input})",
+    "logit logit_": "paddle.{op}({input}, {eps})",
+    "polygamma": "paddle.polygamma({input}, {n})",
+    "mvlgamma": "paddle.multigammaln({input}, {p})",
+    "mvlgamma_": "paddle.multigammaln_({input}, {p})",
 }
 
 DIFFERENCES: list[Difference] = []

@@ -32,6 +32,14 @@ OPERATORS: dict[str, Spelling] = {
         "F.embedding({input}, {weight}, {padding_idx}, {max_norm}, {norm_type}, "
         "scale_grad_by_freq={scale_grad_by_freq})"
     ),
+    "scatter_reduce": (
+        "paddle.scatter_reduce({input}, {dim}, {index}, {src}, {reduce}, "
+        "include_self={include_self})"
+    ),
+    "take": "paddle.take({input}, {index})",
+    "take_along_dim": lambda input, indices, dim: (
+        None if dim is None else f"paddle.take_along_dim({input}, {indices}, {dim})"
+    ),
 }
 
 DIFFERENCES: list[Difference] = [

@@ -36,6 +36,15 @@ def _with_biased_variance(call: str, input: Operand, running_var: Operand, momen
     )
 
 
+def _renormed_exactly(input: Operand, p: float, dim: int, maxnorm: float) -> str:
+    others = [each for each in range(input.ndim) if each != dim % input.ndim]
+    return (
+        f"norms = torch.linalg.vector_norm({input}, {p}, {others}, True)\n"
+        f"is_long = norms > {maxnorm}\n"
+        f"{input} * torch.where(is_long, {maxnorm} / norms.where(is_long, 1), 1)"
+    )
+
+
 OPERATORS: dict[str, Spelling] = {
     "relu relu_ silu": "F.{op}({input})",
     "silu_": "F.silu({input}, inplace=True)",
@@ -52,10 +61,20 @@ OPERATORS: dict[str, Spelling] = {
     "gelu": "F.gelu({input}, {approximate})",
     "glu": "F.glu({input}, {dim})",
     "softmax log_softmax": "F.{op}({input}, {dim}, {dtype})",
+    "softmin": "F.softmax(-{input}, {dim}, {dtype})",
+    "relu6 hardswish selu softsign tanhshrink mish": "F.{op}({input})",
+    "hardsigmoid": "F.hardsigmoid({input}, 1 / 6)",  # The default slope is 0.1666667.
+    "celu": "F.celu({input}, {alpha})",
     "dropout": "F.dropout({input}, {p}, training={training})",
     "dropout_": "F.dropout({input}, {p}, training={training}, inplace=True)",
     "layer_norm": "F.layer_norm({input}, {normalized_shape}, {weight}, {bias}, {eps})",
     "batch_norm": _batch_norm,
+    "group_norm": "F.group_norm({input}, {num_groups}, {eps}, {weight}, {bias})",
+    # Its running statistics are documented as obsolete.
+    "instance_norm": "F.instance_norm({input}, weight={weight}, bias={bias}, eps={eps})",
+    "local_response_norm": "F.local_response_norm({input}, {size}, {alpha}, {beta}, {k})",
+    "normalize": "F.normalize({input}, {p}, {dim}, {eps})",
+    "renorm renorm_": "paddle.{op}({input}, {p}, {dim}, {maxnorm})",
 }
 
 DIFFERENCES: list[Difference] = [
@@ -64,5 +83,11 @@ DIFFERENCES: list[Difference] = [
         "the running variance follows the biased variance of the batch",
         lambda input, training, momentum: training and momentum and input.values.size,
         gives=_with_biased_variance,
+    ),
+    Difference(
+        "renorm",
+        "renorm shrinks a norm to the very bound, where PyTorch divides by 1e-7 more",
+        lambda input: input.ndim > 1,
+        gives=_renormed_exactly,
     ),
 ]

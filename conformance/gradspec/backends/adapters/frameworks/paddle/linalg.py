@@ -6,6 +6,7 @@ from typing import Any
 
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
+from gradspec.backends.adapters.frameworks.calls import is_determinant_positive, spread
 from gradspec.backends.adapters.frameworks.paddle.common import keywords_of
 
 
@@ -26,6 +27,11 @@ def _attention(
     return f"compat_F.scaled_dot_product_attention({query}, {key}, {value}{options})"
 
 
+def _pinv(input: Operand, rcond: float | None, hermitian: bool, rtol: float | None) -> str:
+    options = keywords_of(rcond=rcond if rtol is None else rtol, hermitian=hermitian or None)
+    return f"paddle.linalg.pinv({input}{options})"
+
+
 OPERATORS: dict[str, Spelling] = {
     "matmul": "paddle.matmul({input}, {other})",
     "mm bmm": "paddle.{op}({input}, {mat2})",
@@ -35,6 +41,15 @@ OPERATORS: dict[str, Spelling] = {
     "linalg.cross": "paddle.cross({input}, {other}, {dim})",
     "addmm addmm_": "{input}.{op}({mat1}, {mat2}, {beta}, {alpha})",
     "baddbmm baddbmm_": "{input}.{op}({batch1}, {batch2}, {beta}, {alpha})",
+    "inner kron": "paddle.{op}({input}, {other})",
+    "vdot": "paddle.dot({input}, {other})",
+    "einsum": lambda equation, operands: f"paddle.einsum({equation!r}, {spread(operands)})",
+    "tensordot": "paddle.tensordot({a}, {b}, {dims})",
+    "linalg.vecdot": "paddle.linalg.vecdot({x}, {y}, {dim})",
+    "linalg.multi_dot": lambda tensors: f"paddle.linalg.multi_dot({list(tensors)})",
+    "bilinear": lambda input1, input2, weight, bias: (
+        f"F.bilinear({input1}, {input2}, {weight}, {bias and f'{bias}.unsqueeze(0)'})"
+    ),
     "linear": "compat_F.linear({input}, {weight}, {bias})",
     "scaled_dot_product_attention": _attention,
     "linalg.inv": "paddle.linalg.inv({A})",
@@ -56,6 +71,20 @@ OPERATORS: dict[str, Spelling] = {
     "linalg.eig": "paddle.linalg.eig({A})",
     "linalg.eigh": "paddle.linalg.eigh({A}, {UPLO})",
     "linalg.svd": "paddle.linalg.svd({A}, {full_matrices})",
+    "linalg.det linalg.svdvals": "paddle.linalg.{op}({A})",
+    "linalg.eigvalsh": "paddle.linalg.eigvalsh({A}, {UPLO})",
+    "linalg.slogdet": "paddle.compat.slogdet({A})",
+    "logdet": lambda input: (
+        f"paddle.compat.slogdet({input})[1]" if is_determinant_positive(input) else None
+    ),
+    "linalg.lu_factor_ex": "paddle.linalg.lu({A}, {pivot}, get_infos=True)",
+    "linalg.lu": "paddle.linalg.lu_unpack(*paddle.linalg.lu({A}, {pivot}))",
+    "lu_unpack": "paddle.linalg.lu_unpack({LU_data}, {LU_pivots})",
+    "linalg.pinv": _pinv,
+    "linalg.cond": "paddle.linalg.cond({input}, {p})",
+    "linalg.matrix_power": "paddle.linalg.matrix_power({input}, {n})",
+    "matrix_exp": "paddle.linalg.matrix_exp({input})",
+    "linalg.vander": "paddle.vander({x}, {N}, increasing=True)",
 }
 
 DIFFERENCES: list[Difference] = [

@@ -62,6 +62,29 @@ OPERATORS: dict[str, Spelling] = {
         else None
     ),
     "multilabel_margin_loss": "F.multi_label_margin_loss({input}, {target}, {reduction})",
+    "huber_loss": "F.smooth_l1_loss({input}, {target}, {reduction}, {delta})",
+    "binary_cross_entropy_with_logits": (
+        "F.{op}({input}, {target}, {weight}, {reduction}, {pos_weight})"
+    ),
+    "multilabel_soft_margin_loss": (
+        "F.multi_label_soft_margin_loss({input}, {target}, {weight}, {reduction})"
+    ),
+    "poisson_nll_loss": "F.{op}({input}, {target}, {log_input}, {full}, {eps}, {reduction})",
+    "gaussian_nll_loss": "F.{op}({input}, {target}, {var}, {full}, {eps}, {reduction})",
+    "hinge_embedding_loss": "F.{op}({input}, {target}, {margin}, {reduction})",
+    "cosine_embedding_loss": "F.{op}({input1}, {input2}, {target}, {margin}, {reduction})",
+    # The signs must be floating-point numbers.
+    "margin_ranking_loss": lambda input1, input2, target, margin, reduction: (
+        f"F.margin_ranking_loss({input1}, {input2}, "
+        f"{target if 'float' in target.dtype else f'{target}.astype({input1}.dtype)'}, "
+        f"{margin}, {reduction!r})"
+    ),
+    "triplet_margin_loss": (
+        "F.{op}({anchor}, {positive}, {negative}, {margin}, {p}, {eps}, {swap}, {reduction})"
+    ),
+    "triplet_margin_with_distance_loss": (
+        "F.{op}({anchor}, {positive}, {negative}, None, {margin}, {swap}, {reduction})"
+    ),
 }
 
 DIFFERENCES: list[Difference] = [

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
+from gradspec.backends.adapters.frameworks.calls import spread
 from gradspec.backends.adapters.frameworks.paddle.common import is_number, keywords_of
 
 
@@ -42,6 +44,12 @@ def _slice_scatter(
     return f"paddle.slice_scatter({input}, {src}, [{dim}], {ends}, [{step}])"
 
 
+def _pad(input: Operand, pad: Sequence[int], mode: str, value: float | None) -> str | None:
+    if mode == "circular" and min(pad, default=0) < 0:
+        return None  # Paddle wraps before it crops, and PyTorch after.
+    return f"compat_F.pad({input}, {pad}, {mode!r}{keywords_of(value=value)})"
+
+
 OPERATORS: dict[str, Spelling] = {
     # Views.
     "getitem.basic getitem.advanced": "{input}[{index}]",
@@ -69,6 +77,36 @@ OPERATORS: dict[str, Spelling] = {
     "split_with_sizes": "paddle.split({input}, {split_sizes}, {dim})",
     "chunk": "paddle.chunk({input}, {chunks}, {dim})",
     "unbind": "paddle.unbind({input}, {dim})",
+    "broadcast_to": lambda input, size: f"paddle.broadcast_to({input}, {list(size)})",
+    "reshape_as": lambda input, other: _reshaping(input, "reshape", other.shape),
+    "ravel": "paddle.ravel({input})",
+    "linalg.diagonal": "paddle.linalg.diagonal({A}, {offset}, {dim1}, {dim2})",
+    "tensor_split": "paddle.tensor_split({input}, {indices_or_sections}, {dim})",
+    "vsplit hsplit dsplit": "paddle.{op}({input}, {indices_or_sections})",
+    "atleast_1d atleast_2d atleast_3d": lambda op, tensors: f"paddle.{op}({spread(tensors)})",
+    "broadcast_tensors": lambda tensors: f"paddle.broadcast_tensors({list(tensors)})",
+    "meshgrid": lambda tensors, indexing: (
+        f"paddle.meshgrid({spread(tensors)}{keywords_of(indexing=indexing)})"
+    ),
+    # Copies of views.
+    "alias_copy": "{input}.clone()",
+    "t_copy": "{input}.t().clone()",
+    "permute_copy": lambda input, dims: f"paddle.transpose({input}, {list(dims)}).clone()",
+    "transpose_copy": lambda input, dim0, dim1: (
+        f"{_transpose('transpose', input, dim0, dim1)}.clone()"
+    ),
+    "squeeze_copy": "{input}.squeeze({dim}).clone()",
+    "unsqueeze_copy": "{input}.unsqueeze({dim}).clone()",
+    "expand_copy": lambda input, size: f"{input}.expand({list(size)}).clone()",
+    "view_copy": lambda input, size: (
+        (view := _reshaping(input, "reshape", size)) and f"{view}.clone()"
+    ),
+    "diagonal_copy": "{input}.diagonal({offset}, {dim1}, {dim2}).clone()",
+    "unfold_copy": "{input}.unfold({dimension}, {size}, {step}).clone()",
+    "split_with_sizes_copy": (
+        "[each.clone() for each in paddle.split({input}, {split_sizes}, {dim})]"
+    ),
+    "unbind_copy": "[each.clone() for each in paddle.unbind({input}, {dim})]",
     # Copies and fills.
     "to": lambda input, dtype, copy: f"{input}.to({dtype}{keywords_of(copy=copy or None)})",
     "zeros_like": "paddle.zeros_like({input}, {dtype})",
@@ -88,6 +126,27 @@ OPERATORS: dict[str, Spelling] = {
     "repeat": lambda input, repeats: f"paddle.tile({input}, {list(repeats)})",
     "diag tril triu": "paddle.{op}({input}, {diagonal})",
     "tril_ triu_": "{input}.{op}({diagonal})",
+    "vstack hstack dstack column_stack block_diag cartesian_prod": lambda op, tensors: (
+        f"paddle.{op}({list(tensors)})"
+    ),
+    "combinations": "paddle.combinations({input}, {r}, {with_replacement})",
+    "fliplr": "paddle.flip({input}, 1)",
+    "flipud": "paddle.flip({input}, 0)",
+    "rot90": lambda input, k, dims: f"paddle.rot90({input}, {k}, {list(dims)})",
+    "roll": lambda input, shifts, dims: (
+        f"paddle.roll({input}, {shifts}, {None if dims == () else dims})"
+    ),
+    "tile": lambda input, dims: f"paddle.tile({input}, {list(dims)})",
+    "repeat_interleave": lambda input, repeats, dim, output_size: (
+        f"paddle.repeat_interleave({input}, {repeats}, {dim}{keywords_of(output_size=output_size)})"
+    ),
+    "pixel_shuffle": "F.pixel_shuffle({input}, {upscale_factor})",
+    "pixel_unshuffle": "F.pixel_unshuffle({input}, {downscale_factor})",
+    "channel_shuffle": "F.channel_shuffle({input}, {groups})",
+    "diagflat": "paddle.diagflat({input}, {offset})",
+    "diag_embed": "paddle.diag_embed({input}, {offset}, {dim1}, {dim2})",
+    "pad pad.reflect pad.replicate pad.circular": _pad,
+    "constant_pad_nd": "compat_F.pad({input}, {pad}, value={value})",
     "slice_scatter": _slice_scatter,
     "select_scatter": "paddle.select_scatter({input}, {src}, {dim}, {index})",
     "diagonal_scatter": "paddle.diagonal_scatter({input}, {src}, {offset}, {dim1}, {dim2})",

@@ -36,6 +36,7 @@ _REFUSALS = [
     "^IndexError: .* is not supported",
     "^RuntimeError: (base needs to be float|self.ndim must equal|expect self.dtype)",
     "^ValueError: cannot broadcast",
+    "^RuntimeError: .* contains different values for the same key",  # `einsum` does not broadcast.
     "^AssertionError: (Input Tensor shape|kernel size cannot|flip args|self.ndim, index.ndim)",
 ]
 
@@ -69,7 +70,7 @@ ADAPTER = Framework(
     seed="Tensor.manual_seed({seed})",
     order=2,
     # It has a second derivative, through every Jacobi rotation, but that takes minutes to compile.
-    once_differentiable="linalg.svd",
+    once_differentiable="linalg.svd linalg.svdvals",
     symbols="+ - * / % ** @ == != < <= > >=",
     refuses="|".join(_REFUSALS),
     operators={names: each for family in _FAMILIES for names, each in family.OPERATORS.items()},

@@ -34,6 +34,16 @@ OPERATORS: dict[str, Spelling] = {
     "le": "{input} <= {other}",
     "gt": "{input} > {other}",
     "ge": "{input} >= {other}",
+    "square exp2 log2 log10 asinh acosh atanh": "{input}.{op}()",
+    "sgn": "{input}.sign()",
+    "rsub": "{input}.sub({other}, reverse=True)",
+    "floor_divide": "{input} // {other}",
+    "copysign logaddexp": "{input}.{op}({other})",
+    "isnan isinf isfinite logical_not bitwise_not": "{input}.{op}()",
+    "bitwise_and bitwise_or bitwise_xor": "{input}.{op}({other})",
+    "logical_and logical_or logical_xor": lambda op, input, other: (
+        f"{input}.bool().{op.replace('logical', 'bitwise')}({other}.bool())"
+    ),
 }
 
 DIFFERENCES: list[Difference] = []

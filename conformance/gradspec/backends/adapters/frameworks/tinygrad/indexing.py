@@ -62,12 +62,25 @@ def _is_beyond_dim(input: Operand, dim: int, index: Operand) -> bool:
     return -input.ndim <= dim < input.ndim and is_beyond(index, input.shape[dim])
 
 
+def _take_along_dim(input: Operand, indices: Operand, dim: int | None) -> str | None:
+    if dim is None:
+        return f"{input}.flatten().gather(0, {indices}.flatten())"
+    # `gather` does not broadcast.
+    fits = np.array_equal(np.delete(input.shape, dim), np.delete(indices.shape, dim))
+    return f"{input}.gather({dim}, {indices})" if fits else None
+
+
 OPERATORS: dict[str, Spelling] = {
     "getitem.basic getitem.advanced": _getitem,
     "index_select": lambda input, dim, index: along(input, dim, index) if index.ndim == 1 else None,
     "gather": "{input}.gather({dim}, {index})",
     "scatter": _scatter,
     "scatter_add": "{input}.scatter_reduce({dim}, {index}, {src}, 'sum')",
+    "scatter_reduce": lambda input, dim, index, src, reduce, include_self: if_small(
+        index, 64, f"{input}.scatter_reduce({dim}, {index}, {src}, {reduce!r}, {include_self})"
+    ),
+    "take": "{input}.flatten()[{index}]",
+    "take_along_dim": _take_along_dim,
     "masked_select": lambda input, mask: if_small(input, 64, f"{input}.masked_select({mask})"),
     "masked_fill": "{input}.masked_fill({mask}, {value})",
     "nonzero": lambda input: if_small(input, 64, f"{input}.nonzero()"),
@@ -92,7 +105,7 @@ DIFFERENCES: list[Difference] = [
         gives=lambda call, input, dim, index: spare_slot(input, dim, index, wraps=False) + call,
     ),
     Difference(
-        "scatter scatter_add",
+        "scatter scatter_add scatter_reduce",
         OUT_OF_RANGE,
         _is_beyond_dim,
         gives=lambda call, input, dim, index: (

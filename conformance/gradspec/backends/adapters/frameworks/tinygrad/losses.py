@@ -65,6 +65,9 @@ OPERATORS: dict[str, Spelling] = {
     "binary_cross_entropy": "{input}.binary_crossentropy({target}, {reduction})",
     "nll_loss nll_loss.2d": _nll_loss,
     "cross_entropy": _cross_entropy,
+    "binary_cross_entropy_with_logits": (
+        "{input}.binary_crossentropy_logits({target}, {reduction}, {pos_weight})"
+    ),
 }
 
 DIFFERENCES: list[Difference] = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gradspec.backends.adapters.declaration import Difference, Spelling
+from gradspec.backends.adapters.frameworks.calls import correction_of
 from gradspec.backends.adapters.frameworks.tinygrad.common import (
     if_small,
 )
@@ -20,6 +21,15 @@ OPERATORS: dict[str, Spelling] = {
     ),
     "topk": lambda input, k, dim, largest, sorted: if_small(
         input, 64, f"{input}.topk({k}, {dim}, {largest}, {sorted})"
+    ),
+    "msort": lambda input: if_small(input, 64, f"{input}.sort(0)[0]"),
+    "all any argmax argmin logsumexp": "{input}.{op}({dim}, {keepdim})",
+    "aminmax": "({input}.min({dim}, {keepdim}), {input}.max({dim}, {keepdim}))",
+    "var std var_mean std_mean": lambda op, input, dim, unbiased, keepdim, correction: (
+        f"{input}.{op}({dim}, {keepdim}, {correction_of(unbiased, correction)})"
+    ),
+    "cumprod cummax cummin logcumsumexp": lambda op, input, dim: if_small(
+        input, 64, f"{input}.{op}({dim})"
     ),
 }
 

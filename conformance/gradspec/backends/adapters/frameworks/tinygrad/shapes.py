@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
+from gradspec.backends.adapters.frameworks.calls import spread
 from gradspec.backends.adapters.frameworks.tinygrad.common import (
     along,
     moved,
@@ -34,6 +35,10 @@ def _diag(input: Operand, diagonal: int) -> str | None:
     return None if diagonal else f"{input}.diag()"
 
 
+def _unbind(input: Operand, dim: int) -> str:
+    return f"[{', '.join(str(along(input, dim, each)) for each in range(input.shape[dim]))}]"
+
+
 OPERATORS: dict[str, Spelling] = {
     # Copies
     "clone contiguous detach": "{input}.{op}()",
@@ -43,28 +48,58 @@ OPERATORS: dict[str, Spelling] = {
     "repeat": "{input}.repeat({repeats})",
     "diag": _diag,
     "tril triu": "{input}.{op}({diagonal})",
+    "alias_copy": "{input}.clone()",
+    "diagflat": "{input}.flatten().diag()",
+    "fliplr": "{input}.flip(1)",
+    "flipud": "{input}.flip(0)",
+    "roll": lambda input, shifts, dims: f"{input}.roll({shifts}, {None if dims == () else dims})",
+    "tile": lambda input, dims: f"{input}.repeat({(1,) * (input.ndim - len(dims)) + tuple(dims)})",
+    "repeat_interleave": lambda input, repeats, dim: (
+        f"{input}.repeat_interleave({repeats}, {dim})" if isinstance(repeats, int) else None
+    ),
+    "pad pad.reflect pad.replicate pad.circular": lambda input, pad, mode, value: (
+        f"{input}.pad({pad}, {mode!r}, {value or 0})"
+    ),
+    "constant_pad_nd": "{input}.pad({pad}, value={value})",
+    "pixel_shuffle": (
+        "{input}.rearrange('... (c a b) h w -> ... c (h a) (w b)', "
+        "a={upscale_factor}, b={upscale_factor})"
+    ),
+    "pixel_unshuffle": (
+        "{input}.rearrange('... c (h a) (w b) -> ... (c a b) h w', "
+        "a={downscale_factor}, b={downscale_factor})"
+    ),
+    "channel_shuffle": "{input}.rearrange('n (g c) ... -> n (c g) ...', g={groups})",
     # Views
-    "permute flip": "{input}.{op}({dims})",
-    "transpose": "{input}.transpose({dim0}, {dim1})",
-    "t": lambda input: f"{input}.T" if input.ndim == 2 else None,
+    "permute permute_copy": "{input}.permute({dims})",
+    "flip": "{input}.flip({dims})",
+    "transpose transpose_copy": "{input}.transpose({dim0}, {dim1})",
+    "t t_copy": lambda input: f"{input}.T" if input.ndim == 2 else None,
     "movedim": lambda input, source, destination: (
         f"{input}.permute({moved(input.ndim, source, destination)})"
     ),
-    "squeeze": _squeeze,
-    "unsqueeze": "{input}.unsqueeze({dim})",
-    "expand view": "{input}.{op}({size})",
+    "squeeze squeeze_copy": _squeeze,
+    "unsqueeze unsqueeze_copy": "{input}.unsqueeze({dim})",
+    "expand expand_copy broadcast_to": "{input}.expand({size})",
+    "view view_copy": "{input}.view({size})",
     "expand_as": "{input}.expand({other}.shape)",
-    "view_as": "{input}.view({other}.shape)",
+    "view_as reshape_as": "{input}.view({other}.shape)",
     "reshape": "{input}.reshape({shape})",
     "flatten": "{input}.flatten({start_dim}, {end_dim})",
     "unflatten": "{input}.unflatten({dim}, {sizes})",
     "narrow": _narrow,
     "select": along,
-    "diagonal": "{input}.diagonal({offset}, {dim1}, {dim2})",
-    "unfold": "{input}.unfold({dimension}, {size}, {step})",
+    "diagonal diagonal_copy": "{input}.diagonal({offset}, {dim1}, {dim2})",
+    "unfold unfold_copy": "{input}.unfold({dimension}, {size}, {step})",
     "split": "{input}.split({split_size}, {dim})",
-    "split_with_sizes": "{input}.split({split_sizes}, {dim})",
+    "split_with_sizes split_with_sizes_copy": "{input}.split({split_sizes}, {dim})",
     "chunk": "tuple({input}.chunk({chunks}, {dim}))",
+    "unbind unbind_copy": _unbind,
+    "ravel": "{input}.flatten()",
+    "linalg.diagonal": "{A}.diagonal({offset}, {dim1}, {dim2})",
+    "meshgrid": lambda tensors, indexing: (
+        f"Tensor.meshgrid({spread(tensors)}, indexing={indexing or 'ij'!r})"
+    ),
 }
 
 DIFFERENCES: list[Difference] = []

@@ -9,6 +9,7 @@ import numpy as np
 
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
+from gradspec.backends.adapters.frameworks.calls import resized
 from gradspec.backends.adapters.frameworks.tinygrad.common import (
     OUT_OF_RANGE,
     is_beyond,
@@ -79,29 +80,54 @@ def _unpooling_in_range(
     return f"{sums}.reshape({(*input.shape[:2], *sides)})"
 
 
+def _interpolate(
+    input: Operand,
+    size: Any,
+    scale_factor: Any,
+    mode: str,
+    align_corners: bool | None,
+    recompute_scale_factor: bool | None,
+) -> str | None:
+    sides = resized(input, size, scale_factor, recompute_scale_factor or align_corners)
+    name = "linear" if mode.endswith("linear") else mode
+    return (
+        None if sides is None else f"{input}.interpolate({sides}, {name!r}, {bool(align_corners)})"
+    )
+
+
 OPERATORS: dict[str, Spelling] = {
-    "conv2d conv2d.dilated conv2d.depthwise conv3d conv3d.dilated": _conv,
-    "conv_transpose2d conv_transpose3d": (
+    "conv1d conv2d conv2d.dilated conv2d.depthwise conv3d conv3d.dilated": _conv,
+    "conv_transpose1d conv_transpose2d conv_transpose3d": (
         "{input}.conv_transpose2d({weight}, {bias}, groups={groups}, stride={stride}, "
         "dilation={dilation}, padding={padding}, output_padding={output_padding})"
     ),
-    "avg_pool2d avg_pool3d": (
+    "avg_pool1d avg_pool2d avg_pool3d": (
         lambda op, input, kernel_size, stride, padding, ceil_mode, count_include_pad: (
             f"{input}.avg_pool2d({_window(op, kernel_size, stride, padding)}, "
             f"ceil_mode={ceil_mode}, count_include_pad={count_include_pad})"
         )
     ),
-    "max_pool2d max_pool3d": (
+    "max_pool1d max_pool2d max_pool3d": (
         lambda op, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices: (
             f"{input}.max_pool2d({_window(op, kernel_size, stride, padding)}, "
             f"dilation={dilation}, ceil_mode={ceil_mode}, return_indices={return_indices})"
         )
     ),
-    "max_unpool2d max_unpool3d": _max_unpool,
+    "max_unpool1d max_unpool2d max_unpool3d": _max_unpool,
+    "interpolate interpolate.linear": _interpolate,
+    "upsample_nearest": lambda input, size, scale_factor: _interpolate(
+        input, size, scale_factor, "nearest", None, None
+    ),
+    "upsample_bilinear": lambda input, size, scale_factor: _interpolate(
+        input, size, scale_factor, "bilinear", True, None
+    ),
 }
 
 DIFFERENCES: list[Difference] = [
     Difference(
-        "max_unpool2d max_unpool3d", OUT_OF_RANGE, _is_place_beyond, gives=_unpooling_in_range
+        "max_unpool1d max_unpool2d max_unpool3d",
+        OUT_OF_RANGE,
+        _is_place_beyond,
+        gives=_unpooling_in_range,
     ),
 ]
