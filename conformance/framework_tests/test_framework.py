@@ -46,11 +46,32 @@ def assessed():
 
 
 @pytest.mark.parametrize("name", HEADLINES)
-def test_at_least_100_operators_conform_in_their_plainest_case(assessed, name):
+def test_at_least_175_operators_conform_in_their_plainest_case(assessed, name):
     selection = Selection(only=Part.OPS)
     results = [assessed(name, next(selection.cases(batch))).result for batch in selection.batches()]
-    assert sum(each.verdict is Verdict.PASS for each in results) >= 100
+    assert sum(each.verdict is Verdict.PASS for each in results) >= 175
     assert [each for each in results if each.verdict is Verdict.ERROR] == []
+
+
+@pytest.mark.parametrize("name", HEADLINES)
+@pytest.mark.parametrize(
+    "op",
+    [
+        "einsum",
+        "meshgrid",
+        "pad",
+        "pad.reflect",
+        "logsumexp",
+        "cumprod",
+        "var",
+        "mish",
+        "scatter_reduce",
+    ],
+)
+def test_an_operator_that_models_use_conforms(assessed, name, op):
+    selection = Selection(ops=(op,), own=True)
+    case = next(case for batch in selection.batches() for case in selection.cases(batch))
+    assert assessed(name, case).result.verdict is Verdict.PASS, case.id
 
 
 @pytest.mark.parametrize("name", [*HEADLINES, "jax:jit"])
