@@ -187,7 +187,8 @@ def sinc(input: Tensor) -> Tensor:
     whole = np.round(input.array)
     rest, is_near_zero = input - constant(whole), constant(whole == 0)
     share = where(is_near_zero, 1, rest * constant((-1) ** whole) / where(is_near_zero, 1, input))
-    return spherical_bessel(rest * math.pi, 0) * share
+    usual = spherical_bessel(input.detach() * math.pi, 0)
+    return refined(spherical_bessel(rest * math.pi, 0) * share, usual)
 
 
 def _by_neighbours(grad: Tensor, ctx: Arguments) -> Tensor:

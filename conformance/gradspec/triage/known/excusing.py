@@ -198,9 +198,10 @@ def _has_its_dtype(occurrence: Occurrence, mismatch: Mismatch) -> bool:
 def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
     match occurrence.instead:
         case Within(aspects) | FallsShort(aspects):
-            return fact.aspect in aspects and (
-                fact.aspect in DERIVATIVES or occurrence.call.has_made(fact.subject)
-            )
+            # Under OP-7 a program has one formula, and any other result is a copy of that one's.
+            is_copy = occurrence.known.rule == "OP-7"
+            is_own = fact.aspect in DERIVATIVES or is_copy or occurrence.call.has_made(fact.subject)
+            return fact.aspect in aspects and is_own
         case OtherDtype(aspects):
             return fact.aspect in aspects
         case GivesNaN(aspects):

@@ -22,7 +22,7 @@ _VALUES = (Aspect.VALUE, Aspect.KEPT, Aspect.READBACK, Aspect.PRIMAL)
 # In roundings of the number 1, with room for a cotangent.
 _CANCELLED = {
     "sigmoid": 2, "tanh": 4, "tanhshrink": 4, "special.ndtr": 1, "special.erfcx": 8,
-    "special.i0e": 4, "gelu": 16,
+    "special.i0e": 4, "special.i1e": 4, "glu": 2, "sinc": 1, "gelu": 16,
 }  # fmt: skip
 
 
@@ -45,8 +45,19 @@ def _is_out_of_range(call: Call, sizes: Array) -> Any:
 
 def _lost_by_cancelling(call: Call, _: Array) -> float:
     eps = float(_limits(call).eps)
-    is_widened = call.step.op == "gelu"
-    return _CANCELLED[call.step.op] * (min(eps, 2**-23) if is_widened else eps)
+    eps = min(eps, 2**-23) if call.step.op == "gelu" else eps  # It computes in float32 at least.
+    factor = _size(call.input).max() if call.step.op == "glu" else 1
+    return float(_CANCELLED[call.step.op] * eps * factor)
+
+
+def _lost_beside_the_logit(call: Call, sizes: Array) -> Any:
+    logits = _size(call.input)
+    return 4 * float(_limits(call).eps) * (logits if logits.shape == sizes.shape else logits.max())
+
+
+def _has_a_small_result(call: Call) -> Any:
+    regions = {"tanhshrink": _size(call.input) < 1, "sinc": _size(call.input) > 1e3}
+    return regions.get(call.step.op, call.input.array < -2).any()
 
 
 def _has_a_square_out_of_range(call: Call) -> Any:
@@ -87,7 +98,7 @@ def _entry(
 ENTRIES = [
     KnownFailure(
         "saturated-gradient",
-        "sigmoid tanh special.erfcx special.i0e",
+        "sigmoid tanh glu special.erfcx special.i0e special.i1e",
         "in the tails the gradient is a difference that cancels, and in the end is zero",
         lambda call: (_size(call.input) > 2).any(),
         [Within((Aspect.GRADIENT,), _lost_by_cancelling)],
@@ -100,11 +111,9 @@ assert abs(x.grad.item() / 2.0611536e-09 - 1) < 1e-5, x.grad  # Nearly exp(-20)
     ),
     KnownFailure(
         "cancelled-value",
-        "gelu tanhshrink special.ndtr",
+        "gelu tanhshrink sinc special.ndtr",
         "a small result is the difference of two large terms, and loses its digits",
-        lambda call: (
-            _size(call.input) < 1 if call.step.op == "tanhshrink" else call.input.array < -2
-        ).any(),
+        _has_a_small_result,
         [Within((Aspect.VALUE, Aspect.GRADIENT), _lost_by_cancelling)],
         """
 y = torch.special.ndtr(torch.tensor(-6.0)).item()
@@ -117,7 +126,7 @@ assert abs(y / 9.8658765e-10 - 1) < 1e-4, y
         "binary_cross_entropy_with_logits",
         "far below zero, a small loss is the difference of two terms of the logit's size",
         lambda call: call.reduction == "none" and (call.input.array < -2).any(),
-        [Within((Aspect.VALUE,), lambda call, _: 4 * float(_limits(call).eps) * _size(call.input))],
+        [Within((Aspect.VALUE,), _lost_beside_the_logit)],
         """
 loss = torch.nn.functional.binary_cross_entropy_with_logits(torch.tensor(-20.0), torch.tensor(0.0))
 assert abs(loss.item() / 2.0611536e-09 - 1) < 1e-4, loss  # log(1 + exp(-20))

@@ -127,6 +127,7 @@ def _with_a_line_at_zero(call: Call) -> Any:
 
 def is_singular(call: Call) -> Any:
     A = call.operands[0].array
+    A = A.astype(np.float32) if A.itemsize == 2 else A
     return np.bool_(A.size and np.isfinite(A).all()) and np.linalg.matrix_rank(A) < A.shape[-1]
 
 
