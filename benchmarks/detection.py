@@ -1,6 +1,6 @@
 """How many planted faults does the suite catch? `python benchmarks/detection.py [NAME ...]`
 
-A name is that of a fault, `seen`, `held-out`, `fourth` or `modes`.
+A name is that of a fault, `seen`, `held-out` or `modes`.
 """
 
 from __future__ import annotations
@@ -61,11 +61,11 @@ def _set_of(fault: Fault) -> str:
     if fault.mode != "vjp":
         return "modes"
     package = fault.behaviour.__module__.split(".")[1]
-    return {"held_out": "held-out", "fourth_set": "fourth"}.get(package, "seen")
+    return "held-out" if package == "fifth_set" else "seen"
 
 
 def main(names: Sequence[str]) -> None:
-    if unknown := set(names) - {*FAULTS, "held-out", "fourth", "modes", "seen"}:
+    if unknown := set(names) - {*FAULTS, "held-out", "modes", "seen"}:
         sys.exit(f"no fault is named {min(unknown)}")
     chosen = [
         each for each in FAULTS.values() if not names or {each.name, _set_of(each)} & {*names}

@@ -15,6 +15,13 @@ from gradspec.model.modes import Mode
 from gradspec.model.program import Form, Ref, Step
 
 CASE_IDS = {
+    "local-response-norm-squares-in-float16": [
+        "ops/local_response_norm/t2x4x3,size=3/values=vast,dtype=float16"
+    ],
+    "attention-with-more-keys-than-values": [
+        "ops/scaled_dot_product_attention/t1x2x2x4,t1x2x3x4,t1x2x3x4/invalid=near-z-dim2-longer"
+    ],
+    "backward-overflows-float16": ["ops/norm/t2x3x4,p=3/values=minute,dtype=float16"],
     "vmap-ctc-loss": ["ops/ctc_loss/t4x2x3,i2x2,(4,3),(2,1),2/plain/mode=vmap"],
     "ctc-misreads-strided-targets": ["ops/ctc_loss/t4x2x3,labels3,(4,3),(2,1),2/y=strided"],
     "fractional-pool-of-one-ratio": [

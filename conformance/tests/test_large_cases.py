@@ -49,7 +49,7 @@ def test_the_code_for_generated_values_gives_them_again(seed, shape, dtype, boun
 
 def test_generated_values_differ_and_end_in_an_extreme_one():
     for seed in SEEDS[:2]:
-        values = Generated(seed, -2.5, 2.5).values((65_533,), "float32")
+        values = Generated(seed, -2.5, 2.5).values((98_301,), "float32")
         assert len(np.unique(values)) == len(values)
         assert values[-1] == (values.max() if seed else values.min())
 

@@ -31,7 +31,9 @@ view_as where zero_ zeros_like
 _OF_THE_FIRST = frozenset(_FIRST.split())
 _OWN_CASE = re.compile(r"(?:ops|programs/in-place)/([^/]+)/")
 # The kinds of case that it adds for every operator.
-_FURTHER = re.compile(r"size=large|values=(wide|extreme)|options=|invalid=(near|empty|0d)-")
+_FURTHER = re.compile(
+    r"size=large|values=(wide|extreme|vast|minute|offset)|options=|invalid=(near|empty|0d)-"
+)
 
 
 def edition_of(case_id: str) -> int:

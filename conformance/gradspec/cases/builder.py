@@ -61,7 +61,7 @@ class Builder:
         self.after: list[Step] = []
         self.expand_cotangents = False
         self.takes_second_gradients = True
-        self.is_large = False
+        self.is_large = self.has_wide_steps = False
         # For results near the end of the range. A smaller one could hide that a slope overflows.
         self.has_cotangents_above_one = False
         # By input: makes a direction one that keeps the input's structure.
@@ -200,6 +200,7 @@ class Builder:
             after=tuple(self.after),
             symmetric=tuple(name for name, each in self.projections.items() if each is symmetrised),
             is_large=self.is_large,
+            has_wide_steps=self.has_wide_steps,
         ).with_vectors(
             {name: self._cotangent(name) for name in differentiable},
             {name: self._direction(name) for name in self.tracked if is_twice},

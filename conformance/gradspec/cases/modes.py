@@ -69,7 +69,9 @@ def has_meaning(program: Program, events: Events | None = None) -> bool:
     mode, steps = program.way.mode, program.steps
     if mode is Mode.VJP:
         return True
-    if program.is_large:  # Those are there for the kernels, which every mode shares.
+    if (
+        program.is_large or program.has_wide_steps
+    ):  # Those are there for the kernels, which every mode shares.
         return False
     if mode is Mode.SECOND_CALL:
         return bool(program.outputs and program.body) and _takes_the_earlier_call(program)

@@ -170,6 +170,8 @@ class Program:
     has_arbitrary_values: bool = False
     # Whether it is one of the suite's large cases, or what shrinking has left of one.
     is_large: bool = False
+    # Whether it is there to show that an operator of float16 has the range of float32 inside.
+    has_wide_steps: bool = False
 
     @property
     def steps(self) -> tuple[Step, ...]:

@@ -124,20 +124,26 @@ def differentiate(program: Program, observer: Observer, audit: Audit) -> None:
 def answer_from(program: Program, observer: Observer, audit: Audit) -> Answer:
     seen, tensors = without_own_error(observer.observation), observer.scope.tensors.values()
     floats = {each.dtype.numpy for each in tensors if each.dtype.is_floating_point}
+    precision = _coarsest(frozenset(floats or {np.dtype(float)}))
+    if program.has_wide_steps:
+        precision = _coarsest(frozenset([np.dtype(np.float32)]))._replace(
+            eps=precision.eps, tiny=precision.tiny
+        )
     return Answer(
         facts=seen.facts,
         outputs=program.outputs,
         refusal=seen.raised,
         allowed_refusals=allowed_refusals(program, audit),
         first_write=first_write(program),
-        precision=_coarsest(frozenset(floats or {np.dtype(float)})),
+        precision=precision,
         blame=blame(program, audit),
         has_kink=audit.kinked,
         has_rounded_tie=ROUNDED_TIE in audit.events,
         has_surrogate=audit.surrogate or any(step.op == HOOK for step in program.steps),
         has_stale_tensor=audit.has_stale_tensor,
         has_arbitrary_values=program.has_arbitrary_values,
-        is_elementwise=not audit.mixes_elements and _has_one_formula(program),
+        is_elementwise=not (audit.mixes_elements or program.has_wide_steps)
+        and _has_one_formula(program),
         longest_sum=max(e.size for e in program.buffers.values()) if program.is_large else 0,
     )
 

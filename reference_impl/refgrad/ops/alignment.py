@@ -11,6 +11,7 @@ import numpy as np
 from ..composite import Indices
 from ..dtypes import Array
 from ..errors import require
+from ..registry import FUNCTIONS
 from ..tensors import Tensor
 from .elementwise import where
 from .flat import constant
@@ -28,7 +29,7 @@ def _of_all_alignments(log_probs: Tensor, labels: Array, blank: int) -> Any:
     may_skip = constant((states != np.roll(states, 2)) & (np.arange(len(states)) > 1))
     # Before the first frame, every path is at the first blank.
     paths, never = constant(np.where(np.arange(len(states)), _NEVER, 0)), constant([_NEVER] * 2)
-    for frame in log_probs.unbind(0):
+    for frame in FUNCTIONS["unbind"](log_probs):
         before = cat([never, paths])
         paths = paths.logaddexp(before[1:-1]).logaddexp(where(may_skip, before[:-2], _NEVER))
         paths = paths + frame.take_flat(states)

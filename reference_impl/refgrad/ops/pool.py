@@ -172,6 +172,9 @@ def _fractional(
     batch, channels = (1, *input.shape[:-rank])[-2:]
     fits = samples.ndim == 3 and len(samples) >= batch and samples.shape[1:] == (channels, rank)
     require(fits, "each plane needs a random number for each dimension")
+    if not input.numel():
+        nothing = input.reshape(*input.shape[:-rank], *counts)
+        return nothing, constant(np.zeros(nothing.shape, int))
     planes, pooled = input.reshape(-1, *spatial), []
     for plane, shifts in zip(planes.unbind(0), samples.array.reshape(-1, rank), strict=False):
         spans = []

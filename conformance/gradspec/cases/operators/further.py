@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,11 +13,14 @@ from gradspec.cases.operators.description import Call, Description
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.large_calls import large_calls
 from gradspec.cases.operators.recipe import REFUSED_FORMS, forms_of, write_forms
-from gradspec.cases.values import sweeps
+from gradspec.cases.values import edges, sweeps
+from gradspec.cases.values.domains import Domain
 from gradspec.model.program import ARITHMETIC
 from refgrad.registry import Declaration
 
 _SWEPT_SHAPE = (2, 3)
+_BRANCHES = Domain(-2.5, 2.5, has_zero=False, limits=(-30, math.inf))
+_COMBINING = ("activation", "blas", "loss", "norm", "pool", "reduce")
 _NARROW = ("float32", "float16", "bfloat16")
 # These name a dimension or a layout, make a call random, or have no keyword.
 _NO_AMOUNTS = (
@@ -43,6 +47,7 @@ def further_cases(operator: Declaration) -> Iterator[Further]:
     yield from _mistaken(operator, described.calls)
     yield from _with_options_in_each_order(operator, described.calls)
     yield from _swept(operator, described)
+    yield from _at_other_scales(operator, described)
     yield from _large(operator, described)
 
 
@@ -94,15 +99,42 @@ def _around(value: float, *, is_whole: bool) -> list[float]:
 def _swept(operator: Declaration, described: Description) -> Iterator[Further]:
     if "huge" not in described.values or "tiny" not in described.values:
         return
-    in_place = write_forms(operator)[:1]
+    ways: list[dict[str, str]] = [{}, {"x": "strided"}]  # A vector loop, and a scalar one.
+    ways += [
+        {"form": each} for each in write_forms(operator)[:1] if operator.name not in ARITHMETIC
+    ]
+    # A function with poles is described on some of its branches, and swept over many.
+    domains = {each.operands[0].domain for each in described.calls}
+    has_poles = any(-math.inf < each.limits[0] < each.limits[1] < 0 for each in domains)
     for number, call in enumerate(_of_each_element(operator, described)):
-        long = [replace(each, shape=(sweeps.LENGTH,)) for each in call.operands]
+        long = [
+            replace(each, shape=(sweeps.LENGTH,), domain=_BRANCHES if has_poles else each.domain)
+            for each in call.operands
+        ]
         for kind, dtype in itertools.product(sweeps.KINDS, ("", *_NARROW)):
-            for form in ["", *in_place * (not number and operator.name not in ARITHMETIC)]:
-                choices = {"form": form, "values": kind, "dtype": dtype}
-                is_standard = not (number or form) or (kind, dtype) == ("wide", "float32")
-                chosen = {axis: each for axis, each in choices.items() if each}
-                yield Further(call.with_operands(long), chosen, is_standard)
+            for way in ways[: 1 if number else None]:
+                choices = way | {"values": kind} | ({"dtype": dtype} if dtype else {})
+                is_standard = not (number or way) or (kind, dtype) == ("wide", "float32")
+                yield Further(call.with_operands(long), choices, is_standard)
+
+
+def _at_other_scales(operator: Declaration, described: Description) -> Iterator[Further]:
+    """For an operator that combines elements: squares beyond float16, and a mean far from 0."""
+    is_of_each = next(_of_each_element(operator, described), None) and operator.family != "loss"
+    combines = operator.family in _COMBINING and not is_of_each
+    for call in described.calls if combines and "tiny" in described.values else ():
+        is_like_the_first = call.operands[0].shape == described.calls[0].operands[0].shape
+        if call.departures < 2 and is_like_the_first and not call.is_random:
+            for kind, dtype in edges.SCALES.items():
+                if dtype != "float16" or not _multiplies(operator):
+                    yield Further(call, {"values": kind, "dtype": dtype}, not call.departures)
+
+
+def _multiplies(operator: Declaration) -> bool:
+    """The result of such a one leaves the range along with its inner steps."""
+    if "dist" in operator.name or operator.name == "cosine_similarity":
+        return operator.family == "loss"
+    return operator.family in ("blas", "loss") or operator.name in ("prod", "cov", "corrcoef")
 
 
 def _of_each_element(operator: Declaration, described: Description) -> Iterator[Call]:

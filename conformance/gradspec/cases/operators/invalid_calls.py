@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -42,6 +43,9 @@ def _near_misses(operator: Declaration, call: Call) -> Iterator[tuple[str, Call]
             shapes |= {"first-1": (1, *shape[1:]), "last-1": (*shape[:-1], 1)}
             shapes |= {"fewer-dims": shape[1:], "first-longer": (shape[0] + 1, *shape[1:])}
             shapes |= {"last-shorter": (*shape[:-1], shape[-1] - 1), "reversed": shape[::-1]}
+        for dim, step in itertools.product(range(len(shape)), (1, -1)):
+            changed_size = (*shape[:dim], shape[dim] + step, *shape[dim + 1 :])
+            shapes[f"dim{dim}-{'longer' if step > 0 else 'shorter'}"] = changed_size
         for other, mistake in {e: n for n, e in reversed(shapes.items()) if e != shape}.items():
             changed = replace(operand, structure=None, shape=other)
             if not (operand.structure and operand.dtype):  # Pivots and labels need theirs.

@@ -15,12 +15,12 @@ from gradspec.cases.values.domains import Domain
 from refgrad.geometry import Shape
 from refgrad.registry import Declaration
 
-LONG, LONGER, HALF = 32_771, 65_533, 16_387
+LONG, LONGER, HALF = 32_771, 98_301, 16_387
 WIDE, TALL, TILES = (3, HALF), (HALF, 3), (131, 255)
 _IMAGES: dict[int, list[Shape]] = {
-    1: [(1, 2, HALF), (1025, 3, 11)],
-    2: [(1, 2, 129, 131), (259, 3, 7, 7), (1, 1027, 5, 7)],
-    3: [(1, 2, 17, 31, 33), (131, 3, 5, 5, 5)],
+    1: [(1, 2, HALF), (1025, 3, 11), (1, 1, 65_539)],
+    2: [(1, 2, 129, 131), (259, 3, 7, 7), (1, 1027, 5, 7), (1, 1, 257, 259)],
+    3: [(1, 2, 17, 31, 33), (131, 3, 5, 5, 5), (1, 1, 33, 63, 33)],
 }
 _NEAR_ONE, _SMALL = Domain(0.99, 1.01), Domain(-0.04, 0.04)
 # With this call, and this layout of its first operand.
@@ -65,6 +65,11 @@ _add("sum_to_size", call(Operand(TALL), (1, 3)), call(Operand(WIDE), (3, 1)))
 _add("glu", ((2, 2 * HALF),), ((HALF, 6),))
 _add("prelu", ((3, 3, 4099), (3,)), (TALL, (3,)), ((LONG,), (1,)))
 
+_add("topk kthvalue", (WIDE, {"k": 4099}))
+_add("sort cumsum cummax", _ALONG[3])
+_add("logcumsumexp", _ALONG[1])
+_add("sum mean amax var logsumexp", ((33, 31, 35), {"dim": (0, 2)}), ((33, 31, 35), {"dim": 1}))
+
 # Copies, and the views whose backward sums.
 _add("zero_ zeros_like fill_ contiguous clone to fliplr flipud rot90 roll", (TILES,))
 _add("flip tril triu tile repeat_interleave pad constant_pad_nd t_copy diag", (TILES,))
@@ -83,7 +88,7 @@ _add("expand broadcast_to", call(tensor(1, 3), TALL), call(tensor(3, 1), WIDE))
 _add("unfold", call(tensor(LONG), 0, 3, 1))
 
 # Indices: many repeats of a few, and a few of many.
-for _size in (3, 4099):
+for _size in (3, 65_539):
     _add("index_select", call(tensor(_size, 3), 0, _at(HALF, _size)))
     _add("gather take_along_dim", (tensor(3, _size), _at(WIDE, _size)))
     _add("take", call(tensor(_size), _at(LONG, _size)))
@@ -176,6 +181,7 @@ for _rank, _shapes in _IMAGES.items():
         _window = (2,) * _rank
         _add(f"conv{_rank}d", (_image, (3, _image[1], *_window)))
         _add(f"conv_transpose{_rank}d", (_image, (_image[1], 3, *_window)))
+_add("conv2d max_pool2d avg_pool2d", (_IMAGES[2][0], {"stride": 2, "padding": 1}))
 _add("conv2d.dilated unfold.im2col", (_IMAGES[2][0],))
 _add("conv2d.depthwise", ((1, 3, 127, 129),), (_IMAGES[2][1],))
 _add("fold", call(tensor(1, 4, 128 * 130), (129, 131), kernel_size=2))
@@ -185,6 +191,7 @@ for _mode in ("", ".area", ".linear", ".bicubic"):
 _add("grid_sample", ((1, 2, 3, 4), (1, 129, 131, 2)), (_IMAGES[2][0], (1, 17, 19, 2)))
 _add("lstm", ((2, 4099, 2), (1, 4099, 3), (1, 4099, 3)))
 _add("gru", ((2, 8195, 2), (1, 8195, 3)))
+_add("pad.reflect pad.replicate pad.circular", ((1, 1, 131, 255), {"pad": (1, 2, 2, 1)}))
 
 
 def large_calls(operator: Declaration, calls: list[Call]) -> Iterator[Large]:
@@ -220,5 +227,7 @@ def _of_each_element(first: Call, *, is_reduced: bool) -> Iterator[Large]:
         return
     yield shaped((LONG,), (LONG,)), ""
     yield shaped(TILES, TILES), "transposed"
-    if len(first.operands) > 1 and not is_reduced:
+    if is_reduced:
+        yield shaped(TALL, TALL).but(kwargs=first.kwargs | {"reduction": "sum"}), ""
+    elif len(first.operands) > 1:
         yield shaped(TALL, (3,)), ""

@@ -22,6 +22,7 @@ from refgrad.tensors import Tensor
 
 OPERAND_NAMES = "xyzuvwabcdefghijklmnopqrs"
 REFUSED_FORMS = ("inplace-on-leaf", "out-tracked")
+_FAR_FROM_ORDINARY = (*edges.MAGNITUDES, *edges.SCALES, *sweeps.KINDS)
 WRITES = {"inplace": Form.INPLACE, "augmented": Form.AUGMENTED, "flag": Form.FUNCTION}
 
 
@@ -64,11 +65,9 @@ class Recipe:
         self.form = choices.get("form", plain)
         self._check_choices()
         builder.expand_cotangents = choices.get("cotangent") == "expanded"
-        builder.takes_second_gradients = choices.get("values") not in (
-            *edges.MAGNITUDES,
-            *sweeps.KINDS,
-        )
+        builder.takes_second_gradients = choices.get("values") not in _FAR_FROM_ORDINARY
         builder.has_cotangents_above_one = choices.get("values") in sweeps.KINDS
+        builder.has_wide_steps = edges.SCALES.get(choices.get("values", "")) == "float16"
         if "size" in choices:
             builder.is_large, builder.takes_second_gradients = True, False
         if call.is_random:

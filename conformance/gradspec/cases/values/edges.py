@@ -66,6 +66,10 @@ _KINDS: dict[str, Callable[[Array, Site], Array]] = {
     "huge": _scaled(1e9, 64),
     # `exp` of these overflows, in float32 and in float16.
     "large": _scaled(40, 8),
+    # Squares of these leave the range of float16.
+    "vast": _scaled(1, 256),
+    "minute": _scaled(1, 2**-12),
+    "offset": lambda ordinary, site: ordinary + 300,
     "infinite": _with(np.inf, -np.inf),
     "nan": _with(np.nan),
     # As `infinite`, but for operators that have a gradient there.
@@ -74,6 +78,8 @@ _KINDS: dict[str, Callable[[Array, Site], Array]] = {
 
 ZEROS = ("zeros", "one-zero", "two-zeros")
 MAGNITUDES = ("tiny", "large", "huge")
+# Each with the one dtype that it is for.
+SCALES = {"vast": "float16", "minute": "float16", "offset": "float32"}
 NOT_FINITE = ("infinite", "nan")
 FINITE = (*ZEROS, "ties", "halves", "bounds", *MAGNITUDES)
 EVERY_KIND = (*FINITE, *NOT_FINITE)

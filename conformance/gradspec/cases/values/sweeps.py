@@ -24,7 +24,7 @@ _TAILS = [
 _POWERS = [1.3 * 10.0**each for each in (-16, -12, -8, -6, -4, -3, -2, -1, 3, 4, 6, 9, 12, 16)]
 _POLES_AND_ZEROS = [
     point * (1 + side * 2.0**-bits)
-    for point in (1, 0.5, 2, math.pi / 2, math.pi)
+    for point in (1, 0.5, 2, 3, math.pi / 2, math.pi)
     for bits in (7, 14, 21, 40)
     for side in (1, -1)
 ]
@@ -43,5 +43,6 @@ def swept(kind: str, seed: str, domain: Domain, dtype: str, position: int) -> Ar
         )
     points = np.concatenate([points, -points]).astype(dtype).astype(float)
     points = np.unique(points[(points > domain.limits[0]) & (points < domain.limits[1])])
+    points = points[domain.has_zero | ~np.isin(points, range(-30, 0))]  # Those may be poles.
     values = np.resize(points, LENGTH)
     return values[permutations(seed, (LENGTH,))] if position else values

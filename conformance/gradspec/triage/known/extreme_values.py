@@ -12,9 +12,15 @@ from gradspec.model.arrays import Array
 from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, Aspect
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.formulas import for_the_first, spoiled, with_gradients
-from gradspec.triage.known.instead import Differentiates, Overflows, Within
-from refgrad.dtypes import bfloat16
+from gradspec.triage.known.formulas import (
+    for_the_first,
+    spoiled,
+    with_a_spoiled_gradient,
+    with_gradients,
+)
+from gradspec.triage.known.instead import Computes, Differentiates, Overflows, Within
+from refgrad.dtypes import bfloat16, float16
+from refgrad.ops.flat import constant
 from refgrad.tensors import Tensor
 
 Points = Callable[[Call], Any]
@@ -76,6 +82,21 @@ def _by_the_square_of_the_divisor(call: Call) -> Tensor:
     slope = call.tensor1.detach() * call.value / (call.tensor2.detach() * call.tensor2.detach())
     result = call.run(tensor2=call.tensor2.detach())
     return with_gradients(result, (call.tensor2, lambda grad: -grad * slope))
+
+
+def _is_at_an_end_of_float16(call: Call) -> bool:
+    largest = max(_size(each).max(initial=0) for each in call.operands)
+    return call.operands[0].dtype is float16 and not 2**-8 < largest < 2**8
+
+
+def _without_the_windows_that_overflow(call: Call) -> Any:
+    is_vast = constant(np.where(_size(call.input) >= 256, np.inf, 1))
+    is_reached = ~(call.run(input=is_vast, alpha=1, k=1).array > 0)
+    return call.run().where(constant(~is_reached), 0)
+
+
+def _spoiled_by_a_high_power(call: Call) -> Any:
+    return spoiled(call.run(), np.asarray(call.beta > 1), call.garbage)
 
 
 def _entry(
@@ -165,7 +186,10 @@ assert x.grad.item() == 1, x.grad
         "hyperbolic-overflows-early",
         "sinh cosh",
         "the vector loop overflows where exp does, although half of that still fits",
-        lambda call: np.abs(_size(call.input) - np.log(float(_limits(call).max)) - 0.35) < 0.7,
+        lambda call: (
+            (np.abs(_size(call.input) - np.log(float(_limits(call).max)) - 0.35) < 0.7)
+            & (call.input.numel() >= 8 and call.input.geometry.is_dense)
+        ),
         """
 y = torch.full((64,), 89.0).cosh()
 assert y.isfinite().all(), y  # 2.2e38
@@ -262,5 +286,31 @@ assert y.item() == -(2.0**-104), y
 """,
         or_vanishes=True,
         devices=("cpu",),
+    ),
+    KnownFailure(
+        "backward-overflows-float16",
+        "norm dist linalg.vector_norm pairwise_distance normalize renorm std std_mean",
+        "backward takes powers in float16, which overflow although the gradient fits",
+        _is_at_an_end_of_float16,
+        [Overflows(with_a_spoiled_gradient, FIRST_ORDER)],
+        """
+x = torch.full((2,), 1e-4, dtype=torch.float16, requires_grad=True)
+x.norm(3).backward()
+assert x.grad.isfinite().all(), x.grad  # 0.63
+""",
+    ),
+    KnownFailure(
+        "local-response-norm-squares-in-float16",
+        "local_response_norm",
+        "a square that overflows float16 makes the results around it zero",
+        lambda call: call.input.dtype is float16 and _size(call.input).max(initial=0) >= 256,
+        [
+            Computes(_without_the_windows_that_overflow),
+            Overflows(_spoiled_by_a_high_power, or_vanishes=True),
+        ],
+        """
+y = torch.nn.functional.local_response_norm(torch.full((1, 1, 1), 300, dtype=torch.float16), 1)
+assert abs(y.item() - 53.3) < 0.1, y
+""",
     ),
 ]

@@ -256,4 +256,18 @@ assert torch.trapezoid(torch.ones(0, requires_grad=True)).requires_grad
         [Accepts("OP-6")],
         _refusal_of("torch.nn.functional.fractional_max_pool2d(torch.ones(1, 4, 4), 0, 1)"),
     ),
+    KnownFailure(
+        "attention-with-more-keys-than-values",
+        "scaled_dot_product_attention",
+        "the fused kernel accepts keys and values of two lengths",
+        lambda call: (
+            call.key.ndim == call.value.ndim == 4 and call.key.size(2) != call.value.size(2)
+        ),
+        [Accepts("OP-6")],
+        _refusal_of(
+            "torch.nn.functional.scaled_dot_product_attention("
+            "*(torch.ones(1, 1, n, 4) for n in (1, 2, 3)))"
+        ),
+        devices=("cpu",),
+    ),
 ]

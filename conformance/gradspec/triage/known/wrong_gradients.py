@@ -281,6 +281,14 @@ def _as_if_after_log_softmax(call: Call) -> Any:
     return reduced(losses, None, None, call.reduction)
 
 
+def _spoiled_if_the_squares_overflow(call: Call) -> Any:
+    return (
+        with_a_spoiled_gradient(call)
+        if np.abs(call.input.array).max(initial=0) >= 256
+        else call.run()
+    )
+
+
 _LEAVES_THE_BIAS_OUT = Differentiates(_with_a_constant_gradient_of_the_bias)
 _MISSES_THE_WEIGHT = Raises(Phase.SECOND_BACKWARD, "proper Tensor but got")
 
@@ -562,8 +570,14 @@ assert x.grad.tolist() == y.tolist(), x.grad
         "group_norm",
         "with create_graph, backward computes in float16, and overflows where plain backward "
         "does not",
-        lambda call: call.input.dtype is float16 and np.abs(call.input.array).max(initial=0) > 32,
-        [Overflows(with_a_spoiled_gradient, (Aspect.RECORDED_GRADIENT,))],
+        lambda call: (
+            call.input.dtype is float16
+            and not 2**-8 < np.abs(call.input.array).max(initial=0) <= 32
+        ),
+        [
+            Overflows(with_a_spoiled_gradient, (Aspect.RECORDED_GRADIENT,)),
+            ReadsGarbage(_spoiled_if_the_squares_overflow, (Aspect.RECORDED_GRADIENT,)),
+        ],
         """
 x = torch.tensor([[[200.0, 300.0, 900.0, -700.0]]], dtype=torch.float16, requires_grad=True)
 y = torch.nn.functional.group_norm(x, 1)

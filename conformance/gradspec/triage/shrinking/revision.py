@@ -53,6 +53,7 @@ def revised(edited: Program) -> Revision | None:
         program,
         has_arbitrary_values=edited.has_arbitrary_values,
         is_large=edited.is_large,
+        has_wide_steps=edited.has_wide_steps,
         symmetric=tuple(name for name in edited.symmetric if name in program.inputs),
     )
     if way.mode is Mode.SECOND_CALL and not has_meaning(program):  # A size may be gone, say.

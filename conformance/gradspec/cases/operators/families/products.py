@@ -174,6 +174,9 @@ def _einsum() -> Iterator[Call]:
         "ii->i": [(3, 3)],
         "ii": [(3, 3)],
         "...j->j": [(2, 2, 3)],
+        # Without an arrow the result has the free labels by the alphabet, behind any dots.
+        "kj,ji": [(2, 3), (3, 4)],
+        "b...A": [(2, 3, 4)],
     }
     return (call(each, *map(Operand, shapes)) for each, shapes in equations.items())
 
