@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     checks,
     elementwise,
     engine,
+    fifth_set,
     fourth_set,
     held_out,
     indexing,
