@@ -22,17 +22,17 @@ CASE_IDS = {
         "ops/scaled_dot_product_attention/t1x2x2x4,t1x2x3x4,t1x2x3x4/invalid=near-z-dim2-longer"
     ],
     "backward-overflows-float16": ["ops/norm/t2x3x4,p=3/values=minute,dtype=float16"],
-    "vmap-ctc-loss": ["ops/ctc_loss/t4x2x3,i2x2,(4,3),(2,1),2/plain/mode=vmap"],
-    "ctc-misreads-strided-targets": ["ops/ctc_loss/t4x2x3,labels3,(4,3),(2,1),2/y=strided"],
+    "vmap-ctc-loss": ["ops/ctc_loss/t4x2x3,i2x2,(4,3),(1,2),2/plain/mode=vmap"],
+    "ctc-misreads-strided-targets": ["ops/ctc_loss/t4x2x3,labels3,(4,3),(1,2),2/y=strided"],
     "fractional-pool-of-one-ratio": [
         "ops/fractional_max_pool2d/t1x2x5x7,2,output_ratio=0.5,_random_samples=shifts1x2x2/plain"
     ],
     "fractional-pool-of-an-empty-window": [
         "ops/fractional_max_pool2d/t1x2x5x7,0,output_size=1,_random_samples=shifts1x2x2/options=reordered"
     ],
-    "ctc-gradient-assumes-log-softmax": ["ops/ctc_loss/t4x2x3,i2x2,(4,3),(2,1),2/plain"],
+    "ctc-gradient-assumes-log-softmax": ["ops/ctc_loss/t4x2x3,i2x2,(4,3),(1,2),2/plain"],
     "ctc-labels-are-not-checked": [
-        "ops/ctc_loss/t4x2x3,i2x2,(4,3),(2,1),2/invalid=index-out-of-range"
+        "ops/ctc_loss/t4x2x3,i2x2,(4,3),(1,2),2/invalid=index-out-of-range"
     ],
     "saturated-gradient": ["ops/sigmoid/t199/values=wide", "ops/tanh/t2x3/values=large"],
     "cancelled-value": ["ops/special.ndtr/t199/values=wide"],
@@ -42,12 +42,11 @@ CASE_IDS = {
     "square-out-of-range": ["ops/asinh/t199/values=extreme"],
     "tanh-gelu-of-a-huge-input": ["ops/gelu/t199,approximate=tanh/values=extreme"],
     "hyperbolic-overflows-early": ["ops/cosh/t199/values=wide,dtype=float32"],
-    "scaled-product-out-of-range": ["ops/addcmul/t199,t199,t199,value=1000/values=extreme"],
+    "scaled-product-out-of-range": [
+        "ops/addcmul/t199,t199,t199,value=1000/values=extreme,dtype=float32"
+    ],
     "addcdiv-squares-its-divisor": ["ops/addcdiv/t199,t199,t199/values=extreme"],
     "round-overflows": ["ops/round/t199,decimals=1/values=extreme"],
-    "gaussian-loss-gradient-overflows": [
-        "ops/gaussian_nll_loss/t199,t199,t199,reduction=none/values=wide,dtype=float16"
-    ],
     "remainder-of-a-huge-quotient": ["ops/fmod/t199,t199/values=extreme"],
     "frexp-gradient-in-float32": ["ops/frexp/t199/values=extreme"],
     "polygamma-underflows-in-bfloat16": ["ops/polygamma/2,t199/values=wide,dtype=bfloat16"],

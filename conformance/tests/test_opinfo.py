@@ -7,9 +7,12 @@ from refgrad.registry import OPERATORS
 
 DISAGREEING = {
     # PyTorch's gradient is wrong, and listed as a known failure.
-    "as_strided_scatter", "cholesky_inverse", "cholesky_solve",
+    "as_strided_scatter", "cholesky_inverse", "cholesky_solve", "nn.functional.ctc_loss",
     # They draw random numbers.
     "nn.functional.dropout", "nn.functional.rrelu", "nn.functional.scaled_dot_product_attention",
+    "nn.functional.dropout2d", "nn.functional.dropout3d", "nn.functional.alpha_dropout",
+    "nn.functional.feature_alpha_dropout", "nn.functional.fractional_max_pool2d",
+    "nn.functional.fractional_max_pool3d",
     # A sample has what cannot cross between the two: a module, or a result that NumPy lacks.
     "nn.functional.triplet_margin_with_distance_loss", "bfloat16", "to_sparse", "linalg.eig",
     # A variant is a wrapper of OpInfo's own, and not the operator.

@@ -289,7 +289,10 @@ def _declare_dropout(name: str, *, of_channels: bool, keeps_moments: bool) -> No
         require(0 <= p <= 1, f"a probability cannot be {p}", ValueError)
         if not (training and p and input.numel()):
             return input
-        drawn = (*input.shape[:2], *[1] * (input.ndim - 2)) if of_channels else input.shape
+        leading = 1 if (name, input.ndim) == ("dropout3d", 4) else 2  # That one has no batch.
+        drawn = (
+            (*input.shape[:leading], *[1] * (input.ndim - leading)) if of_channels else input.shape
+        )
         kept, limit = numbers().random(drawn) >= p, -1.7580993408473766 * keeps_moments
         scale = 0 if p == 1 else ((1 - p) * (1 + p * limit**2 if keeps_moments else 1 - p)) ** -0.5
         result = input * input.new_tensor(kept * scale)

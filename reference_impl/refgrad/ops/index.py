@@ -38,11 +38,11 @@ def _mask(mask: Indices) -> Array:
 
 
 @composite("index", Forms.FUNCTION, module=FUNCTIONAL, inlined=True)
-def one_hot(tensor: Indices, num_classes: int = -1) -> Tensor:
-    require(tensor.dtype is dtypes.int64, "the classes must be int64")
-    require(tensor.numel() or num_classes > 0, "no elements tell no number of classes")
-    count = int(tensor.array.max()) + 1 if num_classes == -1 else num_classes
-    return tensor.new_tensor(checked(tensor, count)[..., None] == np.arange(count))
+def one_hot(input: Indices, num_classes: int = -1) -> Tensor:
+    require(input.dtype is dtypes.int64, "the classes must be int64")
+    require(input.numel() or num_classes > 0, "no elements tell no number of classes")
+    count = int(input.array.max()) + 1 if num_classes == -1 else num_classes
+    return input.new_tensor(checked(input, count)[..., None] == np.arange(count))
 
 
 # Whole slices along a dimension.

@@ -231,23 +231,6 @@ assert y.isfinite(), y
         only=_VALUES,
     ),
     _entry(
-        "gaussian-loss-gradient-overflows",
-        "gaussian_nll_loss",
-        "backward takes twice the variance's gradient on the way, which can overflow",
-        lambda call: (
-            call.reduction == "none"
-            and call.var.shape == call.input.shape
-            and (_size(call.input - call.target) / _size(call.var)) ** 2
-            > float(_limits(call).max) / 2
-        ),
-        """
-var = torch.tensor([0.25], dtype=torch.float16, requires_grad=True)
-torch.nn.functional.gaussian_nll_loss(var.detach() * 0, var.detach() * 320, var).backward()
-assert var.grad.isfinite(), var.grad  # About -51200
-""",
-        only=DERIVATIVES,
-    ),
-    _entry(
         "remainder-of-a-huge-quotient",
         "fmod remainder",
         "the vector loop gives NaN where the quotient overflows",

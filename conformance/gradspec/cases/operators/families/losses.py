@@ -203,7 +203,7 @@ def _ctc_loss() -> Iterator[Call]:
 
     return pairs(
         make,
-        lengths=[((4, 3), (2, 1)), ((1,), (1,)), ((3, 3), (0, 2)), ((5, 1), (2, 2)), ((9,), (4,))],
+        lengths=[((4, 3), (1, 2)), ((1,), (1,)), ((3, 3), (0, 2)), ((5, 1), (2, 2)), ((9,), (4,))],
         classes=[3, 2, 19],
         is_padded=[True, False],
         reduction=_REDUCTIONS,

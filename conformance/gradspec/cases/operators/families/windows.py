@@ -195,13 +195,18 @@ def _fractional(rank: int) -> Iterator[Call]:
         image = Operand((*planes, *_uneven(rank, 5, 5, 7)))
         return call(image, kernel_size, **size, **options, _random_samples=samples)
 
-    return pairs(
+    yield from pairs(
         make,
         planes=[(1, 2), (2,), (2, 1)],
-        size=[{"output_size": _uneven(rank, 2, 3, 3)}, {"output_size": 1}, {"output_ratio": 0.5}],
+        size=[
+            {"output_size": _uneven(rank, 2, 3, 3)},
+            {"output_size": 1},
+            {"output_ratio": (0.5,) * rank},
+        ],
         kernel_size=[2, _uneven(rank, 1, 2, 3)],
         return_indices=_ON,
     )
+    yield make((1, 2), {"output_ratio": 0.5}, 2).but(departures=2)
 
 
 for _rank in (2, 3):
