@@ -25,7 +25,7 @@ def test_every_operator_is_defined_on_its_familys_page_in_code_that_parses():
         ("div", ["# The gradient of other: ", "an integer divisor is zero"]),
         ("avg_pool3d", ["rank = 3", "def avg_pool3d(", "def _pooled(", "divisor cannot be zero"]),
         ("max.all", ["np.max(input", "def _share_among_ties("]),
-        ("special.ndtr", ["`torch.special.ndtr`", "erfc(input / -math.sqrt(2)) / 2"]),
+        ("special.ndtr", ["`torch.special.ndtr`", "erfc(input / -math.sqrt(2))"]),
     ],
 )
 def test_explain_prints_the_definition_with_its_helpers(name, parts):

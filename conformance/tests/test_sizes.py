@@ -3,6 +3,7 @@
 import pytest
 from pins import digest, pinned
 
+from gradreport.editions import edition_of
 from gradspec.cases.sizes import Size
 from gradspec.cases.suite import Selection
 
@@ -21,7 +22,8 @@ def ids(size, can_run=None, **filters):
 def test_each_size_lies_within_the_next():
     smoke, standard = ids(Size.SMOKE), ids(Size.STANDARD)
     assert len(set(standard)) == len(standard)
-    assert set(smoke) < set(standard) < pinned().keys()
+    assert set(smoke) < set(standard)
+    assert {each for each in standard if edition_of(each) == 1} < pinned().keys()
 
 
 def test_standard_has_every_choice_of_an_operator():

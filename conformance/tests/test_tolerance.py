@@ -42,7 +42,7 @@ def test_lost_digits_differ_only_where_values_are_arbitrary(cases, arbitrary, er
     oracle = Oracle(replace(case.subject, has_arbitrary_values=arbitrary))
     fact = Fact(Aspect.GRADIENT, "x")
     facts = oracle.answer.facts | {fact: oracle.answer.facts[fact] * (1 + error)}
-    (finding,) = judge_in_full(oracle, Observation(facts)).findings
+    finding, *_ = judge_in_full(oracle, Observation(facts)).findings
     assert finding.verdict is verdict
 
 

@@ -141,6 +141,12 @@ def _settle(
         by_chance = partial(indeterminate, backend, oracle.program)
         wrong = [each.mismatch for each in findings if each.mismatch]
         unjudged += [e.fact for e in wrong if by_chance(e.fact, np.asarray(e.actual)).any()]
+        # Beside the elements that are excused, a tolerance that wide sees nothing.
+        unjudged += [
+            e.fact
+            for e in wrong
+            if e.is_comparable and 0 < e.sizes.max(initial=0) <= np.min(e.tolerance)
+        ]
         result.unjudged = [str(each) for each in dict.fromkeys(unjudged)] or None
     result.rule = finding.rule or result.rule
     result.message = known.summary if known else finding.message

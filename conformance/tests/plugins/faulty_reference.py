@@ -135,8 +135,8 @@ def last_of_a_tie(real, x, dim=-1, **options):
 
 
 @replaces("normal_")
-def other_random_numbers(real, x, *parameters):
-    return real(x, *parameters, generator=refgrad.Generator().manual_seed(7))
+def other_random_numbers(real, x, *parameters, **named):
+    return real(x, *parameters, **named, generator=refgrad.Generator().manual_seed(7))
 
 
 @replaces("asin")

@@ -53,8 +53,7 @@ def further_cases(operator: Declaration) -> Iterator[Further]:
 
 def _mistaken(operator: Declaration, calls: list[Call]) -> Iterator[Further]:
     for call, name, mistaken in invalid_calls.further_mistakes(operator, calls):
-        is_standard = call is calls[0]
-        yield Further(mistaken.but(named_as=call.label), {"invalid": name}, is_standard)
+        yield Further(mistaken.but(named_as=call.label), {"invalid": name}, is_standard=True)
 
 
 def _is_amount(name: str, value: Any) -> bool:

@@ -148,15 +148,14 @@ def _of_a_dropout(call: Call, got: Tensors) -> Outputs:
     """A whole channel is dropped, or scaled by 2."""
     if not call.is_random:
         return {}
-    factors = (got.result.detach() / got.x.detach()).flatten(2)
-    kept, rank = factors.amax(-1), len(call.operands[0].shape)
+    is_kept, rank = got.result.detach().ne(0).flatten(2), len(call.operands[0].shape)
+    factors = 2 * is_kept.any(-1)
     outputs = {
-        "residual": got.result - got.x * kept[(..., *[None] * (rank - 2))],
-        "is_by_channel": factors.amin(-1).eq(kept),
-        "in_support": (kept - 1).abs().eq(1),
+        "residual": got.result - got.x * factors[(..., *[None] * (rank - 2))],
+        "is_by_channel": (2 * is_kept.all(-1)).eq(factors),
     }
     if call.operands[0].shape[1:2] == SAMPLE:
-        outputs["drops_its_share"] = _has_share(kept, 1, 0.5)
+        outputs["drops_its_share"] = _has_share(factors, 1, 0.5)
     return outputs
 
 
