@@ -18,12 +18,18 @@ _STEP, _ACCURACY = 2.0**-22, 1e-4
 
 def has_a_wide_range(oracle: Oracle) -> bool:
     program = oracle.program
-    shapes = {each.shape for each in (*program.buffers.values(), *program.cotangents.values())}
-    if not oracle.answer.is_elementwise or program.setup or len(shapes) > 1:
+    inputs = [_values(oracle, name) for name in program.inputs]
+    shapes = {each.shape for each in (*inputs, *program.cotangents.values())}
+    is_aliased = "expand" in program.ops
+    if not oracle.answer.is_elementwise or program.is_large or is_aliased or len(shapes) > 1:
         return False
-    sizes = np.abs(np.stack([*program.buffers.values()]), dtype=float)
-    smallest = sizes.min(-1, initial=np.inf, where=sizes > 0) if sizes.ndim == 2 else np.inf
-    return not program.is_large and bool(np.any(sizes.max(-1, initial=0) / _WIDE > smallest))
+    sizes = np.abs(np.stack(inputs)).reshape(len(inputs), inputs[0].size)
+    smallest = sizes.min(-1, initial=np.inf, where=sizes > 0)
+    return bool(np.any(sizes.max(-1, initial=0) / _WIDE > smallest))
+
+
+def _values(oracle: Oracle, name: str) -> Array:
+    return np.asarray(oracle.answer.facts[Fact(Aspect.VALUE, name)], float)
 
 
 def compare_elements(oracle: Oracle) -> tuple[int, Mismatch | None]:
@@ -47,7 +53,7 @@ def compare_elements(oracle: Oracle) -> tuple[int, Mismatch | None]:
 def _slopes(oracle: Oracle, name: str) -> tuple[Array, Array]:
     """With the elements where a one-sided difference agrees, and rounding hides nothing."""
     program, replay = oracle.program, Replay(oracle.program)
-    at = program.buffers[name].astype(float)
+    at = _values(oracle, name)
 
     def loss(shift: Array) -> Array:
         outputs = replay.outputs({name: shift})
