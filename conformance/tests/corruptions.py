@@ -135,7 +135,9 @@ class Subject:
         after, bound = corrupted.facts[fact], tolerance(answer, fact)
         by_chance = indeterminate(self.backend, self.case.subject, fact, after)
         # A fact is also listed if only some of its elements are left to chance.
-        if str(fact) in (result.unjudged or ()) and not by_chance.any():
+        if str(fact) in (result.unjudged or ()) and (
+            bound >= scale(answer, fact) or not by_chance.any()
+        ):
             return "is reported as not judged"
         if right.shape != after.shape:
             return SURVIVES
