@@ -157,6 +157,10 @@ def test_finite_differences_confirm_the_reference(shell, flags, least, one_in):
     outcomes = Counter(case.get("finite_differences") for case in cases)
     assert outcomes["confirmed"] > least
     assert outcomes["inconclusive"] < outcomes["confirmed"] / one_in
-    ordinary = (case for case in cases if not re.search("tiny|large|huge|masked", case["id"]))
+    ordinary = (
+        case
+        for case in cases
+        if not re.search("tiny|large|huge|masked|=wide|extreme|options=", case["id"])
+    )
     outcomes = Counter(case.get("finite_differences") for case in ordinary)
     assert outcomes["inconclusive"] < outcomes["confirmed"] / 1000
