@@ -91,3 +91,8 @@ def test_a_lenient_judge_is_found_out(cases, monkeypatch, owner, name, lenient):
     monkeypatch.setattr(owner, name, lenient)
     subject = Subject(right.case, right.observation, right.backend)
     assert SURVIVES in fates_of(subject, Random(0), 100).values()
+
+
+@pytest.mark.parametrize("op", ["normalize/t2x3", "cosine_similarity/t2x3,t2x3"])
+def test_a_function_that_is_linear_below_its_eps_has_no_other_gradient_at_zero(cases, op):
+    assert_none_survives(observed(*cases(f"ops/{op}/values=zeros")), Random(0), 200)

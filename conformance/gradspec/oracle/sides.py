@@ -7,6 +7,7 @@ its sides are.
 
 from __future__ import annotations
 
+import inspect
 import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from gradspec.oracle.answers import observed, without_own_error
 from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.replay import widened
 from gradspec.oracle.scope import ReferenceScope
+from refgrad.registry import OPERATORS
 from refgrad.saved import snapshot
 from refgrad.watching import KINK
 
@@ -143,7 +145,7 @@ class _Mover(ReferenceScope):
         tracked = [name for name in step.operands if self.tensors[name].requires_grad]
         unmoved = {name: self.tensors[name] for name in tracked if name not in step.targets}
         self.tensors.update({name: snapshot(each) for name, each in unmoved.items()})
-        _move([self.tensors[name].array for name in tracked], side, seed, step.op, nudge)
+        _move([self.tensors[name].array for name in tracked], side, seed, step, nudge)
         value = super().run(step)
         self.tensors.update({name: t for name, t in unmoved.items() if name not in step.results})
         return value
@@ -163,12 +165,21 @@ class _Mover(ReferenceScope):
             return step.with_arguments(rounded)
 
 
-def _move(arrays: list[Array], side: Side, seed: str, op: str, nudge: float) -> None:
+def _eps_of(step: Step) -> float:
+    """Below it an operator such as `normalize` bends, and a nudge from zero must stay short."""
+    definition = OPERATORS[step.op].definition if step.op in OPERATORS else None
+    if not definition or "eps" not in (signature := inspect.signature(definition)).parameters:
+        return 1
+    given = dict(zip(signature.parameters, step.args, strict=False)) | dict(step.kwargs)
+    return float(min(given.get("eps", signature.parameters["eps"].default) or 1, 1))
+
+
+def _move(arrays: list[Array], side: Side, seed: str, step: Step, nudge: float) -> None:
     sizes = np.abs(np.concatenate([np.ones(1), *(each.ravel() for each in arrays)]))
-    for_zero, first = sizes[sizes > 0].min(), 0
+    for_zero, first = sizes[sizes > 0].min(initial=_eps_of(step)), 0
     for array in arrays:
         place = (first + np.arange(array.size).reshape(array.shape)) / sizes.size
-        moves = side(f"{seed}/{first}", op, array, place)
+        moves = side(f"{seed}/{first}", step.op, array, place)
         finite = np.where(np.isnan(array), np.sign(moves), np.sign(array)) * _FAR
         finite = np.where(np.isfinite(array), array, finite)
         array[...] = finite + nudge * moves * np.where(finite, np.abs(finite), for_zero)
