@@ -96,3 +96,15 @@ def test_a_lenient_judge_is_found_out(cases, monkeypatch, owner, name, lenient):
 @pytest.mark.parametrize("op", ["normalize/t2x3", "cosine_similarity/t2x3,t2x3"])
 def test_a_function_that_is_linear_below_its_eps_has_no_other_gradient_at_zero(cases, op):
     assert_none_survives(observed(*cases(f"ops/{op}/values=zeros")), Random(0), 200)
+
+
+@pytest.mark.parametrize(
+    "case_id",
+    [
+        "ops/renorm/t2x3,p=inf,dim=0,maxnorm=2.25/values=zeros",
+        "ops/linalg.vector_norm/t3x0,dim=-1/plain/mode=jvp-jvp",
+    ],
+)
+def test_nan_is_no_known_failure_where_pytorch_gives_none(cases, case_id):
+    subject = observed(*cases(case_id))
+    assert SURVIVES not in {subject.fate_of(e) for e in subject.corruptions if e.change == "NaN"}

@@ -20,7 +20,7 @@ from gradspec.triage.known.frozen_statistics import (
 )
 from gradspec.triage.known.instead import Computes, GivesNaN, OtherShape, Raises, Within
 from gradspec.triage.known.special_points import is_singular
-from gradspec.triage.known.wrong_gradients import NORMS, has_a_vanishing_norm, vanishing
+from gradspec.triage.known.wrong_gradients import NORMS, has_a_vanishing_norm, order_of, vanishing
 from refgrad.geometry import integers
 from refgrad.ops.factorisations import householder_product
 from refgrad.ops.flat import constant
@@ -80,6 +80,13 @@ def _with_nan_through_a_zero(call: Call) -> Any:
     operand, vanishes = vanishing(call)
     factor = constant(np.where(vanishes, np.nan, 0).astype(operand.dtype.numpy))
     return call.run() + with_values((operand.sin() * factor).sum(), 0)
+
+
+def _has_a_norm_that_gives_nan(call: Call) -> bool:
+    """Of no elements, only an order below 1 does."""
+    is_empty, order = not call.operands[0].numel(), order_of(call)
+    is_low = isinstance(order, int | float) and order < 1
+    return has_a_vanishing_norm(call) and (is_low or not is_empty)
 
 
 def _changes_the_shape_beside_a_view(call: Call) -> bool:
@@ -196,7 +203,7 @@ assert abs(y.sum().item()) < 1e-6, y  # Moving all scores alike changes nothing.
         "norm-higher-derivatives-at-zero",
         NORMS,
         "a norm that is zero gives NaN, even where it stays zero whatever the inputs are",
-        has_a_vanishing_norm,
+        _has_a_norm_that_gives_nan,
         [Computes(_with_nan_through_a_zero, _NESTED), GivesNaN((Aspect.SECOND_TANGENT,))],
         """
 x = torch.ones(2)

@@ -267,7 +267,7 @@ assert torch.autograd.grad(first, cotangent)[0].item() == 0
         "rescaling-second-gradient-at-zero",
         "normalize renorm",
         "a slice of zeros, near which the function is linear, has NaN as its second gradient",
-        _any(_has_no_length),
+        lambda call: np.isfinite(call.p) and _has_no_length(call).any(),
         [
             Computes(_nan_at(_has_no_length, "input"), OF_CURVATURE),
             Computes(_nan_at(_has_no_high_norm, "input"), (Aspect.COTANGENT_GRADIENT,)),
