@@ -323,14 +323,14 @@ def spell(value: Any) -> str:
 
 
 # Nobody reads more numbers than this, and their digits would take seconds to write and to parse.
-MOST_IN_DIGITS = 10_000
+_MOST_IN_DIGITS = 10_000
 
 
 def literal(values: Array, *options: str) -> str:
     arguments = ", ".join([f"dtype=torch.{values.dtype}", *options])
     if values.size == 0:
         return f"torch.zeros({values.shape}, {arguments})"
-    spelt = code_for(values) or (_digits if values.size <= MOST_IN_DIGITS else _packed)(values)
+    spelt = code_for(values) or (_digits if values.size <= _MOST_IN_DIGITS else _packed)(values)
     return f"torch.tensor({spelt}, {arguments})"
 
 

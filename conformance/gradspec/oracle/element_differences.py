@@ -18,10 +18,11 @@ _STEP, _ACCURACY = 2.0**-22, 1e-4
 
 def has_a_wide_range(oracle: Oracle) -> bool:
     program = oracle.program
+    if not oracle.answer.is_elementwise or program.is_large or "expand" in program.ops:
+        return False
     inputs = [_values(oracle, name) for name in program.inputs]
     shapes = {each.shape for each in (*inputs, *program.cotangents.values())}
-    is_aliased = "expand" in program.ops
-    if not oracle.answer.is_elementwise or program.is_large or is_aliased or len(shapes) > 1:
+    if len(shapes) > 1:
         return False
     sizes = np.abs(np.stack(inputs)).reshape(len(inputs), inputs[0].size)
     smallest = sizes.min(-1, initial=np.inf, where=sizes > 0)

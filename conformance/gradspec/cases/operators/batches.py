@@ -63,7 +63,7 @@ def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:
         yield from of(call, call.label, others, covers, Smoke.NEVER)
     for mistake, call in () if may_need_invariants else invalid_calls.mistakes(operator, calls[0]):
         mistaken = [Variation.of({"invalid": mistake})]
-        yield from of(call, calls[0].label, mistaken, lambda own_id, _: own_id, Smoke.MAYBE)
+        yield from of(call, calls[0].label, mistaken, partial(_itself_if, True), Smoke.MAYBE)
     for call, choices, is_standard in () if may_need_invariants else further_cases(operator):
         covers = partial(_itself_if, is_standard)
         yield from of(

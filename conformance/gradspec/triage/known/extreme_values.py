@@ -39,6 +39,11 @@ def _limits(call: Call) -> Any:
     )
 
 
+def _largest_inside(call: Call) -> float:
+    """For a kernel that computes half precision in float32."""
+    return max(float(_limits(call).max), 3e38)
+
+
 def _size(operand: Any) -> Any:
     return np.abs(np.asarray(operand.array if isinstance(operand, Tensor) else operand, float))
 
@@ -172,8 +177,7 @@ assert abs(x.grad.item() / 1e-20 - 1) < 1e-5, x.grad
         "gelu",
         "with approximate='tanh', the gradient is NaN once the input's square overflows",
         lambda call: (
-            (_size(call.input) ** 2 > max(float(_limits(call).max), 3e38))
-            & (call.approximate == "tanh")
+            (_size(call.input) ** 2 > _largest_inside(call)) & (call.approximate == "tanh")
         ),
         """
 x = torch.tensor(1e20, requires_grad=True)
@@ -223,7 +227,7 @@ assert abs(x.grad.item() / -1e-30 - 1) < 1e-5, x.grad
         "round-overflows",
         "round",
         "the input is multiplied by a power of ten, which can overflow",
-        lambda call: _size(call.input) * 10.0**call.decimals > max(float(_limits(call).max), 3e38),
+        lambda call: _size(call.input) * 10.0**call.decimals > _largest_inside(call),
         """
 y = torch.tensor(1e38).round(decimals=1)
 assert y.isfinite(), y
@@ -235,7 +239,7 @@ assert y.isfinite(), y
         "fmod remainder",
         "the vector loop gives NaN where the quotient overflows",
         lambda call: (
-            (_size(call.input) > _size(call.other) * max(float(_limits(call).max), 3e38))
+            (_size(call.input) > _size(call.other) * _largest_inside(call))
             & (_size(call.other) > 0)
         ),
         """

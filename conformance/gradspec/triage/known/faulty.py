@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -81,8 +80,15 @@ class _FaultyScope(ReferenceScope):
         if not here:
             return super().evaluate(step)
         formulas = tuple(map(_formula_of, here))
-        call = Call(step, self, earlier, self.garbage, formulas, program=here[0].call.program)
-        call = replace(call, after_writes=self.after_writes)
+        call = Call(
+            step,
+            self,
+            earlier,
+            self.garbage,
+            formulas,
+            program=here[0].call.program,
+            after_writes=self.after_writes,
+        )
         with refgrad.set_grad_enabled(not step.no_grad):
             result = call.run(input=call.input.clone()) if call.is_in_place else call.run()
             if result is None:

@@ -74,6 +74,10 @@ def is_at_the_origin(call: Call) -> Array:
     return np.asarray((input == 0) & (other == 0))
 
 
+def is_certain(call: Call) -> Array:
+    return np.isin(call.input.array.astype(float), (0, 1))
+
+
 def for_the_first(results: Any, change: Callable[[Tensor], Tensor]) -> Any:
     """Of one result or several."""
     return (change(results[0]), *results[1:]) if isinstance(results, tuple) else change(results)

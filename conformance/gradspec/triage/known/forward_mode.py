@@ -17,6 +17,7 @@ from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
 from gradspec.triage.known.formulas import (
     Backward,
     is_at_the_origin,
+    is_certain,
     spoiled,
     with_gradients,
     with_tangent,
@@ -110,10 +111,6 @@ def _with_two_factors_swapped(call: Call) -> Tensor:
 
 def _with_nan_tangents(tensor: Tensor, where: Array) -> Tensor:
     return with_tangent(tensor, spoiled(tensor, where, np.nan))
-
-
-def _is_certain(call: Call) -> Array:
-    return np.isin(call.input.array.astype(float), (0, 1))
 
 
 def _has_a_zero_target(call: Call) -> bool:
@@ -234,8 +231,8 @@ assert tangent.item() == 1, tangent
         "cross-entropy-tangent-at-a-certain-input",
         "binary_cross_entropy",
         "where the input is 0 or 1, a constant target can make the tangent NaN",
-        lambda call: not is_tracked(call.target) and _is_certain(call).any(),
-        [Computes(lambda call: call.run(input=_with_nan_tangents(call.input, _is_certain(call))))],
+        lambda call: not is_tracked(call.target) and is_certain(call).any(),
+        [Computes(lambda call: call.run(input=_with_nan_tangents(call.input, is_certain(call))))],
         """
 fw = torch.autograd.forward_ad
 with fw.dual_level():

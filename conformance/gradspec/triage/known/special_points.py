@@ -17,6 +17,7 @@ from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import (
     for_the_first,
     is_at_the_origin,
+    is_certain,
     spoiled,
     with_a_spoiled_gradient,
     with_gradients,
@@ -54,10 +55,6 @@ def _nan_at(points: Points, *names: str) -> Callable[[Call], Any]:
 
 def _is_zero(call: Call) -> Any:
     return call.input.array == 0
-
-
-def _is_certain(call: Call) -> Any:
-    return np.isin(call.input.array.astype(float), (0, 1))
 
 
 def _is_constant(call: Call) -> Any:
@@ -243,8 +240,8 @@ assert torch.autograd.grad(first, x)[0].item() == 0
         "logit-second-gradient-outside-eps",
         "logit",
         "at 0 and 1, where eps makes the function constant, the second gradient is NaN",
-        lambda call: call.eps and _is_certain(call).any(),
-        [Computes(_nan_at(_is_certain, "input"), HIGHER_ORDER)],
+        lambda call: call.eps and is_certain(call).any(),
+        [Computes(_nan_at(is_certain, "input"), HIGHER_ORDER)],
         """
 x = torch.tensor(0.0, requires_grad=True)
 (first,) = torch.autograd.grad(x.logit(0.25), x, create_graph=True)
