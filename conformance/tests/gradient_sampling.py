@@ -5,10 +5,10 @@ It knows of no kinks. It shakes the operands of every step, and collects the gra
 
 import numpy as np
 
-from gradspec.eager.observer import Observer
 from gradspec.model.arrays import is_floating
 from gradspec.model.facts import DERIVATIVES, SECOND_ORDER
 from gradspec.oracle.audit import Audit, auditing
+from gradspec.oracle.derived import Deriver
 from gradspec.oracle.replay import widened
 from gradspec.oracle.scope import ReferenceScope
 
@@ -61,14 +61,16 @@ def sampled_gradients(program):
 
     def shaken(seed, size):
         with auditing(Audit()):
-            facts = Observer(Shaken(seed, size)).observe(program).facts
+            facts = Deriver(Shaken(seed, size)).observe(program).facts
         return {fact: each for fact, each in facts.items() if fact.aspect in DERIVATIVES}
 
     samples = [shaken(seed, SHAKE) for seed in range(SAMPLES)]
     for seed, sample in enumerate(samples[:20]):
-        for fact, nearer in shaken(seed, SHAKE / 1000).items():
-            grows = np.abs(nearer) > 1.1 * np.abs(sample[fact]) + 1e-6
-            sample[fact] = np.where(grows, np.copysign(np.inf, nearer), sample[fact])
+        further, nearer = shaken(seed, SHAKE * 1000), shaken(seed, SHAKE / 1000)
+        for fact in sample.keys() & further.keys() & nearer.keys():
+            sizes = np.abs([further[fact], sample[fact], nearer[fact]])
+            grows = (sizes[1:] > 1.1 * sizes[:-1] + 1e-6).any(0)
+            sample[fact] = np.where(grows, np.copysign(np.inf, sample[fact]), sample[fact])
     return samples
 
 
@@ -82,6 +84,8 @@ def is_subgradient(samples, gradients, doubted, slack):
 
     actual, doubted = joined(gradients), joined(doubted) > 0
     sides = np.array([joined(each) for each in samples if gradients.keys() <= each.keys()])
+    if not len(sides):
+        return False
     low, high = np.fmin.reduce(sides), np.fmax.reduce(sides)
     slack = slack + 1e-6 * np.abs(np.nan_to_num(sides, posinf=0, neginf=0)).max(0)
     if not ((low - slack <= actual) & (actual <= high + slack))[doubted].all():

@@ -422,6 +422,51 @@ CRASHING = (
 
 # For those that no case of the suite shows: the steps, the tracked inputs and the constant ones.
 PROGRAMS = {
+    "write-after-retain-grad-and-a-new-shape": (
+        [
+            *parse("result = x.clone()").steps,
+            Step(RETAIN_GRAD, Form.METHOD, (Ref("result"),)),
+            Step("t", Form.INPLACE, (Ref("result"),)),
+            Step("mul", Form.INPLACE, (Ref("result"), 2)),
+        ],
+        {"x": ordinary("x", (2, 2))},
+        {},
+    ),
+    "detach-of-a-hidden-view": (
+        [
+            *parse("product = x.inner(x)").steps,
+            Step("detach", Form.INPLACE, (Ref("product"),)),
+            *parse("result = x.mul(product)").steps,
+        ],
+        {"x": ordinary("x", (2,))},
+        {},
+    ),
+    "tangent-of-a-reshaped-view-of-a-constant": (
+        [
+            *parse("result = y.clone()").steps,
+            Step("view", Form.METHOD, (Ref("result"), 2, 3), result="view"),
+            Step("add", Form.INPLACE, (Ref("view"), Ref("x"))),
+            Step("t", Form.INPLACE, (Ref("view"),)),
+            Step("mul", Form.INPLACE, (Ref("result"), 2)),
+        ],
+        {"x": ordinary("x", (2, 3))},
+        {"y": ordinary("y", (2, 3))},
+        Mode.JVP,
+    ),
+    "ctc-loss-under-func-jvp": (
+        [
+            Step("ctc_loss", Form.FUNCTION, (Ref("y"), Ref("labels"), (1,), (1,)), result="loss"),
+            *parse("result = x.mul(loss)").steps,
+        ],
+        {"x": ordinary("x", (2,))},
+        {"y": ordinary("y", (1, 1, 2)), "labels": np.array([[1]])},
+        Mode.JVP_JVP,
+    ),
+    "digamma-near-its-zero": (
+        parse("result = y.digamma()").steps,
+        {},
+        {"y": np.array(1.5)},
+    ),
     "hook-on-a-written-hidden-view": (
         [
             Step("avg_pool1d", Form.FUNCTION, (Ref("x"), 2), result="result"),

@@ -35,6 +35,8 @@ class Watcher(Protocol):
     def on_save(self, counter: VersionCounter) -> bool:
         """Whether a write may yet follow, so that the tensor needs a copy."""
 
+    def on_detach(self, counter: VersionCounter) -> None: ...
+
     def on_refusal(self, rule: str) -> None: ...
 
 

@@ -28,6 +28,7 @@ _WORDS = {
     # The second is for a saved view that a custom Function has returned.
     "SAVE-1": "modified by an inplace operation|another view of its base has been modified",
     "VIEW-7": "(is a view|A view was created).* modified inplace",
+    "VIEW-11": "saved tensor that has been detached in-place",
     "ERR-1": _NO_DERIVATIVE,
     "ERR-2": _NO_DERIVATIVE,
     "ERR-3": _NO_DERIVATIVE,

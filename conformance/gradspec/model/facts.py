@@ -67,6 +67,7 @@ _NOUNS = {
     Aspect.VERSION_ROSE: "the version of {}",
 }
 
+VALUES = (Aspect.VALUE, Aspect.KEPT, Aspect.READBACK, Aspect.PRIMAL)
 FIRST_ORDER = (
     Aspect.GRADIENT,
     Aspect.RECORDED_GRADIENT,

@@ -15,6 +15,8 @@ from refgrad.operator import Operator
 from refgrad.tensors import VersionCounter, is_recorded
 from refgrad.watching import KINK, SURROGATE, TIE, WATCHER
 
+SAVED_AND_DETACHED = "VIEW-11"
+
 
 @dataclass
 class Audit:
@@ -67,6 +69,10 @@ class Audit:
         if self.expects_writes:
             self.saved.append((counter, counter.writes))
         return self.expects_writes
+
+    def on_detach(self, counter: VersionCounter) -> None:
+        if any(each is counter for each, _ in self.saved):
+            self.events.add(SAVED_AND_DETACHED)
 
     def on_refusal(self, rule: str) -> None:
         self.waived.add(rule)

@@ -6,7 +6,7 @@ from gradspec.model.answer import Blame
 from gradspec.model.facts import OF_HIGHER_ORDER, SHOWN_BY, Phase, Stage
 from gradspec.model.modes import Mode
 from gradspec.model.program import Program
-from gradspec.oracle.audit import Audit
+from gradspec.oracle.audit import SAVED_AND_DETACHED, Audit
 
 # A wrong gradient is blamed on the first of these that applied.
 _MOST_SPECIFIC_FIRST = (
@@ -41,16 +41,17 @@ def first_write(program: Program) -> int | None:
 
 
 def allowed_refusals(program: Program, audit: Audit) -> dict[str, tuple[Stage, ...]]:
-    if not audit.waived:
+    if not (rules := audit.waived | (audit.events & {SAVED_AND_DETACHED})):
         return {}
     forward, backward, write = program.stages, _BACKWARD, first_write(program)
     after_a_write = () if write is None else (*forward[write:], *backward)
     stages = {
         "SAVE-1": after_a_write,
         "VIEW-7": after_a_write and (*after_a_write, *_FORWARD_MODE),
+        SAVED_AND_DETACHED: backward,
         "ERR-1": (*backward, *_FORWARD_MODE),
         "ERR-2": forward,
         "ERR-3": tuple(map(Stage, OF_HIGHER_ORDER)),
         "ERR-6": (*backward, *_FORWARD_MODE),
     }
-    return {rule: stages[rule] for rule in sorted(audit.waived)}
+    return {rule: stages[rule] for rule in sorted(rules)}

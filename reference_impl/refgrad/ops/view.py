@@ -13,6 +13,7 @@ from ..errors import invalid_call, violation
 from ..geometry import Geometry, MemoryFormat, infer_shape, reshaped, wrap_dim, wrap_dims
 from ..registry import FUNCTIONS, LINALG, Forms
 from ..tensors import Tensor
+from ..watching import WATCHER
 from .viewing import view_operator
 
 WITH_INPLACE = Forms.CALLS | Forms.INPLACE
@@ -319,6 +320,8 @@ def unbind(input: Geometry, dim: int = 0) -> list[Geometry]:
 def _detach_in_place(input: Tensor) -> Tensor:
     if input.origin:
         raise violation("VIEW-11", "Can't detach views in-place; use detach()")
+    if input.history and (watcher := WATCHER.get()):
+        watcher.on_detach(input.counter)
     input.rebase(None)
     input.wants_grad = input.retains_grad = False
     return input

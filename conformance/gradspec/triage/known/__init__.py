@@ -82,7 +82,7 @@ def indeterminate(
 ) -> Array:
     """The elements of a fact that a known failure leaves to chance. It broadcasts to the fact.
 
-    With `actual`, also those that are NaN or infinite where one may overflow.
+    With `actual`, also those that have overflowed, or are wrong within a bound of their own size.
     """
     return _excuses(backend, program).indeterminate(fact, actual)
 

@@ -79,14 +79,26 @@ class Excuses:
     def indeterminate(self, fact: Fact, actual: Array | None) -> Array:
         found = [each for each in self.found if _may_change(each, fact)]
         by_chance = self._faulty(found).indeterminate(fact)
-        return by_chance if actual is None else by_chance | self._overflowed(found, fact, actual)
+        if actual is None:
+            return by_chance
+        overflowed = self._overflowed(found, fact, actual)
+        return np.asarray(by_chance | overflowed | self._swamped(found, fact, actual))
+
+    def _swamped(self, faults: Sequence[Occurrence], fact: Fact, actual: Array) -> Array:
+        """The wrong elements whose bound could not tell them from zero."""
+        bounded = [(e.instead, e.call) for e in faults if isinstance(e.instead, Within)]
+        wrong = bounded and mismatch_of(self._oracle.with_spread(), fact, actual)
+        if not (wrong and wrong.is_comparable):
+            return np.asarray(False)
+        bounds = np.broadcast_arrays(*(each.bound(call, wrong.sizes) for each, call in bounded))
+        return np.asarray(wrong.wrong & (np.max(bounds, 0) + wrong.tolerance >= wrong.sizes / 2))
 
     def _overflowed(self, faults: Sequence[Occurrence], fact: Fact, actual: Array) -> Array:
         found, values = np.asarray(False), actual.astype(float)
         for each in faults:
             if isinstance(each.instead, Overflows):
                 is_reached = self._with(each).indeterminate(fact)
-                is_lost = ~np.isfinite(values) | (each.instead.or_vanishes & (values == 0))
+                is_lost = each.instead.may_give(values)
                 found = found | (is_reached.shape == actual.shape and is_reached & is_lost)
         return np.asarray(found)
 

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from gradspec.model.arrays import Array
-from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, Aspect
+from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, VALUES, Aspect
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import (
@@ -24,7 +24,6 @@ from refgrad.ops.flat import constant
 from refgrad.tensors import Tensor
 
 Points = Callable[[Call], Any]
-_VALUES = (Aspect.VALUE, Aspect.KEPT, Aspect.READBACK, Aspect.PRIMAL)
 # In roundings of the number 1, with room for a cotangent.
 _CANCELLED = {
     "sigmoid": 2, "tanh": 4, "tanhshrink": 4, "special.ndtr": 1, "special.erfcx": 8,
@@ -89,9 +88,9 @@ def _by_the_square_of_the_divisor(call: Call) -> Tensor:
     return with_gradients(result, (call.tensor2, lambda grad: -grad * slope))
 
 
-def _is_at_an_end_of_float16(call: Call) -> bool:
+def _is_at_an_end_of_float16(call: Call) -> Any:
     largest = max(_size(each).max(initial=0) for each in call.operands)
-    return call.operands[0].dtype is float16 and not 2**-8 < largest < 2**8
+    return call.operands[0].dtype is float16 and largest and not 2**-8 < largest < 2**8
 
 
 def _without_the_windows_that_overflow(call: Call) -> Any:
@@ -232,7 +231,7 @@ assert abs(x.grad.item() / -1e-30 - 1) < 1e-5, x.grad
 y = torch.tensor(1e38).round(decimals=1)
 assert y.isfinite(), y
 """,
-        only=_VALUES,
+        only=VALUES,
     ),
     _entry(
         "remainder-of-a-huge-quotient",
@@ -246,7 +245,7 @@ assert y.isfinite(), y
 y = torch.fmod(torch.full((64,), 2.0**100), torch.full((64,), 2.0**-100))
 assert y.tolist() == [0] * 64, y
 """,
-        only=_VALUES,
+        only=VALUES,
         devices=("cpu",),
     ),
     _entry(

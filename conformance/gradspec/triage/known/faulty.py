@@ -105,6 +105,9 @@ class _FaultyScope(ReferenceScope):
 class FaultyProgram:
     def __init__(self, program: Program, faults: Sequence[Occurrence]) -> None:
         reads_garbage = any(isinstance(each.instead, ReadsGarbage) for each in faults)
+        self.is_patchy = any(
+            isinstance(e.instead, Computes) and e.instead.is_patchy for e in faults
+        )
         fillings = _GARBAGE if reads_garbage else _GARBAGE[:1] if faults else ()
         try:
             self.runs = [
@@ -140,7 +143,7 @@ class FaultyProgram:
         return np.asarray(np.any([gaps(answers[0], each) > 0 for each in answers], axis=0))
 
     def explained(self, mismatch: Mismatch) -> Array:
-        """The elements that the formulas change, and to what was seen."""
+        """The elements that the formulas change, if they all change to what was seen."""
         fact, actual, answers = mismatch.fact, mismatch.actual, self._answers(mismatch.fact)
         if not (answers and isinstance(actual, np.ndarray)):
             return np.asarray(False)
@@ -153,7 +156,12 @@ class FaultyProgram:
         is_changed = (gaps(faulty, mismatch.expected) > 0) & ~by_chance
         if not is_changed.any():  # That spares the noisy runs.
             return by_chance
-        return by_chance | is_changed & self._is_near(run, mismatch, faulty, actual)
+        is_near = self._is_near(run, mismatch, faulty, actual)
+        # A formula gives the whole tensor. Only the spread of a NaN is up to the kernels.
+        is_spared = is_changed & ~is_near & ~mismatch.wrong & ~np.asarray(mismatch.exempt)
+        if not self.is_patchy and (is_spared & np.isfinite(faulty.astype(float))).any():
+            return by_chance
+        return np.asarray(by_chance | is_changed & is_near)
 
     @staticmethod
     def _is_near(run: Oracle, seen: Mismatch, faulty: Array, actual: Array) -> Array:

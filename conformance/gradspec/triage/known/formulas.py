@@ -116,6 +116,22 @@ def with_nan_slopes(tensor: Any, where: Any) -> Any:
     return tensor + with_values(tensor.sin() * factor, 0)
 
 
+def with_nan_curvature(
+    result: Tensor, operand: Tensor, *, by_operand: Any = False, by_cotangent: Any = False
+) -> Tensor:
+    """The operand's gradient is right. At these elements, its own derivative is NaN."""
+
+    def nans(where: Any, like: Tensor) -> tuple[Tensor, Backward]:
+        values = np.where(where, np.nan, np.zeros(like.shape)).astype(like.dtype.numpy)
+        return like, lambda _: constant(values)
+
+    def backward(grad: Tensor) -> Tensor:
+        zeros = constant(np.zeros(operand.shape, operand.dtype.numpy))
+        return with_gradients(zeros, nans(by_operand, operand), nans(by_cotangent, grad))
+
+    return with_gradients(result, (operand, backward))
+
+
 def gradient_spoiled(result: Any, garbage: float) -> Any:
     """Garbage reaches every derivative that passes through the result, and not its values."""
     if isinstance(result, tuple):

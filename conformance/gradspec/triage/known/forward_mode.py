@@ -23,6 +23,7 @@ from gradspec.triage.known.formulas import (
     with_tangent,
     with_tangent_rule,
 )
+from gradspec.triage.known.hooks import was_reshaped
 from gradspec.triage.known.instead import Computes, OtherDtype, Raises
 from gradspec.triage.known.shared_tangents import with_one_tangent_for_both
 from gradspec.triage.known.wrong_gradients import as_if_the_input_were_contiguous
@@ -111,6 +112,11 @@ def _with_two_factors_swapped(call: Call) -> Tensor:
 
 def _with_nan_tangents(tensor: Tensor, where: Array) -> Tensor:
     return with_tangent(tensor, spoiled(tensor, where, np.nan))
+
+
+def _with_nan_tangents_of_losses(call: Call, where: Array) -> Tensor:
+    losses = call.run()
+    return _with_nan_tangents(losses, where if losses.ndim else np.asarray(True))
 
 
 def _has_a_zero_target(call: Call) -> bool:
@@ -219,7 +225,7 @@ assert tangent.item() == 0, tangent
         "kl_div",
         "where a target that has a tangent is 0, the result's tangent is NaN",
         _has_a_zero_target,
-        [Computes(lambda c: c.run(target=_with_nan_tangents(c.target, c.target.array == 0)))],
+        [Computes(lambda call: _with_nan_tangents_of_losses(call, call.target.array == 0))],
         """
 loss = lambda target: torch.nn.functional.kl_div(torch.zeros(2), target, reduction="sum")
 _, tangent = torch.func.jvp(loss, (torch.tensor([0.0, 1.0]),), (torch.tensor([0.0, 1.0]),))
@@ -232,7 +238,7 @@ assert tangent.item() == 1, tangent
         "binary_cross_entropy",
         "where the input is 0 or 1, a constant target can make the tangent NaN",
         lambda call: not is_tracked(call.target) and is_certain(call).any(),
-        [Computes(lambda call: call.run(input=_with_nan_tangents(call.input, is_certain(call))))],
+        [Computes(lambda call: _with_nan_tangents_of_losses(call, is_certain(call)))],
         """
 fw = torch.autograd.forward_ad
 with fw.dual_level():
@@ -240,7 +246,7 @@ with fw.dual_level():
     loss = torch.nn.functional.binary_cross_entropy(x, torch.zeros(2), reduction="sum")
     assert fw.unpack_dual(loss).tangent.item() == 2, loss
 """,
-        modes=_FORWARD,
+        modes=(Mode.JVP,),
     ),
     KnownFailure(
         "tangent-in-an-operands-dtype",
@@ -427,6 +433,38 @@ def function(x):
 
 _, tangent = torch.func.jvp(function, (torch.ones(2),), (torch.ones(2),))
 assert tangent.tolist() == [1, 1], tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "tangent-of-a-reshaped-view-of-a-constant",
+        ANY_WRITE,
+        "if a constant got its tangent through a view whose shape then changes in place, the "
+        "next write raises",
+        lambda call: any(each.origin for each in was_reshaped(call)),
+        [Raises(Phase.TANGENTS, "forward gradient that has a different size")],
+        """
+def function(x):
+    base = torch.zeros(2, 3)
+    base.view(2, 3).add_(x).t_()
+    return base.mul_(2)
+
+_, tangent = torch.func.jvp(function, (torch.ones(2, 3),), (torch.ones(2, 3),))
+assert tangent.tolist() == [[2] * 3] * 2, tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "ctc-loss-under-func-jvp",
+        "ctc_loss",
+        "under func.jvp it raises an internal error, even if no operand has a tangent",
+        lambda call: True,
+        [Raises(Phase.TANGENTS, "Cannot access data pointer")],
+        """
+def function(x):
+    return x + torch.nn.functional.ctc_loss(torch.zeros(1, 1, 2), torch.tensor([[1]]), (1,), (1,))
+
+assert torch.func.jvp(function, (torch.ones(()),), (torch.ones(()),))[1].item() == 1
 """,
         modes=_FORWARD,
     ),

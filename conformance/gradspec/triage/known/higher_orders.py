@@ -76,17 +76,21 @@ def _with_a_frozen_product(call: Call) -> Tensor:
 
 
 def _with_nan_through_a_zero(call: Call) -> Any:
-    """Adds a zero whose derivatives are NaN, by each element of a norm that vanishes."""
+    """Adds a zero whose derivatives are NaN, by each zero of a norm that vanishes."""
     operand, vanishes = vanishing(call)
-    factor = constant(np.where(vanishes, np.nan, 0).astype(operand.dtype.numpy))
-    return call.run() + with_values((operand.sin() * factor).sum(), 0)
+    nans = np.where(vanishes & (operand.array == 0), np.nan, 0).astype(operand.dtype.numpy)
+    return call.run() + with_values((operand.sin() * constant(nans)).sum(), 0)
 
 
 def _has_a_norm_that_gives_nan(call: Call) -> bool:
-    """Of no elements, only an order below 1 does."""
-    is_empty, order = not call.operands[0].numel(), order_of(call)
-    is_low = isinstance(order, int | float) and order < 1
-    return has_a_vanishing_norm(call) and (is_low or not is_empty)
+    """Each mode has its orders. Of no elements, only an order below 1 does."""
+    if not has_a_vanishing_norm(call):
+        return False
+    order = 2 if order_of(call) in (None, "fro") else order_of(call)
+    in_mode = {Mode.JVP_JVP: 0 < order < 1, Mode.JVP_VJP: 0 < order != 2}
+    return bool(
+        in_mode.get(call.program.way.mode, True) and order < (3 if call.operands[0].numel() else 1)
+    )
 
 
 def _changes_the_shape_beside_a_view(call: Call) -> bool:

@@ -7,20 +7,21 @@ from typing import Any
 
 import refgrad
 from gradspec.model.extensions import HOOK
-from gradspec.model.facts import Aspect
+from gradspec.model.facts import Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.model.program import Step
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
 from gradspec.triage.known.formulas import with_values
-from gradspec.triage.known.instead import Computes, Crashes, ReadsGarbage, SkipsTheHook
+from gradspec.triage.known.instead import Computes, Crashes, Raises, ReadsGarbage, SkipsTheHook
 from refgrad.tensors import Tensor
 
-_RESHAPING = ("t", "transpose", "squeeze", "unsqueeze", "as_strided")
+RESHAPING = ("t", "transpose", "squeeze", "unsqueeze", "as_strided")
 _ENDING_IN_A_VIEW = (
     "bilinear", "cdist", "cov", "einsum", "inner", "instance_norm", "interpolate.area", "linear",
     "linalg.cond", "linalg.multi_dot", "linalg.tensorinv", "linalg.tensorsolve",
-    "repeat_interleave", "tensordot",
+    "repeat_interleave", "tensordot", "cross_entropy", "nll_loss.2d", "lstm", "norm",
+    "linalg.matrix_norm",
 )  # fmt: skip
 
 
@@ -81,12 +82,43 @@ def _hooks_a_written_hidden_view(call: Call) -> bool:
     return call.step.op == HOOK and is_written and any(_hides_a_view(e, tensors) for e in made)
 
 
+def was_reshaped(call: Call) -> list[Tensor]:
+    """The tensors in the target's memory whose shape has been changed in place."""
+    names = [name for step in call.earlier if step.op in RESHAPING for name in step.targets]
+    tensors = map(call.scope.tensors.__getitem__, names)
+    return [each for each in tensors if each.storage is call.targets[0].storage]
+
+
 ENTRIES = [
+    KnownFailure(
+        "write-after-retain-grad-and-a-new-shape",
+        ANY_WRITE,
+        "after retain_grad() and a change of shape in place, a recorded write fails an internal "
+        "assertion",
+        lambda call: any(each.retains_grad for each in was_reshaped(call)),
+        [Raises(Phase.BODY, "out != nullptr INTERNAL ASSERT FAILED")],
+        """
+y = torch.ones(2, 2, requires_grad=True).clone()
+y.retain_grad()
+assert y.t_().mul_(2).sum().item() == 8
+""",
+    ),
+    KnownFailure(
+        "detach-of-a-hidden-view",
+        "detach",
+        "a result that is a view of a temporary refuses detach_()",
+        lambda call: call.is_in_place and _hidden_views(call),
+        [Raises(Phase.BODY, "Can't detach views in-place")],
+        """
+x = torch.ones(2, requires_grad=True)
+assert not x.inner(x).detach_().requires_grad
+""",
+    ),
     KnownFailure(
         "retained-gradient-of-the-old-shape",
         ANY_WRITE,
         "after retain_grad() and a change of shape in place, .grad is laid out as before it",
-        lambda call: call.step.op in _RESHAPING and call.targets[0].retains_grad,
+        lambda call: call.step.op in RESHAPING and call.targets[0].retains_grad,
         [Computes(_retaining_the_old_value, (Aspect.ACCUMULATED_GRADIENT,))],
         """
 y = torch.zeros(2, 2, requires_grad=True).clone()

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from gradspec.model.arrays import Array
 from gradspec.model.facts import Aspect, Phase
 from gradspec.triage.known.call import Call, Formula
@@ -61,6 +63,8 @@ class Computes:
     formula: Formula
     # Set where the other facts come from a run without the fault.
     only: tuple[Aspect, ...] = ()
+    # Set where chance spares some elements.
+    is_patchy: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,17 @@ class Overflows(ReadsGarbage):
 
     # Whether they can be zero too.
     or_vanishes: bool = False
+
+    def may_give(self, values: Array) -> Array:
+        return np.asarray(~np.isfinite(values) | (self.or_vanishes & (values == 0)))
+
+
+@dataclass(frozen=True)
+class Vanishes(Overflows):
+    """Those elements can only be zero."""
+
+    def may_give(self, values: Array) -> Array:
+        return np.asarray(values == 0)
 
 
 @dataclass(frozen=True)

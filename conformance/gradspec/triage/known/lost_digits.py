@@ -11,7 +11,7 @@ import numpy as np
 import scipy.special
 
 from gradspec.model.arrays import Array
-from gradspec.model.facts import DERIVATIVES, HIGHER_ORDER, Aspect
+from gradspec.model.facts import DERIVATIVES, HIGHER_ORDER, VALUES, Aspect
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
@@ -33,6 +33,13 @@ def _sizes_of(call: Call) -> Array:
     """Of the finite elements of the input."""
     sizes = np.abs(call.input.array.astype(float))
     return np.asarray(sizes[np.isfinite(sizes)])
+
+
+def _by_element(call: Call, sizes: Array, bounds: Array) -> Array:
+    """From a bound for each element of the input. Behind a view or a copy, the largest holds."""
+    is_aligned = call.step.operands[0] in call.program.tracked and bounds.shape == sizes.shape
+    bounds = np.where(np.isfinite(call.input.array.astype(float)), bounds, 0)
+    return bounds if is_aligned else np.asarray(bounds.max(initial=0))
 
 
 def _lost_by_subtracting_one(call: Call, sizes: Array) -> Array:
@@ -75,10 +82,22 @@ def _lost_near_zero(call: Call, _: Array, order: int) -> float:
     return float(4 * _WEIGHTS * math.factorial(order) * _eps(call) / nearest**order)
 
 
-def _lost_in_the_exponent(call: Call, sizes: Array, power: int) -> Array:
-    """The formula takes `exp` of the difference of two terms of this power of the input."""
-    with np.errstate(over="ignore"):
-        share = np.expm1(16 * _eps(call) * _sizes_of(call).max(initial=0) ** power)
+def _lost_in_a_quotient(call: Call, sizes: Array) -> Array:
+    lost = 2 * _WEIGHTS * _eps(call) / (1 + np.abs(call.input.array.astype(float)))
+    return _by_element(call, sizes, lost)
+
+
+@np.errstate(over="ignore")
+def _lost_in_a_squared_exponent(call: Call, sizes: Array) -> Array:
+    """The formula takes `exp` of the difference of two squares of the input."""
+    shares = np.expm1(16 * _eps(call) * call.input.array.astype(float).clip(max=0) ** 2)
+    return np.asarray(_by_element(call, sizes, shares) * np.maximum(sizes, _WEIGHTS))
+
+
+@np.errstate(over="ignore")
+def _lost_in_the_exponent(call: Call, sizes: Array) -> Array:
+    """The formula takes `exp` of the difference of two terms as large as the input."""
+    share = np.expm1(16 * _eps(call) * _sizes_of(call).max(initial=0))
     return np.asarray(share * max(sizes.max(initial=0), _WEIGHTS))
 
 
@@ -197,6 +216,17 @@ assert abs(x.grad.item() - 1.6449340668482264) < 1e-14, x.grad.item()  # pi ** 2
 """,
     ),
     KnownFailure(
+        "digamma-near-its-zero",
+        "digamma",
+        "near its zero at 1.46, the value is a difference that cancels",
+        lambda call: (np.abs(_sizes_of(call) - 1.46) < 0.25).any(),
+        [Within(VALUES, lambda call, _: 4 * _eps(call))],
+        """
+y = torch.tensor(1.5, dtype=torch.float64).digamma()
+assert abs(y.item() - 0.03648997397857652) < 1e-16, y.item()  # 2 - euler_gamma - 2 * log(2)
+""",
+    ),
+    KnownFailure(
         "hardsigmoid-slope-in-float32",
         "hardsigmoid",
         "in float64 the slope is 1/6 rounded to float32",
@@ -228,7 +258,7 @@ assert abs(x.grad.item() / 2.0611536e-09 - 1) < 1e-5, x.grad  # exp(-20)
         "softsign",
         "the derivative is a difference that cancels for a large input",
         lambda call: _sizes_of(call).max(initial=0) > 8,
-        [Within(DERIVATIVES, lambda c, _: 2 * _WEIGHTS * _eps(c) / (1 + _sizes_of(c).min()))],
+        [Within(DERIVATIVES, _lost_in_a_quotient)],
         """
 x = torch.tensor(1e8, requires_grad=True)
 torch.nn.functional.softsign(x).backward()
@@ -252,7 +282,7 @@ assert abs(x.grad.item() / -3.2898681e-05 - 1) < 1e-3, x.grad  # -x * pi ** 2 / 
         "special.log_ndtr",
         "far below zero the derivative loses its digits, and in the end its size",
         lambda call: (call.input.array < -4).any(),
-        [Within(DERIVATIVES, partial(_lost_in_the_exponent, power=2))],
+        [Within(DERIVATIVES, _lost_in_a_squared_exponent)],
         """
 x = torch.tensor(-1e4, requires_grad=True)
 torch.special.log_ndtr(x).backward()
@@ -264,7 +294,7 @@ assert abs(x.grad.item() / 1e4 - 1) < 1e-3, x.grad
         "logcumsumexp",
         "the gradient loses as many digits as the input has before the point",
         lambda call: _sizes_of(call).max(initial=0) > 8,
-        [Within(DERIVATIVES, partial(_lost_in_the_exponent, power=1))],
+        [Within(DERIVATIVES, _lost_in_the_exponent)],
         """
 x = torch.tensor([1e7], requires_grad=True)
 x.logcumsumexp(0).backward(torch.tensor([0.7]))  # The result is x.

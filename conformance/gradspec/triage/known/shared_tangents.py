@@ -25,8 +25,17 @@ def with_one_tangent_for_both(call: Call) -> Any:
     source = call.arguments.get("src", call.scope.tensors[call.step.operands[0]])
     made = call.targets or leaves_of([results])
     for result, sources in zip(made, _sources(call, source), strict=False):
-        call.after_writes.append(_keeping_alike(call, result, source, sources))
+        if _can_be_shared(call, source, sources):
+            call.after_writes.append(_keeping_alike(call, result, source, sources))
     return results
+
+
+def _can_be_shared(call: Call, source: Tensor, sources: Array) -> bool:
+    """A tangent is copied unless it lies as the result does. Only an input's strides are sure."""
+    inputs = (call.scope.tensors[name] for name in call.program.buffers)
+    is_sure = call.step.op.endswith("_copy") and any(e.storage is source.storage for e in inputs)
+    places = sources.ravel() if is_sure else np.sort(sources, None)
+    return np.array_equal(places, np.arange(source.storage.data.size))
 
 
 def _sources(call: Call, source: Tensor) -> list[Array]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from gradspec.model.arrays import Array
@@ -21,12 +22,12 @@ from gradspec.triage.known.formulas import (
     spoiled,
     with_a_spoiled_gradient,
     with_gradients,
+    with_nan_curvature,
     with_nan_slopes,
     with_tangent_rule,
     with_values,
 )
-from gradspec.triage.known.instead import Computes, Overflows, Raises, ReadsGarbage
-from gradspec.triage.known.lost_digits import OF_CURVATURE
+from gradspec.triage.known.instead import Computes, Overflows, Raises, ReadsGarbage, Vanishes
 from refgrad.dtypes import float16
 from refgrad.ops.flat import constant
 from refgrad.ops.norms import p_norm
@@ -34,7 +35,9 @@ from refgrad.tensors import Tensor
 
 # For a call, the elements at which its formula breaks down.
 Points = Callable[[Call], Any]
-_UNRECORDED = tuple(e for e in (*FIRST_ORDER, Aspect.TANGENT) if e is not Aspect.RECORDED_GRADIENT)
+_RECORDED = (Aspect.RECORDED_GRADIENT, Aspect.SAMPLE_GRADIENT)
+_UNRECORDED = tuple(each for each in (*FIRST_ORDER, Aspect.TANGENT) if each not in _RECORDED)
+_BY_BACKWARD = (Aspect.SECOND_GRADIENT, Aspect.THIRD_GRADIENT)
 
 
 def _with_nan_in_the_result(at: Array, result: Tensor) -> Any:
@@ -61,6 +64,14 @@ def _is_constant(call: Call) -> Any:
     dim = None if isinstance(call.dim, bool) else call.dim
     input = call.input.detach()
     return input.amax(dim, True).eq(input.amin(dim, True)).array if input.numel() else False
+
+
+def _with_nan_by_the_cotangent(call: Call) -> Any:
+    def spoil(deviation: Tensor) -> Tensor:
+        at = np.reshape(_is_constant(call), deviation.shape)
+        return with_nan_curvature(deviation, call.input.clone(), by_cotangent=at)
+
+    return for_the_first(call.run(), spoil)
 
 
 def _has_no_length(call: Call) -> Any:
@@ -93,10 +104,10 @@ def _with_the_slope_of_the_length(call: Call) -> Any:
 
 
 def _with_nan_for_no_length(call: Call) -> Any:
-    one, other = (
-        with_nan_slopes(a, b == 0) for a, b in zip(_rows(call), _lengths(call), strict=True)
-    )
-    return call.run(x1=one, x2=other)
+    result = call.run()
+    for row, length in zip(_rows(call), _lengths(call), strict=True):
+        result = with_nan_curvature(result, row.clone(), by_operand=length == 0)
+    return result
 
 
 def _has_equal_rows(call: Call) -> bool:
@@ -138,11 +149,11 @@ def _has_two_zeros_in_a_product(call: Call) -> Any:
 
 def _through_logarithms(input: Tensor, dim: int) -> Tensor:
     """Backward sums the positive and the negative cotangents apart, with this very operator."""
-    input = input.clone()
+    input, lowest = input.clone(), float(ml_dtypes.finfo(input.dtype.numpy).min)
 
     def backward(grad: Tensor) -> Any:
         def part(is_in_it: Tensor) -> Any:
-            terms = grad.abs().log().where(is_in_it, np.finfo(float).min) - result
+            terms = grad.abs().log().where(is_in_it, lowest) - result
             return (_through_logarithms(terms.flip(dim), dim).flip(dim) + input).exp()
 
         return part(grad.gt(0)) - part(grad.lt(0)) if grad.ndim and grad.numel() else grad
@@ -192,7 +203,11 @@ ENTRIES = [
         "linalg.det",
         "without create_graph, a singular matrix can get zeros in place of its cofactors",
         _any(is_singular),
-        [Computes(_flat_where_singular, _UNRECORDED)],
+        # Rounding decides for each matrix whether its determinant is zero.
+        [
+            Computes(_flat_where_singular, _UNRECORDED),
+            Vanishes(_spoiled_where_singular, _UNRECORDED),
+        ],
         """
 x = torch.ones(2, 2, requires_grad=True)
 torch.linalg.det(x).backward()  # a * d - b * c
@@ -229,7 +244,7 @@ assert x.grad.item() == 0, x.grad
         "copysign",
         "where the input is zero, the second gradient is NaN",
         _any(_is_zero),
-        [Computes(_nan_at(_is_zero, "input"), OF_CURVATURE)],
+        [Computes(_nan_at(_is_zero, "input"), _BY_BACKWARD)],
         """
 x = torch.tensor(0.0, requires_grad=True)
 (first,) = torch.autograd.grad(x.copysign(1.0) ** 4, x, create_graph=True)  # Of x ** 4.
@@ -241,7 +256,7 @@ assert torch.autograd.grad(first, x)[0].item() == 0
         "logit",
         "at 0 and 1, where eps makes the function constant, the second gradient is NaN",
         lambda call: call.eps and is_certain(call).any(),
-        [Computes(_nan_at(is_certain, "input"), HIGHER_ORDER)],
+        [Computes(_nan_at(is_certain, "input"), (*_BY_BACKWARD, Aspect.COTANGENT_GRADIENT))],
         """
 x = torch.tensor(0.0, requires_grad=True)
 (first,) = torch.autograd.grad(x.logit(0.25), x, create_graph=True)
@@ -253,7 +268,7 @@ assert torch.autograd.grad(first, x)[0].item() == 0
         "std std_mean",
         "where all values are equal, the second gradient is NaN, even if they always are",
         _any(_is_constant),
-        [Computes(_nan_at(_is_constant, "input"), HIGHER_ORDER)],
+        [Computes(_with_nan_by_the_cotangent, (*_BY_BACKWARD, Aspect.COTANGENT_GRADIENT))],
         """
 x, cotangent = torch.ones(1, requires_grad=True), torch.ones((), requires_grad=True)
 (first,) = torch.autograd.grad(x.expand(2).std(), x, cotangent, create_graph=True)  # Always 0.
@@ -264,9 +279,9 @@ assert torch.autograd.grad(first, cotangent)[0].item() == 0
         "rescaling-second-gradient-at-zero",
         "normalize renorm",
         "a slice of zeros, near which the function is linear, has NaN as its second gradient",
-        lambda call: np.isfinite(call.p) and _has_no_length(call).any(),
+        lambda call: np.isfinite(call.p) and call.p != 1 and _has_no_length(call).any(),
         [
-            Computes(_nan_at(_has_no_length, "input"), OF_CURVATURE),
+            Computes(_nan_at(_has_no_length, "input"), _BY_BACKWARD),
             Computes(_nan_at(_has_no_high_norm, "input"), (Aspect.COTANGENT_GRADIENT,)),
         ],
         """
@@ -305,7 +320,7 @@ assert x.grad.item() == 1, x.grad
         "cosine_similarity",
         "a vector of zeros, near which the function is linear, has NaN as its second gradient",
         lambda call: not all(each.all() for each in _lengths(call)),
-        [Computes(_with_nan_for_no_length, OF_CURVATURE)],
+        [Computes(_with_nan_for_no_length, _BY_BACKWARD)],
         """
 x = torch.zeros(1, requires_grad=True)
 y = torch.nn.functional.cosine_similarity(x, torch.ones(1), 0, eps=1) ** 2

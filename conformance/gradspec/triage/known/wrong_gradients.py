@@ -9,7 +9,7 @@ import numpy as np
 
 import refgrad
 from gradspec.model.arrays import Array
-from gradspec.model.facts import Aspect, Phase
+from gradspec.model.facts import HIGHER_ORDER, Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
@@ -19,6 +19,7 @@ from gradspec.triage.known.formulas import (
     read_at,
     with_a_spoiled_gradient,
     with_gradients,
+    with_nan_curvature,
     with_tangent,
     with_values,
 )
@@ -193,6 +194,9 @@ def _with_masked_gradients(call: Call) -> Tensor:
     base, exponent = call.input.clone(), call.exponent.clone()
     if call.step.op == "float_power":
         base, exponent = base.double(), exponent.double()
+    if call.program.way.mode is Mode.JVP_JVP:  # Forward mode masks the NaN as well.
+        is_zero = base.eq(0)
+        return call.run().where(is_zero, _masked_power(base.where(~is_zero, 1), exponent))
     return _masked_power(base, exponent).clone()
 
 
@@ -222,18 +226,12 @@ def _with_nan_curvature(call: Call) -> Tensor:
     """The first gradient is right. Where a norm is zero, one of its two derivatives is NaN."""
     result, (operand, vanishes) = call.run(), vanishing(call)
     is_high = order_of(call) not in _EUCLIDEAN and order_of(call) > 2
-    of_operand = vanishes & (operand.array == 0) & (not is_high)
-    of_cotangent = (result.array == 0) & is_high
-
-    def spoil(where: Array, like: Tensor) -> tuple[Tensor, Backward]:
-        nans = np.where(where, np.nan, np.zeros(like.shape)).astype(like.dtype.numpy)
-        return like, lambda _: constant(nans)
-
-    def backward(grad: Tensor) -> Tensor:
-        zeros = constant(np.zeros(operand.shape, operand.dtype.numpy))
-        return with_gradients(zeros, spoil(of_operand, operand), spoil(of_cotangent, grad))
-
-    return with_gradients(result, (operand, backward))
+    return with_nan_curvature(
+        result,
+        operand,
+        by_operand=vanishes & (operand.array == 0) & (not is_high),
+        by_cotangent=(result.array == 0) & is_high,
+    )
 
 
 def has_a_vanishing_norm(call: Call) -> bool:
@@ -459,7 +457,7 @@ assert second.tolist() == [[0.5], [0.5]], second
         "pow float_power",
         "where y is 0, the gradient of x ** y by x is treated as if it did not depend on y",
         lambda call: is_tracked(call.exponent) and _has_a_zero_exponent(call, at_zero=False),
-        [Computes(_with_masked_gradients)],
+        [Computes(_with_masked_gradients, HIGHER_ORDER)],
         """
 x = torch.tensor(2.0, requires_grad=True)
 y = torch.tensor(0.0, requires_grad=True)
@@ -473,7 +471,7 @@ assert mixed.item() == 0.5, mixed  # 1 / x, as the other order of differentiatio
         "pow float_power",
         "x ** 0 is constant, but at 0 its second derivative is NaN if the exponent is a tensor",
         lambda call: _has_a_zero_exponent(call, at_zero=True),
-        [Computes(_with_masked_gradients)],
+        [Computes(_with_masked_gradients, HIGHER_ORDER)],
         """
 x = torch.tensor(0.0, requires_grad=True)
 (first,) = torch.autograd.grad(x ** torch.tensor(0.0), x, create_graph=True)
@@ -486,7 +484,7 @@ assert second.item() == 0, second
         "pow float_power",
         "0 ** y is 0 for every positive y, but its second derivative by y is NaN",
         _has_a_zero_base,
-        [Computes(_with_masked_gradients)],
+        [Computes(_with_masked_gradients, HIGHER_ORDER)],
         """
 y = torch.tensor(2.0, requires_grad=True)
 (first,) = torch.autograd.grad(torch.tensor(0.0) ** y, y, create_graph=True)
@@ -557,7 +555,7 @@ assert x.grad.item() == 1, x.grad
         "native_dropout",
         "with train=None the kept elements are scaled, but their gradient is not",
         lambda call: call.train is None,
-        [Differentiates(_keeping_all_and_scaling_no_gradient)],
+        [Differentiates(_keeping_all_and_scaling_no_gradient, is_patchy=True)],
         """
 x = torch.ones(100, requires_grad=True)
 y, _ = torch.native_dropout(x, 0.5, None)
@@ -572,7 +570,8 @@ assert x.grad.tolist() == y.tolist(), x.grad
         "does not",
         lambda call: (
             call.input.dtype is float16
-            and not 2**-8 < np.abs(call.input.array).max(initial=0) <= 32
+            and call.input.array.any()
+            and not 2**-8 < np.abs(call.input.array).max() <= 32
         ),
         [
             Overflows(with_a_spoiled_gradient, (Aspect.RECORDED_GRADIENT,)),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradspec.model.facts import SHOWN_BY, Aspect, Phase
+from gradspec.model.facts import SHOWN_BY, VALUES, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
@@ -58,6 +58,12 @@ def _median_with_a_stride_of_one(call: Call) -> tuple[Tensor, ...]:
 def _ignoring_the_strides_of_out(call: Call) -> Any:
     call.out.aliased(packed(call.out)).copy_(call.run())
     return call.out
+
+
+def _scales_a_causal_mask(call: Call) -> bool:
+    """Only the fused kernel does."""
+    is_fused = all(each.ndim == 4 and each.stride(-1) == 1 for each in call.operands)
+    return is_fused and call.is_causal and call.scale is not None and call.scale <= 0
 
 
 def _with_a_scaled_mask(call: Call) -> Tensor:
@@ -215,7 +221,7 @@ assert room.tolist() == [10, 0, 20, 0], room
         "causal-attention-without-a-positive-scale",
         "scaled_dot_product_attention",
         "is_causal with a scale of zero or less gives NaN, as the mask is scaled too",
-        lambda call: call.is_causal and call.scale is not None and call.scale <= 0,
+        _scales_a_causal_mask,
         [Computes(_with_a_scaled_mask)],
         """
 x = torch.ones(1, 1, 2, 2)
@@ -306,12 +312,7 @@ assert loss.item() == 100, loss  # log(1 + exp(100))
         "erf",
         "in bfloat16 the result is 0 for tiny inputs, although the dtype can hold it",
         lambda call: call.input.dtype is bfloat16,
-        [
-            Within(
-                (Aspect.VALUE, Aspect.PRIMAL, Aspect.READBACK, Aspect.KEPT),
-                lambda _, sizes: (sizes * 1.1).clip(max=3e-7),
-            )
-        ],
+        [Within(VALUES, lambda _, sizes: (sizes * 1.1).clip(max=3e-7))],
         """
 result = torch.tensor(1e-9, dtype=torch.bfloat16).erf().item()
 assert 1.1e-9 < result < 1.15e-9, result  # 2 / sqrt(pi) * x
