@@ -36,6 +36,7 @@ from gradspec.triage.attribution import assess_drawn
 from gradspec.triage.examiner import Examiner
 from gradspec.triage.findings import examine
 from gradspec.triage.known import KNOWN_FAILURES, indeterminate, known_failure, suspects
+from gradspec.triage.known.occurrences import occurrences
 
 CHANGES = {
     "NaN": lambda values: values * np.nan,
@@ -43,6 +44,7 @@ CHANGES = {
     "sign": np.negative,
     "times 7": lambda values: values * 7,
 }
+MODES = list(Mode)[1:]
 FAILS, SURVIVES = "fails", "SURVIVES"
 
 
@@ -80,7 +82,8 @@ class Subject:
                 found.append(Corruption(fact, "denied"))
                 continue
             for change in CHANGES:
-                places = np.flatnonzero(gaps(values, _changed(values, change))).tolist()
+                places = np.flatnonzero(gaps(values, _changed(values, change)))
+                places = places[:: places.size // 500 + 1].tolist()
                 elements = [None, *places] if len(places) > 1 else places
                 found += [Corruption(fact, change, each) for each in elements]
         return found
@@ -108,7 +111,7 @@ class Subject:
 
     def _result_of(self, observation):
         if not self.is_traced:
-            return assess(self.case, observation, self.backend, 1).result
+            return assess(self.case, observation, self.backend, 1, oracle=self.oracle).result
         examiner = Examiner(self.backend, _process(self.backend.name).observe_one)
         return assess_drawn(self.case, observation, examiner, 1).result
 
@@ -216,15 +219,34 @@ def _drawn_from(part, random, *, words="", backend="torch", mode=Mode.VJP):
     while True:
         place = random.randrange(len(_batches(part)))
         candidates = [each for each in _candidates(part, place) if words in each.id]
-        built = candidates and (candidate := random.choice(candidates)).build()
-        if program := built and in_mode(built.subject, mode, candidate.id):
-            case = Case(id_in(mode, candidate.id), "", program.ops, program)
+        if case := candidates and _built(random.choice(candidates), mode):
             return observed(case, backend, is_drawn=_batches(part)[place].is_drawn)
+
+
+def _built(candidate, mode):
+    built = candidate.build()
+    program = built and in_mode(built.subject, mode, candidate.id)
+    return program and Case(id_in(mode, candidate.id), "", program.ops, program)
 
 
 def _at_a_kink(random):
     subjects = (_drawn_from("ops", random, words="values=") for _ in itertools.count())
     return next(each for each in subjects if each.oracle.answer.has_kink)
+
+
+def _meeting_a_condition(random):
+    """A call that a known failure is about, which PyTorch may well get right."""
+    places = {batch.prefix.split("/")[1]: place for place, batch in enumerate(_batches("ops"))}
+    while True:
+        known = random.choice(KNOWN_FAILURES)
+        ops = [each for each in known.ops.split() if each in places]
+        for _ in range(10 if ops and known.name not in CRASHING else 0):
+            candidates = _candidates("ops", places[random.choice(ops)])
+            special = [each for each in candidates if "values=" in each.id]
+            candidate = random.choice(random.choice([candidates, special or candidates]))
+            case = _built(candidate, random.choice(known.modes or [Mode.VJP, random.choice(MODES)]))
+            if case and not case.subject.is_large and occurrences([known], case.subject):
+                return observed(case)
 
 
 @cache
@@ -242,15 +264,20 @@ SOURCES = {
     "operator": partial(_drawn_from, "ops"),
     "special values": partial(_drawn_from, "ops", words="values="),
     "kink": _at_a_kink,
+    "known condition": _meeting_a_condition,
     "program": partial(_drawn_from, "programs"),
     "search": partial(_drawn_from, "search"),
     "transform": lambda random: _drawn_from(
         random.choice(["ops", "programs"]), random, backend="functionalize"
     ),
     "another mode": lambda random: _drawn_from(
-        random.choice(["ops", "ops", "programs"]), random, mode=random.choice(list(Mode)[1:])
+        random.choice(["ops", "ops", "programs"]), random, mode=random.choice(MODES)
     ),
 }
+
+
+# A long run draws these more often. A kink or a program takes many runs for each corruption.
+_CHEAP = ("operator", "special values", "transform", "another mode")
 
 
 def _excused_subjects():
@@ -262,10 +289,11 @@ def _excused_subjects():
 def _tally(count, worker):
     """The first worker starts with each known failure and each excuse of a framework."""
     random, fates, seen = Random(worker), Counter(), set()
-    drawn = (draw(random) for draw in itertools.cycle(SOURCES.values()))
+    drawn = (SOURCES[each](random) for each in itertools.cycle([*SOURCES, *_CHEAP * 2]))
     for subject in itertools.chain(() if worker else _excused_subjects(), drawn):
         # These take more runs of the backend or of the reference for each corruption.
         share = 5 if subject.is_traced else 25 if subject.oracle.answer.has_kink else 1000
+        share = 10 if subject.case.subject.is_large else share
         most = min(len(subject.corruptions), share, count - fates.total())
         for corruption in random.sample(subject.corruptions, most * (repr(subject) not in seen)):
             fates[fate := subject.fate_of(corruption)] += 1

@@ -102,6 +102,10 @@ def test_a_function_that_is_linear_below_its_eps_has_no_other_gradient_at_zero(c
     "case_id",
     [
         "ops/renorm/t2x3,p=inf,dim=0,maxnorm=2.25/values=zeros",
+        "ops/pow/t,t/values=two-zeros/mode=jvp-jvp",
+        "ops/linalg.norm/t2x3/values=zeros/mode=jvp-jvp",
+        "ops/kl_div/t2x3,t2x3/values=zeros/mode=jvp-vjp",
+        "ops/std_mean/t2x3x4,dim=-3/values=zeros",
         "ops/linalg.vector_norm/t3x0,dim=-1/plain/mode=jvp-jvp",
     ],
 )

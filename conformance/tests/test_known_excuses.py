@@ -226,6 +226,24 @@ def test_an_overflow_is_excused_only_where_the_formula_overflows(cases):
         assert assess(case, outcome, TORCH, 1).result.verdict is Verdict.FAIL
 
 
+def test_a_wrong_formula_excuses_no_tensor_that_has_it_in_one_element_only():
+    (case,) = cases_showing("cholesky-inverse-unread-triangle")[:1]
+    seen, oracle, fact = observe(case.subject), Oracle(case.subject), Fact(Aspect.GRADIENT, "x")
+    mixed, wrong = oracle.answer.facts[fact].copy(), seen.facts[fact]
+    worst = gaps(mixed, wrong).argmax()
+    mixed.flat[worst] = wrong.flat[worst]
+    assert all(excuses(oracle, seen, TORCH))
+    assert not all(excuses(oracle, with_fact(seen, fact, mixed), TORCH))
+
+
+@pytest.mark.parametrize(("dtype", "is_hidden"), [(",dtype=float32", True), ("", False)])
+def test_a_bound_that_hides_a_whole_element_leaves_the_fact_not_judged(cases, dtype, is_hidden):
+    (case,) = cases(f"ops/softsign/t2x3/values=huge{dtype}")
+    result = assess(case, observe(case.subject), TORCH, 1).result
+    assert result.verdict is Verdict.KNOWN
+    assert ("the gradient of x" in (result.unjudged or ())) is is_hidden
+
+
 def test_an_error_in_a_condition_is_not_swallowed():
     known = KNOWN_FAILURES[0]
     broken = replace(known, when=lambda call: call.no_such_parameter)

@@ -18,6 +18,11 @@ PROGRAMS = {
     "guarded": [*parse("result = x * 2").steps, Step("mul", Form.INPLACE, (Ref("x"), 2))],
     "stale": [*parse("result = x.exp()").steps, Step("mul", Form.INPLACE, (Ref("result"), 2))],
 }
+SAVED_AND_DETACHED = [
+    *parse("y = x.clone()").steps,
+    *parse("result = y.sin()").steps,
+    Step("detach", Form.INPLACE, (Ref("y"),)),
+]
 BREAKDOWNS = {
     "assertion": {"message": 'false INTERNAL ASSERT FAILED at "Copy.cpp":12, please report a bug'},
     "slip": {"types": ("KeyError", "LookupError"), "message": "'val'"},
@@ -52,6 +57,15 @@ def test_an_error_about_something_else_fails(program, backend):
         program, backend, message="out of registers", error_kind=ErrorKind.ORDINARY
     ).result
     assert result.verdict is Verdict.FAIL
+
+
+def test_backward_may_refuse_a_saved_tensor_that_was_detached_and_says_so():
+    case = case_of("detached", SAVED_AND_DETACHED, {"x": ordinary("x", (2,))}, {})
+    right = observed(case)
+    seen = right.observation
+    other = replace(seen, raised=replace(seen.raised, message="out of registers"))
+    verdicts = [assess(case, each, right.backend, 1).result.verdict for each in (seen, other)]
+    assert verdicts == [Verdict.PASS, Verdict.FAIL]
 
 
 @pytest.mark.parametrize("program", PROGRAMS)

@@ -12,6 +12,8 @@ from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Batch, Case
 from gradspec.judge.programs import judge
 from gradspec.model.observation import Observation
+from gradspec.model.program import Program
+from gradspec.oracle.answers import Oracle
 from gradspec.runner.bundles import observed_in_bundles
 from gradspec.runner.settings import Settings
 from gradspec.store.batch_file import BatchFile
@@ -45,8 +47,10 @@ class Assessor:
         seen_in, stored = circumstances(outcome, backend), self.stored.precedent(case.id, backend)
         if recalled := stored and by_precedent(stored, seen_in):
             return recalled
-        fresh = None if case.id in self.stored.answers_read else case.answer
-        assessment = assess(case, outcome, backend, timeout, fresh_answer=fresh)
+        oracle = None
+        if isinstance(case.subject, Program) and case.id not in self.stored.answers_read:
+            oracle = Oracle(case.subject, answer=case.answer)
+        assessment = assess(case, outcome, backend, timeout, oracle=oracle)
         if precedent := as_precedent(assessment, seen_in):
             self.stored.keep_precedent(case.id, backend, precedent)
         return assessment

@@ -15,7 +15,6 @@ from gradspec.cases.case import Case
 from gradspec.judge.examples import judge_example
 from gradspec.judge.facts import why_nothing_is_judged
 from gradspec.judge.wording import MOST_SHOWN, absence, numbers
-from gradspec.model.answer import Answer
 from gradspec.model.example import Example
 from gradspec.model.facts import DERIVATIVES, Fact
 from gradspec.model.finding import Finding, Mismatch
@@ -78,7 +77,7 @@ def assess(
     *,
     excuse: Excuse | None = None,
     with_differences: bool = False,
-    fresh_answer: Answer | None = None,
+    oracle: Oracle | None = None,
 ) -> Assessment:
     """`excuse` replaces the known failures. `with_differences` asks finite differences too."""
     excuse = excuse or partial(known_failure, backend, case.subject)
@@ -87,7 +86,7 @@ def assess(
         result.verdict, result.message = Verdict.UNSUPPORTED, outcome.reason
         return Assessment(replace(result, lacks=[lack_in(subject, outcome)]))
     try:
-        oracle = Oracle(subject, answer=fresh_answer) if isinstance(subject, Program) else None
+        oracle = (oracle or Oracle(subject)) if isinstance(subject, Program) else None
         evidence = _settle(
             result, case, oracle, outcome, backend, timeout, excuse, with_differences
         )

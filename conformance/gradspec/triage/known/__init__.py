@@ -29,6 +29,7 @@ from gradspec.triage.known import (
     under_vmap,
     wrong_gradients,
     wrong_values,
+    zeros,
 )
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.excusing import Excuses
@@ -48,6 +49,7 @@ BY_KIND = {
     "Wrong values": wrong_values.ENTRIES,
     "Wrong gradients": wrong_gradients.ENTRIES,
     "Special points": special_points.ENTRIES,
+    "Powers and norms at zero": zeros.ENTRIES,
     "Lost digits": lost_digits.ENTRIES,
     "Extreme values": extreme_values.ENTRIES,
     "Long sums": long_sums.ENTRIES,
@@ -93,10 +95,13 @@ def predicts(backend: Backend, program: Program, known: KnownFailure, mismatch: 
 
 
 # The findings of a program are asked about one after another.
-_latest: deque[Excuses] = deque(maxlen=1)
+_latest: deque[tuple[Backend, bool, Excuses]] = deque(maxlen=2)
 
 
 def _excuses(backend: Backend, program: Program, *, of_engine: bool = False) -> Excuses:
+    for *asked, excuses in _latest:
+        if excuses.program is program and asked == [backend, of_engine]:
+            return excuses
     entries = [
         known
         for known in KNOWN_FAILURES
@@ -105,6 +110,5 @@ def _excuses(backend: Backend, program: Program, *, of_engine: bool = False) -> 
         and any(map(known.is_about, program.steps))
         and known.holds_for(backend)
     ]
-    if not (_latest and _latest[0].program is program and _latest[0].entries == entries):
-        _latest.append(Excuses(program, entries))
-    return _latest[0]
+    _latest.append((backend, of_engine, excuses := Excuses(program, entries)))
+    return excuses

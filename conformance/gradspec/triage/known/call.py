@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import ml_dtypes
+import numpy as np
+
 import refgrad
 from gradspec.backends.adapters.arguments import parameters_of
 from gradspec.eager.scope import Scope
@@ -62,6 +65,14 @@ class Call:
     @property
     def targets(self) -> list[Tensor]:
         return [self.scope.tensors[name] for name in self.step.targets]
+
+    @property
+    def limits(self) -> Any:
+        """The `finfo` of the narrowest operand."""
+        floats = [each.dtype.numpy for each in self.operands if each.is_floating_point()]
+        return min(
+            map(ml_dtypes.finfo, floats or [np.dtype(np.float32)]), key=lambda e: float(e.max)
+        )
 
     def has_made(self, name: str) -> bool:
         """Once it has run: whether a tensor lies in the memory of its results or its targets."""

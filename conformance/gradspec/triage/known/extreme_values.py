@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from gradspec.model.arrays import Array
@@ -31,16 +30,9 @@ _CANCELLED = {
 }  # fmt: skip
 
 
-def _limits(call: Call) -> Any:
-    floats = [each.dtype.numpy for each in call.operands if each.is_floating_point()]
-    return min(
-        map(ml_dtypes.finfo, floats or [np.dtype(np.float32)]), key=lambda each: float(each.max)
-    )
-
-
 def _largest_inside(call: Call) -> float:
     """For a kernel that computes half precision in float32."""
-    return max(float(_limits(call).max), 3e38)
+    return max(float(call.limits.max), 3e38)
 
 
 def _size(operand: Any) -> Any:
@@ -49,12 +41,12 @@ def _size(operand: Any) -> Any:
 
 def _is_out_of_range(call: Call, sizes: Array) -> Any:
     """Whether it, or its reciprocal, is no normal number."""
-    smallest = float(_limits(call).smallest_normal)
+    smallest = float(call.limits.smallest_normal)
     return (sizes < smallest) | (sizes > 1 / smallest)
 
 
 def _lost_by_cancelling(call: Call, _: Array) -> float:
-    eps = float(_limits(call).eps)
+    eps = float(call.limits.eps)
     eps = min(eps, 2**-23) if call.step.op == "gelu" else eps  # It computes in float32 at least.
     factor = _size(call.input).max() if call.step.op == "glu" else 1
     return float(_CANCELLED[call.step.op] * eps * factor)
@@ -62,7 +54,7 @@ def _lost_by_cancelling(call: Call, _: Array) -> float:
 
 def _lost_beside_the_logit(call: Call, sizes: Array) -> Any:
     logits = _size(call.input)
-    return 4 * float(_limits(call).eps) * (logits if logits.shape == sizes.shape else logits.max())
+    return 4 * float(call.limits.eps) * (logits if logits.shape == sizes.shape else logits.max())
 
 
 def _has_a_small_result(call: Call) -> Any:
@@ -79,7 +71,7 @@ def _has_a_square_out_of_range(call: Call) -> Any:
 def _has_a_product_out_of_range(call: Call) -> Any:
     factors = [call.tensor1, *[call.tensor2] * (call.step.op == "addcmul")]
     largest = np.max(np.broadcast_arrays(*map(_size, factors)), 0)
-    return largest * abs(call.value) > float(_limits(call).max)
+    return largest * abs(call.value) > float(call.limits.max)
 
 
 def _by_the_square_of_the_divisor(call: Call) -> Tensor:
@@ -190,7 +182,7 @@ assert x.grad.item() == 1, x.grad
         "sinh cosh",
         "the vector loop overflows where exp does, although half of that still fits",
         lambda call: (
-            (np.abs(_size(call.input) - np.log(float(_limits(call).max)) - 0.35) < 0.7)
+            (np.abs(_size(call.input) - np.log(float(call.limits.max)) - 0.35) < 0.7)
             & (call.input.numel() >= 8 and call.input.geometry.is_dense)
         ),
         """

@@ -12,18 +12,16 @@ from gradspec.model.facts import Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
-from gradspec.triage.known.formulas import for_the_first, with_tangent_rule, with_values
+from gradspec.triage.known.formulas import for_the_first, with_tangent_rule
 from gradspec.triage.known.frozen_statistics import (
     normalises_by_its_input,
     with_a_frozen_second_backward,
     with_a_frozen_tangent,
 )
-from gradspec.triage.known.instead import Computes, GivesNaN, OtherShape, Raises, Within
+from gradspec.triage.known.instead import Computes, OtherShape, Raises, Within
 from gradspec.triage.known.special_points import is_singular
-from gradspec.triage.known.wrong_gradients import NORMS, has_a_vanishing_norm, order_of, vanishing
 from refgrad.geometry import integers
 from refgrad.ops.factorisations import householder_product
-from refgrad.ops.flat import constant
 from refgrad.ops.solvers import inv
 from refgrad.registry import FUNCTIONS
 from refgrad.tensors import Tensor
@@ -75,24 +73,6 @@ def _with_a_frozen_product(call: Call) -> Tensor:
     return with_tangent_rule(result, rule, A, tau)
 
 
-def _with_nan_through_a_zero(call: Call) -> Any:
-    """Adds a zero whose derivatives are NaN, by each zero of a norm that vanishes."""
-    operand, vanishes = vanishing(call)
-    nans = np.where(vanishes & (operand.array == 0), np.nan, 0).astype(operand.dtype.numpy)
-    return call.run() + with_values((operand.sin() * constant(nans)).sum(), 0)
-
-
-def _has_a_norm_that_gives_nan(call: Call) -> bool:
-    """Each mode has its orders. Of no elements, only an order below 1 does."""
-    if not has_a_vanishing_norm(call):
-        return False
-    order = 2 if order_of(call) in (None, "fro") else order_of(call)
-    in_mode = {Mode.JVP_JVP: 0 < order < 1, Mode.JVP_VJP: 0 < order != 2}
-    return bool(
-        in_mode.get(call.program.way.mode, True) and order < (3 if call.operands[0].numel() else 1)
-    )
-
-
 def _changes_the_shape_beside_a_view(call: Call) -> bool:
     if not (call.is_in_place and call.step.op in ("squeeze", "unsqueeze", "t", "transpose")):
         return False
@@ -113,7 +93,6 @@ def _lost_by_undoing_reflections(call: Call, _: Array) -> float:
     return float(32 * ml_dtypes.finfo(reflectors.dtype).eps / nearest**3)
 
 
-_NESTED = (Aspect.SECOND_TANGENT, Aspect.GRADIENT_TANGENT, Aspect.THIRD_GRADIENT)
 ENTRIES = [
     KnownFailure(
         "normalisation-third-gradient",
@@ -202,20 +181,6 @@ for _ in range(3):
 assert abs(y.sum().item()) < 1e-6, y  # Moving all scores alike changes nothing.
 """,
         modes=(Mode.THIRD,),
-    ),
-    KnownFailure(
-        "norm-higher-derivatives-at-zero",
-        NORMS,
-        "a norm that is zero gives NaN, even where it stays zero whatever the inputs are",
-        _has_a_norm_that_gives_nan,
-        [Computes(_with_nan_through_a_zero, _NESTED), GivesNaN((Aspect.SECOND_TANGENT,))],
-        """
-x = torch.ones(2)
-slope = lambda x: torch.func.jvp(lambda x: torch.dist(x, x, 0.5), (x,), (torch.ones(2),))[1]
-_, second = torch.func.jvp(slope, (x,), (x,))
-assert second.item() == 0, second
-""",
-        modes=(Mode.JVP_JVP, Mode.JVP_VJP, Mode.THIRD),
     ),
     KnownFailure(
         "second-tangent-reshaped-with-the-base",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from gradspec.model.facts import FIRST_ORDER, Aspect
@@ -17,17 +16,12 @@ from refgrad.dtypes import float16
 _VALUES = (Aspect.VALUE, Aspect.KEPT)
 
 
-def _eps(call: Call) -> float:
-    floats = [each.dtype.numpy for each in call.operands if each.is_floating_point()]
-    return max((float(ml_dtypes.finfo(each).eps) for each in floats), default=0)
-
-
 def _elements(call: Call) -> int:
     return max(each.numel() for each in (*call.operands, call.run()))
 
 
 def _is_long(call: Call) -> bool:
-    return _eps(call) > 1e-4 and _elements(call) * _eps(call) > 2
+    return float(call.limits.eps) > 1e-4 and _elements(call) * float(call.limits.eps) > 2
 
 
 def _share_that_counts(call: Call, sums: int) -> float:
@@ -35,11 +29,13 @@ def _share_that_counts(call: Call, sums: int) -> float:
     terms = max(call.pad) if call.step.op == "pad.replicate" else _elements(call) / sums
     terms *= call.weight.size(1) if call.step.op == "embedding_bag" else 1
     terms *= 4 if call.step.op == "grid_sample" else 1  # Each point has four neighbours.
-    return float(min(1, 4 / _eps(call) / terms))
+    return float(min(1, 4 / float(call.limits.eps) / terms))
 
 
 def _counting_as_far_as_it_can(call: Call) -> Any:
-    return with_values(call.run(), np.minimum(call.run().array.astype(float), 2 / _eps(call)))
+    return with_values(
+        call.run(), np.minimum(call.run().array.astype(float), 2 / float(call.limits.eps))
+    )
 
 
 ENTRIES = [

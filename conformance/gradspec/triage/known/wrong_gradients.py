@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 import refgrad
-from gradspec.model.arrays import Array
-from gradspec.model.facts import HIGHER_ORDER, Aspect, Phase
-from gradspec.model.modes import Mode
+from gradspec.model.facts import Aspect, Phase
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import (
@@ -19,7 +17,6 @@ from gradspec.triage.known.formulas import (
     read_at,
     with_a_spoiled_gradient,
     with_gradients,
-    with_nan_curvature,
     with_tangent,
     with_values,
 )
@@ -166,77 +163,6 @@ def _scaling_only_the_values(call: Call) -> Any:
     counts = np.bincount(call.input.array.ravel(), minlength=len(call.weight)).clip(1)[:, None]
     weight = behind_checkpoint(call.weight, lambda grad: with_values(grad, grad.array / counts))
     return call.run(weight=weight, scale_grad_by_freq=False)
-
-
-def _has_a_zero_exponent(call: Call, *, at_zero: bool) -> bool:
-    if not (is_tracked(call.input) and isinstance(call.exponent, Tensor)):
-        return False
-    # Each derivative lowers the exponent by one.
-    is_zero = np.isin(call.exponent.array, (0, 1) if call.program.way.mode is Mode.THIRD else 0)
-    return bool((is_zero & ((call.input.array == 0) == at_zero)).any())
-
-
-def _masked_power(base: Tensor, exponent: Tensor) -> Tensor:
-    """Each gradient is computed everywhere, and then set to zero where that gave no number."""
-
-    def by_base(grad: Tensor) -> Tensor:
-        return (grad * (exponent * _masked_power(base, exponent - 1))).where(exponent.ne(0), 0)
-
-    def by_exponent(grad: Tensor) -> Tensor:
-        return grad * (power * base.log()).where(base.ne(0) | exponent.lt(0), 0)
-
-    power = base.detach() ** exponent.detach()
-    power = with_gradients(power, (base, by_base), (exponent, by_exponent))
-    return power
-
-
-def _with_masked_gradients(call: Call) -> Tensor:
-    base, exponent = call.input.clone(), call.exponent.clone()
-    if call.step.op == "float_power":
-        base, exponent = base.double(), exponent.double()
-    if call.program.way.mode is Mode.JVP_JVP:  # Forward mode masks the NaN as well.
-        is_zero = base.eq(0)
-        return call.run().where(is_zero, _masked_power(base.where(~is_zero, 1), exponent))
-    return _masked_power(base, exponent).clone()
-
-
-def _has_a_zero_base(call: Call) -> bool:
-    is_by_tensors = isinstance(call.input, Tensor) and is_tracked(call.exponent)
-    return is_by_tensors and bool((call.input.eq(0) & call.exponent.gt(0)).any())
-
-
-_EUCLIDEAN = (None, "fro", 2)
-NORMS = "norm dist linalg.vector_norm linalg.norm"
-
-
-def order_of(call: Call) -> Any:
-    return call.arguments.get("p", call.arguments.get("ord"))
-
-
-def vanishing(call: Call) -> tuple[Tensor, Array]:
-    """What a norm is taken of, and which of its elements are in a norm that is zero."""
-    if call.step.op == "dist":
-        return call.input - call.other, call.run().array == 0
-    return (call.x if "x" in call.arguments else call.input).clone(), call.run(
-        keepdim=True
-    ).array == 0
-
-
-def _with_nan_curvature(call: Call) -> Tensor:
-    """The first gradient is right. Where a norm is zero, one of its two derivatives is NaN."""
-    result, (operand, vanishes) = call.run(), vanishing(call)
-    is_high = order_of(call) not in _EUCLIDEAN and order_of(call) > 2
-    return with_nan_curvature(
-        result,
-        operand,
-        by_operand=vanishes & (operand.array == 0) & (not is_high),
-        by_cotangent=(result.array == 0) & is_high,
-    )
-
-
-def has_a_vanishing_norm(call: Call) -> bool:
-    is_a_root = order_of(call) not in ("nuc", 0, 1, math.inf, -math.inf)
-    return is_a_root and not call.run().array.all()
 
 
 def _reading_the_operands_late(call: Call) -> Tensor:
@@ -451,74 +377,6 @@ rows = torch.nn.functional.embedding(torch.tensor([0, 0]), weight, scale_grad_by
 (second,) = torch.autograd.grad(by_weight, cotangent)
 assert second.tolist() == [[0.5], [0.5]], second
 """,
-    ),
-    KnownFailure(
-        "pow-mixed-derivative-at-zero-exponent",
-        "pow float_power",
-        "where y is 0, the gradient of x ** y by x is treated as if it did not depend on y",
-        lambda call: is_tracked(call.exponent) and _has_a_zero_exponent(call, at_zero=False),
-        [Computes(_with_masked_gradients, HIGHER_ORDER)],
-        """
-x = torch.tensor(2.0, requires_grad=True)
-y = torch.tensor(0.0, requires_grad=True)
-(by_x,) = torch.autograd.grad(x**y, x, create_graph=True)  # y * x ** (y - 1)
-(mixed,) = torch.autograd.grad(by_x, y)
-assert mixed.item() == 0.5, mixed  # 1 / x, as the other order of differentiation gives
-""",
-    ),
-    KnownFailure(
-        "pow-second-derivative-at-zero",
-        "pow float_power",
-        "x ** 0 is constant, but at 0 its second derivative is NaN if the exponent is a tensor",
-        lambda call: _has_a_zero_exponent(call, at_zero=True),
-        [Computes(_with_masked_gradients, HIGHER_ORDER)],
-        """
-x = torch.tensor(0.0, requires_grad=True)
-(first,) = torch.autograd.grad(x ** torch.tensor(0.0), x, create_graph=True)
-(second,) = torch.autograd.grad(first, x)
-assert second.item() == 0, second
-""",
-    ),
-    KnownFailure(
-        "pow-second-derivative-at-zero-base",
-        "pow float_power",
-        "0 ** y is 0 for every positive y, but its second derivative by y is NaN",
-        _has_a_zero_base,
-        [Computes(_with_masked_gradients, HIGHER_ORDER)],
-        """
-y = torch.tensor(2.0, requires_grad=True)
-(first,) = torch.autograd.grad(torch.tensor(0.0) ** y, y, create_graph=True)
-(second,) = torch.autograd.grad(first, y)
-assert second.item() == 0, second
-""",
-    ),
-    KnownFailure(
-        "norm-second-derivative-at-zero",
-        NORMS,
-        "where a norm of another order than 2 is zero, its second gradient is NaN, even if the "
-        "norm is constant",
-        lambda call: order_of(call) not in _EUCLIDEAN and has_a_vanishing_norm(call),
-        [Differentiates(_with_nan_curvature)],
-        """
-x, cotangent = torch.ones(2, requires_grad=True), torch.ones((), requires_grad=True)
-(first,) = torch.autograd.grad(torch.dist(x, x, 3), x, cotangent, create_graph=True)  # Always 0.
-(second,) = torch.autograd.grad(first.sum(), cotangent)
-assert second.item() == 0, second
-""",
-    ),
-    KnownFailure(
-        "euclidean-norm-second-derivative-at-zero",
-        NORMS,
-        "where a norm of order 2 is zero, its second gradient is NaN, even if the norm is constant",
-        lambda call: order_of(call) in _EUCLIDEAN and has_a_vanishing_norm(call),
-        [Differentiates(_with_nan_curvature)],
-        """
-x = torch.ones(2, requires_grad=True)
-(first,) = torch.autograd.grad(torch.dist(x, x), x, create_graph=True)  # It is 0 for every x.
-(second,) = torch.autograd.grad(first.sum(), x)
-assert second.tolist() == [0, 0], second
-""",
-        since="1.13",
     ),
     KnownFailure(
         "kron-misses-a-stale-operand",
