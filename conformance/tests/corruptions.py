@@ -153,6 +153,9 @@ class Subject:
         bound = min(bound, np.nextafter(scale(answer, fact), 0))
         if not (left := left & (gaps(right, after) > bound) & (gaps(before, after) > bound)).any():
             return "is within rounding"
+        is_known_wrong = result.verdict is Verdict.KNOWN and (gaps(right, before) > bound).any()
+        if is_known_wrong and (gaps(before, after)[left] <= 4 * bound).all():
+            return "is within the rounding of a known wrong formula"
         if fact.aspect in DERIVATIVES and not (left := left & ~self._is_unbounded(fact)).any():
             return "is in elements without a meaning"
         if fact.aspect is Aspect.COTANGENT_GRADIENT and np.isnan(after[left]).all():

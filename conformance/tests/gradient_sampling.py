@@ -71,7 +71,7 @@ def sampled_gradients(program):
             sizes = np.abs([further[fact], sample[fact], nearer[fact]])
             grows = (sizes[1:] > 1.1 * sizes[:-1] + 1e-6).any(0)
             sample[fact] = np.where(grows, np.copysign(np.inf, sample[fact]), sample[fact])
-    return samples
+    return [*samples, shaken(0, 0)]  # The convention is valid too.
 
 
 @np.errstate(all="ignore")

@@ -9,6 +9,7 @@ from corruptions import (
     FAILS,
     SOURCES,
     SURVIVES,
+    Corruption,
     Subject,
     observed,
     showing_known_failure,
@@ -20,6 +21,7 @@ from hypothesis import strategies as st
 from known_cases import CRASHING
 
 from gradspec.judge import programs, tolerance
+from gradspec.model.facts import Aspect, Fact
 from gradspec.triage import subgradients
 from gradspec.triage.known import KNOWN_FAILURES
 
@@ -96,6 +98,16 @@ def test_a_lenient_judge_is_found_out(cases, monkeypatch, owner, name, lenient):
 @pytest.mark.parametrize("op", ["normalize/t2x3", "cosine_similarity/t2x3,t2x3"])
 def test_a_function_that_is_linear_below_its_eps_has_no_other_gradient_at_zero(cases, op):
     assert_none_survives(observed(*cases(f"ops/{op}/values=zeros")), Random(0), 200)
+
+
+def test_many_ties_in_half_precision_hide_no_lost_share(cases):
+    (case,) = cases(
+        "ops/fractional_max_pool3d/t1x2x5x5x7,2,output_size=(2,3,3),"
+        "_random_samples=shifts1x2x3/values=zeros,dtype=float16"
+    )
+    subject, fact = observed(case), Fact(Aspect.GRADIENT, "x")
+    largest = int(abs(subject.observation.facts[fact]).argmax())
+    assert subject.fate_of(Corruption(fact, "zero", largest)) == FAILS
 
 
 @pytest.mark.parametrize(

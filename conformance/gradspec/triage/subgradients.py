@@ -148,8 +148,10 @@ class _Pass:
             related = reached & ~unbounded & ~invalid
             related &= np.isfinite([*self.samples, self.actual]).all(0)
             if differs[related].any():
+                # The slack of many elements that have not moved must not hide one that has.
+                used = np.fmin(slack, 2 * gaps(self.expected, self.actual) + rounding + self.floor)
                 invalid[related] = self._breaking_relations(
-                    related, slack[related], differs[related]
+                    related, used[related], differs[related]
                 )
         is_near = np.abs(self.actual - self.expected) <= 2 * (high - low)
         self.is_near = bool((reached & is_near)[invalid].all())

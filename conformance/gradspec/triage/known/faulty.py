@@ -30,8 +30,9 @@ from gradspec.triage.known.instead import (
 from gradspec.triage.known.occurrences import Occurrence
 from refgrad import inplace
 
-# NaN reaches all that arithmetic reaches, and the other two fall either way in a comparison.
-_GARBAGE = (1e3, -1e3, math.nan)
+# NaN reaches all that arithmetic reaches, and the large ones fall either way in a comparison. The
+# small one does not overflow to that same NaN.
+_GARBAGE = (1e3, -1e3, math.nan, 0.75)
 # Of the largest element. However wide its tolerance, a formula must tell its answer from others.
 _WIDEST_TOLERANCE = 1 / 4
 

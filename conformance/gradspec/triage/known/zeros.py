@@ -40,7 +40,7 @@ def _masked_power(base: Tensor, exponent: Tensor) -> Tensor:
     return power
 
 
-def _with_masked_gradients(call: Call) -> Tensor:
+def _with_masked_gradients(call: Call) -> Any:
     base, exponent = call.input.clone(), call.exponent.clone()
     if call.step.op == "float_power":
         base, exponent = base.double(), exponent.double()
