@@ -168,8 +168,13 @@ class FaultyProgram:
     def _is_near(run: Oracle, seen: Mismatch, faulty: Array, actual: Array) -> Array:
         apart = gaps(faulty, actual)
         is_near = np.asarray(apart <= seen.tolerance)
-        # The wrong formula may round worse than the right one, but overflow makes its spread void.
-        if is_near.all() or not math.isfinite(run.with_spread().spread(seen.fact)):
+        is_visible = (gaps(faulty, seen.expected) > seen.tolerance / MARGIN).any()
+        # A formula that changes the result may also round worse. Overflow makes its spread void.
+        if (
+            is_near.all()
+            or not is_visible
+            or not math.isfinite(run.with_spread().spread(seen.fact))
+        ):
             return is_near
         left = mismatch_of(run.answer, seen.fact, actual)
         is_alike = apart <= _WIDEST_TOLERANCE * largest_finite(faulty)

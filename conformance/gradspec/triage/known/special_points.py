@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from gradspec.model.arrays import Array
-from gradspec.model.facts import FIRST_ORDER, HIGHER_ORDER, Aspect, Phase
+from gradspec.model.facts import FIRST_ORDER, HIGHER_ORDER, RECORDED_FIRST_ORDER, Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
@@ -35,8 +35,9 @@ from refgrad.tensors import Tensor
 
 # For a call, the elements at which its formula breaks down.
 Points = Callable[[Call], Any]
-_RECORDED = (Aspect.RECORDED_GRADIENT, Aspect.SAMPLE_GRADIENT)
-_UNRECORDED = tuple(each for each in (*FIRST_ORDER, Aspect.TANGENT) if each not in _RECORDED)
+_UNRECORDED = tuple(
+    each for each in (*FIRST_ORDER, Aspect.TANGENT) if each not in RECORDED_FIRST_ORDER
+)
 _BY_BACKWARD = (Aspect.SECOND_GRADIENT, Aspect.THIRD_GRADIENT)
 
 

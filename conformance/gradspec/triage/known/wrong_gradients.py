@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import refgrad
-from gradspec.model.facts import Aspect, Phase
+from gradspec.model.facts import RECORDED_FIRST_ORDER, Phase
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import (
@@ -432,8 +432,8 @@ assert x.grad.tolist() == y.tolist(), x.grad
             and not 2**-8 < np.abs(call.input.array).max() <= 32
         ),
         [
-            Overflows(with_a_spoiled_gradient, (Aspect.RECORDED_GRADIENT,)),
-            ReadsGarbage(_spoiled_if_the_squares_overflow, (Aspect.RECORDED_GRADIENT,)),
+            Overflows(with_a_spoiled_gradient, RECORDED_FIRST_ORDER),
+            ReadsGarbage(_spoiled_if_the_squares_overflow, RECORDED_FIRST_ORDER),
         ],
         """
 x = torch.tensor([[[200.0, 300.0, 900.0, -700.0]]], dtype=torch.float16, requires_grad=True)
