@@ -10,6 +10,74 @@ from gradspec.model.program import Form, Ref, Step
 
 # The steps, the tracked inputs and the constant ones.
 PROGRAMS = {
+    "tangent-reshaped-with-a-constant-base": (
+        [
+            *parse("base = y.clone()").steps,
+            Step("view", Form.METHOD, (Ref("base"), 2), result="result"),
+            Step("mul", Form.INPLACE, (Ref("result"), Ref("x"))),
+            Step("unsqueeze", Form.INPLACE, (Ref("base"), 0)),
+        ],
+        {"x": ordinary("x", (2,))},
+        {"y": ordinary("y", (2,))},
+        Mode.JVP,
+    ),
+    "write-after-retain-grad-of-a-later-result": (
+        [
+            Step("unbind_copy", Form.FUNCTION, (Ref("x"),), result=("first", "result")),
+            Step(RETAIN_GRAD, Form.METHOD, (Ref("result"),)),
+            *[Step("mul", Form.INPLACE, (Ref("result"), 2))] * 2,
+        ],
+        {"x": ordinary("x", (2,))},
+        {},
+    ),
+    "detach-in-place-keeps-an-outer-tangent": (
+        [
+            *parse("y = x.clone()").steps,
+            Step("detach", Form.INPLACE, (Ref("y"),)),
+            *parse("result = x.mul(y)").steps,
+        ],
+        {"x": ordinary("x", (2,))},
+        {},
+        Mode.JVP_JVP,
+    ),
+    "shared-tangent-is-saved": (
+        [
+            *parse("y = x.clone()").steps,
+            Step("alias_copy", Form.FUNCTION, (Ref("y"),), result="result"),
+            Step("exp", Form.INPLACE, (Ref("result"),)),
+            Step("mul", Form.INPLACE, (Ref("y"), 2)),
+        ],
+        {"x": ordinary("x", (2,))},
+        {},
+        Mode.JVP_VJP,
+    ),
+    "shared-tangent-changes-its-shape": (
+        [
+            *parse("y = x.clone()").steps,
+            Step("alias_copy", Form.FUNCTION, (Ref("y"),), result="result"),
+            Step("unsqueeze", Form.INPLACE, (Ref("y"), 0)),
+        ],
+        {"x": ordinary("x", (2,))},
+        {},
+        Mode.JVP,
+    ),
+    "tanh-gelu-third-gradient": (
+        [Step("gelu", Form.FUNCTION, (Ref("x"),), {"approximate": "tanh"}, result="result")],
+        {"x": np.array([0.5, 58.0])},
+        {},
+        Mode.THIRD,
+    ),
+    "product-second-derivative-precision": (
+        parse("result = x.cumprod(0)").steps,
+        {"x": np.array([3e-5, 0.7])},
+        {},
+    ),
+    "i0-third-gradient-precision": (
+        parse("result = x.i0()").steps,
+        {"x": np.array([3e-5, 7e-4])},
+        {},
+        Mode.THIRD,
+    ),
     "write-after-retain-grad-and-a-new-shape": (
         [
             *parse("result = x.clone()").steps,

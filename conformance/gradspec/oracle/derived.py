@@ -6,7 +6,7 @@ that is judged is the program itself.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -22,6 +22,8 @@ from refgrad.tensors import Tensor
 Tensors = Sequence[Tensor | None]
 # Whether the running pass stands in for forward mode. Known failures tell the two apart by it.
 IS_FOR_TANGENTS = ContextVar("is_for_tangents", default=False)
+# Whether it differentiates an earlier pass, as an outer transform does.
+IS_OUTER = ContextVar("is_outer", default=False)
 
 
 class Deriver(Observer):
@@ -60,24 +62,25 @@ class Deriver(Observer):
         if phase is Phase.TANGENTS:
             return [*_for_tangents(gradients, cotangents, directions), *outputs]
         if phase is Phase.FORWARD_OVER_FORWARD:
-            both = _for_tangents(gradients, inputs + cotangents, directions, create_graph=True)
+            both = _outer(gradients, inputs + cotangents, directions, create_graph=True)
             again = self._made(others(program.directions))
             second = _for_tangents(both[: len(inputs)], cotangents, again)
             return [*second, *both[len(inputs) :], *outputs]
         weights = _tracked(self._made(program.directions))
-        both = _for_tangents(gradients, inputs + cotangents, weights, create_graph=True)
+        both = _outer(gradients, inputs + cotangents, weights, create_graph=True)
         moves = directions + self._made(cotangent_moves(program), Role.COTANGENT)
         return _for_tangents(both, weights, moves)
 
 
-def _for_tangents(
-    outputs: Tensors, by: list[Tensor], vectors: list[Tensor], *, create_graph: bool = False
-) -> Tensors:
-    token = IS_FOR_TANGENTS.set(True)
-    try:
-        return _backward(outputs, by, vectors, create_graph=create_graph)
-    finally:
-        IS_FOR_TANGENTS.reset(token)
+def _setting(switch: ContextVar[bool], run: Callable[..., Tensors]) -> Callable[..., Tensors]:
+    def switched(*arguments: Any, **options: Any) -> Tensors:
+        token = switch.set(True)
+        try:
+            return run(*arguments, **options)
+        finally:
+            switch.reset(token)
+
+    return switched
 
 
 def _tracked(tensors: Iterable[Tensor]) -> list[Tensor]:
@@ -94,3 +97,7 @@ def _backward(
         return [None] * len(by)
     ys, vs = zip(*pairs, strict=True)
     return refgrad.autograd.grad(ys, by, vs, True, create_graph, allow_unused=True)
+
+
+_for_tangents = _setting(IS_FOR_TANGENTS, _backward)
+_outer = _setting(IS_OUTER, _for_tangents)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -38,6 +38,8 @@ class Call:
     # For conditions: the whole, and whether a later write makes stale what the step saves.
     program: Program = field(kw_only=True)
     goes_stale: bool = False
+    # The positions of the program's steps that save a tensor.
+    saving: Collection[int] = ()
     # A formula may add what is to happen after each later write.
     after_writes: list[Callable[[Step], None]] = field(default_factory=list)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from gradspec.model.arrays import Array
 from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, VALUES, Aspect
+from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import (
@@ -176,6 +177,26 @@ torch.nn.functional.gelu(x, approximate="tanh").backward()
 assert x.grad.item() == 1, x.grad
 """,
         only=DERIVATIVES,
+    ),
+    _entry(
+        "tanh-gelu-third-gradient",
+        "gelu",
+        "with approximate='tanh', the third gradient is NaN once a hyperbolic cosine overflows",
+        lambda call: (
+            (
+                0.8 * _size(call.input) * (1 + 0.045 * _size(call.input) ** 2)
+                > np.log(float(call.limits.max))
+            )
+            & (call.approximate == "tanh" and call.program.way.mode is Mode.THIRD)
+        ),
+        """
+x = torch.tensor(20.0, requires_grad=True)
+y = torch.nn.functional.gelu(x, approximate="tanh")  # x, to all digits
+for _ in range(3):
+    (y,) = torch.autograd.grad(y, x, create_graph=True)
+assert abs(y.item()) < 1e-30, y
+""",
+        only=(Aspect.THIRD_GRADIENT,),
     ),
     _entry(
         "hyperbolic-overflows-early",

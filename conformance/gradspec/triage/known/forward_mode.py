@@ -12,6 +12,7 @@ from gradspec.model.arrays import Array
 from gradspec.model.dataflow import with_aliases
 from gradspec.model.facts import FORWARD_ONLY, Aspect, Phase
 from gradspec.model.modes import RECORDED, Mode
+from gradspec.model.program import Step
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
 from gradspec.triage.known.formulas import (
@@ -19,12 +20,13 @@ from gradspec.triage.known.formulas import (
     is_at_the_origin,
     is_certain,
     spoiled,
+    with_a_spoiled_gradient,
     with_gradients,
     with_tangent,
     with_tangent_rule,
 )
-from gradspec.triage.known.hooks import was_reshaped
-from gradspec.triage.known.instead import Computes, OtherDtype, Raises
+from gradspec.triage.known.hooks import RESHAPING, was_reshaped
+from gradspec.triage.known.instead import Computes, OtherDtype, OtherShape, Raises, ReadsGarbage
 from gradspec.triage.known.shared_tangents import with_one_tangent_for_both
 from gradspec.triage.known.wrong_gradients import as_if_the_input_were_contiguous
 from refgrad.geometry import positions
@@ -32,6 +34,11 @@ from refgrad.tensors import Tensor
 
 _FORWARD = tuple(each for each in Mode if each.is_forward)
 _TANGENTS = (*FORWARD_ONLY, Aspect.GRADIENT_TANGENT)
+_PASSING_IT_ON = "frac remainder fmod diag native_dropout"
+_COPIES = (
+    "alias_copy permute_copy transpose_copy t_copy squeeze_copy unsqueeze_copy expand_copy "
+    "view_copy diagonal_copy unfold_copy split_with_sizes_copy unbind_copy"
+)
 
 
 def _operands_that_are_the_target(call: Call) -> list[str]:
@@ -62,14 +69,22 @@ def _reading_the_new_value(call: Call) -> Tensor:
     return with_tangent_rule(call.run(), rule, *operands, at_result=at_result)
 
 
-def _is_followed_by_a_write(call: Call) -> bool:
-    if call.step.targets or not call.input.requires_grad or call.operands[1:]:
-        return False
+def _later_writes(call: Call) -> list[Step]:
+    """Those to the input or to the result."""
+    if call.step.targets or not is_tracked(call.input) or call.operands[1:]:
+        return []
     later = call.program.steps[len(call.earlier) :]
     both = with_aliases(call.program, call.step.operands + call.step.results)
     is_shared = call.step.op != "diag" or call.input.shape == (1, 1)
     is_shared &= call.arguments.get("train", False) is False
-    return is_shared and any(both.intersection(each.targets) for each in later)
+    return [each for each in later if is_shared and both.intersection(each.targets)]
+
+
+def _shares_a_tangent_that_is_saved(call: Call) -> bool:
+    both = with_aliases(call.program, call.step.operands + call.step.results)
+    others = (call.program.steps[at] for at in call.saving if at != len(call.earlier))
+    is_saved = any(both.intersection(each.operands + each.results) for each in others)
+    return is_saved and bool(_later_writes(call))
 
 
 def _copies_into_a_constant_of_another_rank(call: Call) -> bool:
@@ -155,9 +170,9 @@ assert tangent.item() == 6, tangent
     ),
     KnownFailure(
         "tangent-shared-with-the-input",
-        "frac remainder fmod diag native_dropout",
+        _PASSING_IT_ON,
         "the result's tangent is the input's own, so that a write to either changes both",
-        lambda call: isinstance(call.input, Tensor) and _is_followed_by_a_write(call),
+        _later_writes,
         [
             Computes(with_one_tangent_for_both, _TANGENTS),
             Raises(Phase.TANGENTS, "would mutate a captured Tensor"),
@@ -341,10 +356,9 @@ assert torch.func.jvp(gradient, (x,), (x,))[1].tolist() == [[1], [1]]
     ),
     KnownFailure(
         "tangent-of-a-copy-is-a-view",
-        "alias_copy permute_copy transpose_copy t_copy squeeze_copy unsqueeze_copy expand_copy "
-        "view_copy diagonal_copy unfold_copy split_with_sizes_copy unbind_copy",
+        _COPIES,
         "the result's tangent is a view of the input's, so that a write to either changes both",
-        _is_followed_by_a_write,
+        _later_writes,
         [
             Computes(with_one_tangent_for_both, _TANGENTS),
             Raises(
@@ -358,6 +372,46 @@ def function(x):
 
 _, tangent = torch.func.jvp(function, (torch.ones(1),), (torch.ones(1),))
 assert tangent.item() == 1, tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "shared-tangent-is-saved",
+        f"{_COPIES} {_PASSING_IT_ON}",
+        "a write to the input or the result also changes the tangent of the other one where a "
+        "step has saved that, so second derivatives are wrong",
+        _shares_a_tangent_that_is_saved,
+        [ReadsGarbage(with_a_spoiled_gradient, (Aspect.SECOND_TANGENT, Aspect.GRADIENT_TANGENT))],
+        """
+def function(x):
+    y = x.clone()
+    result = torch.alias_copy(y).exp_()
+    y.mul_(2)
+    return result
+
+_, second = torch.func.jvp(torch.func.grad(function), (torch.zeros(()),), (torch.ones(()),))
+assert second.item() == 1, second
+""",
+        modes=(Mode.JVP_JVP, Mode.JVP_VJP),
+    ),
+    KnownFailure(
+        "shared-tangent-changes-its-shape",
+        f"{_COPIES} {_PASSING_IT_ON}",
+        "a change of the input's shape in place also changes that of the result's tangent",
+        lambda call: any(each.op in RESHAPING for each in _later_writes(call)),
+        [
+            *map(OtherShape, FORWARD_ONLY),
+            Raises(Phase.TANGENTS, "forward gradient that has a different size"),
+        ],
+        """
+def function(x):
+    y = x.clone()
+    result = torch.alias_copy(y)
+    y.unsqueeze_(0)
+    return result
+
+_, tangent = torch.func.jvp(function, (torch.ones(2),), (torch.ones(2),))
+assert tangent.shape == (2,), tangent.shape
 """,
         modes=_FORWARD,
     ),

@@ -10,9 +10,10 @@ import numpy as np
 from gradspec.model.arrays import Array
 from gradspec.model.facts import Aspect, Phase
 from gradspec.model.modes import Mode
+from gradspec.oracle.derived import IS_OUTER
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
-from gradspec.triage.known.formulas import for_the_first, with_tangent_rule
+from gradspec.triage.known.formulas import for_the_first, with_gradients, with_tangent_rule
 from gradspec.triage.known.frozen_statistics import (
     normalises_by_its_input,
     with_a_frozen_second_backward,
@@ -71,6 +72,10 @@ def _with_a_frozen_product(call: Call) -> Tensor:
         return square(*moving) @ inv(square(A, tau)) @ result.detach()
 
     return with_tangent_rule(result, rule, A, tau)
+
+
+def _detached_from_the_inner_level(call: Call) -> Tensor:
+    return with_gradients(call.input.detach(), (call.input, lambda grad: grad * IS_OUTER.get()))
 
 
 def _changes_the_shape_beside_a_view(call: Call) -> bool:
@@ -200,6 +205,45 @@ _, second = torch.func.jvp(lambda y: torch.func.jvp(function, (y,), (x,))[1], (x
 assert second.shape == (2,), second.shape
 """,
         modes=(Mode.JVP_JVP,),
+    ),
+    KnownFailure(
+        "tangent-reshaped-with-a-constant-base",
+        ANY_WRITE,
+        "if a constant got its tangent through a view of its own shape, the view's tangent "
+        "follows a change of that shape",
+        _changes_the_shape_beside_a_view,
+        [
+            OtherShape(Aspect.TANGENT),
+            Raises(Phase.TANGENTS, "forward gradient that has a different size"),
+        ],
+        """
+def function(x):
+    base = torch.ones(2)
+    view = base.view(2).mul_(x)
+    base.unsqueeze_(0)
+    return view
+
+_, tangent = torch.func.jvp(function, (torch.ones(2),), (torch.ones(2),))
+assert tangent.shape == (2,), tangent.shape
+""",
+        modes=(Mode.JVP, Mode.JVP_JVP, Mode.JVP_VJP),
+    ),
+    KnownFailure(
+        "detach-in-place-keeps-an-outer-tangent",
+        "detach",
+        "under two transforms, detach_() leaves only the inner one",
+        lambda call: call.is_in_place,
+        [
+            Computes(
+                _detached_from_the_inner_level, (Aspect.SECOND_TANGENT, Aspect.GRADIENT_TANGENT)
+            )
+        ],
+        """
+one = torch.ones(())
+slope = torch.func.grad(lambda x: x.clone().detach_() * x)
+assert torch.func.jvp(slope, (one,), (one,))[1].item() == 0  # As with detach().
+""",
+        modes=(Mode.JVP_JVP, Mode.JVP_VJP),
     ),
     KnownFailure(
         "determinant-second-tangent",

@@ -89,7 +89,25 @@ def was_reshaped(call: Call) -> list[Tensor]:
     return [each for each in tensors if each.storage is call.targets[0].storage]
 
 
+def _writes_a_later_result_that_is_retained(call: Call) -> bool:
+    later = (call.scope.tensors[name] for step in call.earlier for name in step.results[1:])
+    return any(each.retains_grad and each.storage is call.targets[0].storage for each in later)
+
+
 ENTRIES = [
+    KnownFailure(
+        "write-after-retain-grad-of-a-later-result",
+        ANY_WRITE,
+        "after retain_grad() on any result of a call but the first, a recorded write fails an "
+        "internal assertion",
+        _writes_a_later_result_that_is_retained,
+        [Raises(Phase.BODY, "out != nullptr INTERNAL ASSERT FAILED")],
+        """
+_, y = torch.unbind_copy(torch.ones(2, requires_grad=True))
+y.retain_grad()
+assert y.mul_(2).mul_(2).item() == 4
+""",
+    ),
     KnownFailure(
         "write-after-retain-grad-and-a-new-shape",
         ANY_WRITE,

@@ -101,14 +101,14 @@ def _lost_in_the_exponent(call: Call, sizes: Array) -> Array:
     return np.asarray(share * max(sizes.max(initial=0), _WEIGHTS))
 
 
-def _lost_by_dividing(call: Call, _: Array) -> float:
+def _lost_by_dividing(call: Call, _: Array, order: int = 3) -> float:
     factors = [
         e for e in call.arguments.values() if isinstance(e, Tensor) and e.is_floating_point()
     ]
     values = np.abs(np.concatenate([each.array.ravel() for each in factors]))
     products = np.abs(call.run().array).max(initial=1)
     return float(
-        8 * _WEIGHTS * _eps(call) * products / values.min(initial=1, where=values > 0) ** 3
+        8 * _WEIGHTS * _eps(call) * products / values.min(initial=1, where=values > 0) ** order
     )
 
 
@@ -316,6 +316,36 @@ _, tangent = torch.func.jvp(lambda x: x.logcumsumexp(0), (x,), (torch.ones_like(
 assert abs(tangent[0].item() - 1) < 1e-6, tangent  # The first result is x[0].
 """,
         modes=(Mode.JVP, Mode.JVP_JVP, Mode.JVP_VJP),
+    ),
+    KnownFailure(
+        "product-second-derivative-precision",
+        "cumprod copysign",
+        "backward divides the result by each factor, so a small one costs the second derivative "
+        "digits",
+        lambda call: _sizes_of(call).min(initial=1) < 1 / 16,
+        [Within(OF_CURVATURE, partial(_lost_by_dividing, order=1))],
+        """
+x = torch.tensor([3e-5, 0.7], requires_grad=True)
+y = x.cumprod(0)[1] + x[0] ** 2
+for _ in range(2):
+    y = torch.autograd.grad(y, x, create_graph=True)[0][0]
+assert abs(y.item() - 2) < 1e-4, y
+""",
+    ),
+    KnownFailure(
+        "i0-third-gradient-precision",
+        "i0 special.i0e",
+        "near zero the third derivative is a difference that cancels",
+        lambda call: _sizes_of(call).min(initial=1) < 1 / 16,
+        [Within((Aspect.THIRD_GRADIENT,), partial(_lost_near_zero, order=1))],
+        """
+x = torch.tensor(3e-5, requires_grad=True)
+y = x.i0()
+for _ in range(3):
+    (y,) = torch.autograd.grad(y, x, create_graph=True)
+assert abs(y.item() - 1.125e-5) < 1e-6, y  # 3 * x / 8
+""",
+        modes=(Mode.THIRD,),
     ),
     KnownFailure(
         "product-third-gradient-precision",

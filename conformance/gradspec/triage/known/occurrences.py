@@ -62,11 +62,12 @@ def _calls(program: Program) -> Iterator[tuple[Call, str | None]]:
         rehearsal.forward(program)
     refusal, scope = rehearsal.observation.raised, ReferenceScope()
     scope.tensors.update({name: scope.tensor(each) for name, each in program.buffers.items()})
+    saving = [position for position, saved in enumerate(saves.by_step) if saved]
     for position, step in enumerate(program.steps):
         for name in program.tracked if position == len(program.setup) else ():
             scope.tensors[name].requires_grad_()
         earlier, goes_stale = program.steps[:position], position in saves.stale
-        call = Call(step, scope, earlier, program=program, goes_stale=goes_stale)
+        call = Call(step, scope, earlier, program=program, goes_stale=goes_stale, saving=saving)
         if refusal and refusal.stage.step == position:
             yield call, str(refusal.rule)
             return

@@ -166,15 +166,18 @@ def _scaling_only_the_values(call: Call) -> Any:
 
 
 def _reading_the_operands_late(call: Call) -> Tensor:
+    """Backward sees their new values, with their old history."""
+
     def by(name: str) -> Backward:
         def backward(grad: Tensor) -> Any:
             with refgrad.enable_grad():
-                now = {each: call.arguments[each].clone() for each in ("input", "other")}
+                now = {n: with_values(each, call.arguments[n]) for n, each in then.items()}
                 result = call.run(**now)
             return refgrad.autograd.grad(result, now[name], grad, create_graph=True)[0]
 
         return backward
 
+    then = {name: call.arguments[name].clone() for name in ("input", "other")}
     paths = (call.input, by("input")), (call.other, by("other"))
     return with_gradients(call.run().detach(), *paths).clone()
 
