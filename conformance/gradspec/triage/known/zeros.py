@@ -41,9 +41,7 @@ def _masked_power(base: Tensor, exponent: Tensor) -> Tensor:
 
 
 def _with_masked_gradients(call: Call) -> Any:
-    base, exponent = call.input.clone(), call.exponent.clone()
-    if call.step.op == "float_power":
-        base, exponent = base.double(), exponent.double()
+    base, exponent = (each.to(call.run().dtype).clone() for each in (call.input, call.exponent))
     if call.program.way.mode is Mode.JVP_JVP:  # Forward mode masks the NaN as well.
         is_zero = base.eq(0)
         return call.run().where(is_zero, _masked_power(base.where(~is_zero, 1), exponent))
