@@ -42,17 +42,23 @@ def _is_along_an_expanded_dimension(call: Call) -> bool:
     return call.input.ndim > 0 and call.input.size(call.dim) > 1 and not call.input.stride(call.dim)
 
 
-def _median_with_a_stride_of_one(call: Call) -> tuple[Tensor, ...]:
+def _median_with_a_stride_of_one(call: Call, *, is_batched: bool = False) -> tuple[Tensor, ...]:
     input, dim = call.input, wrap_dim(call.dim, call.input.ndim)
     strides = tuple(1 if nr == dim else each for nr, each in enumerate(input.stride()))
     misread = input.geometry._replace(strides=strides)
-    is_beyond = (positions(misread) >= input.storage.data.size).any(dim, keepdims=call.keepdim)
+    is_foreign = is_batched | (positions(misread) >= input.storage.data.size)
+    is_beyond = is_foreign.any(dim, keepdims=call.keepdim)
     values, indices = call.run(input=with_values(input, read_at(input, misread, 0)))
     # Any element of such a slice may be the one that is chosen.
     anywhere = with_values(input.sum(dim, call.keepdim).to(values.dtype), 0)
     values = (values + anywhere).where(constant(is_beyond), values)
     any_index = np.sign(np.nan_to_num(call.garbage)) % input.shape[dim]
     return spoiled(values, is_beyond, call.garbage), spoiled(indices, is_beyond, any_index)
+
+
+def _median_of_other_samples(call: Call) -> tuple[Tensor, ...]:
+    """Under vmap, the next place in memory may be another sample's."""
+    return _median_with_a_stride_of_one(call, is_batched=True)
 
 
 def _ignoring_the_strides_of_out(call: Call) -> Any:
@@ -171,7 +177,10 @@ ENTRIES = [
         "median nanmedian",
         "along a dimension with stride 0, median reads memory that the input does not own",
         _is_along_an_expanded_dimension,
-        [ReadsGarbage(_median_with_a_stride_of_one)],
+        [
+            ReadsGarbage(_median_with_a_stride_of_one),
+            ReadsGarbage(_median_of_other_samples, SHOWN_BY[Phase.PER_SAMPLE]),
+        ],
         """
 x = torch.tensor([[2.0, 3.0, 4.0, 5.0]]).expand(3, 4)
 values = x.median(0).values
