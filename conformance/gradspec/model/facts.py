@@ -88,6 +88,7 @@ HIGHER_ORDER = (
 AFTER_BACKWARD = (Aspect.KEPT, Aspect.COTANGENT_KEPT)
 # No backward formula takes part in these.
 FORWARD_ONLY = (Aspect.TANGENT, Aspect.SECOND_TANGENT)
+TANGENTS = (*FORWARD_ONLY, Aspect.GRADIENT_TANGENT)
 # The derivatives that are shaped like an output. The others are shaped like what they are taken by.
 OF_OUTPUTS = (Aspect.COTANGENT_GRADIENT, *FORWARD_ONLY)
 DERIVATIVES = (*FIRST_ORDER, *HIGHER_ORDER, Aspect.TANGENT)

@@ -41,6 +41,7 @@ class Mode(str, Enum):
         return self in (Mode.CHECKPOINT, Mode.SECOND_CALL)
 
 
+FORWARD = tuple(each for each in Mode if each.is_forward)
 # Variants: tangents beside a recorded graph, the old kind of checkpoint, and an earlier call in
 # other sizes, before which a compiler is not told to expect them, or is.
 RECORDED, REENTRANT, SIZES, DYNAMIC = "recorded", "reentrant", "sizes", "dynamic"

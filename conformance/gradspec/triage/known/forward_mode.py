@@ -9,10 +9,8 @@ import numpy as np
 
 import refgrad
 from gradspec.model.arrays import Array
-from gradspec.model.dataflow import with_aliases
-from gradspec.model.facts import FORWARD_ONLY, Aspect, Phase
-from gradspec.model.modes import RECORDED, Mode
-from gradspec.model.program import Step
+from gradspec.model.facts import TANGENTS, Aspect, Phase
+from gradspec.model.modes import FORWARD, RECORDED, Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
 from gradspec.triage.known.formulas import (
@@ -20,25 +18,15 @@ from gradspec.triage.known.formulas import (
     is_at_the_origin,
     is_certain,
     spoiled,
-    with_a_spoiled_gradient,
     with_gradients,
     with_tangent,
     with_tangent_rule,
 )
-from gradspec.triage.known.hooks import RESHAPING, was_reshaped
-from gradspec.triage.known.instead import Computes, OtherDtype, OtherShape, Raises, ReadsGarbage
-from gradspec.triage.known.shared_tangents import with_one_tangent_for_both
+from gradspec.triage.known.hooks import was_reshaped
+from gradspec.triage.known.instead import Computes, OtherDtype, Raises
 from gradspec.triage.known.wrong_gradients import as_if_the_input_were_contiguous
 from refgrad.geometry import positions
 from refgrad.tensors import Tensor
-
-_FORWARD = tuple(each for each in Mode if each.is_forward)
-_TANGENTS = (*FORWARD_ONLY, Aspect.GRADIENT_TANGENT)
-_PASSING_IT_ON = "frac remainder fmod diag native_dropout"
-_COPIES = (
-    "alias_copy permute_copy transpose_copy t_copy squeeze_copy unsqueeze_copy expand_copy "
-    "view_copy diagonal_copy unfold_copy split_with_sizes_copy unbind_copy"
-)
 
 
 def _operands_that_are_the_target(call: Call) -> list[str]:
@@ -67,32 +55,6 @@ def _reading_the_new_value(call: Call) -> Tensor:
     base, operands = call.input.clone(), [call.arguments[name] for name in names]
     at_result = [names.index(name) for name in aliases]
     return with_tangent_rule(call.run(), rule, *operands, at_result=at_result)
-
-
-def _later_writes(call: Call) -> list[Step]:
-    """Those to the input or to the result."""
-    if call.step.targets or not is_tracked(call.input) or call.operands[1:]:
-        return []
-    later = call.program.steps[len(call.earlier) :]
-    both = with_aliases(call.program, call.step.operands + call.step.results)
-    is_shared = call.step.op != "diag" or call.input.shape == (1, 1)
-    is_shared &= call.arguments.get("train", False) is False
-    return [each for each in later if is_shared and both.intersection(each.targets)]
-
-
-def _shares_a_tangent_that_is_saved(call: Call) -> bool:
-    both = with_aliases(call.program, call.step.operands + call.step.results)
-    others = (call.program.steps[at] for at in call.saving if at != len(call.earlier))
-    is_saved = any(both.intersection(each.operands + each.results) for each in others)
-    return is_saved and bool(_later_writes(call))
-
-
-def _copies_into_a_constant_of_another_rank(call: Call) -> bool:
-    if call.input.requires_grad or not is_tracked(call.src) or call.src.ndim == call.input.ndim:
-        return False
-    later = call.program.steps[len(call.earlier) + 1 :]
-    both = with_aliases(call.program, call.step.operands)
-    return call.src.numel() == call.input.numel() and any(both & {*e.targets} for e in later)
 
 
 def _with_frozen_products(call: Call) -> Tensor:
@@ -166,26 +128,7 @@ square = lambda x: (y := x.clone()).mul_(y)
 _, tangent = torch.func.jvp(square, (torch.tensor(3.0),), (torch.tensor(1.0),))
 assert tangent.item() == 6, tangent
 """,
-        modes=_FORWARD,
-    ),
-    KnownFailure(
-        "tangent-shared-with-the-input",
-        _PASSING_IT_ON,
-        "the result's tangent is the input's own, so that a write to either changes both",
-        _later_writes,
-        [
-            Computes(with_one_tangent_for_both, _TANGENTS),
-            Raises(Phase.TANGENTS, "would mutate a captured Tensor"),
-        ],
-        """
-def function(x):
-    x.frac().mul_(2)
-    return x * 1
-
-_, tangent = torch.func.jvp(function, (torch.tensor([0.5]),), (torch.ones(1),))
-assert tangent.item() == 1, tangent
-""",
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "cholesky-inverse-tangent",
@@ -199,7 +142,7 @@ factor, along = torch.tensor([[1.0, 0.0], [1.0, 1.0]]), torch.tensor([[1.0, 0.0]
 _, tangent = torch.func.jvp(torch.cholesky_inverse, (factor,), (along,))
 assert tangent[1, 1].item() == 0, tangent  # That element is 1 / factor[1, 1] ** 2.
 """,
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "as-strided-scatter-tangent",
@@ -220,7 +163,7 @@ value, tangent = torch.func.jvp(first_column, (torch.ones(2),), (torch.ones(2),)
 assert tangent.tolist() == value.tolist(), tangent
 """,
         since="1.13",
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "atan2-tangent-at-the-origin",
@@ -233,7 +176,7 @@ zero, one = torch.tensor(0.0), torch.tensor(1.0)
 _, tangent = torch.func.jvp(lambda x: torch.atan2(zero, x * x), (zero,), (one,))
 assert tangent.item() == 0, tangent
 """,
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "kl-div-tangent-at-a-zero-target",
@@ -246,7 +189,7 @@ loss = lambda target: torch.nn.functional.kl_div(torch.zeros(2), target, reducti
 _, tangent = torch.func.jvp(loss, (torch.tensor([0.0, 1.0]),), (torch.tensor([0.0, 1.0]),))
 assert tangent.item() == 1, tangent
 """,
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "cross-entropy-tangent-at-a-certain-input",
@@ -272,26 +215,26 @@ with fw.dual_level():
             call.arguments.get("dtype") not in (None, call.operands[0].dtype)
             or (call.is_in_place and _mixes_dtypes(call))
         ),
-        [OtherDtype(_TANGENTS)],
+        [OtherDtype(TANGENTS)],
         """
 x = torch.ones(2, dtype=torch.float64)
 value, tangent = torch.func.jvp(lambda x: torch.ones(2).copy_(x), (x,), (x,))
 assert tangent.dtype == value.dtype, tangent.dtype
 """,
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "tangent-in-a-numbers-dtype",
         "add sub mul div gaussian_nll_loss triplet_margin_with_distance_loss",
         "under func.jvp, a 0-d tensor and a Python float give a tangent in float64",
         _meets_a_python_float,
-        [OtherDtype(_TANGENTS)],
+        [OtherDtype(TANGENTS)],
         """
 x = torch.tensor(1.0)
 value, tangent = torch.func.jvp(lambda x: x * 2.5, (x,), (x,))
 assert tangent.dtype == value.dtype, tangent.dtype
 """,
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "loss-gradient-tangent-in-an-operands-dtype",
@@ -352,68 +295,7 @@ x, target = torch.ones(2, 1), torch.zeros(2, 2)
 gradient = torch.func.grad(lambda x: torch.nn.functional.mse_loss(x.expand(2, 2), target))
 assert torch.func.jvp(gradient, (x,), (x,))[1].tolist() == [[1], [1]]
 """,
-        modes=(*_FORWARD, Mode.THIRD),
-    ),
-    KnownFailure(
-        "tangent-of-a-copy-is-a-view",
-        _COPIES,
-        "the result's tangent is a view of the input's, so that a write to either changes both",
-        _later_writes,
-        [
-            Computes(with_one_tangent_for_both, _TANGENTS),
-            Raises(
-                Phase.TANGENTS, "would mutate a captured Tensor|is a view and|A view was created"
-            ),
-        ],
-        """
-def function(x):
-    torch.unsqueeze_copy(x, 0).mul_(2)
-    return x * 1
-
-_, tangent = torch.func.jvp(function, (torch.ones(1),), (torch.ones(1),))
-assert tangent.item() == 1, tangent
-""",
-        modes=_FORWARD,
-    ),
-    KnownFailure(
-        "shared-tangent-is-saved",
-        f"{_COPIES} {_PASSING_IT_ON}",
-        "a write to the input or the result also changes the tangent of the other one where a "
-        "step has saved that, so second derivatives are wrong",
-        _shares_a_tangent_that_is_saved,
-        [ReadsGarbage(with_a_spoiled_gradient, (Aspect.SECOND_TANGENT, Aspect.GRADIENT_TANGENT))],
-        """
-def function(x):
-    y = x.clone()
-    result = torch.alias_copy(y).exp_()
-    y.mul_(2)
-    return result
-
-_, second = torch.func.jvp(torch.func.grad(function), (torch.zeros(()),), (torch.ones(()),))
-assert second.item() == 1, second
-""",
-        modes=(Mode.JVP_JVP, Mode.JVP_VJP),
-    ),
-    KnownFailure(
-        "shared-tangent-changes-its-shape",
-        f"{_COPIES} {_PASSING_IT_ON}",
-        "a change of the input's shape in place also changes that of the result's tangent",
-        lambda call: any(each.op in RESHAPING for each in _later_writes(call)),
-        [
-            *map(OtherShape, FORWARD_ONLY),
-            Raises(Phase.TANGENTS, "forward gradient that has a different size"),
-        ],
-        """
-def function(x):
-    y = x.clone()
-    result = torch.alias_copy(y)
-    y.unsqueeze_(0)
-    return result
-
-_, tangent = torch.func.jvp(function, (torch.ones(2),), (torch.ones(2),))
-assert tangent.shape == (2,), tangent.shape
-""",
-        modes=_FORWARD,
+        modes=(*FORWARD, Mode.THIRD),
     ),
     KnownFailure(
         "scattered-product-drops-its-tangent",
@@ -421,7 +303,7 @@ assert tangent.shape == (2,), tangent.shape
         "the tangent of a product is zero with no error, or in place raises",
         lambda call: call.reduce == "prod",
         [
-            Computes(_with_frozen_products, _TANGENTS),
+            Computes(_with_frozen_products, TANGENTS),
             Raises(Phase.TANGENTS, "proper Tensor but got None"),
         ],
         """
@@ -429,7 +311,7 @@ product = lambda x: torch.ones(1).scatter_reduce(0, torch.tensor([0]), x, "prod"
 _, tangent = torch.func.jvp(product, (torch.ones(1),), (torch.ones(1),))
 assert tangent.item() == 1, tangent
 """,
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "logcumsumexp-tangent-of-nothing",
@@ -441,7 +323,7 @@ assert tangent.item() == 1, tangent
 _, tangent = torch.func.jvp(lambda x: x.logcumsumexp(0), (torch.ones(0),), (torch.ones(0),))
 assert tangent.shape == (0,)
 """,
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "conv1d-of-a-bias-forward-over-reverse",
@@ -468,27 +350,7 @@ x = torch.ones(1, 2, 2, 2).contiguous(memory_format=torch.channels_last)
 _, tangent = torch.func.jvp(lambda x: torch.nn.functional.group_norm(x, 1), (x,), (x,))
 assert tangent.sum().item() == 0
 """,
-        modes=_FORWARD,
-    ),
-    KnownFailure(
-        "tangent-shared-with-the-source",
-        "copy_",
-        "a constant that takes as many elements from a source of lower rank also takes a view "
-        "of its tangent, so that a write to either changes both",
-        _copies_into_a_constant_of_another_rank,
-        [
-            Computes(with_one_tangent_for_both, _TANGENTS),
-            Raises(Phase.TANGENTS, "would mutate a captured Tensor"),
-        ],
-        """
-def function(x):
-    x.new_ones(1, 2).copy_(x).mul_(2)
-    return x * 1
-
-_, tangent = torch.func.jvp(function, (torch.ones(2),), (torch.ones(2),))
-assert tangent.tolist() == [1, 1], tangent
-""",
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "tangent-of-a-reshaped-view-of-a-constant",
@@ -506,7 +368,7 @@ def function(x):
 _, tangent = torch.func.jvp(function, (torch.ones(2, 3),), (torch.ones(2, 3),))
 assert tangent.tolist() == [[2] * 3] * 2, tangent
 """,
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "ctc-loss-under-func-jvp",
@@ -520,7 +382,7 @@ def function(x):
 
 assert torch.func.jvp(function, (torch.ones(()),), (torch.ones(()),))[1].item() == 1
 """,
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
     KnownFailure(
         "view-copy-tangent-of-a-strided-input",
@@ -532,6 +394,6 @@ assert torch.func.jvp(function, (torch.ones(()),), (torch.ones(()),))[1].item() 
 x = torch.ones(2, 3).t()
 assert torch.func.jvp(lambda x: torch.view_copy(x, (6,)), (x,), (x,))[1].shape == (6,)
 """,
-        modes=_FORWARD,
+        modes=FORWARD,
     ),
 ]

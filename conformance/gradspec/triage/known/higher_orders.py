@@ -9,7 +9,7 @@ import numpy as np
 
 from gradspec.model.arrays import Array
 from gradspec.model.facts import Aspect, Phase
-from gradspec.model.modes import Mode
+from gradspec.model.modes import FORWARD, Mode
 from gradspec.oracle.derived import IS_OUTER
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_WRITE, KnownFailure
@@ -226,7 +226,7 @@ def function(x):
 _, tangent = torch.func.jvp(function, (torch.ones(2),), (torch.ones(2),))
 assert tangent.shape == (2,), tangent.shape
 """,
-        modes=(Mode.JVP, Mode.JVP_JVP, Mode.JVP_VJP),
+        modes=FORWARD,
     ),
     KnownFailure(
         "detach-in-place-keeps-an-outer-tangent",

@@ -12,7 +12,7 @@ import scipy.special
 
 from gradspec.model.arrays import Array
 from gradspec.model.facts import DERIVATIVES, HIGHER_ORDER, VALUES, Aspect
-from gradspec.model.modes import Mode
+from gradspec.model.modes import FORWARD, Mode
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import with_tangent_rule, with_values
@@ -315,7 +315,7 @@ x = torch.tensor([0.0, 40.0], dtype=torch.float64)
 _, tangent = torch.func.jvp(lambda x: x.logcumsumexp(0), (x,), (torch.ones_like(x),))
 assert abs(tangent[0].item() - 1) < 1e-6, tangent  # The first result is x[0].
 """,
-        modes=(Mode.JVP, Mode.JVP_JVP, Mode.JVP_VJP),
+        modes=FORWARD,
     ),
     KnownFailure(
         "product-second-derivative-precision",

@@ -41,10 +41,11 @@ def _masked_power(base: Tensor, exponent: Tensor) -> Tensor:
 
 
 def _with_masked_gradients(call: Call) -> Any:
-    base, exponent = (each.to(call.run().dtype).clone() for each in (call.input, call.exponent))
+    right = call.run()
+    base, exponent = (each.to(right.dtype).clone() for each in (call.input, call.exponent))
     if call.program.way.mode is Mode.JVP_JVP:  # Forward mode masks the NaN as well.
         is_zero = base.eq(0)
-        return call.run().where(is_zero, _masked_power(base.where(~is_zero, 1), exponent))
+        return right.where(is_zero, _masked_power(base.where(~is_zero, 1), exponent))
     return _masked_power(base, exponent).clone()
 
 
