@@ -24,6 +24,7 @@ from . import (  # noqa: F401
     mode_set,
     reductions,
     second_set,
+    sixth_set,
     third_set,
     writes,
 )
