@@ -61,7 +61,7 @@ def _set_of(fault: Fault) -> str:
     if fault.mode != "vjp":
         return "modes"
     package = fault.behaviour.__module__.split(".")[1]
-    return "held-out" if package == "fifth_set" else "seen"
+    return "held-out" if package == "sixth_set" else "seen"
 
 
 def main(names: Sequence[str]) -> None:

@@ -11,6 +11,13 @@ from gradspec.cases.suite import Selection
 from gradspec.model.modes import Mode
 
 CASE_IDS = {
+    "mean-overflows-float16": ["ops/nanmean/t3x16387,dim=-1/size=large,values=vast,dtype=float16"],
+    "logcumsumexp-of-a-masked-start": [
+        "ops/logcumsumexp/t2x3x4,dim=-1/values=masked,dtype=float32"
+    ],
+    "multi-margin-gradient-of-many-classes": [
+        "ops/multi_margin_loss/t3x16387,i3,weight=t16387,reduction=sum/size=large,dtype=float32"
+    ],
     "local-response-norm-squares-in-float16": [
         "ops/local_response_norm/t2x4x3,size=3/values=vast,dtype=float16"
     ],

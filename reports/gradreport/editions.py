@@ -32,7 +32,9 @@ _OF_THE_FIRST = frozenset(_FIRST.split())
 _OWN_CASE = re.compile(r"(?:ops|programs/in-place)/([^/]+)/")
 # The kinds of case that it adds for every operator.
 _FURTHER = re.compile(
-    r"size=large|values=(wide|extreme|vast|minute|offset)|options=|invalid=(near|empty|0d)-"
+    r"size=large|options=|invalid=(near|empty|0d|other)-|dtype=[a-z-]*complex"
+    r"|values=(wide|extreme|subnormal|minus-zero|vast|minute|immense|slight|offset|staggered)"
+    r"|values=(lowest|highest)|^ops/(cross_entropy|max_pool2d|amax|max|topk)/.*values=masked"
 )
 
 

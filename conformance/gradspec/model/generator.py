@@ -26,6 +26,9 @@ class Generated(NamedTuple):
     high: float
     # Added on the diagonals of the last two dimensions.
     diagonal: int = 0
+    # So many elements at the start are `leader` in its place.
+    run: int = 0
+    leader: float = 0
 
     def values(self, shape: tuple[int, ...], dtype: Any) -> Array:
         numbers, dtype = _numbers(self.seed, math.prod(shape)).reshape(shape), np.dtype(dtype)
@@ -34,6 +37,7 @@ class Generated(NamedTuple):
         values = self.low + (self.high - self.low) * (numbers + 0.5) / PRIME
         if self.diagonal:
             values = values + self.diagonal * np.eye(shape[-2], shape[-1])
+        values.flat[: self.run] = self.leader
         # As PyTorch does, this rounds to half precision by way of float32.
         return np.asarray(values if dtype.itemsize == 8 else values.astype(np.float32), dtype)
 
@@ -48,6 +52,8 @@ class Generated(NamedTuple):
             code = f"{int(self.low)} + {number} % {int(self.high - self.low)}"
         if self.diagonal:
             code += f" + {self.diagonal} * ({names[-2]} == {names[-1]})"
+        if self.run:
+            code = f"{self.leader} if {place} < {self.run} else {code}"
         for name, size in zip(names[::-1], shape[::-1], strict=True):
             code = f"[{code} for {name} in range({size})]"
         return code
@@ -69,7 +75,12 @@ def code_for(values: Array) -> str | None:
     is_whole = not is_floating(values)
     for seed in SEEDS:
         guess = _of_integers(seed, values) if is_whole else _fitted(seed, values)
-        if guess and np.array_equal(guess.values(values.shape, values.dtype), values):
+        if not guess:
+            continue
+        if not is_whole and not 0 < abs(leader := float(values.flat[0])) < math.inf:
+            run = np.isclose(values.ravel().astype(float), leader, 0, 0, equal_nan=True).argmin()
+            guess = guess._replace(run=int(run), leader=leader)
+        if np.array_equal(guess.values(values.shape, values.dtype), values, equal_nan=not is_whole):
             return guess.code(values.shape, is_whole=is_whole)
     return None
 

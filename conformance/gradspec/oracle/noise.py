@@ -67,7 +67,9 @@ class Noise:
         """Small multiples of 1/2 enter exactly everywhere. Moving them would excuse a jump."""
         twice = values + values
         is_exact = np.rint(twice) == twice
-        if self.is_least or not np.count_nonzero(is_exact):
+        if self.is_least:  # Only an input can be subnormal here, and it counts as it is.
+            return np.where(np.abs(values) < self.smallest, values, self._moved(values, seed))
+        if not np.count_nonzero(is_exact):
             return self._moved(values, seed)
         is_exact &= np.abs(values) <= 64
         if np.count_nonzero(is_exact) == values.size:

@@ -182,7 +182,8 @@ def _squared_tanh(input: Tensor) -> Tensor:
 )
 def beyond_tanh(input: Array) -> Any:
     size = np.abs(input)
-    near_zero = input * size * scipy.special.spherical_in(1, np.minimum(size, 1)) / np.cosh(input)
+    bessel = scipy.special.spherical_in(1, np.clip(size, 1e-300, 1))  # NaN if subnormal.
+    near_zero = input * size * bessel / np.cosh(input)
     return np.where(size < 1, near_zero, input - np.tanh(input))
 
 

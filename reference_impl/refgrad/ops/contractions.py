@@ -106,6 +106,7 @@ def einsum(equation: str, *operands: Tensor) -> Any:
 def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> Tensor:
     """Over the last `dims` dimensions of `a` and the first of `b`, or over two lists of them."""
     require(not isinstance(dims, int) or 0 <= dims <= min(a.ndim, b.ndim), "dims is out of range")
+    require(isinstance(dims, int) or len(dims) == 2, "expected two lists of dimensions", ValueError)
     own, other = (range(-dims, 0), range(dims)) if isinstance(dims, int) else dims
     require(len(own) == len(other), "the two lists of dimensions must be equally long")
     paired = dict(zip(wrap_dims(other, b.ndim), wrap_dims(own, a.ndim), strict=True))

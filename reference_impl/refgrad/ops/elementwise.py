@@ -319,7 +319,9 @@ class Float(NamedTuple):
 )
 def frexp(input: Tensor) -> Float:
     exponent = np.asarray(np.frexp(input.array)[1])
-    return Float(input * Tensor.holding(np.exp2(-1.0 * exponent)), Tensor.holding(exponent))
+    # The whole power would overflow for a subnormal number.
+    first, second = (Tensor.holding(np.exp2(-1.0 * e)) for e in (exponent // 2, -(-exponent // 2)))
+    return Float(input * first * second, Tensor.holding(exponent))
 
 
 # Choices between operands.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -139,7 +140,7 @@ def _declare_for_rank(rank: int) -> None:
         require(indices.shape == input.shape, "there must be one index for each element")
         kernel = per_dimension(kernel_size, rank, 1, "kernel_size")
         steps = per_dimension(kernel if stride is None else stride, rank, 1, "stride")
-        pads = per_dimension(padding, rank, 0, "padding")
+        pads = per_dimension(padding, rank, -sys.maxsize, "padding")  # It only gives the size.
         natural = np.subtract(spatial_shape(input, rank), 1) * steps + kernel - np.multiply(pads, 2)
         spatial = natural.tolist() if output_size is None else output_size[-rank:]
         fits = len(spatial) == rank and (abs(natural - spatial) < steps).all()
@@ -167,13 +168,13 @@ def _fractional(
     """Each plane has a number for each dimension, which shifts its evenly spread windows."""
     spatial = spatial_shape(input, rank)
     kernels = per_dimension(kernel_size, rank, 1, "kernel_size")
-    counts = per_dimension(output_size, rank, 1, "output_size")
+    counts = per_dimension(output_size, rank, 0, "output_size")
     require((np.add(kernels, counts) - 1 <= spatial).all(), "the windows do not fit the input")
     batch, channels = (1, *input.shape[:-rank])[-2:]
     fits = samples.ndim == 3 and len(samples) >= batch and samples.shape[1:] == (channels, rank)
     require(fits, "each plane needs a random number for each dimension")
-    if not input.numel():
-        nothing = input.reshape(*input.shape[:-rank], *counts)
+    if not input.numel() or 0 in counts:
+        nothing = input.flatten()[:0].reshape(*input.shape[:-rank], *counts)
         return nothing, constant(np.zeros(nothing.shape, int))
     planes, pooled = input.reshape(-1, *spatial), []
     for plane, shifts in zip(planes.unbind(0), samples.array.reshape(-1, rank), strict=False):
@@ -201,8 +202,9 @@ def _declare_fractional(rank: int) -> None:
         _random_samples: Fixed | None = None,
     ) -> Any:
         spatial = spatial_shape(input, rank)
-        require(output_size or output_ratio, "it needs a size or a ratio", ValueError)
-        sizes = output_size or (np.array(spatial) * output_ratio).astype(int).tolist()
+        if (sizes := output_size) is None:
+            require(output_ratio is not None, "it needs a size or a ratio", ValueError)
+            sizes = (np.array(spatial) * output_ratio).astype(int).tolist()
         if _random_samples is None:
             _random_samples = constant(numbers().random((*(1, *input.shape[:-rank])[-2:], rank)))
         pooled = _fractional(input, rank, kernel_size, sizes, _random_samples)

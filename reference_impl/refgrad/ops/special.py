@@ -118,7 +118,9 @@ def lgamma(input: Array) -> Any:
     near, powers = np.asarray(input - np.clip(np.round(input), 1, 2)), np.arange(2, 12)
     series = (-near[..., None]) ** powers @ (scipy.special.zeta(powers) / powers)
     series += np.where(input > 1.5, np.log1p(near), 0) - np.euler_gamma * near
-    return np.where(np.abs(near) < 0.02, series, scipy.special.gammaln(input))
+    beside_the_pole = np.abs(input) < 1e-300  # SciPy's overflows there.
+    usual = np.where(beside_the_pole, -np.log(np.abs(input)), scipy.special.gammaln(input))
+    return np.where(np.abs(near) < 0.02, series, usual)
 
 
 @elementwise(floating, input=lambda grad, ctx: grad * ctx.input.polygamma(1), saves="input")

@@ -182,7 +182,7 @@ def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
 
 @composite("elementwise", Forms.ALL, "input", dtype=floating)
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
-    chance = input if eps is None else input.clamp(eps, 1 - eps)
+    chance = input + 0.0 if eps is None else input.clamp(eps, 1 - eps)  # -0.0 is no other pole.
     return log(chance) - log1p(-chance)
 
 

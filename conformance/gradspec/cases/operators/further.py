@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gradspec.cases.operators import invalid_calls
+from gradspec.cases.operators import invalid_calls, options
 from gradspec.cases.operators.description import Call, Description
 from gradspec.cases.operators.families import DESCRIPTIONS
-from gradspec.cases.operators.large_calls import large_calls
+from gradspec.cases.operators.large_calls import large_calls, with_each_option
 from gradspec.cases.operators.recipe import REFUSED_FORMS, forms_of, write_forms
 from gradspec.cases.values import edges, sweeps
 from gradspec.cases.values.domains import Domain
@@ -21,19 +21,21 @@ from refgrad.registry import Declaration
 _SWEPT_SHAPE = (2, 3)
 _BRANCHES = Domain(-2.5, 2.5, has_zero=False, limits=(-30, math.inf))
 _COMBINING = ("activation", "blas", "loss", "norm", "pool", "reduce")
-_NARROW = ("float32", "float16", "bfloat16")
-# These name a dimension or a layout, make a call random, or have no keyword.
-_NO_AMOUNTS = (
-    "dropout",
-    "from_",
-    "dim",
-    "source",
-    "destination",
-    "axis",
-    "groups",
-    "num_layers",
-    "_stacklevel",
+_OF_MASKED_SCORES = (
+    "cross_entropy",
+    "logcumsumexp",
+    "max_pool1d",
+    "max_pool2d",
+    "amax",
+    "max",
+    "topk",
 )
+_WITH_A_MAXIMUM = ("max", "min", "sumexp", "topk", "sort", "kthvalue", "median", "cross_entropy")
+_NARROW = ("float32", "float16", "bfloat16")
+# Values at which an option often decides alone, as a replacement for NaN does.
+_DECISIVE = ("ties", "halves", "infinite", "nan")
+# Each leads the first operand of a large call.
+_LEADING = ("masked", "nan", "one-zero")
 
 
 class Further(NamedTuple):
@@ -45,7 +47,7 @@ class Further(NamedTuple):
 def further_cases(operator: Declaration) -> Iterator[Further]:
     described = DESCRIPTIONS[operator.name]
     yield from _mistaken(operator, described.calls)
-    yield from _with_options_in_each_order(operator, described.calls)
+    yield from _with_other_options(operator, described)
     yield from _swept(operator, described)
     yield from _at_other_scales(operator, described)
     yield from _large(operator, described)
@@ -56,49 +58,21 @@ def _mistaken(operator: Declaration, calls: list[Call]) -> Iterator[Further]:
         yield Further(mistaken.but(named_as=call.label), {"invalid": name}, is_standard=True)
 
 
-def _is_amount(name: str, value: Any) -> bool:
-    return type(value) in (int, float) and not any(each in name for each in _NO_AMOUNTS)
-
-
-def _with_options_in_each_order(operator: Declaration, calls: list[Call]) -> Iterator[Further]:
-    """Of every two numbers among the arguments, each is once below the other, and once equal."""
-    given = [(call, call.by_name(operator)) for call in calls if call.departures < 2]
-    amounts = {n: v for _, each in given[::-1] for n, v in each.items() if _is_amount(n, v)}
-    forms, seen = [e for e in forms_of(operator) if e not in REFUSED_FORMS], set()
-    for moved, still in itertools.permutations(amounts, 2):
-        fitting = (e for e in given if all(_may_be_set(e[1][n]) for n in (moved, still)))
-        call, arguments = next(fitting, given[0])
-        at = amounts[still] if arguments[still] is None else arguments[still]
-        if not _is_amount(still, at) or abs(at) > 100:
-            continue
-        for value in _around(at, is_whole=not _takes_floats(given, moved)):
-            changed = call.with_argument(operator, moved, value).with_argument(operator, still, at)
-            if changed.label in seen:
-                continue
-            seen.add(changed.label)
-            for form in forms[: 1 if call.only_operator else None]:
-                choices = {"options": "reordered"} | ({"form": form} if form != forms[0] else {})
-                yield Further(changed, choices, form == forms[0])
-
-
-def _may_be_set(value: Any) -> bool:
-    return value is None or type(value) in (int, float)
-
-
-def _takes_floats(given: list[tuple[Call, dict[str, Any]]], name: str) -> bool:
-    return any(type(arguments[name]) is float for _, arguments in given)
-
-
-def _around(value: float, *, is_whole: bool) -> list[float]:
-    if is_whole:
-        return [round(value) + each for each in (-1, 0, 1)] if value == round(value) else []
-    return [value / 2, float(value), value * 2.0] if value else [-0.5, 0.0, 0.5]
+def _with_other_options(operator: Declaration, described: Description) -> Iterator[Further]:
+    forms = [each for each in forms_of(operator) if each not in REFUSED_FORMS]
+    ways = [{"form": each} for each in forms[1:]]
+    kinds = [{"values": each} for each in _DECISIVE if each in described.values]
+    for name, make in {"reordered": options.in_each_order, "together": options.together}.items():
+        for call in () if operator.spreads_sizes else make(operator, described.calls):
+            for way in [{}, *([] if call.only_operator else ways), *kinds]:
+                yield Further(call, {"options": name} | way, is_standard=not way)
 
 
 def _swept(operator: Declaration, described: Description) -> Iterator[Further]:
     if "huge" not in described.values or "tiny" not in described.values:
         return
     ways: list[dict[str, str]] = [{}, {"x": "strided"}]  # A vector loop, and a scalar one.
+    ways += [{"same": "xy"}] * (len(described.calls[0].operands) > 1)
     ways += [
         {"form": each} for each in write_forms(operator)[:1] if operator.name not in ARITHMETIC
     ]
@@ -111,22 +85,38 @@ def _swept(operator: Declaration, described: Description) -> Iterator[Further]:
             for each in call.operands
         ]
         for kind, dtype in itertools.product(sweeps.KINDS, ("", *_NARROW)):
-            for way in ways[: 1 if number else None]:
+            for way in ways[: 1 if number or kind == "subnormal" else None]:
                 choices = way | {"values": kind} | ({"dtype": dtype} if dtype else {})
                 is_standard = not (number or way) or (kind, dtype) == ("wide", "float32")
                 yield Further(call.with_operands(long), choices, is_standard)
+        yield Further(call, {"values": "minus-zero"}, is_standard=not number)
 
 
 def _at_other_scales(operator: Declaration, described: Description) -> Iterator[Further]:
-    """For an operator that combines elements: squares beyond float16, and a mean far from 0."""
-    is_of_each = next(_of_each_element(operator, described), None) and operator.family != "loss"
-    combines = operator.family in _COMBINING and not is_of_each
-    for call in described.calls if combines and "tiny" in described.values else ():
+    """For an operator that combines elements: powers beyond the dtype, and means far from 0."""
+    for call in described.calls if _combines(operator, described) else ():
         is_like_the_first = call.operands[0].shape == described.calls[0].operands[0].shape
         if call.departures < 2 and is_like_the_first and not call.is_random:
-            for kind, dtype in edges.SCALES.items():
-                if dtype != "float16" or not _multiplies(operator):
+            for kind, dtype in edges.SCALES.items() if "tiny" in described.values else ():
+                if _takes_the_scale(operator, kind):
                     yield Further(call, {"values": kind, "dtype": dtype}, not call.departures)
+            if "masked" in _kinds(operator, described) and "masked" not in described.values:
+                yield Further(call, {"values": "masked", "dtype": "float32"}, not call.departures)
+
+
+def _combines(operator: Declaration, described: Description) -> bool:
+    is_of_each = next(_of_each_element(operator, described), None) and operator.family != "loss"
+    return operator.family in _COMBINING and not is_of_each
+
+
+def _kinds(operator: Declaration, described: Description) -> Sequence[str]:
+    return (*described.values, "masked") if operator.name in _OF_MASKED_SCORES else described.values
+
+
+def _takes_the_scale(operator: Declaration, kind: str) -> bool:
+    if kind in ("lowest", "highest"):
+        return any(each in operator.name for each in _WITH_A_MAXIMUM)
+    return kind in ("offset", "staggered") or not _multiplies(operator)
 
 
 def _multiplies(operator: Declaration) -> bool:
@@ -148,9 +138,34 @@ def _of_each_element(operator: Declaration, described: Description) -> Iterator[
 
 
 def _large(operator: Declaration, described: Description) -> Iterator[Further]:
-    for number, (call, layout) in enumerate(large_calls(operator, described.calls)):
-        call = call.but(invariants=described.invariants)
+    def case(call: Call, is_standard: bool = False, **choices: str) -> Further:
+        chosen = {axis: each for axis, each in {"size": "large", **choices}.items() if each}
+        return Further(call.but(invariants=described.invariants), chosen, is_standard)
+
+    calls = list(large_calls(operator, described.calls))
+    for number, (call, layout) in enumerate(calls):
         for dtype in [*[""] * (not number), *_NARROW]:
-            choices = {"size": "large", "x": layout, "dtype": dtype}
-            is_standard = not number and dtype in _NARROW[:2]
-            yield Further(call, {axis: each for axis, each in choices.items() if each}, is_standard)
+            yield case(call, not number and dtype in _NARROW[:2], x=layout, dtype=dtype)
+    for first, _ in calls[:1]:
+        # Half precision has many ties, which matter to an operator that ranks.
+        dtype = "float16" if described.invariants and "ties" in described.values else "float32"
+        taken = {call.label for call, _ in calls}
+        for call in with_each_option(operator, described.calls, first):
+            yield from [case(call, dtype=dtype)] * (call.label not in taken)
+        if not first.operands[0].diagonal:
+            yield case(first, x="strided", dtype="float32")
+        for form in write_forms(operator)[:1]:
+            yield case(first, form=form, dtype="float32")
+        if not _combines(operator, described):
+            continue
+        yield case(first, cotangent="expanded", dtype="float32")
+        if len(first.operands) > 1 and not first.operands[1].dtype:
+            yield case(first, y="transposed", dtype="float32")
+        for kind in _LEADING:
+            if kind in _kinds(operator, described) and (
+                kind != "one-zero" or "prod" in operator.name
+            ):
+                yield case(first, values=kind, dtype="float32")
+        for kind in ("offset", "vast") if "tiny" in described.values else ():
+            if not _multiplies(operator) and "prod" not in operator.name:
+                yield case(first, values=kind, dtype=edges.SCALES[kind])

@@ -5,9 +5,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from gradspec.cases.operators.description import Call, Operand
+from gradspec.cases.operators.options import is_amount
 from gradspec.cases.operators.recipe import OPERAND_NAMES
+from refgrad.geometry import Shape
 from refgrad.registry import Declaration
 
 _DIMENSIONS = ("dim", "dims", "dim0", "dim2", "dimension", "end_dim", "destination")
@@ -22,6 +25,7 @@ def further_mistakes(operator: Declaration, calls: list[Call]) -> Iterator[tuple
         return  # PyTorch checks no shape of theirs, and would crash on some runs and not on others.
     for name, mistaken in _near_misses(operator, calls[0]):
         yield calls[0], f"near-{name}", mistaken
+    yield from _in_other_arguments(operator, calls)
     empty = (each for each in calls if any(0 in operand.shape for operand in each.operands))
     scalar = (each for each in calls[1:] if not each.operands[0].shape)
     for kind, call in {"empty": next(empty, None), "0d": next(scalar, None)}.items():
@@ -30,23 +34,48 @@ def further_mistakes(operator: Declaration, calls: list[Call]) -> Iterator[tuple
             yield call, f"{kind}-{name}", mistaken
 
 
+def _in_other_arguments(
+    operator: Declaration, calls: list[Call]
+) -> Iterator[tuple[Call, str, Call]]:
+    """Of each kind of argument that the first call lacks, in the first call that has it."""
+    first, seen = calls[0].by_name(operator), set()
+    for call in (each for each in calls if each.departures < 2 and not each.only_operator):
+        for name, given in call.by_name(operator).items():
+            if (name, type(given)) in seen:
+                continue
+            seen.add((name, type(given)))
+            wrong: dict[str, Any] = {}
+            if isinstance(given, Operand) and not isinstance(first[name], Operand):
+                shapes = _nearby_shapes(given.shape) if not given.structure else {}
+                wrong = {mistake: replace(given, shape=each) for each, mistake in shapes.items()}
+            elif name in _DIMENSIONS and isinstance(given, tuple) and given:
+                wrong = {"twice": (given[-1], *given)} if not isinstance(first[name], tuple) else {}
+            elif is_amount(name, given):
+                wrong = {"negative": type(given)(-1), "zero": type(given)(0)}
+            for mistake, value in wrong.items():
+                yield call, f"other-{name}-{mistake}", call.with_argument(operator, name, value)
+
+
 def _with_operand(call: Call, old: Operand, new: Operand) -> Call:
     return call.with_operands([new if each is old else each for each in call.operands])
+
+
+def _nearby_shapes(shape: Shape) -> dict[Shape, str]:
+    shapes = {"leading-1": (1, *shape)}
+    if shape:
+        shapes |= {"first-1": (1, *shape[1:]), "last-1": (*shape[:-1], 1)}
+        shapes |= {"fewer-dims": shape[1:], "first-longer": (shape[0] + 1, *shape[1:])}
+        shapes |= {"last-shorter": (*shape[:-1], shape[-1] - 1), "reversed": shape[::-1]}
+    for dim, step in itertools.product(range(len(shape)), (1, -1)):
+        changed_size = (*shape[:dim], shape[dim] + step, *shape[dim + 1 :])
+        shapes[f"dim{dim}-{'longer' if step > 0 else 'shorter'}"] = changed_size
+    return {each: name for name, each in reversed(shapes.items()) if each != shape}
 
 
 def _near_misses(operator: Declaration, call: Call) -> Iterator[tuple[str, Call]]:
     """Shapes that would broadcast, or are off by one, and numbers just out of their range."""
     for name, operand in zip(OPERAND_NAMES, call.operands[:_MOST_OPERANDS], strict=False):
-        shape = operand.shape
-        shapes = {"leading-1": (1, *shape)}
-        if shape:
-            shapes |= {"first-1": (1, *shape[1:]), "last-1": (*shape[:-1], 1)}
-            shapes |= {"fewer-dims": shape[1:], "first-longer": (shape[0] + 1, *shape[1:])}
-            shapes |= {"last-shorter": (*shape[:-1], shape[-1] - 1), "reversed": shape[::-1]}
-        for dim, step in itertools.product(range(len(shape)), (1, -1)):
-            changed_size = (*shape[:dim], shape[dim] + step, *shape[dim + 1 :])
-            shapes[f"dim{dim}-{'longer' if step > 0 else 'shorter'}"] = changed_size
-        for other, mistake in {e: n for n, e in reversed(shapes.items()) if e != shape}.items():
+        for other, mistake in _nearby_shapes(operand.shape).items():
             changed = replace(operand, structure=None, shape=other)
             if not (operand.structure and operand.dtype):  # Pivots and labels need theirs.
                 yield f"{name}-{mistake}", _with_operand(call, operand, changed)

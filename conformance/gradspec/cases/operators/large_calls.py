@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from gradspec.cases.operators.description import Call, Operand, call, indices, mask, tensor
+from gradspec.cases.operators.options import has_operands, settings
 from gradspec.cases.values.domains import Domain
 from refgrad.geometry import Shape
 from refgrad.registry import Declaration
@@ -23,6 +24,8 @@ _IMAGES: dict[int, list[Shape]] = {
     3: [(1, 2, 17, 31, 33), (131, 3, 5, 5, 5), (1, 1, 33, 63, 33)],
 }
 _NEAR_ONE, _SMALL = Domain(0.99, 1.01), Domain(-0.04, 0.04)
+# These would make a large call small, or its result far larger.
+_SIZES = ("size", "scale_factor", "output_size", "n", "k", "repeats", "dtype")
 # With this call, and this layout of its first operand.
 Large = tuple[Call, str]
 
@@ -66,6 +69,7 @@ _add("glu", ((2, 2 * HALF),), ((HALF, 6),))
 _add("prelu", ((3, 3, 4099), (3,)), (TALL, (3,)), ((LONG,), (1,)))
 
 _add("topk kthvalue", (WIDE, {"k": 4099}))
+_add("softmax log_softmax cumsum max argmax", ((33, 31, 35), {"dim": 1}))
 _add("sort cumsum cummax", _ALONG[3])
 _add("logcumsumexp", _ALONG[1])
 _add("sum mean amax var logsumexp", ((33, 31, 35), {"dim": (0, 2)}), ((33, 31, 35), {"dim": 1}))
@@ -141,6 +145,7 @@ _add("pdist", (WIDE,), ((259, 3),))
 for _asking, _asked in [((1, 2, 131, 16), (1, 2, 1025, 16)), ((1025, 2, 3, 8), (1025, 2, 5, 8))]:
     for _flag in ({}, {"is_causal": True}):
         _add("scaled_dot_product_attention", (_asking, _asked, _asked, _flag))
+_add("scaled_dot_product_attention", (*[(1, 1, 515, 8)] * 3, {"is_causal": True}))
 
 # Matrices near the identity, which are well conditioned: a large one, and a long batch.
 for _matrix in (
@@ -181,6 +186,12 @@ for _rank, _shapes in _IMAGES.items():
         _window = (2,) * _rank
         _add(f"conv{_rank}d", (_image, (3, _image[1], *_window)))
         _add(f"conv_transpose{_rank}d", (_image, (_image[1], 3, *_window)))
+for _rank, _shapes in _IMAGES.items():  # Long windows.
+    _add(f"adaptive_avg_pool{_rank}d adaptive_max_pool{_rank}d", (_shapes[0], {"output_size": 1}))
+    _side = (1031, 33, 11)[_rank - 1]
+    _add(f"avg_pool{_rank}d max_pool{_rank}d", (_shapes[0], {"kernel_size": _side}))
+_add("conv1d", ((1, 2, HALF), (3, 2, 67)), ((1, 131, 259), (67, 131, 3), (67,)))
+_add("conv2d", ((1, 67, 23, 25), (35, 67, 3, 3), (35,)))
 _add("conv2d max_pool2d avg_pool2d", (_IMAGES[2][0], {"stride": 2, "padding": 1}))
 _add("conv2d.dilated unfold.im2col", (_IMAGES[2][0],))
 _add("conv2d.depthwise", ((1, 3, 127, 129),), (_IMAGES[2][1],))
@@ -191,6 +202,7 @@ for _mode in ("", ".area", ".linear", ".bicubic"):
 _add("grid_sample", ((1, 2, 3, 4), (1, 129, 131, 2)), (_IMAGES[2][0], (1, 17, 19, 2)))
 _add("lstm", ((2, 4099, 2), (1, 4099, 3), (1, 4099, 3)))
 _add("gru", ((2, 8195, 2), (1, 8195, 3)))
+_add("lstm gru", ((259, 2, 2),))
 _add("pad.reflect pad.replicate pad.circular", ((1, 1, 131, 255), {"pad": (1, 2, 2, 1)}))
 
 
@@ -203,6 +215,17 @@ def large_calls(operator: Declaration, calls: list[Call]) -> Iterator[Large]:
     if rows and operator.family in ("shape", "pool", "conv", "norm", "resample"):
         first = next(large_calls(operator, calls))[0]
         yield first, "channels-last" if len(first.operands[0].shape) == 4 else "transposed"
+
+
+def with_each_option(operator: Declaration, calls: list[Call], large: Call) -> Iterator[Call]:
+    """A kernel's path for large sizes may know of fewer options. A number gets one other value."""
+    chosen = {
+        (name, value if isinstance(value, str) or name in ("p", "ord") else None): value
+        for name, value in settings(operator, calls)[::-1]
+        if not (has_operands(value) or "dim" in name or name in _SIZES)
+    }
+    for (name, _), value in chosen.items():
+        yield large.with_argument(operator, name, value)
 
 
 def _changed(operator: Declaration, first: Call, row: _Row) -> Call:

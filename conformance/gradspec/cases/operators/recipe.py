@@ -81,6 +81,8 @@ class Recipe:
             if choices.get("dtype", "").startswith("mixed") and refusal.rule == "OP-6":
                 require(len(choices) + call.departures == 1)
             require("size" not in choices and choices.get("values") not in sweeps.KINDS)
+            require(choices.get("options") != "together")
+            require("options" not in choices or "values" not in choices)
             raise
         require(choices.get("values") not in sweeps.KINDS or not builder.audit.mixes_elements)
         require("invalid" not in choices)  # The reference has accepted the call.
@@ -174,7 +176,12 @@ class Recipe:
         laid_out = lay_out(array, self.choices.get(name), structure.dims if structure else 0)
         if "size" in self.choices and name in self.choices:
             # The buffer is what a reproduction spells, so the generator's order must be its own.
-            laid_out = laid_out._replace(buffer=array.reshape(laid_out.buffer.shape))
+            shape = laid_out.buffer.shape
+            if self.choices[name] == "strided":
+                (array,) = values_of(
+                    [replace(operand, shape=shape)], builder.seed, self.choices, ()
+                )
+            laid_out = laid_out._replace(buffer=array.reshape(shape))
         if structure and structure.project:
             builder.projections[name] = structure.project
         if name != "x" or self.form not in WRITES:

@@ -69,7 +69,15 @@ _KINDS: dict[str, Callable[[Array, Site], Array]] = {
     # Squares of these leave the range of float16.
     "vast": _scaled(1, 256),
     "minute": _scaled(1, 2**-12),
+    # Cubes of these stay within float32, and fourth powers do not.
+    "immense": _scaled(1e11, 1),
+    "slight": _scaled(1e-11, 1),
+    # Beyond any number that a kernel might start its search for a maximum or a minimum from.
+    "lowest": lambda ordinary, site: -1e36 * (3 + ordinary),
+    "highest": lambda ordinary, site: 1e36 * (3 + ordinary),
     "offset": lambda ordinary, site: ordinary + 300,
+    "staggered": lambda ordinary, site: (ordinary.T + 150 * np.arange(len(ordinary))).T,
+    "minus-zero": _with(-0.0, -0.0),
     "infinite": _with(np.inf, -np.inf),
     "nan": _with(np.nan),
     # As `infinite`, but for operators that have a gradient there.
@@ -79,7 +87,9 @@ _KINDS: dict[str, Callable[[Array, Site], Array]] = {
 ZEROS = ("zeros", "one-zero", "two-zeros")
 MAGNITUDES = ("tiny", "large", "huge")
 # Each with the one dtype that it is for.
-SCALES = {"vast": "float16", "minute": "float16", "offset": "float32"}
+SCALES = dict.fromkeys(["vast", "minute"], "float16") | dict.fromkeys(
+    ["immense", "slight", "lowest", "highest", "offset", "staggered"], "float32"
+)
 NOT_FINITE = ("infinite", "nan")
 FINITE = (*ZEROS, "ties", "halves", "bounds", *MAGNITUDES)
 EVERY_KIND = (*FINITE, *NOT_FINITE)

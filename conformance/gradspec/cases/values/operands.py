@@ -47,10 +47,13 @@ def values_of(
         own_seed = f"{seed}/{number}"
         dtype = operand.dtype or (others if position else first)
         if "size" in choices and math.prod(operand.shape) >= FEWEST_ELEMENTS:
-            arrays.append(_generated(operand, own_seed, dtype))
+            arrays.append(_generated(operand, own_seed, dtype, None if number else kind))
+            any_changed = True
             continue
         array = _ordinary(operand, own_seed, choices)
-        if kind in sweeps.KINDS:
+        if "size" in choices:
+            pass  # Its kind of values is for the large operand alone.
+        elif kind in sweeps.KINDS:
             array, any_changed = sweeps.swept(kind, own_seed, operand.domain, dtype, position), True
         elif kind == "huge" and dtype == "int64" and not operand.dtype:
             array, any_changed = _cast(array, dtype, operand) + _BEYOND_32_BITS, True
@@ -65,9 +68,9 @@ def values_of(
     return arrays
 
 
-def _generated(operand: Operand, seed: str, dtype: str) -> Array:
+def _generated(operand: Operand, seed: str, dtype: str, kind: str | None) -> Array:
     if "float" in dtype:
-        return large.floats(seed, operand.shape, dtype, operand.domain, operand.diagonal)
+        return large.floats(seed, operand.shape, dtype, operand.domain, operand.diagonal, kind)
     return large.integers(
         seed, operand.shape, dtype, operand.indices.size if operand.indices else 2
     )

@@ -12,7 +12,7 @@ from gradspec.model.arrays import Array
 from gradspec.model.hashing import permutations
 
 # In a `wide` one every square fits the dtype. In an `extreme` one most do not.
-KINDS = ("wide", "extreme")
+KINDS = ("wide", "extreme", "subnormal")
 LENGTH = 199
 
 _ORDINARY = [0.37, 0.83, 1.7]
@@ -21,6 +21,7 @@ _TAILS = [
     2.9, 4.3, 6.1, 8.3, 10.7, 11.3, 14.7, 17.3, 19.7, 21.3, 26.3, 37.3, 45.7, 63.3, 86.3, 89.1,
     103.3, 301.3, 708.3, 710.1,
 ]  # fmt: skip
+_OF_THE_SMALLEST = np.array([0.013, 0.11, 0.37, 0.83, 1.3])
 _POWERS = [1.3 * 10.0**each for each in (-16, -12, -8, -6, -4, -3, -2, -1, 3, 4, 6, 9, 12, 16)]
 _POLES_AND_ZEROS = [
     point * (1 + side * 2.0**-bits)
@@ -36,6 +37,8 @@ def swept(kind: str, seed: str, domain: Domain, dtype: str, position: int) -> Ar
     if kind == "wide":
         points = np.array([*_ORDINARY, *_TAILS, *_POWERS, *_POLES_AND_ZEROS])
         points = points[np.abs(np.log(points)) < math.log(largest) / 2]
+    elif kind == "subnormal":
+        points = np.array([*_ORDINARY, *float(ml_dtypes.finfo(dtype).tiny) * _OF_THE_SMALLEST])
     else:
         shares = np.array([0.53, 0.55, 0.71, 0.87])
         points = np.array(

@@ -17,6 +17,7 @@ from gradspec.triage.known.formulas import (
     spoiled,
     with_a_spoiled_gradient,
     with_gradients,
+    with_values,
 )
 from gradspec.triage.known.instead import Computes, Differentiates, Overflows, Within
 from refgrad.dtypes import bfloat16, float16
@@ -94,6 +95,12 @@ def _without_the_windows_that_overflow(call: Call) -> Any:
 
 def _spoiled_by_a_high_power(call: Call) -> Any:
     return spoiled(call.run(), np.asarray(call.beta > 1), call.garbage)
+
+
+def _with_nan_slopes_where_nothing_is_summed(call: Call) -> Any:
+    result = call.run()
+    nans = constant(np.where(np.isneginf(result.array), np.nan, 0).astype(result.dtype.numpy))
+    return with_gradients(result, (call.input, lambda g: g * nans * with_values(call.input, 1)))
 
 
 def _entry(
@@ -285,6 +292,18 @@ assert y.item() == -(2.0**-104), y
 """,
         or_vanishes=True,
         devices=("cpu",),
+    ),
+    KnownFailure(
+        "logcumsumexp-of-a-masked-start",
+        "logcumsumexp",
+        "a -inf with nothing finite before it gets a gradient of NaN, though it adds nothing",
+        lambda call: np.isneginf(call.run().array).any(),
+        [Computes(_with_nan_slopes_where_nothing_is_summed, DERIVATIVES)],
+        """
+x = torch.tensor([-float("inf"), 0.0], requires_grad=True)
+x.logcumsumexp(0)[1].backward()
+assert x.grad.tolist() == [0, 1], x.grad
+""",
     ),
     KnownFailure(
         "backward-overflows-float16",

@@ -1,4 +1,4 @@
-"""Where PyTorch takes a long sum in half precision, in which small terms stop counting."""
+"""Where PyTorch takes a long sum term by term, mostly in half precision, and loses much of it."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from gradspec.model.arrays import Array
 from gradspec.model.facts import FIRST_ORDER, Aspect
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.formulas import with_a_spoiled_result, with_values
-from gradspec.triage.known.instead import Computes, FallsShort, Overflows
+from gradspec.triage.known.formulas import spoiled, with_a_spoiled_result, with_values
+from gradspec.triage.known.instead import Computes, FallsShort, Overflows, Within
 from refgrad.dtypes import float16
 
 _VALUES = (Aspect.VALUE, Aspect.KEPT)
@@ -30,6 +31,15 @@ def _share_that_counts(call: Call, sums: int) -> float:
     terms *= call.weight.size(1) if call.step.op == "embedding_bag" else 1
     terms *= 4 if call.step.op == "grid_sample" else 1  # Each point has four neighbours.
     return float(min(1, 4 / float(call.limits.eps) / terms))
+
+
+def _lost_in_equal_terms(call: Call, sizes: Array) -> Array:
+    return sizes * call.input.size(-1) * min(float(call.limits.eps), 2**-23) / 4
+
+
+def _has_a_sum_out_of_range(call: Call) -> Array:
+    means = np.abs(call.run().array.astype(float))
+    return np.asarray(means * call.input.numel() > float(call.limits.max) * means.size)
 
 
 def _counting_as_far_as_it_can(call: Call) -> Any:
@@ -69,6 +79,19 @@ assert table.grad.item() == 1000, table.grad
         devices=("cpu",),
     ),
     KnownFailure(
+        "multi-margin-gradient-of-many-classes",
+        "multi_margin_loss",
+        "the target's gradient adds one equal term for each class, so all its roundings go one way",
+        lambda call: call.input.numel() and call.input.size(-1) > 1000,
+        [Within(FIRST_ORDER, _lost_in_equal_terms)],
+        """
+x = torch.zeros(100_001, requires_grad=True)
+torch.nn.functional.multi_margin_loss(x, torch.tensor(0)).backward()
+assert abs(x.grad[0].item() + 0.99999) < 1e-4, x.grad[0]
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
         "histc-counts-in-half-precision",
         "histc",
         "a count stops at 256 in bfloat16, and at 2048 in float16",
@@ -77,6 +100,23 @@ assert table.grad.item() == 1000, table.grad
         """
 counts = torch.histc(torch.ones(1000, dtype=torch.bfloat16), 1, 0, 2)
 assert counts.item() == 1000, counts
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "mean-overflows-float16",
+        "nanmean adaptive_avg_pool3d",
+        "the sum is held in float16 before it is divided, and overflows",
+        lambda call: call.input.dtype is float16 and _has_a_sum_out_of_range(call).any(),
+        [
+            Overflows(
+                lambda call: spoiled(call.run(), _has_a_sum_out_of_range(call), call.garbage),
+                _VALUES,
+            )
+        ],
+        """
+mean = torch.full((1000,), 100, dtype=torch.float16).nanmean()
+assert mean.item() == 100, mean
 """,
         devices=("cpu",),
     ),

@@ -251,8 +251,8 @@ assert torch.trapezoid(torch.ones(0, requires_grad=True)).requires_grad
     KnownFailure(
         "fractional-pool-of-an-empty-window",
         "fractional_max_pool2d fractional_max_pool3d",
-        "it accepts a kernel_size of 0",
-        lambda call: call.kernel_size == 0,
+        "it accepts a kernel_size of 0 or less",
+        lambda call: isinstance(call.kernel_size, int) and call.kernel_size <= 0,
         [Accepts("OP-6")],
         _refusal_of("torch.nn.functional.fractional_max_pool2d(torch.ones(1, 4, 4), 0, 1)"),
     ),

@@ -309,7 +309,7 @@ def _embedding_bag() -> Iterator[Call]:
             mode, options["per_sample_weights"] = "sum", Operand(shape)
         return call(indices(shape, table[0]), Operand(table), mode=mode, **options)
 
-    return pairs(
+    yield from pairs(
         make,
         bags=[(2, 3), (1, 1), (2, 67), "open", "closed"],
         table=[(7, 3), (1, 1), (5, 33)],
@@ -317,6 +317,7 @@ def _embedding_bag() -> Iterator[Call]:
         padding_idx=[DEFAULT, 0, -1],
         max_norm=[DEFAULT, 2.5],
     )
+    yield make((2, 3), (7, 3), DEFAULT, max_norm=2.5, norm_type=1.0).but(departures=2)
 
 
 @describes("one_hot", ())

@@ -147,7 +147,7 @@ def _lstsq() -> Iterator[Call]:
 
 
 describes("linalg.inv linalg.inv_ex", _SCALED)(lambda: _squares(GENERAL))
-describes("linalg.pinv", _SCALED)(lambda: _rectangles(rtol=[DEFAULT, 1e-3]))
+describes("linalg.pinv", _SCALED)(lambda: _rectangles(rtol=[DEFAULT, 1e-3], atol=[DEFAULT, 1e-3]))
 
 
 def _as_tensor(*shape: int) -> Operand:

@@ -20,6 +20,7 @@ def _layers(gates: int) -> Iterator[Call]:
         layers: int,
         both_ways: bool,
         batch_first: bool,
+        trains: bool,
     ) -> Call:
         features, directions, parameters = 2, 1 + both_ways, []
         for layer in range(layers):
@@ -28,7 +29,7 @@ def _layers(gates: int) -> Iterator[Call]:
             parameters += [Operand(each, INSIDE_UNIT) for each in shapes * directions]
         states = [tensor(layers * directions, batch, hidden) for _ in range(1 + is_lstm)]
         sequences = tensor(*((batch, steps) if batch_first else (steps, batch)), features)
-        options = biased, layers, 0.0, True, both_ways, batch_first
+        options = biased, layers, 0.0 if trains else 0.25, trains, both_ways, batch_first
         return call(sequences, states if is_lstm else states[0], parameters, *options)
 
     flags = [False, True]
@@ -41,6 +42,7 @@ def _layers(gates: int) -> Iterator[Call]:
         layers=[1, 2],
         both_ways=flags,
         batch_first=flags,
+        trains=[True, False],
     )
     # With this many operands, the covering array alone varies them in the other calls.
     return (each.but(departures=2) if each.departures else each for each in calls)

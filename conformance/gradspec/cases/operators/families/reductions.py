@@ -127,6 +127,7 @@ def _spreads() -> Iterator[Call]:
     yield from _along([-1, 1, -3, (0, 2), None], shapes, correction=corrections, keepdim=_KEEPDIM)
     yield from _whole(takes_out=False, shapes=[CUBOID, (2,)])
     yield call(tensor(3, 1), dim=1, correction=0)
+    yield call(Operand(CUBOID), dim=1, unbiased=False).but(departures=2)
     yield call(Operand((1031,), Domain(99, 101)), dim=0)  # The squares dwarf the variance.
 
 
@@ -253,7 +254,9 @@ def _cdist() -> Iterator[Call]:
         ((2, 3), (2, 3)), ((2, 1, 2, 3), (2, 4, 3)), ((1, 1), (1, 1)), ((0, 3), (2, 3)),
         ((2, 0), (2, 0)), ((2, 131), (3, 131)), ((27, 3), (2, 3)),
     ]  # fmt: skip
-    return pairs(lambda both, p: call(*map(Operand, both), p=p), both=shapes, p=_DISTANCES)
+    yield from pairs(lambda both, p: call(*map(Operand, both), p=p), both=shapes, p=_DISTANCES)
+    for mode in ("use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"):
+        yield call(tensor(2, 3), tensor(27, 3), compute_mode=mode).but(departures=2)
 
 
 @describes("pdist", _APART)
@@ -276,7 +279,9 @@ def _between_rows(**options: Sequence[Any]) -> Iterator[Call]:
 describes("pairwise_distance", _APART)(
     partial(_between_rows, p=_DISTANCES, eps=[DEFAULT, 0.25], keepdim=_KEEPDIM)
 )
-describes("cosine_similarity", _APART)(partial(_between_rows, dim=[DEFAULT, 0, -1]))
+describes("cosine_similarity", _APART)(
+    partial(_between_rows, dim=[DEFAULT, 0, -1], eps=[DEFAULT, 0.125])
+)
 
 
 @describes("dist")
