@@ -48,6 +48,11 @@ def _bounds(ordinary: Array, site: Site) -> Array:
     return _with(*sorted(exact, key=lambda each: (each == 0, each)))(ordinary, site)
 
 
+def _staggered(ordinary: Array, site: Site) -> Array:
+    """Each slice of the first dimension lies far above the one before."""
+    return ordinary + 150 * np.indices(ordinary.shape)[:1].sum(0)
+
+
 def _scaled(factor: float, in_float16: float) -> Callable[[Array, Site], Array]:
     return lambda ordinary, site: ordinary * (in_float16 if site.dtype == "float16" else factor)
 
@@ -76,7 +81,7 @@ _KINDS: dict[str, Callable[[Array, Site], Array]] = {
     "lowest": lambda ordinary, site: -1e36 * (3 + ordinary),
     "highest": lambda ordinary, site: 1e36 * (3 + ordinary),
     "offset": lambda ordinary, site: ordinary + 300,
-    "staggered": lambda ordinary, site: (ordinary.T + 150 * np.arange(len(ordinary))).T,
+    "staggered": _staggered,
     "minus-zero": _with(-0.0, -0.0),
     "infinite": _with(np.inf, -np.inf),
     "nan": _with(np.nan),
