@@ -52,7 +52,8 @@ def updated_parameters(step: Step) -> dict[str, str]:
     names = inspect.signature(definition).parameters
     given = {name: each.default for name, each in names.items()}
     given |= dict(zip(names, step.args, strict=False)) | dict(step.kwargs)
-    updated = {each: given.get(each) for each in parameters} if given.get(switch) else {}
+    is_on = given.get(switch) is not None and given[switch] is not False  # A max_norm may be 0.
+    updated = {each: given.get(each) for each in parameters} if is_on else {}
     return {parameter: each.name for parameter, each in updated.items() if isinstance(each, Ref)}
 
 
