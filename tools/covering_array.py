@@ -19,12 +19,12 @@ import numpy as np
 
 from gradreport.scores import DEFAULT_DTYPES
 from gradspec.cases.operators import covering
-from gradspec.cases.operators.batches import HALF_PRECISION, built
+from gradspec.cases.operators.batches import built
 from gradspec.cases.operators.covering import Rows, rows_of
 from gradspec.cases.operators.description import Call
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.recipe import OPERAND_NAMES
-from gradspec.cases.operators.variations import Variation, axes_of, pairwise
+from gradspec.cases.operators.variations import HALF_PRECISION, Variation, axes_of, pairwise
 from gradspec.cases.values.edges import MAGNITUDES
 from gradspec.model.arrays import Array
 from gradspec.model.facts import SECOND_ORDER, Aspect
@@ -240,6 +240,8 @@ def extended(name: str, earlier: Rows) -> Rows:
     """Adds rows for the operator's new calls and choices."""
     if earlier.of == digest(name):
         return earlier
+    if DESCRIPTIONS[name].needs_complex:
+        return Rows(digest(name))
     search = _Search(OPERATORS[name])
     kept = [
         search.row(number, Variation.named(each).choices)

@@ -12,6 +12,7 @@ import os
 from . import (  # noqa: F401
     activations,
     checks,
+    complex_set,
     elementwise,
     engine,
     fifth_set,

@@ -1,4 +1,4 @@
-"""Replays the float64 samples of PyTorch's OpInfo database on the reference."""
+"""Replays the samples of PyTorch's OpInfo database on the reference."""
 
 import contextlib
 import functools
@@ -14,11 +14,11 @@ from gradspec.oracle.audit import Audit, auditing
 from refgrad.nn import functional as F
 
 
-def differentiable():
+def differentiable(dtype=torch.float64):
     """The variants of each name."""
     found = defaultdict(list)
     for each in op_db:
-        if each.supports_autograd and torch.float64 in each.supported_dtypes("cpu"):
+        if each.supports_autograd and dtype in each.supported_dtypes("cpu"):
             found[each.name].append(each)
     return found
 
@@ -55,7 +55,7 @@ def _in_the_reference(argument):
     if not isinstance(argument, torch.Tensor):
         return argument
     size = argument.untyped_storage().nbytes() // argument.element_size()
-    memory = refgrad.tensor(argument.detach().as_strided((size,), (1,), 0).numpy())
+    memory = refgrad.tensor(argument.detach().as_strided((size,), (1,), 0).numpy(force=True))
     window = memory.as_strided(argument.shape, argument.stride(), argument.storage_offset())
     return window.detach().requires_grad_(argument.requires_grad)
 
@@ -65,12 +65,15 @@ def _outcome(module, function, sample, args, kwargs):
     inputs = [e for e in tree_leaves([args, kwargs]) if getattr(e, "requires_grad", False)]
     results = sample.output_process_fn_grad(function(*args, **kwargs))
     results = list(results) if isinstance(results, list | tuple) else [results]
-    values = [np.array(each.detach().numpy()) for each in results]
+    values = [np.array(each.numpy(force=True)) for each in results]
     tracked = [each for each in results if each.requires_grad]
     if not tracked:
         return values, []
-    weights = [module.tensor(np.cos(np.arange(e.numel()))).reshape(e.shape) for e in tracked]
-    weights = [each.to(result.dtype) for each, result in zip(weights, tracked, strict=True)]
+    turns = [module.tensor(np.exp(1j * np.arange(e.numel()))).reshape(e.shape) for e in tracked]
+    pairs = zip(turns, tracked, strict=True)
+    weights = [
+        (each if result.is_complex() else each.real).to(result.dtype) for each, result in pairs
+    ]
     gradients = module.autograd.grad(tracked, inputs, weights, materialize_grads=True)
     return values, [each.to_dense().numpy(force=True) for each in gradients]
 
@@ -78,20 +81,21 @@ def _outcome(module, function, sample, args, kwargs):
 def _differ(ours, theirs, *, is_narrow):
     return len(ours) != len(theirs) or not all(
         (a.shape, a.dtype) == (b.shape, b.dtype)
-        and np.allclose(a, b, 1e-5 if is_narrow or a.itemsize < 8 else 1e-7, 1e-7, equal_nan=True)
+        and np.allclose(
+            a, b, 1e-5 if is_narrow or a.real.itemsize < 8 else 1e-7, 1e-7, equal_nan=True
+        )
         for a, b in zip(ours, theirs, strict=True)
     )
 
 
-def disagreement(variants):
+def disagreement(variants, dtype=torch.float64):
     """The first, or `None`. Where there is no derivative, only the results are compared."""
     function = counterpart(variants[0].name)
     for info in variants:
-        for sample in info.sample_inputs("cpu", torch.float64, requires_grad=True):
+        for sample in info.sample_inputs("cpu", dtype, requires_grad=True):
             given = (sample.input, *sample.args), sample.kwargs
-            is_narrow = torch.float32 in (
-                getattr(each, "dtype", None) for each in tree_leaves(given)
-            )
+            dtypes = {getattr(each, "dtype", None) for each in tree_leaves(given)}
+            is_narrow = bool(dtypes & {torch.float32, torch.complex64})
             ours = tree_map(_in_the_reference, given)
             expected = _outcome(torch, info.op, sample, *given)
             with auditing(Audit()) as audit:

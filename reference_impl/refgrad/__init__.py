@@ -3,7 +3,7 @@
 `import refgrad as torch` runs a PyTorch snippet. The public names are those in `__all__`.
 """
 
-from . import autograd, dtypes, func, linalg, nn, registry, special, utils
+from . import autograd, dtypes, fft, func, linalg, nn, registry, special, utils
 from . import hooks as hooks  # Adds their methods to tensors.
 from . import syntax as syntax  # Declares every operator, and the Python syntax for it.
 from .devices import Device as device
@@ -47,7 +47,7 @@ from .tensors import Tensor
 
 __all__ = [
     "Generator", "Size", "Tensor", "arange", "as_tensor", "autograd", "device", "dtype", "empty",
-    "empty_like", "enable_grad", "eye", "from_numpy", "full", "full_like", "func",
+    "empty_like", "enable_grad", "eye", "fft", "from_numpy", "full", "full_like", "func",
     "get_default_device", "get_default_dtype", "inference_mode", "is_grad_enabled",
     "is_inference_mode_enabled", "linalg", "linspace", "manual_seed", "nn", "no_grad", "ones",
     "ones_like", "promote_types", "rand", "rand_like", "randint", "randn", "randn_like",

@@ -22,6 +22,7 @@ import numpy as np
 
 from . import dtypes
 from .arguments import Arguments
+from .complex_support import Support
 from .devices import common_device
 from .dtypes import Array, DType
 from .flags import modes
@@ -99,6 +100,10 @@ class Inlined(Operator[Any]):
         self.write, self.is_opaque = in_place or self, is_opaque
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.complex_support is not Support.FULL:
+            given = [*args, *kwargs.values()]
+            if any(isinstance(each, Tensor) and each.is_complex() for each in given):
+                self.check_complex(given)
         if not self.events:
             return self.function(*args, **kwargs)
         return self.evaluate(Arguments(self.parameters.bind(args, kwargs), []))
@@ -115,6 +120,8 @@ class _CompositeCall(Call):
         self.operator, self.args = operator, Arguments(given, _tensors(given, operator.operands))
         self.sources = self.args.operands + _tensors(given, operator.indices)
         self.dtype, self.device = operator.dtype(self.args), common_device(self.args.operands)
+        if self.dtype.is_complex:
+            operator.check_complex(self.args.operands)
 
     @np.errstate(all="ignore")
     def compute(self) -> list[Array]:
@@ -125,7 +132,7 @@ class _CompositeCall(Call):
                 refuse_unless_watched("ERR-2", f"{message} argument {name!r}")
         private = given | {name: self._private(given[name]) for name in operator.operands}
         for name in operator.indices:
-            if name not in operator.operands or not _is_real(given[name]):
+            if name not in operator.operands or not _has_a_derivative(given[name]):
                 private[name] = _anywhere(given[name])
         self.inner = operator.evaluate(Arguments(private, self.args.operands))
         return [_rounded(each, self.dtype) for each in _listed(self.inner)]
@@ -135,11 +142,10 @@ class _CompositeCall(Call):
             return [self._private(each) for each in operand]
         if not isinstance(operand, Tensor):
             return operand
-        wide = dtypes.float64 if self.dtype.is_floating_point else self.dtype
-        values = operand.array.astype(wide.numpy, copy=False)
-        copy = Tensor.holding(values, device=operand.storage.device)
+        wide = dtypes.widest(self.dtype)
+        copy = Tensor.holding(dtypes.cast(operand.array, wide), device=operand.storage.device)
         copy.copy_of = operand.copy_of or self.dtype
-        if wide.is_floating_point and is_recorded(operand):
+        if wide.can_require_grad and is_recorded(operand):
             copy.history = Boundary([operand.gradient_edge()]).add_result(copy)
         if modes.levels:
             copy_tangents(copy, operand)
@@ -191,8 +197,8 @@ def _anywhere(indices: Any) -> Any:
     return Tensor.holding(indices.array) if isinstance(indices, Tensor) else indices
 
 
-def _is_real(argument: Any) -> bool:
-    return isinstance(argument, Tensor) and argument.is_floating_point()
+def _has_a_derivative(argument: Any) -> bool:
+    return isinstance(argument, Tensor) and argument.dtype.can_require_grad
 
 
 def _listed(tensors: Any) -> Sequence[Any]:
@@ -204,9 +210,9 @@ def _tensors(arguments: dict[str, Any], names: Iterable[str]) -> list[Tensor]:
 
 
 def _rounded(result: Tensor, dtype: DType) -> Array:
-    if result.dtype is dtypes.complex128 and dtype is not dtypes.float64:
-        return result.array.astype(np.complex64)
-    return result.array.astype(dtype.numpy) if result.is_floating_point() else result.array
+    values = result.array
+    is_exact = not result.dtype.can_require_grad
+    return values if is_exact else dtypes.cast(values, dtypes.of_result(values, dtype))
 
 
 def composite(

@@ -15,7 +15,7 @@ from .errors import invalid_call
 
 Array = NDArray[Any]
 Number = bool | int | float
-NUMBER_TYPES = (int, float, np.number, np.bool_)
+NUMBER_TYPES = (int, float, complex, np.number, np.bool_)
 
 
 class Category(IntEnum):
@@ -32,7 +32,14 @@ class DType:
         self.numpy = np.dtype(getattr(ml_dtypes, name, name))
         self.itemsize = self.numpy.itemsize
         self.is_floating_point = category is Category.FLOATING
+        self.is_complex = category is Category.COMPLEX
         self.can_require_grad = category >= Category.FLOATING
+
+    def to_real(self) -> DType:
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    def to_complex(self) -> DType:
+        return complex128 if self.to_real() is float64 else complex64
 
     def __repr__(self) -> str:
         return f"torch.{self.name}"
@@ -52,7 +59,6 @@ float16 = DType("float16", Category.FLOATING)
 bfloat16 = DType("bfloat16", Category.FLOATING)
 float32 = DType("float32", Category.FLOATING)
 float64 = DType("float64", Category.FLOATING)
-# These only hold the results of `linalg.eig`, until `real` and `imag` take them apart.
 complex64 = DType("complex64", Category.COMPLEX)
 complex128 = DType("complex128", Category.COMPLEX)
 
@@ -68,6 +74,8 @@ C_NAMES = {
     "bfloat16": bfloat16,
     "float": float32,
     "double": float64,
+    "cfloat": complex64,
+    "cdouble": complex128,
 }
 
 _BY_NUMPY = {each.numpy: each for each in ALL}
@@ -91,9 +99,21 @@ def of_array(array: Array) -> DType:
     return dtype
 
 
-def is_floating(array: Array) -> bool:
-    """NumPy's own test does not know bfloat16."""
-    return of_array(array).is_floating_point
+def widest(dtype: DType) -> DType:
+    """Of its kind. Integers and booleans stay as they are."""
+    return float64 if dtype.is_floating_point else complex128 if dtype.is_complex else dtype
+
+
+@np.errstate(all="ignore")
+def cast(array: Array, dtype: DType) -> Array:
+    """To a real dtype, it drops the imaginary part (CPLX-3)."""
+    drops = array.dtype.kind == "c" and not dtype.is_complex and dtype is not boolean
+    return (array.real if drops else array).astype(dtype.numpy, copy=False)
+
+
+def of_result(values: Array, dtype: DType) -> DType:
+    """For an operator that computes in `dtype`. `abs` makes real numbers, and `polar` complex."""
+    return dtype.to_complex() if values.dtype.kind == "c" else dtype.to_real()
 
 
 def of_number(number: object) -> DType:
@@ -103,11 +123,15 @@ def of_number(number: object) -> DType:
         return int64
     if isinstance(number, float | np.floating):
         return _default
+    if isinstance(number, complex | np.complexfloating):
+        return _default.to_complex()
     raise invalid_call(f"expected a tensor or a number, not {type(number).__name__}", TypeError)
 
 
 @cache
 def promote_types(first: DType, second: DType) -> DType:
+    if {first.category, second.category} == {Category.FLOATING, Category.COMPLEX}:
+        return promote_types(first.to_complex(), second.to_complex())
     if first.category != second.category:
         return first if first.category > second.category else second
     if {first, second} == {float16, bfloat16}:
@@ -120,7 +144,11 @@ def promote_ranked(ranked: Iterable[tuple[int, DType]]) -> DType:
     by_rank: dict[int, DType] = {}
     for rank, dtype in ranked:
         by_rank[rank] = promote_types(by_rank.get(rank, dtype), dtype)
-    return max((by_rank[rank] for rank in sorted(by_rank)), key=lambda dtype: dtype.category)
+    in_order = [by_rank[rank] for rank in sorted(by_rank)]
+    highest = max(in_order, key=lambda dtype: dtype.category)
+    if highest.is_complex:  # It takes the precision of the first that has one (CPLX-3).
+        return next(each for each in in_order if each.can_require_grad).to_complex()
+    return highest
 
 
 def can_cast(source: DType, target: DType) -> bool:

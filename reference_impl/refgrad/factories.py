@@ -37,7 +37,7 @@ def _leaf(
     dtype = dtype or natural
     if requires_grad and not dtype.can_require_grad:
         raise violation("FLAG-2", "Only Tensors of floating point and complex dtype can be tracked")
-    values = np.asarray(values).astype(dtype.numpy, copy=False)
+    values = dtypes.cast(np.asarray(values), dtype)
     leaf = Tensor.holding(values, strides, Device(device) if device else get_default_device())
     leaf.wants_grad = requires_grad
     return leaf
@@ -50,8 +50,8 @@ def _shape(sizes: tuple[Any, ...], options: dict[str, Any]) -> Shape:
 def tensor(data: Any, **options: Any) -> Tensor:
     values = data.array if isinstance(data, Tensor) else np.asarray(data)
     natural = dtypes.of_array(values)
-    if natural is dtypes.float64 and _has_only_python_numbers(data):
-        natural = get_default_dtype()
+    if natural.can_require_grad and _has_only_python_numbers(data):
+        natural = dtypes.of_result(values, get_default_dtype())
     return _leaf(values, natural, **options)
 
 
@@ -118,12 +118,19 @@ def linspace(start: Number, end: Number, steps: int, **options: Any) -> Tensor:
     return _leaf(np.linspace(start, end, steps), get_default_dtype(), **options)
 
 
+def drawn(draw: Callable[..., Any], shape: Shape, dtype: DType | None, scale: float = 1) -> Any:
+    """The two parts of a complex number are drawn apart, and each is scaled."""
+    return scale * (draw(shape) + 1j * draw(shape)) if dtype and dtype.is_complex else draw(shape)
+
+
 def rand(*size: Any, **options: Any) -> Tensor:
-    return _leaf(numbers().random(_shape(size, options)), get_default_dtype(), **options)
+    values = drawn(numbers().random, _shape(size, options), options.get("dtype"))
+    return _leaf(values, get_default_dtype(), **options)
 
 
 def randn(*size: Any, **options: Any) -> Tensor:
-    return _leaf(numbers().standard_normal(_shape(size, options)), get_default_dtype(), **options)
+    values = drawn(numbers().standard_normal, _shape(size, options), options.get("dtype"), 0.5**0.5)
+    return _leaf(values, get_default_dtype(), **options)
 
 
 def randint(*bounds: Any, **options: Any) -> Tensor:
@@ -160,11 +167,11 @@ def empty_like(input: Tensor, **options: Any) -> Tensor:
 
 
 def rand_like(input: Tensor, **options: Any) -> Tensor:
-    return _like(input, numbers().random(input.shape), **options)
+    return _like(input, rand(input.shape, dtype=dtypes.widest(input.dtype)).array, **options)
 
 
 def randn_like(input: Tensor, **options: Any) -> Tensor:
-    return _like(input, numbers().standard_normal(input.shape), **options)
+    return _like(input, randn(input.shape, dtype=dtypes.widest(input.dtype)).array, **options)
 
 
 def _declare_new(factory: Callable[..., Tensor]) -> None:

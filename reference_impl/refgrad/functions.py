@@ -93,7 +93,9 @@ class FunctionNode(SavingNode):
             self.add_result(factories.zeros(()))  # It keeps its place in backward.
             return output
         history: Edge | None = self.add_result(output)
-        if not (self.is_recorded and output.is_floating_point()) or _among(output, self.constant):
+        if not (self.is_recorded and output.dtype.can_require_grad) or _among(
+            output, self.constant
+        ):
             history = None  # FUNC-5
         if _among(output, self.dirty):  # FUNC-4
             if history:
@@ -122,7 +124,7 @@ class FunctionNode(SavingNode):
             message = "You must implement the jvp function to use forward mode"
             raise violation("FWD-9", message, NotImplementedError)
         for nr in self.positions:
-            if given[nr] is None and self.materializes and args[nr].is_floating_point():
+            if given[nr] is None and self.materializes and args[nr].dtype.can_require_grad:
                 given[nr] = args[nr].blank()
         self.is_in_jvp = True
         with level.outside():

@@ -35,7 +35,8 @@ def check_recordable(target: Tensor, tense: str = "is being used") -> None:
 
 
 def is_same_window(first: Tensor, second: Tensor) -> bool:
-    return first.storage is second.storage and first.geometry == second.geometry
+    is_alike = first.geometry == second.geometry and first.is_complex() == second.is_complex()
+    return first.storage is second.storage and is_alike
 
 
 def check_overlap(target: Tensor, operands: Iterable[Tensor]) -> None:
@@ -47,9 +48,10 @@ def check_overlap(target: Tensor, operands: Iterable[Tensor]) -> None:
     for operand in operands:
         if operand.storage is not target.storage or is_same_window(operand, target):
             continue
-        if not np.shares_memory(operand.array, target.array):
+        if not np.shares_memory(operand.memory, target.memory):
             continue
-        if operand.geometry.is_dense and target.geometry.is_dense:
+        is_plain = not (operand.bits or target.bits)  # Or a backend may work on a copy.
+        if operand.geometry.is_dense and target.geometry.is_dense and is_plain:
             raise violation(
                 "INPL-10",
                 "some elements of the input tensor and the written-to tensor share a location",
@@ -85,7 +87,7 @@ def write(target: Tensor, values: Array, history: Edge | None) -> None:
     if WATCHER.get() and target.geometry.overlaps_itself:
         report("UNDEF-1")
     with np.errstate(over="ignore"):
-        target.array[...] = values
+        target.store(values)
     note_write(target, history)
 
 
@@ -134,7 +136,7 @@ def refuse_recorded_out() -> None:
 
 def write_out(out: Tensor, values: Array, operands: Sequence[Tensor]) -> None:
     """The write of an `out=` form, which adopts the result's shape (INPL-8)."""
-    if dtypes.is_floating(values) and is_recorded(out):
+    if dtypes.of_array(values).can_require_grad and is_recorded(out):
         refuse_recorded_out()
     _check_castable(out, values)
     common_device([out, *operands])

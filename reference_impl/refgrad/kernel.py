@@ -8,16 +8,17 @@ Where the operands are one list, `ctx.position` says which of them is meant.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from . import dtypes
 from .arguments import Arguments
+from .complex_numbers import holomorphic_gradient
 from .devices import Device, common_device
 from .dtypes import NUMBER_TYPES, Array, DType
-from .errors import invalid_call, require
+from .errors import invalid_call
 from .flags import modes
 from .geometry import Shape, broadcast_shapes, laid_out
 from .graph import Edge, named
@@ -46,6 +47,8 @@ class Kernel(Operator[Tensor]):
     `roundings` gets the arrays, and gives the backward error with which a backend factorises `A`.
     `broadcasts` says that all tensor arguments are broadcast together.
     `checks_overlap` tells whether the in-place form refuses as INPL-10 says.
+    `is_holomorphic` says that the formulas hold for complex numbers but for a conjugate (CPLX-1).
+    Otherwise they are the gradients as they stand.
     """
 
     def __init__(
@@ -64,6 +67,7 @@ class Kernel(Operator[Tensor]):
         broadcasts: bool = False,
         checks_overlap: Callable[[Arguments], bool] = lambda args: True,
         write_rule: str = "INPL-3",
+        is_holomorphic: bool = True,
     ) -> None:
         super().__init__(function, {KINK: kink} if kink else {})
         self.derivatives, self.dtype, self.device, self.sparse = derivatives, dtype, device, sparse
@@ -83,6 +87,9 @@ class Kernel(Operator[Tensor]):
             self.lists or self.constants or device or "memory_format" in self.parameters.by_name
         )
         self.node_type = named(KernelNode, function.__name__)
+        self.is_holomorphic = is_holomorphic
+        # Takes its place for complex operands, where its function or formulas do not carry over.
+        self.for_complex = self
 
     def bind(self, given: dict[str, Any]) -> Call:
         return _KernelCall(self, given)
@@ -111,7 +118,7 @@ class Kernel(Operator[Tensor]):
         device = common_device(operands)
         values = np.asarray(self.evaluate(Arguments(arrays, operands)))
         is_cast = values.dtype is not _FLOAT64.numpy and values.dtype.kind != "b"
-        result = Tensor.holding(_cast(values, _FLOAT64) if is_cast else values, None, device)
+        result = Tensor.holding(dtypes.cast(values, _FLOAT64) if is_cast else values, None, device)
         if result.dtype is _FLOAT64 and is_recorded(*operands):
             given.update(zip(self.operands, operands, strict=True))
             node, saved = self.node_for(given, self.operands, operands, in_place=False)
@@ -170,6 +177,9 @@ class _KernelCall(Call):
         self.kernel, self.names, self.sources = kernel, names, operands
         self.args = Arguments(given, operands)
         self.dtype = kernel.dtype(self.args)
+        if self.dtype.is_complex:
+            kernel.check_complex(operands)
+            self.kernel = kernel.for_complex
         for at, operand in enumerate(operands):
             if not isinstance(operand, Tensor):
                 operands[at] = given[names[at]] = _number_as_tensor(operand, self.dtype)
@@ -185,23 +195,21 @@ class _KernelCall(Call):
         kernel, given, dtype = self.kernel, self.args.__dict__, self.dtype
         if kernel.broadcasts:
             _require_broadcastable(self.tensors)
-        cast, is_narrow = [], dtype.is_floating_point and dtype is not dtypes.float64
+        cast, wide = [], dtypes.widest(dtype)
         for operand in self.sources:
-            array = operand.array if operand.dtype is dtype else _cast(operand.array, dtype)
-            cast.append(_cast(array, dtypes.float64) if is_narrow else array)
+            array = operand.array if operand.dtype is dtype else dtypes.cast(operand.array, dtype)
+            cast.append(array if wide is dtype else dtypes.cast(array, wide))
         arrays = kernel.by_parameter(self.names, cast, given.copy())
         for name in self.constants:
             arrays[name] = given[name].array
         values = np.asarray(kernel.evaluate(Arguments(arrays, self.sources)))
         self.is_boolean = values.dtype.kind == "b"
-        return [values if self.is_boolean or values.dtype is dtype.numpy else _cast(values, dtype)]
+        if self.is_boolean or values.dtype is dtype.numpy:
+            return [values]
+        return [dtypes.cast(values, dtypes.of_result(values, dtype))]
 
     def is_recorded(self) -> bool:
-        if not is_recorded(*self.sources) or self.is_boolean or not self.dtype.can_require_grad:
-            return False
-        is_real = self.dtype.is_floating_point
-        require(is_real, "complex gradients are out of scope", NotImplementedError)
-        return True
+        return is_recorded(*self.sources) and not self.is_boolean and self.dtype.can_require_grad
 
     def tangents(self, level: Level) -> Sequence[Tensor | None]:
         if self.is_boolean or not self.dtype.can_require_grad:
@@ -226,6 +234,7 @@ class _KernelCall(Call):
     def record(self, results: Sequence[Tensor], *, in_place: bool) -> list[Edge | None]:
         given, operands = vars(self.args), self.args.operands
         self.node, self.saved = self.kernel.node_for(given, self.names, operands, in_place=in_place)
+        self.node.conjugates = self.dtype.is_complex and self.kernel.is_holomorphic
         return [self.node.add_result(results[0])]
 
     def save(self, results: Sequence[Tensor]) -> None:
@@ -234,6 +243,8 @@ class _KernelCall(Call):
 
 
 class KernelNode(SavingNode):
+    conjugates = False
+
     def __init__(
         self,
         edges: list[Edge | None],
@@ -249,7 +260,10 @@ class KernelNode(SavingNode):
         ctx, gradients = Arguments(known, []), []
         for edge in wanted:
             known["position"] = edge
-            gradients.append(self.kernel.derivatives[self.names[edge]](grads[0], ctx))
+            formula = self.kernel.derivatives[self.names[edge]]
+            if self.conjugates:
+                formula = partial(holomorphic_gradient, formula)
+            gradients.append(formula(grads[0], ctx))
         return gradients
 
 
@@ -263,12 +277,7 @@ def _number_as_tensor(number: Any, dtype: DType) -> Tensor:
     if not isinstance(number, NUMBER_TYPES):
         raise invalid_call(f"expected a tensor or a number, not {type(number).__name__}", TypeError)
     array = np.array(number)
-    return Tensor.holding(array if array.dtype is dtype.numpy else _cast(array, dtype))
-
-
-@np.errstate(all="ignore")
-def _cast(array: Array, dtype: DType) -> Array:
-    return array.astype(dtype.numpy, copy=False)
+    return Tensor.holding(array if array.dtype is dtype.numpy else dtypes.cast(array, dtype))
 
 
 def _require_broadcastable(tensors: Sequence[Tensor]) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from . import inplace
 from .arguments import Arguments, Parameters
+from .complex_support import Support
 from .devices import Device
 from .dtypes import Array, DType
 from .errors import require, violation
@@ -16,7 +17,7 @@ from .flags import modes
 from .graph import Edge
 from .tangents import Level, has_tangent
 from .tensors import Tensor, is_recorded
-from .watching import WATCHER, report
+from .watching import WATCHER, refuse_unless_watched, report
 
 Result = TypeVar("Result")
 # For each event of `watching`, whether a call gives rise to it.
@@ -74,12 +75,23 @@ class Operator(Generic[Result]):
     # The rule for the history that its in-place form leaves.
     write_rule = "INPL-3"
     checks_overlap: Callable[[Arguments], bool]
+    # Its row of the table sets both.
+    name, complex_support = "", Support.FULL
 
     def __init__(self, function: Callable[..., Any], events: Events) -> None:
         self.function, self.events, self.parameters = function, events, Parameters(function)
 
     def bind(self, given: dict[str, Any]) -> Call:
         raise NotImplementedError
+
+    def check_complex(self, operands: Iterable[Any]) -> None:
+        """For a call in which some operand is complex (CPLX-6)."""
+        if self.complex_support in (Support.NONE, Support.REFUSED):
+            raise violation("CPLX-6", f"{self.name} does not support complex operands")
+        tensors = [each for each in operands if isinstance(each, Tensor)]
+        if self.complex_support is Support.VALUES and is_recorded(*tensors):
+            message = "does not support automatic differentiation for outputs with complex dtype"
+            refuse_unless_watched("CPLX-6", f"{self.name} {message}")
 
     def evaluate(self, args: Arguments) -> Any:
         if watcher := WATCHER.get():
@@ -129,13 +141,17 @@ class Operator(Generic[Result]):
         return call.returned(results)
 
     def _overwrite(self, call: Call, target: Tensor) -> Tensor:
-        recorded = target.dtype.is_floating_point and is_recorded(*call.args.operands)
+        recorded = target.dtype.can_require_grad and is_recorded(*call.args.operands)
         if recorded:
             inplace.check_recordable(target)
         if self.checks_overlap(call.args):
             inplace.check_overlap(target, call.sources)
         (values,) = call.compute()
         inplace.check_fits(target, values)
+        require(
+            values.dtype.kind != "f" or not target.is_complex(),
+            "a real result has no in-place form",
+        )
         require(vars(call.args).get("dtype") in (None, target.dtype), "dtype must be the target's")
         tangents = [(level, call.tangents(level)[0]) for level in modes.levels]
         inplace.write(target, values, call.record([target], in_place=True)[0] if recorded else None)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from . import dtypes
 from .arguments import Arguments
 from .dtypes import DType, Number
-from .errors import invalid_call
+from .errors import invalid_call, require
 from .tensors import Tensor
 
 Operand = Tensor | Number
@@ -19,7 +21,7 @@ def result_type(tensor: Operand, other: Operand) -> DType:
 
 def promote(operands: Sequence[Operand]) -> DType:
     """Tensors with dimensions decide, then 0-d tensors, then Python numbers."""
-    if (shared := _shared_dtype(operands)) and shared.is_floating_point:
+    if (shared := _shared_dtype(operands)) and shared.can_require_grad:
         return shared
     return dtypes.promote_ranked(
         (0 if each.ndim else 1, each.dtype)
@@ -30,9 +32,11 @@ def promote(operands: Sequence[Operand]) -> DType:
 
 
 def _shared_dtype(operands: Sequence[Operand]) -> DType | None:
-    """That of all the tensors, if they have only one."""
+    """That of all the tensors, if they have only one and no number can change it."""
     shared = None
     for each in operands:
+        if isinstance(each, complex):
+            return None
         if isinstance(each, Tensor) and each.dtype is not shared:
             if shared:
                 return None
@@ -48,7 +52,8 @@ def require_identical(operands: Sequence[Tensor]) -> DType:
 
 
 def require_floating(dtype: DType) -> DType:
-    if not dtype.is_floating_point:
+    """Here and below, that includes the complex dtypes, for an operator that takes them."""
+    if not dtype.can_require_grad:
         raise invalid_call(f"expected floating-point operands, not {dtype}")
     return dtype
 
@@ -60,7 +65,7 @@ def promoted(args: Arguments) -> DType:
 def floating(args: Arguments) -> DType:
     """As `promoted`, but integers and booleans become the default dtype."""
     dtype = promote(args.operands)
-    return dtype if dtype.is_floating_point else dtypes.get_default_dtype()
+    return dtype if dtype.can_require_grad else dtypes.get_default_dtype()
 
 
 def only_floating(args: Arguments) -> DType:
@@ -81,8 +86,16 @@ def floating_or_given(args: Arguments) -> DType:
 
 def summed(args: Arguments) -> DType:
     """Integers and booleans are added and multiplied as int64."""
-    natural = of_input(args) if args.input.is_floating_point() else dtypes.int64
+    natural = of_input(args) if args.input.dtype.can_require_grad else dtypes.int64
     return vars(args).get("dtype") or natural
+
+
+def of_filled(args: Arguments) -> DType:
+    is_lost = not args.input.is_complex() and np.any(
+        np.imag(getattr(args.value, "array", args.value))
+    )
+    require(not is_lost, "a complex value cannot be converted to a real dtype")
+    return of_input(args)
 
 
 def of_input(args: Arguments) -> DType:

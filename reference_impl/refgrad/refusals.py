@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from .dtypes import boolean
 from .errors import violation
 from .graph import Edge, Node
-from .tangents import has_tangent, share_tangents
+from .tangents import share_tangents
 from .tensors import Tensor, is_recorded
 from .watching import refuse_unless_watched
 
@@ -76,12 +76,3 @@ def with_first_order_only(operand: Tensor, operator: str) -> Tensor:
         return refusing(grad.where(operand.new_ones((), dtype=boolean), operand), "ERR-3", message)
 
     return behind_checkpoint(operand, guard)
-
-
-def through_complex(result: Tensor, source: Tensor) -> Tensor:
-    message = "the derivative of complex tensors is not implemented in the reference"
-    if has_tangent(source):
-        raise violation("FWD-1", message, NotImplementedError)
-    if not is_recorded(source):
-        return result
-    return Refusal([source.gradient_edge()], "ERR-1", message).adopt(result)

@@ -10,6 +10,7 @@ from enum import Flag, auto
 from functools import cached_property
 from typing import Any, TypeVar
 
+from .complex_support import Support, support_of
 from .dtypes import DType
 from .geometry import gather_sizes
 from .tensors import Tensor
@@ -17,8 +18,9 @@ from .tensors import Tensor
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 LINALG, SPECIAL, FUNCTIONAL = "torch.linalg", "torch.special", "torch.nn.functional"
+FFT = "torch.fft"
 # Their operators are named as `linalg.inv` is.
-_PREFIXES = {LINALG: "linalg.", SPECIAL: "special."}
+_PREFIXES = {LINALG: "linalg.", SPECIAL: "special.", FFT: "fft."}
 
 
 class Forms(Flag):
@@ -59,6 +61,10 @@ class Declaration:
         return self.name.removeprefix(_PREFIXES.get(self.module, "")).partition(".")[0].rstrip("_")
 
     @cached_property
+    def complex_support(self) -> Support:
+        return support_of(self.name, self.family)
+
+    @cached_property
     def takes_inplace_flag(self) -> bool:
         return bool(self.definition and "inplace" in inspect.signature(self.definition).parameters)
 
@@ -75,6 +81,7 @@ def declare(row: Declaration, call: Callable[..., Any], in_place: Callable[..., 
     if row.family is not None:
         name = _PREFIXES.get(row.module, "") + row.name
         OPERATORS[name] = replace(row, name=name)
+        row.operator.name, row.operator.complex_support = name, OPERATORS[name].complex_support
     if Forms.FUNCTION in forms:
         functions[stem] = call
     if Forms.METHOD in forms:

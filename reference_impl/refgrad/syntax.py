@@ -58,13 +58,14 @@ method("__pos__")(lambda self: self)
 method("__bool__")(lambda self: bool(self.item()))
 method("__int__")(lambda self: int(self.item()))
 method("__float__")(lambda self: float(self.item()))
+method("__complex__")(lambda self: complex(self.item()))
 method("__contains__")(lambda self, element: bool(self.eq(element).any()))
 Tensor.T = property(lambda self: self.permute(tuple(reversed(range(self.ndim)))))  # type: ignore[attr-defined]
 
 
 @method("__index__")
 def _as_index(self: Tensor) -> int:
-    if self.dtype.is_floating_point or self.numel() != 1:
+    if self.dtype.can_require_grad or self.numel() != 1:
         raise invalid_call("only an integer tensor of one element can be an index", TypeError)
     return int(self.item())
 

@@ -58,12 +58,14 @@ class Level:
         if flat is None or modes.inference:  # FWD-5
             return None
         with self.outside():
-            return flat.as_strided(*tensor.geometry)
+            window = flat.as_strided(*tensor.reading.cells(tensor.geometry))
+            return window.read_as(tensor.reading) if any(tensor.reading) else window
 
     def write(self, tensor: Tensor, tangent: Tensor | None) -> None:
         cell = self._cell(tensor)
-        if cell.flat is None and tangent is not None and tensor.is_floating_point():
-            zeros = np.zeros(tensor.storage.data.nbytes, np.uint8).view(tensor.dtype.numpy)
+        if cell.flat is None and tangent is not None and tensor.dtype.can_require_grad:
+            real = tensor.dtype.to_real().numpy
+            zeros = np.zeros(tensor.storage.data.nbytes, np.uint8).view(real)
             cell.flat = Tensor.holding(zeros, device=tensor.storage.device)
         if (window := self.tangent(tensor)) is not None:
             with self.outside():

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import dtypes
+from .complex_numbers import CONJUGATE, NEGATIVE, Reading, flipped
 from .devices import CPU, Device
 from .dtypes import Array, DType
 from .errors import invalid_call, violation
@@ -66,6 +67,8 @@ class Tensor:
     retains_grad = False
     # For the float64 copy that a composite works on: the dtype that it stands for.
     copy_of: DType | None = None
+    # Of `complex_numbers`: CONJUGATE, NEGATIVE or both.
+    bits = 0
 
     def __init__(
         self, storage: Storage, geometry: Geometry, dtype: DType, counter: VersionCounter
@@ -90,7 +93,11 @@ class Tensor:
         if not self.is_leaf:
             raise violation("FLAG-4", "only a leaf can be copied or pickled; use clone()")
         state = vars(Tensor(self.storage, self.geometry, self.dtype, self.counter))
-        return state | {"wants_grad": self.wants_grad, "stored_grad": self.stored_grad}
+        return state | {
+            "wants_grad": self.wants_grad,
+            "stored_grad": self.stored_grad,
+            "bits": self.bits,
+        }
 
     @staticmethod
     def holding(
@@ -114,22 +121,30 @@ class Tensor:
     def aliased(self, geometry: Geometry | None = None) -> Tensor:
         """A constant that shares this tensor's memory and version counter."""
         alias = Tensor(self.storage, geometry or self.geometry, self.dtype, self.counter)
-        alias._first_array = self._first_array
+        alias._first_array, alias.bits = self._first_array, self.bits
         return alias
 
     @property
     def array(self) -> Array:
-        """The elements, as a NumPy view of the memory."""
+        """The elements, as a NumPy view of the memory. With a lazy bit, they are a copy."""
         if self._first_array:
             cells, geometry, array = self._first_array
             if cells is self.storage.data and geometry is self.geometry:
                 return array
+        return np.asarray(flipped(self.memory, self.bits)) if self.bits else self.memory
+
+    @property
+    def memory(self) -> Array:
         shape, strides, offset = self.geometry
         if 0 in shape:
             return np.empty(shape, self.dtype.numpy)
         size = self.dtype.itemsize
         in_bytes = _in_bytes(strides, size)
         return np.ndarray(shape, self.dtype.numpy, self.storage.data, offset * size, in_bytes)
+
+    def store(self, values: Array) -> None:
+        """Changes the values, and neither the version nor the history."""
+        self.memory[...] = flipped(values, self.bits) if self.bits else values
 
     # Flags and history.
 
@@ -229,20 +244,24 @@ class Tensor:
     def data(self) -> Tensor:
         counter = VersionCounter()
         counter.is_inference = self.is_inference()
-        return Tensor(self.storage, self.geometry, self.dtype, counter)
+        alias = self.aliased()
+        alias.counter = counter
+        return alias
 
     @data.setter
     def data(self, other: Tensor) -> None:
-        if self.requires_grad and not other.dtype.is_floating_point:
+        if self.requires_grad and not other.dtype.can_require_grad:
             raise violation("FLAG-2", "a tensor that requires grad needs floating point data")
         self.storage, self.geometry, self.dtype = other.storage, other.geometry, other.dtype
-        self._first_array = other._first_array
+        self._first_array, self.bits = other._first_array, other.bits
 
     def numpy(self, *, force: bool = False) -> Array:
         if is_recorded(self) and not force:
             raise violation("SAVE-6", "Can't call numpy() on Tensor that requires grad; detach it")
         if self.device != CPU and not force:
             raise violation("GRAPH-16", f"a tensor on {self.device} needs cpu() first", TypeError)
+        if self.bits and not force:
+            raise violation("CPLX-7", "Can't call numpy() on Tensor that has a lazy bit set")
         return self.array.view()
 
     # Geometry and values.
@@ -273,6 +292,27 @@ class Tensor:
     @property
     def mT(self) -> Tensor:
         return self.transpose(-2, -1)
+
+    @property
+    def mH(self) -> Tensor:
+        return self.mT.conj() if self.dtype.is_complex else self.mT
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.dtype.is_complex, self.bits)
+
+    def read_memory_as(self, reading: Reading) -> None:
+        self.dtype = self.dtype.to_complex() if reading.is_complex else self.dtype.to_real()
+        self.bits, self._first_array = reading.bits, None
+
+    def is_complex(self) -> bool:
+        return self.dtype.is_complex
+
+    def is_conj(self) -> bool:
+        return bool(self.bits & CONJUGATE)
+
+    def is_neg(self) -> bool:
+        return bool(self.bits & NEGATIVE)
 
     def dim(self) -> int:
         return self.ndim
@@ -325,6 +365,8 @@ class Tensor:
         return f"tensor({', '.join(parts)})"
 
     if TYPE_CHECKING:
+        real: Tensor
+        imag: Tensor
 
         def __getattr__(self, operator: str) -> Callable[..., Tensor]: ...
         def __add__(self, other: Any) -> Tensor: ...

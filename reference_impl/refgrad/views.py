@@ -19,6 +19,7 @@ from functools import reduce
 
 import numpy as np
 
+from .complex_numbers import Reading
 from .dtypes import Array
 from .errors import violation
 from .flags import is_inference_mode_enabled, is_recording, modes
@@ -57,7 +58,10 @@ class Origin:
         report("VIEW-3")
         if self.base.geometry.overlaps_itself:
             report("UNDEF-1")
-        node = AsStrided(self.base, self.base.geometry, [view.geometry])
+        if view.reading == self.base.reading:
+            node: Node = AsStrided(self.base, self.base.geometry, [view.geometry])
+        else:
+            node = PartsNode(self.base, self.base.geometry, view.reading, view.geometry)
         view.rebase(node.add_result(view))
         self.version = view.counter.writes
 
@@ -112,18 +116,33 @@ class ViewNode(Node):
 AsStrided = named(ViewNode, "as_strided")
 
 
+class PartsNode(ViewNode):
+    """For a view that reads memory otherwise than its source does, as `conj` and `imag` do."""
+
+    def __init__(self, input: Tensor, source: Geometry, reading: Reading, view: Geometry) -> None:
+        self.whole, self.part = input.reading, reading
+        super().__init__(input, self.whole.cells(source), [reading.cells(view)])
+
+    def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
+        cells = super().apply({0: self.part.stored(grads[0])}, wanted)
+        return [self.whole.read(each) for each in cells if each is not None]
+
+
 class CopySlices(Node):
     """The base after a write through a view: the written values inside, the old ones outside."""
 
-    def __init__(self, base: Tensor, view: Geometry, written: Edge) -> None:
+    def __init__(self, base: Tensor, view: Tensor, written: Edge) -> None:
         super().__init__([base.gradient_edge(), written])
-        inside = _locate_inside(view, base.geometry)
-        everywhere = places(base.shape)
+        is_alike = base.reading == view.reading
+        self.readings = [Reading()] * 2 if is_alike else [base.reading, view.reading]
+        whole, part = map(Reading.cells, self.readings, (base.geometry, view.geometry))
+        inside, everywhere = _locate_inside(part, whole), places(whole.shape)
         outside = np.where(np.isin(everywhere, inside), NOWHERE, everywhere)
         self.indices = [outside, inside]
 
     def apply(self, grads: dict[int, Tensor], wanted: list[int]) -> Sequence[Tensor | None]:
-        return [grads[0].take_flat(self.indices[edge]) for edge in wanted]
+        cells = self.readings[0].stored(grads[0])
+        return [self.readings[edge].read(cells.take_flat(self.indices[edge])) for edge in wanted]
 
 
 def record_on_base(view: Tensor, base: Tensor, written: Edge) -> None:
@@ -131,7 +150,7 @@ def record_on_base(view: Tensor, base: Tensor, written: Edge) -> None:
     report("VIEW-4")
     if base.geometry.overlaps_itself:
         report("UNDEF-1")
-    base.rebase(CopySlices(base, view.geometry, written).add_result(base))
+    base.rebase(CopySlices(base, view, written).add_result(base))
     view.current_history()  # Moves `retain_grad` on at once.
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 KINK = "kink"  # An operator was recorded at a point where it has no derivative.
 TIE = "tie"  # It returned an index where another would have been as right.
 ROUNDED_TIE = "rounded tie"  # It chose between two equal sums, which rounding may part.
+ON_A_CUT = "on a cut"  # The sign of a zero has chosen the side of a branch cut (CPLX-4).
 SURROGATE = "surrogate"  # Its gradient is, by design, not its derivative.
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-LATEST = 2
+LATEST = 3
 # The operators of the first edition. The second adds all others.
 _FIRST = """
 abs acos adaptive_avg_pool2d adaptive_max_pool2d add addbmm addcdiv addcmul addmm addmv addr amax
@@ -32,13 +32,21 @@ _OF_THE_FIRST = frozenset(_FIRST.split())
 _OWN_CASE = re.compile(r"(?:ops|programs/in-place)/([^/]+)/")
 # The kinds of case that it adds for every operator.
 _FURTHER = re.compile(
-    r"size=large|options=|invalid=(near|empty|0d|other)-|dtype=[a-z-]*complex"
+    r"size=large|options=|invalid=(near|empty|0d|other)-"
     r"|values=(wide|extreme|subnormal|minus-zero|vast|minute|immense|slight|offset|staggered)"
-    r"|values=(lowest|highest)|^ops/(cross_entropy|max_pool2d|amax|max|topk)/.*values=masked"
+    r"|values=(lowest|highest|brimming)|^ops/(cross_entropy|max_pool2d|amax|max|topk)/.*values=masked"
+)
+# The third adds complex numbers.
+_COMPLEX = re.compile(
+    r"complex|^rules/CPLX-|^ops/(fft\.|linalg.eig/tracked)"
+    r"|^ops/(_neg_view|adjoint|angle|conj|conj_physical|imag|i?stft|polar|real|resolve_conj"
+    r"|resolve_neg|view_as_real)/"
 )
 
 
 def edition_of(case_id: str) -> int:
+    if _COMPLEX.search(case_id):
+        return 3
     own = _OWN_CASE.match(case_id)
     return 2 if own and (own[1] not in _OF_THE_FIRST or _FURTHER.search(case_id)) else 1
 

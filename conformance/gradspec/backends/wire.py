@@ -17,7 +17,7 @@ from gradspec.model.facts import Aspect, Fact
 
 
 def _from_array(array: Array) -> Any:
-    if array.dtype.kind not in "bif":  # Only these are sure to be named by their `str`.
+    if array.dtype.kind not in "bifc":  # Only these are sure to be named by their `str`.
         return array.__reduce__()
     return np.ndarray, (array.shape, array.dtype.str, bytearray(array.tobytes()))
 

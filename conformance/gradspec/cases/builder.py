@@ -18,7 +18,7 @@ from gradspec.model.arrays import Array
 from gradspec.model.extensions import HOOK
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.generator import FEWEST_ELEMENTS
-from gradspec.model.hashing import WEIGHTS, draw
+from gradspec.model.hashing import WEIGHTS, draw, weights
 from gradspec.model.program import Program, Ref, Step, detaching
 from gradspec.oracle.answers import ReferenceFailed, answer_for, answer_from, differentiate
 from gradspec.oracle.audit import Audit, auditing
@@ -241,10 +241,16 @@ class Builder:
     def _cotangent(self, name: str) -> Array:
         output = self[name]
         shape = () if self.expand_cotangents else output.shape
-        if self.is_large and output.numel() >= FEWEST_ELEMENTS:
+        if self.is_large and output.numel() >= FEWEST_ELEMENTS and not output.is_complex():
             return large.floats(f"{self.seed}/cotangent/{name}", shape, output.dtype.name, REAL)
         candidates = WEIGHTS[np.abs(WEIGHTS) >= 1] if self.has_cotangents_above_one else WEIGHTS
-        return draw(f"{self.seed}/cotangent/{name}", shape, candidates).astype(output.dtype.numpy)
+        seed = f"{self.seed}/cotangent/{name}"
+        values = (
+            weights(seed, shape, is_complex=True)
+            if output.is_complex()
+            else draw(seed, shape, candidates)
+        )
+        return np.asarray(values, output.dtype.numpy)
 
 
 def names_of(results: Sequence[Any]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from gradspec.model.example import Example
 from gradspec.model.program import Program
 from gradspec.oracle import answers
 
+BY_DEFAULT = "default"
 # What the oracle notes in a forward run, such as a kink.
 Events = frozenset[str]
 
@@ -71,6 +72,8 @@ class Candidate(NamedTuple):
     smoke: Smoke = Smoke.MAYBE
     # Its tensors would take megabytes, and so it is never stored.
     is_large: bool = False
+    # It is also selected with this dtype, or `BY_DEFAULT` where none is named.
+    also_with: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,3 +95,5 @@ class Filter(NamedTuple):
     matches_id: Callable[[str], object] = bool
     # A case must use one of these, if there are any.
     ops: frozenset[str] = frozenset()
+    # Without a complex dtype, only the default selection's sample of complex cases is wanted.
+    has_complex: bool = True

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from gradreport.results import Abilities
+from gradspec.cases.narrowing import NARROWER
 from gradspec.model.program import DTYPES, Program, Step
 from refgrad.registry import OPERATORS
 
@@ -45,8 +46,8 @@ def operators_among(needs: Needs) -> list[str]:
 def lacked_by(abilities: Abilities) -> Needs:
     """What a backend has declared that it cannot run."""
     lacked = set(DTYPES).difference(abilities.dtypes)
-    if "float32" in abilities.dtypes:
-        lacked.discard("float64")  # Most of its cases are narrowed.
+    if "float64" in lacked:  # Most of its cases are narrowed.
+        lacked -= {wide for wide, narrow in NARROWER.items() if narrow in abilities.dtypes}
     if abilities.operators is None:
         return frozenset(lacked)
     lacked |= {*OPERATORS, *(name.rstrip("_") + "_" for name in OPERATORS), OUT}

@@ -170,7 +170,10 @@ def _with_more_outputs(program: Program, seed: str) -> Program:
                 builder.do(step)
         for name in [each for each in inner if builder[each].requires_grad][-_MOST_INTERMEDIATES:]:
             tensor = builder[name]
-            cotangents[name] = weights(f"{seed}/{name}", tensor.shape).astype(tensor.dtype.numpy)
+            cotangents[name] = np.asarray(
+                weights(f"{seed}/{name}", tensor.shape, is_complex=tensor.is_complex()),
+                tensor.dtype.numpy,
+            )
     if program.way.pick(BYSTANDER, range(4)) == 0:
         ones = np.ones(2, next(iter(cotangents.values())).dtype)
         copy = Step("clone", Form.METHOD, (Ref(BYSTANDER),), result=BYSTANDERS_COPY)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from gradspec.oracle.answers import answer_for
 
 # The fixed suite's tiny and huge values are chosen for their dtype, and lie far outside this.
 _ORDINARY = (1e-6, 1e6)
+NARROWER = {"float64": "float32", "complex128": "complex64"}
 
 
 def narrowed(candidate: Candidate) -> Candidate:
@@ -32,16 +34,19 @@ def _narrowed(built: Built | None) -> Built | None:
 
 def _fits_float32(program: Program) -> bool:
     given = {each.dtype.name for each in program.buffers.values()}
-    if {name for name in given if "float" in name} != {"float64"}:
+    if given.isdisjoint(NARROWER) or any(re.search("float(16|32)|complex64", e) for e in given):
         return False
-    sizes = np.abs(np.concatenate([each.ravel() for each in program.buffers.values()]), dtype=float)
+    sizes = np.abs(np.concatenate([each.ravel() for each in program.buffers.values()])).astype(
+        float
+    )
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     return bool(np.all(sizes == sizes.clip(*_ORDINARY)))
 
 
 def _array(values: Array) -> Array:
-    return values.astype(np.float32) if values.dtype == np.float64 else values
+    return values.astype(NARROWER.get(values.dtype.name, values.dtype), copy=False)
 
 
 def _argument(argument: Any) -> Any:
-    return Constant("float32") if argument == Constant("float64") else argument
+    is_wide = isinstance(argument, Constant) and argument.name in NARROWER
+    return Constant(NARROWER[argument.name]) if is_wide else argument

@@ -17,8 +17,9 @@ import refgrad
 from gradreport.scores import DEFAULT_DTYPES
 from gradspec import spec
 from gradspec.cases import rule_cases
-from gradspec.cases.case import Batch, Candidate, Case, Filter
+from gradspec.cases.case import BY_DEFAULT, Batch, Candidate, Case, Filter
 from gradspec.cases.modes import SUFFIX, id_in, in_mode
+from gradspec.cases.narrowing import NARROWER
 from gradspec.cases.operators import batches as operator_cases
 from gradspec.cases.programs import drawn, enumerated
 from gradspec.cases.rule_cases import operators_in
@@ -26,7 +27,7 @@ from gradspec.cases.sizes import CanRun, Size, Slot, runnable, slots
 from gradspec.model.errors import UsageError, unknown
 from gradspec.model.example import Example
 from gradspec.model.modes import Mode, modes_named
-from gradspec.model.program import DTYPES, Program
+from gradspec.model.program import COMPLEX_DTYPES, DTYPES, Program
 from refgrad.registry import OPERATORS
 
 
@@ -83,7 +84,7 @@ class Selection:
     @property
     def dtypes(self) -> set[str]:
         """A glob that names a dtype asks for it, so that any id can be given as it is."""
-        is_named = any("float16" in glob or "mixed-half" in glob for glob in self.case)
+        is_named = any(re.search("float16|mixed-half|complex", glob) for glob in self.case)
         return set(self.dtype or (DTYPES if is_named else DEFAULT_DTYPES))
 
     @property
@@ -93,19 +94,20 @@ class Selection:
         return [each for each in Mode if each in self.mode or each.value in named]
 
     def require_floating(self) -> None:
-        if not all("float" in each for each in self.dtypes):
+        if not all(map(_is_differentiable, self.dtypes)):
             raise UsageError("drawn programs take gradients, and so need floating-point dtypes")
 
     def require_dtypes(self, backend: str, available: Collection[str]) -> None:
         """Rule cases run whatever the dtypes are, and must not stand in for those asked for."""
-        asked = [each for each in self.dtype if "float" in each] or self.dtype
-        runs = {*available, *(["float64"] if "float32" in available else [])}
+        asked = [*filter(_is_differentiable, self.dtype)] or self.dtype
+        runs = {*available, *(wide for wide, narrow in NARROWER.items() if narrow in available)}
         if asked and runs.isdisjoint(asked):
             raise UsageError(f"{backend} has no {' or '.join(asked)}, which --dtype asks for")
 
     def require_matches(self) -> None:
         """Each glob and each operator must select a case, though it may be another shard's."""
-        whole = replace(self, shard=None, dtype=tuple(self.dtypes))
+        named = self.dtype if self.dtypes == set(DEFAULT_DTYPES) else tuple(self.dtypes)
+        whole = replace(self, shard=None, dtype=named)
         for glob in self.case:
             replace(whole, case=(glob,))._require_a_case(f"--case {glob!r}", "case")
         for name in self.ops:
@@ -232,8 +234,9 @@ class Selection:
     def _candidates(self, batch: Batch) -> Iterator[Candidate]:
         # What a smaller size takes must not depend on the filters.
         wanted = Filter(self._matches, frozenset(self.ops)) if self.size is Size.FULL else Filter()
-        dtypes = self.dtypes
-        return (each for each in batch.candidates(wanted) if each.dtypes <= dtypes)
+        dtypes = self.dtypes | ({BY_DEFAULT} if not self.dtype else set())
+        wanted = wanted._replace(has_complex=not dtypes.isdisjoint(COMPLEX_DTYPES.values()))
+        return (e for e in batch.candidates(wanted) if e.dtypes <= dtypes or e.also_with in dtypes)
 
     def _share(self, batch: Batch, chosen: list[Slot]) -> Iterator[tuple[list[int] | None, Slot]]:
         """Cases are dealt out in turn, so every shard gets its part of each slow operator."""
@@ -263,6 +266,10 @@ class Selection:
             start.startswith(batch.prefix) or batch.prefix.startswith(start)
             for start in literal_starts
         )
+
+
+def _is_differentiable(dtype: str) -> bool:
+    return "float" in dtype or "complex" in dtype
 
 
 @cache

@@ -69,8 +69,8 @@ def run(
         list[str] | None,
         typer.Option(
             metavar="T,...",
-            help="The dtypes to run. By default float64,float32,int64,bool; "
-            "float16 and bfloat16 run only if named.",
+            help="The dtypes to run. By default float64,float32,int64,bool and a sample of the "
+            "complex cases. float16, bfloat16, complex64 and complex128 run if named.",
         ),
     ] = None,
     ops: Annotated[

@@ -15,6 +15,8 @@ _DTYPES = {
     **dict.fromkeys(["float", "single", "fp32", "f32"], "float32"),
     **dict.fromkeys(["half", "fp16", "f16"], "float16"),
     **dict.fromkeys(["long", "i64"], "int64"),
+    **dict.fromkeys(["cdouble", "c128"], "complex128"),
+    **dict.fromkeys(["cfloat", "c64"], "complex64"),
     "bf16": "bfloat16",
 }
 
@@ -31,7 +33,12 @@ def without_namespace(typed: str) -> str:
     """Also without the overload, as in `aten::mul.Tensor`."""
     name = _NAMESPACES.sub("", typed).removesuffix("()")
     if re.search(r"\baten\b", typed) and name not in OPERATORS:
-        return name.partition(".")[0].replace("linalg_", "linalg.").replace("special_", "special.")
+        return (
+            name.partition(".")[0]
+            .replace("linalg_", "linalg.")
+            .replace("special_", "special.")
+            .replace("fft_", "fft.")
+        )
     return name
 
 
@@ -45,7 +52,7 @@ def _each(flag: str, lists: list[str] | None, meant: Callable[[str], list[str]])
 def _operators(typed: str) -> list[str]:
     native = without_namespace(typed).lower().strip("_")
     name = native.removeprefix("native_")
-    if named := [each for each in dict.fromkeys([name, native]) if each in OPERATORS]:
+    if named := [each for each in dict.fromkeys([name, native, f"_{name}"]) if each in OPERATORS]:
         return named
     found = [each.name for each in OPERATORS.values() if each.stem == name]
     found = found or [each for each, former in FORMER_NAMES.items() if former == name]
@@ -56,4 +63,4 @@ def _operators(typed: str) -> list[str]:
 
 def _dtype(typed: str) -> list[str]:
     name = re.sub(r"^(torch|np|numpy|jnp)\.", "", typed.lower())
-    return [_DTYPES.get(name, name)]
+    return ["complex128", "complex64"] if name == "complex" else [_DTYPES.get(name, name)]

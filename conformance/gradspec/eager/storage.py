@@ -33,7 +33,9 @@ def footprint(tensor: Any) -> Footprint | None:
         address, width, strides = tensor.data_ptr(), tensor.element_size(), tensor.stride()
     except (AttributeError, RuntimeError):
         return None
-    layout, extent = _in_bytes(tuple(tensor.shape), tuple(strides), width)
+    layout, extent = _in_bytes(
+        tuple(tensor.shape), tuple(strides), width, "complex" in str(tensor.dtype)
+    )
     is_placed = address or not layout.numel
     device = str(tensor.device)
     # There an address is a buffer's handle plus an offset, and handles lie close together.
@@ -43,6 +45,8 @@ def footprint(tensor: Any) -> Footprint | None:
 
 
 @lru_cache(maxsize=1024)
-def _in_bytes(shape: Shape, strides: Shape, width: int) -> tuple[Geometry, int]:
+def _in_bytes(shape: Shape, strides: Shape, width: int, is_complex: bool) -> tuple[Geometry, int]:
+    """The imaginary part has an address of its own."""
     layout = Geometry(shape, tuple(width * each for each in strides))
+    layout = layout.with_dims([*layout.dims, (2, width // 2)]) if is_complex else layout
     return layout, layout.extent

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradspec.judge.tolerance import has_sums
 from gradspec.model.answer import Answer
-from gradspec.model.arrays import Array, gaps, is_floating
+from gradspec.model.arrays import Array, gaps, is_floating, wide
 from gradspec.model.facts import Aspect, Fact
 
 # The spec states it. Libraries promise a few roundings for a function, and a formula has several.
@@ -43,6 +43,6 @@ def _is_off(answer: Answer, fact: Fact, actual: Array | bool) -> bool:
 
 def own_rounding(answer: Answer, fact: Fact) -> Array:
     """A kernel may flush what is below the smallest normal number."""
-    sizes = np.abs(answer.facts[fact].astype(float))
+    sizes = np.abs(wide(answer.facts[fact]))
     relative = _ROUNDINGS * answer.precision.eps * np.where(np.isfinite(sizes), sizes, 0)
     return np.asarray(relative + 2 * answer.precision.smallest)

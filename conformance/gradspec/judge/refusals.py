@@ -32,6 +32,7 @@ _WORDS = {
     "ERR-1": _NO_DERIVATIVE,
     "ERR-2": _NO_DERIVATIVE,
     "ERR-3": _NO_DERIVATIVE,
+    "CPLX-6": "does not support automatic differentiation for outputs with complex dtype",
     "ERR-6": "triggered with a negative slope",
 }
 # And for the guards of writes, of which a transform may meet another first.

@@ -47,10 +47,10 @@ def compare(answer: Answer, fact: Fact, actual: Array | bool) -> Match:
 @np.errstate(invalid="ignore", over="ignore")
 def _is_within_rounding(answer: Answer, expected: Array, actual: Array) -> bool:
     """A short cut for finite values, which most facts take."""
-    if expected.dtype.kind != "f":
+    if expected.dtype.kind not in "fc":
         return False
     size, (eps, tiny, *_) = _largest(expected), answer.precision
-    gap = _largest(np.subtract(expected, actual, dtype=float))
+    gap = _largest(np.subtract(expected, actual, dtype=np.promote_types(expected.dtype, float)))
     return bool(gap <= MARGIN * (eps * size + tiny) < size < math.inf)
 
 

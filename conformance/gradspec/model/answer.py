@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradspec.model.arrays import Array, gaps
+from gradspec.model.arrays import Array, gaps, wide
 from gradspec.model.facts import DERIVATIVES, FORWARD_ONLY, Aspect, Fact, Stage
 from gradspec.model.observation import Raised
 
@@ -70,7 +70,7 @@ class Answer:
 
     def undefined(self, fact: Fact) -> Array:
         """The elements of a gradient that are NaN (UNDEF-5), or infinite by overflow."""
-        expected = np.asarray(self.facts[fact], float)
+        expected = wide(self.facts[fact])
         if fact.aspect not in DERIVATIVES:
             return np.zeros(expected.shape, bool)
         undefined = np.isnan(expected) if self.has_kink else ~np.isfinite(expected)

@@ -25,17 +25,34 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
 
 def is_floating(array: Array) -> bool:
-    return array.dtype.kind == "f" or array.dtype == ml_dtypes.bfloat16
+    """Complex numbers are, too."""
+    return array.dtype.kind in "fc" or array.dtype == ml_dtypes.bfloat16
+
+
+def is_complex(array: Any) -> bool:
+    return bool(np.iscomplexobj(array))
+
+
+def wide(array: Any) -> Array:
+    """In float64, or in complex128."""
+    given = np.asarray(array)
+    return np.asarray(given, complex if given.dtype.kind == "c" else float)
+
+
+def joined(real: Array, imag: Array) -> Array:
+    values = np.array(real, complex)
+    values.imag = imag
+    return values
 
 
 @np.errstate(invalid="ignore", over="ignore")
 def gaps(expected: Array | bool, actual: Array | bool) -> Array:
     """How far apart each two elements are. NaN is infinitely far from all but itself."""
-    first, second = np.asarray(expected, float), np.asarray(actual, float)
+    first, second = wide(expected), wide(actual)
     agree = (first == second) | (np.isnan(first) & np.isnan(second))
     return np.where(agree, 0, np.fmin(np.abs(first - second), np.inf))
 
 
 def largest_finite(array: Array | bool) -> float:
-    sizes = np.abs(np.asarray(array, float))
+    sizes = np.abs(wide(array))
     return float(sizes[np.isfinite(sizes)].max(initial=0))

@@ -9,7 +9,7 @@ from gradspec.model.derivatives import tuple_of
 from gradspec.model.modes import DYNAMIC, REENTRANT, SIZES, Mode
 from gradspec.model.program import Program, indented
 
-_OTHER_VALUES = "t.detach() * 0.75 if t.is_floating_point() else t.clone()"
+_OTHER_VALUES = "t.detach() * 0.75 if t.is_floating_point() or t.is_complex() else t.clone()"
 _OTHER_STRIDES = "t.mT.contiguous().mT if t.dim() > 1 else torch.stack([t, t], -1)[..., 0]"
 
 
@@ -64,7 +64,7 @@ def earlier_inputs(program: Program) -> list[str]:
         flags[int(numbers[1])] = flags[int(numbers[0])]
     elif kind == "requires_grad":
         flags = [not each for each in flags]
-    tracking = "t.requires_grad_(flag and t.is_floating_point())"
+    tracking = "t.requires_grad_(flag and (t.is_floating_point() or t.is_complex()))"
     lines.append(f"return tuple({tracking} for t, flag in zip(given, {flags}))")
     return ["def earlier(device):", *indented(lines)]
 

@@ -31,4 +31,5 @@ class Example:
     def dtypes(self) -> set[str]:
         """Those that it names and that a device may lack."""
         spelled = self.code.replace(".double()", ".float64").replace(".half()", ".float16")
-        return set(re.findall(r"\.(b?float16|float64)\b", spelled))
+        named = set(re.findall(r"\.(b?float16|float64|complex64|complex128)\b", spelled))
+        return named | {"complex64"} if self.rule.startswith("CPLX") else named

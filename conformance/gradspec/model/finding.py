@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from gradreport.results import Harm, Verdict
-from gradspec.model.arrays import Array, gaps, is_floating, largest_finite
+from gradspec.model.arrays import Array, gaps, is_floating, largest_finite, wide
 from gradspec.model.facts import Fact, Stage
 
 # It only chooses the words and the rank of a failure, and excuses nothing.
@@ -83,8 +83,7 @@ class Mismatch:
     @property
     def sizes(self) -> Array:
         """Of the expected elements, with 0 for those that are not finite."""
-        finite = np.nan_to_num(np.asarray(self.expected, float), posinf=0, neginf=0)
-        return np.asarray(np.abs(finite))
+        return np.asarray(np.nan_to_num(np.abs(wide(self.expected)), posinf=0))
 
     @property
     def wrong(self) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradspec.model.arrays import Array, is_floating
+from gradspec.model.arrays import Array, is_complex, is_floating
 
 PRIME = 1_000_037
 SEEDS = range(32)
@@ -70,7 +70,7 @@ def _numbers(seed: int, count: int) -> Array:
 
 def code_for(values: Array) -> str | None:
     """For the nested lists, if the generator gives these very values."""
-    if values.size < FEWEST_ELEMENTS:
+    if values.size < FEWEST_ELEMENTS or is_complex(values):
         return None
     is_whole = not is_floating(values)
     for seed in SEEDS:

@@ -36,5 +36,6 @@ def permutations(seed: str, shape: tuple[int, ...]) -> Array:
     return np.argsort(words(seed, shape), -1, kind="stable")
 
 
-def weights(seed: str, shape: tuple[int, ...]) -> Array:
-    return draw(seed, shape, WEIGHTS)
+def weights(seed: str, shape: tuple[int, ...], *, is_complex: bool = False) -> Array:
+    real = draw(seed, shape, WEIGHTS)
+    return real + 1j * draw(f"{seed}/imag", shape, WEIGHTS) if is_complex else real

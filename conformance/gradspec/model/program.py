@@ -10,7 +10,9 @@ from enum import Enum
 from functools import cached_property
 from typing import Any
 
-from gradspec.model.arrays import Array, is_floating
+import numpy as np
+
+from gradspec.model.arrays import Array, is_complex, is_floating
 from gradspec.model.derivatives import Derivative, schedule, tuple_of
 from gradspec.model.extensions import CODE, FUNCTIONS
 from gradspec.model.facts import Phase, Stage
@@ -19,7 +21,10 @@ from gradspec.model.modes import Way
 from refgrad.geometry import Shape
 from refgrad.registry import FUNCTIONAL, OPERATORS
 
-DTYPES = ("float64", "float32", "float16", "bfloat16", "int64", "bool")
+REAL_DTYPES = ("float64", "float32", "float16", "bfloat16", "int64", "bool")
+# By the dtype of their parts.
+COMPLEX_DTYPES = {"float64": "complex128", "float32": "complex64"}
+DTYPES = (*REAL_DTYPES, *COMPLEX_DTYPES.values())
 GETITEM, SETITEM = "getitem.basic", "setitem.basic"
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "remainder": "%", "pow": "**"}
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -105,6 +110,16 @@ class Step:
         """Whether it is written with parentheses, and not with a symbol or a subscript."""
         is_spelt = self.is_subscript or self.op in CODE
         return not is_spelt and self.form not in (Form.OPERATOR, Form.AUGMENTED)
+
+    @property
+    def makes_complex(self) -> bool:
+        """Of real operands too."""
+        is_transform = self.op in OPERATORS and OPERATORS[self.op].family == "fft"
+        if self.op in ("complex", "polar", "view_as_complex") or (
+            is_transform and "shift" not in self.op
+        ):
+            return True
+        return any(type(each) is complex for each in (*self.args, *self.kwargs.values()))
 
     @property
     def is_random(self) -> bool:
@@ -259,7 +274,10 @@ class Program:
     def dtypes(self) -> set[str]:
         arguments = leaves_of([[*step.args, *step.kwargs.values()] for step in self.steps])
         named = {each.name for each in arguments if isinstance(each, Constant)}
-        return {each.dtype.name for each in self.buffers.values()} | named.intersection(DTYPES)
+        held = {each.dtype.name for each in self.buffers.values()} | named.intersection(DTYPES)
+        if any(step.makes_complex for step in self.steps):
+            held |= {COMPLEX_DTYPES.get(each, "complex64") for each in held if "float" in each}
+        return held
 
     @property
     def size(self) -> tuple[int, int]:
@@ -330,7 +348,8 @@ def literal(values: Array, *options: str) -> str:
     arguments = ", ".join([f"dtype=torch.{values.dtype}", *options])
     if values.size == 0:
         return f"torch.zeros({values.shape}, {arguments})"
-    spelt = code_for(values) or (_digits if values.size <= _MOST_IN_DIGITS else _packed)(values)
+    is_short = values.size <= _MOST_IN_DIGITS or is_complex(values)
+    spelt = code_for(values) or (_digits if is_short else _packed)(values)
     return f"torch.tensor({spelt}, {arguments})"
 
 
@@ -347,7 +366,14 @@ def nested(values: Array) -> str:
 
 def _digits(values: Array) -> str:
     """With the fewest digits that give back the same number in its dtype."""
-    return f"[{', '.join(map(_digits, values))}]" if values.ndim else str(values[()])
+    if values.ndim:
+        return f"[{', '.join(map(_digits, values))}]"
+    if not is_complex(values):
+        return str(values[()])
+    real, imag = str(values.real), str(values.imag)
+    # A sum would lose the sign of a zero, and make a NaN of an infinity.
+    is_plain = np.isfinite(values) and "-0.0" not in (real, imag)
+    return f"{real}{'+' * (imag[0] != '-')}{imag}j" if is_plain else f"complex({real}, {imag})"
 
 
 def leaves_of(arguments: Iterable[Any]) -> Iterator[Any]:

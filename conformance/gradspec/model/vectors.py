@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradspec.model.arrays import Array, is_floating
+from gradspec.model.arrays import Array, is_complex, is_floating
 from gradspec.model.dataflow import SEES_STRIDES, written
 from gradspec.model.facts import Phase
 from gradspec.model.modes import STILL
@@ -37,8 +37,12 @@ def others(vectors: Arrays) -> dict[str, Array]:
     """No multiple of the given ones, but equal where they are equal, as in a symmetric matrix."""
 
     def other(values: Array) -> Array:
-        wide = values.astype(float)
-        return np.asarray(np.round(wide * (1.25 + wide.clip(-2, 2) / 2), 1), values.dtype)
+        real = values.real.astype(float)
+        real = np.round(real * (1.25 + real.clip(-2, 2) / 2), 1)
+        if not is_complex(values):
+            return np.asarray(real, values.dtype)
+        imag = np.round(values.imag * (1.75 - np.abs(values.imag) / 2), 1)  # Odd, for conjugates.
+        return np.asarray(real + 1j * imag, values.dtype)
 
     return {name: other(each) for name, each in vectors.items()}
 

@@ -123,7 +123,7 @@ def differentiate(program: Program, observer: Observer, audit: Audit) -> None:
 
 def answer_from(program: Program, observer: Observer, audit: Audit) -> Answer:
     seen, tensors = without_own_error(observer.observation), observer.scope.tensors.values()
-    floats = {each.dtype.numpy for each in tensors if each.dtype.is_floating_point}
+    floats = {each.dtype.numpy for each in tensors if each.dtype.can_require_grad}
     precision = _coarsest(frozenset(floats or {np.dtype(float)}))
     if program.has_wide_steps:
         precision = _coarsest(frozenset([np.dtype(np.float32)]))._replace(

@@ -13,7 +13,7 @@ from gradspec.oracle.noise import Noise
 from refgrad.arguments import Arguments
 from refgrad.operator import Operator
 from refgrad.tensors import VersionCounter, is_recorded
-from refgrad.watching import KINK, SURROGATE, TIE, WATCHER
+from refgrad.watching import KINK, ON_A_CUT, SURROGATE, TIE, WATCHER
 
 SAVED_AND_DETACHED = "VIEW-11"
 
@@ -97,7 +97,7 @@ class Audit:
     @property
     def is_ambiguous(self) -> bool:
         """Whether anything keeps the program from having one right result and derivative."""
-        return bool(self.undefined or self.kinked or self.tied or self.surrogate)
+        return bool(self.undefined or self.events & {KINK, TIE, SURROGATE, ON_A_CUT})
 
     @property
     def has_stale_tensor(self) -> bool:

@@ -12,9 +12,12 @@ from refgrad.tensors import Tensor
 
 def direction_for(tensor: Tensor, seed: str) -> Array:
     """Elements that share memory move together."""
-    per_place = weights(seed, (tensor.geometry.extent,))
+    per_place = weights(seed, (tensor.geometry.extent,), is_complex=tensor.is_complex())
     return np.asarray(per_place[positions(tensor.geometry)])
 
 
 def symmetrised(matrices: Array) -> Array:
-    return np.asarray(np.tril(matrices) + np.tril(matrices, -1).swapaxes(-1, -2))
+    """Complex ones become Hermitian."""
+    below = np.tril(matrices, -1)
+    diagonal = matrices.real * np.eye(*matrices.shape[-2:], dtype=bool)
+    return np.asarray(below + diagonal + below.swapaxes(-1, -2).conj())

@@ -20,6 +20,8 @@ def has_a_wide_range(oracle: Oracle) -> bool:
     program = oracle.program
     if not oracle.answer.is_elementwise or program.is_large or "expand" in program.ops:
         return False
+    if any("complex" in each for each in program.dtypes):
+        return False
     inputs = [_values(oracle, name) for name in program.inputs]
     shapes = {each.shape for each in (*inputs, *program.cotangents.values())}
     if len(shapes) > 1:

@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, is_complex, wide
 from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, OF_OUTPUTS, Aspect, Fact
 from gradspec.model.finding import Mismatch
 from gradspec.model.hashing import weights
@@ -147,7 +147,7 @@ class _Differences:
     def _probe(self, fact: Fact, gradient: Array) -> Array:
         seed = f"probe/{fact.subject}"
         if self._is_of_a_result(fact):
-            return weights(seed, gradient.shape)
+            return weights(seed, gradient.shape, is_complex=is_complex(gradient))
         # In quarters, so that a step is added to a huge input without rounding.
         direction = np.round(4 * direction_for(self.inputs[fact.subject], seed)) / 4
         return symmetrised(direction) if fact.subject in self.program.symmetric else direction
@@ -161,7 +161,7 @@ class _Differences:
         """
         order = _ORDERS.get(fact.aspect, 1)
         direction, estimate = self._probe(fact, gradient), self._estimator(fact)
-        terms, step = gradient * direction, unit * STEP[order]
+        terms, step = _products(gradient, direction), unit * STEP[order]
         size = float(np.abs(terms).sum())
 
         def scale(value: float) -> float:
@@ -189,7 +189,7 @@ class _Differences:
         if not self.all_finite:  # `x - inf` has a slope, which no difference can show.
             return Confirmation.INCONCLUSIVE
         if self.program.is_large:  # Two runs for each element would take minutes.
-            whole = gradient + direction * (fine - claimed) / (direction**2).sum()
+            whole = gradient + direction * (fine - claimed) / _products(direction, direction).sum()
             return Mismatch(fact, whole.astype(gradient.dtype), gradient)
         whole = self._whole_gradient(fact, gradient, partial(estimate, step=step / 2))
         return Mismatch(fact, whole, gradient, tolerance / (2 * gradient.size))
@@ -201,9 +201,9 @@ class _Differences:
         else:
             places = positions(self.inputs[fact.subject].geometry)
         units = [np.asarray(places == place, float) for place in places.flat]
-        return np.array([estimate(each) / each.sum() for each in units], like.dtype).reshape(
-            like.shape
-        )
+        ways = (1, 1j) if is_complex(like) else (1,)  # The two parts move apart.
+        slopes = [sum(way * estimate(way * each) for way in ways) / each.sum() for each in units]
+        return np.array(slopes, like.dtype).reshape(like.shape)
 
     def _is_of_a_result(self, fact: Fact) -> bool:
         return fact.aspect in OF_OUTPUTS or fact.subject not in self.program.inputs
@@ -237,7 +237,9 @@ class _Differences:
         def mixed(cotangents: Shifts, directions: list[Shifts], at: Shifts, step: float) -> float:
             if not directions:
                 outputs = self._run(at)
-                return sum(float((outputs[name] * v).sum()) for name, v in cotangents.items())
+                return sum(
+                    float(_products(outputs[name], v).sum()) for name, v in cotangents.items()
+                )
 
             def further(size: float) -> float:
                 moved = {n: at.get(n, 0) + size * each for n, each in directions[0].items()}
@@ -263,9 +265,15 @@ class _Differences:
     def _weighted(self, shifts: Shifts) -> list[Array]:
         """The terms of the loss whose gradient the program takes."""
         terms = [
-            values * self.program.cotangents[name] for name, values in self._run(shifts).items()
+            _products(values, self.program.cotangents[name])
+            for name, values in self._run(shifts).items()
         ]
         return [np.asarray(each) for each in terms]
+
+
+def _products(first: Array, second: Array) -> Array:
+    """A complex number counts as a pair of real ones (CPLX-1)."""
+    return np.asarray((first * np.conj(second)).real)
 
 
 def _power_of_two(near: float) -> float:
@@ -273,4 +281,4 @@ def _power_of_two(near: float) -> float:
 
 
 def _wide(vectors: Shifts) -> Shifts:
-    return {name: each.astype(float) for name, each in vectors.items()}
+    return {name: wide(each) for name, each in vectors.items()}

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from gradspec.model.answer import Precision
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, is_complex, joined
 from gradspec.model.hashing import WEIGHTS, words
 from refgrad.arguments import Arguments
 from refgrad.operator import Operator
@@ -26,7 +27,7 @@ _BITS_LEFT_OUT = np.array(46, np.int64)
 _HALF_OF_THE_LAST_BIT = np.array(1 << _BITS_LEFT_OUT - 1)
 _POORLY_MIXED_BITS = np.array(16, np.int64)
 _FACTORS = np.array(len(WEIGHTS), np.int64)
-_FLOAT64 = np.dtype(np.float64)
+_FLOAT64, _COMPLEX128 = np.dtype(np.float64), np.dtype(np.complex128)
 # Any seed would do. With this one, the few cases at the edge of their tolerance keep their pins.
 _FIRST_PAIR = 180
 # Seeds recur in every run, and hashing them would be much of its cost.
@@ -60,7 +61,11 @@ class Noise:
                 given[name] = self._factorised(each, f"{seed}/{name}", roundings)
             elif isinstance(each, np.ndarray) and each.dtype == _FLOAT64:
                 given[name] = self._entered(each, f"{seed}/{name}")
+            elif isinstance(each, np.ndarray) and each.dtype == _COMPLEX128:
+                given[name] = self._by_parts(self._entered, each, f"{seed}/{name}")
         result = np.asarray(operator.function(**given))
+        if result.dtype == _COMPLEX128:
+            return self._by_parts(self._moved, result, seed)
         return self._moved(result, seed) if result.dtype == _FLOAT64 else result
 
     def _entered(self, values: Array, seed: str) -> Array:
@@ -76,9 +81,23 @@ class Noise:
             return values
         return np.where(is_exact, values, self._moved(values, seed))
 
+    def _by_parts(self, move: Callable[[Array, str], Array], values: Array, seed: str) -> Array:
+        """The smaller part also moves as far as the larger. A zero stays, and so does its sign."""
+        parts = np.stack([values.real, values.imag])
+        moved = move(parts, seed)
+        others = np.nan_to_num(moved - parts, posinf=0, neginf=0)[::-1]
+        moved = np.where(
+            (np.abs(parts) < np.abs(parts[::-1])) & (parts != 0), moved + others, moved
+        )
+        return joined(*np.where(parts == 0, parts, moved))
+
     def _factorised(self, matrices: Array, seed: str, roundings: float) -> Array:
         """Its factors are those of a nearby matrix, even where its own elements are exact."""
-        moved = self._moved(matrices, seed)
+        moved = (
+            self._by_parts(self._moved, matrices, seed)
+            if is_complex(matrices)
+            else self._moved(matrices, seed)
+        )
         further = (moved - matrices) * (roundings - 1)
         return np.where(np.isfinite(further), moved + further, moved)
 

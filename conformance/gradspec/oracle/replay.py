@@ -11,10 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from gradspec.eager.scope import Scope
-from gradspec.model.arrays import Array, is_floating
+from gradspec.model.arrays import Array, is_floating, wide
 from gradspec.model.extensions import RETAIN_GRAD
 from gradspec.model.program import Constant, Program, Step
 from gradspec.oracle.scope import ReferenceScope
@@ -34,7 +32,7 @@ class _Unperturbed:
 
 
 class Replay:
-    """Always computes in float64, at the same point as the program."""
+    """Always computes in float64 or complex128, at the same point as the program."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -48,8 +46,7 @@ class Replay:
     def start(self, *, hiding: bool = False) -> Scope:
         scope = ReferenceScope()
         for name, values in self.program.buffers.items():
-            wide = values.astype(np.float64) if is_floating(values) else values
-            scope.tensors[name] = Tensor.holding(wide)
+            scope.tensors[name] = Tensor.holding(wide(values) if is_floating(values) else values)
         for step in self.program.setup:
             result = scope.run(step)
             if hiding and step.op == "detach":  # Leaves that share memory move apart.
@@ -63,8 +60,7 @@ class Replay:
 
         def shift(names: Sequence[str]) -> None:
             for name in filter(shifts.__contains__, names):
-                array = tensors[name].array
-                array[...] = array + shifts[name]
+                tensors[name].store(tensors[name].array + shifts[name])
 
         shift(self.program.inputs)
         for step, unperturbed in zip(self.steps, self.unperturbed, strict=True):
@@ -83,7 +79,7 @@ class Replay:
 
     def tangents(self) -> dict[str, Array]:
         """Of the differentiable outputs along the program's directions, by central differences."""
-        along = {name: each.astype(float) for name, each in self.program.directions.items()}
+        along = {name: wide(each) for name, each in self.program.directions.items()}
         ahead, behind = (
             self.outputs({name: size * each for name, each in along.items()})
             for size in (STEP[1], -STEP[1])
@@ -99,7 +95,7 @@ def _record(scope: Scope, step: Step) -> _Unperturbed:
     hidden, change = {}, None
     if step.op == "detach" or (step.no_grad and not step.targets):
         hidden = {name: tensors[name].storage.data.copy() for name in step.targets or step.results}
-    if memory and old is not None and old.dtype.kind == "f" and old.shape == memory.data.shape:
+    if memory and old is not None and old.dtype.kind in "fc" and old.shape == memory.data.shape:
         change = memory.data - old
     sharers = [name for name, tensor in tensors.items() if tensor.storage is memory]
     return _Unperturbed(hidden, change, sharers)
@@ -107,8 +103,10 @@ def _record(scope: Scope, step: Step) -> _Unperturbed:
 
 def widened(step: Step) -> Step:
     def widen(argument: Any) -> Any:
-        is_float = isinstance(argument, Constant) and "float" in argument.name
-        return Constant("float64") if is_float else argument
+        name = argument.name if isinstance(argument, Constant) else ""
+        if "complex" in name:
+            return Constant("complex128")
+        return Constant("float64") if "float" in name else argument
 
     kwargs = {name: widen(value) for name, value in step.kwargs.items()}
     return replace(step, args=tuple(map(widen, step.args)), kwargs=kwargs)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradspec.eager.observer import Observer
-from gradspec.model.arrays import Array, is_floating
+from gradspec.model.arrays import Array, is_complex, is_floating, wide
 from gradspec.model.facts import DERIVATIVES, Fact
 from gradspec.model.hashing import draw, pick
 from gradspec.model.program import COMPARISONS, Program, Step
@@ -98,7 +98,7 @@ class Sides:
 
 
 def _wide(values: Array) -> Array:
-    return values.astype(float) if is_floating(values) else values
+    return wide(values) if is_floating(values) else values
 
 
 class _Recorder(ReferenceScope):
@@ -138,14 +138,16 @@ class _Mover(ReferenceScope):
         else:
             value = super().run(step)
         for name, each in values.items():
-            self.tensors[name].array[...] = each
+            self.tensors[name].store(each)
         return value
 
     def _run_moved(self, step: Step, side: Side, seed: str, nudge: float) -> Any:
         tracked = [name for name in step.operands if self.tensors[name].requires_grad]
         unmoved = {name: self.tensors[name] for name in tracked if name not in step.targets}
         self.tensors.update({name: snapshot(each) for name, each in unmoved.items()})
-        _move([self.tensors[name].array for name in tracked], side, seed, step, nudge)
+        memories = [self.tensors[name].memory for name in tracked]
+        parts = [(each.real, each.imag) if is_complex(each) else (each,) for each in memories]
+        _move([*itertools.chain(*parts)], side, seed, step, nudge)
         value = super().run(step)
         self.tensors.update({name: t for name, t in unmoved.items() if name not in step.results})
         return value
@@ -156,7 +158,7 @@ class _Mover(ReferenceScope):
 
         def rounded(argument: Any) -> Any:
             for like in done.values.values() if type(argument) is float else ():
-                number = float(np.array(argument).astype(like.dtype))
+                number = float(np.array(argument).astype(like.real.dtype))
                 if any((each == number).any() for each in operands):
                     return number
             return argument

@@ -20,10 +20,11 @@ those that PyTorch documents, and [the rules for all operators](operators.md) ap
   input.
 - **Order**: how often it must be differentiable (ERR-1, ERR-3).
 - **Fixed**: the arguments that may be refused if they require grad (ERR-2).
+- **Complex**: whether it takes complex operands (CPLX-6). With `values` it may refuse to record the
+  call, and with `no` it must refuse. Where the cell is empty, nothing is asked.
 - **Formerly**: its name in the PyTorch of 2017, which `gradspec explain` accepts too.
 
 `pstrf`, the pivoted Cholesky factorisation, has left PyTorch, and is `unsupported` there.
-`linalg.eig` is judged in forward only, since complex gradients are out of scope.
 `dropout` is judged only while it is off, and so is that of attention and of the recurrent layers.
 The alpha dropouts are judged while they are off, or drop everything.
 [Definitions](definitions/README.md) has each operator's signature, formula and derivative.
@@ -70,6 +71,7 @@ def columns(operator: Declaration) -> dict[str, str]:
         "Saves": _code(operator.saves) or "nothing",
         "Order": str(operator.order),
         "Fixed": _code(operator.fixed),
+        "Complex": operator.complex_support.value,
         "Formerly": _code(FORMER_NAMES.get(operator.name, "").split()),
     }
 

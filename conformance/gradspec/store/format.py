@@ -51,6 +51,8 @@ def _tagged(argument: Any) -> Any:
             return {"tuple": [*map(_tagged, argument)]}
         case list():
             return [*map(_tagged, argument)]
+        case complex():
+            return {"complex": [argument.real, argument.imag]}
         case slice():
             return {"slice": [argument.start, argument.stop, argument.step]}
     return {"ellipsis": None} if argument is Ellipsis else argument
@@ -62,6 +64,8 @@ def _untagged(stored: Any) -> Any:
     if not isinstance(stored, dict):
         return stored
     ((tag, value),) = stored.items()
+    if tag == "complex":
+        return complex(*value)
     if tag in ("tensor", "constant"):
         return Ref(value) if tag == "tensor" else Constant(value)
     return tuple(map(_untagged, value)) if tag == "tuple" else slice(*value) if value else Ellipsis

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradspec.judge.tolerance import MARGIN, scale, tolerance
-from gradspec.model.arrays import Array, gaps
+from gradspec.model.arrays import Array, gaps, is_complex, wide
 from gradspec.model.facts import FIRST_ORDER, HIGHER_ORDER, Aspect, Fact
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.sides import CONVENTIONS, NUDGE, Side, Sides, at_random, by_convention
@@ -94,7 +94,8 @@ class _Pass:
     def __init__(self, known: Subgradients, actual: Mapping[Fact, Array]) -> None:
         self.answer = answer = known.answer
         self.facts, self.aspect = list(actual), next(iter(actual)).aspect
-        self.shapes = [each.shape for each in actual.values()]
+        # The two parts of a complex gradient stand side by side, as two real ones.
+        self.shapes = [(*each.shape, 1 + is_complex(each)) for each in actual.values()]
         self.actual = self._joined(actual)
         self.expected, self.centre = self._joined(answer.facts), self._joined(known.centre)
         self.samples = np.array([self._joined(each) for each in [known.centre, *known.samples]])
@@ -107,9 +108,13 @@ class _Pass:
         self.is_near = False
 
     def _joined(self, by_fact: Mapping[Fact, Array | float]) -> Array:
-        parts = zip(self.facts, self.shapes, strict=True)
-        arrays = [np.broadcast_to(by_fact[fact], shape) for fact, shape in parts]
-        return np.concatenate([each.ravel().astype(float) for each in arrays])
+        def real_numbers(values: Array, shape: tuple[int, ...]) -> Array:
+            parts = [values.real, values.imag] if is_complex(values) else [values]
+            return np.broadcast_to(np.stack(parts, -1), shape).ravel()
+
+        return np.concatenate(
+            [*map(real_numbers, (wide(by_fact[e]) for e in self.facts), self.shapes)]
+        )
 
     @np.errstate(all="ignore")
     def rulings(self, *, pools_ties: bool = False) -> dict[Fact, Ruling]:
@@ -161,7 +166,7 @@ class _Pass:
     def _parted(self, joined: Array) -> list[Array]:
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes])
         parts = zip(np.split(joined, ends[:-1]), self.shapes, strict=True)
-        return [part.reshape(shape) for part, shape in parts]
+        return [part.reshape(shape).any(-1) for part, shape in parts]
 
     def _equal_inputs(self) -> Array:
         """For each element of a first gradient, a number that those with an equal input share."""

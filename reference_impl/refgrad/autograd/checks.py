@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import dtypes, factories
+from ..complex_numbers import flipped
 from ..differences import STEP, central, settle
 from ..dtypes import Array
 from ..flags import enable_grad
@@ -29,17 +31,22 @@ def _is_tracked(value: Any) -> bool:
 
 
 def _flattened(func: Callable[..., Any], inputs: tuple[Any, ...]) -> list[Tensor]:
-    """Each element of each floating-point output."""
+    """Each real number in the floating-point and complex outputs."""
     outputs = [each for each in _as_tuple(func(*inputs)) if isinstance(each, Tensor)]
-    flat = [each.flatten() for each in outputs if each.is_floating_point()]
+    flat = [e.reading.stored(e).flatten() for e in outputs if e.dtype.can_require_grad]
     return [each[nr] for each in flat for nr in range(len(each))]
 
 
 def _values_when_moved(
-    func: Callable[..., Any], inputs: tuple[Any, ...], moved: Array, place: Any, by: float
+    func: Callable[..., Any],
+    inputs: tuple[Any, ...],
+    moved: Array,
+    place: Any,
+    unit: complex,
+    by: float,
 ) -> Array:
     original = moved[place]
-    moved[place] = original + by
+    moved[place] = original + unit * by
     try:
         return np.array([each.item() for each in _flattened(func, inputs)])
     finally:
@@ -57,7 +64,7 @@ def gradcheck(
     fast_mode: bool = False,
     nondet_tol: float = 0.0,
 ) -> bool:
-    """Checks the gradient for each input that requires grad. Those must be float64.
+    """Checks the gradient for each input that requires grad. Those must be float64 or complex128.
 
     The last two options change nothing: the check is always whole, and the reference repeatable.
     """
@@ -66,8 +73,8 @@ def gradcheck(
     if not tracked:
         raise ValueError("gradcheck expects at least one input tensor to require gradient")
     for nr, tensor in tracked.items():
-        if tensor.dtype is not dtypes.float64 or tensor.geometry.overlaps_itself:
-            raise ValueError(f"input {nr} must be float64, and must not overlap itself")
+        if tensor.dtype.to_real() is not dtypes.float64 or tensor.geometry.overlaps_itself:
+            raise ValueError(f"input {nr} must be float64 or complex128, and not overlap itself")
     with enable_grad():
         complaints = (
             _complaint(func, given, nr, eps, lambda value: atol + rtol * np.abs(value))
@@ -87,15 +94,20 @@ def _complaint(
     tolerance: Callable[[Array], Array],
 ) -> str | None:
     tensor = inputs[nr]
-    jacobian = np.zeros((len(outputs := _flattened(func, inputs)), *tensor.shape))
+    jacobian = np.zeros(
+        (len(outputs := _flattened(func, inputs)), *tensor.shape), tensor.dtype.numpy
+    )
     for row, output in enumerate(outputs):
         if output.requires_grad:
             (found,) = grad(output, tensor, retain_graph=True, allow_unused=True)
             jacobian[row] = 0 if found is None else found.array
-    for place in np.ndindex(tensor.shape):
-        values = partial(_values_when_moved, func, inputs, tensor.array, place)
+    units = (1, 1j) if tensor.is_complex() else (1,)  # The two parts move apart.
+    for place, unit in itertools.product(np.ndindex(tensor.shape), units):
+        in_memory = flipped(np.array(unit), tensor.bits).item()
+        values = partial(_values_when_moved, func, inputs, tensor.memory, place, in_memory)
         numerical, is_conclusive = settle(partial(central, values), eps, tolerance)
-        analytical, where = jacobian[(..., *place)], f"element {list(place)} of input {nr}"
+        analytical = (jacobian[(..., *place)] / unit).real
+        where = f"element {list(place)} of input {nr}"
         if not is_conclusive:
             return f"finite differences are inconclusive at {where}: is it on a jump?"
         if not np.all(np.abs(analytical - numerical) <= tolerance(numerical)):
@@ -127,5 +139,6 @@ def gradgradcheck(
 
 
 def _uneven_like(output: Tensor) -> Tensor:
-    weights = np.cos(np.arange(output.numel())).reshape(output.shape)
+    turns = np.exp(1j * np.arange(output.numel())).reshape(output.shape)
+    weights = turns if output.is_complex() else turns.real
     return factories.tensor(weights, device=output.device, requires_grad=True)

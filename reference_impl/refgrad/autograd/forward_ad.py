@@ -28,7 +28,7 @@ def dual_level() -> Switch:
 def make_dual(tensor: Tensor, tangent: Tensor) -> Tensor:
     if not modes.levels:
         raise violation("FWD-7", "cannot make a dual tensor, as no level exists")
-    if not (tensor.is_floating_point() and tangent.is_floating_point()):
+    if not (tensor.dtype.can_require_grad and tangent.dtype.can_require_grad):
         raise violation("FWD-8", "primal and tangent have to be floating point", ValueError)
     if tensor.shape != tangent.shape:
         raise violation("FWD-8", "the tangent has a different size than its primal")

@@ -139,6 +139,13 @@ def _roots(outputs: Tensors, grads: Gradients) -> list[tuple[Edge, Tensor]]:
             raise violation(
                 "GRAPH-3", "a starting gradient can be left out only for scalar outputs"
             )
+        if output.is_complex() != (start is not None and start.is_complex()):
+            raise violation(
+                "CPLX-2",
+                "grad can be implicitly created only for real scalar outputs"
+                if start is None
+                else "For complex Tensors, both grad_output and output need a complex dtype",
+            )
         if start is not None and start.shape != output.shape:
             raise violation(
                 "GRAPH-3",

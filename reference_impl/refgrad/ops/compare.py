@@ -63,7 +63,7 @@ def ge(input: Array, other: Array) -> Any:
 
 def _integral(args: Arguments) -> DType:
     dtype = promoted(args)
-    if dtype.is_floating_point:
+    if dtype.can_require_grad:
         raise invalid_call(f"bitwise operators take integers and booleans, not {dtype}")
     return dtype
 

@@ -125,12 +125,12 @@ def inner(input: Tensor, other: Tensor) -> Any:
 
 @composite("blas", saves="input other")
 def vdot(input: Tensor, other: Tensor) -> Any:
-    return dot.function(input, other)
+    return dot.function(input.conj(), other)
 
 
 @composite("blas", WITH_OUT, "x y", module=LINALG, dtype=identical_floating)
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
-    return (x * y).sum(dim)
+    return (x.conj() * y).sum(dim)
 
 
 @composite("blas", saves="input other", dtype=promoted)

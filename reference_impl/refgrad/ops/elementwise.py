@@ -182,6 +182,8 @@ def div(input: Array, other: Array, *, rounding_mode: str | None = None) -> Any:
         return input / other
     if rounding_mode not in ("floor", "trunc"):
         raise invalid_call(f"rounding_mode is None, 'floor' or 'trunc', not {rounding_mode!r}")
+    if input.dtype.kind == "c":
+        raise violation("CPLX-6", "a complex quotient cannot be rounded")
     _check_divisor(other)
     if rounding_mode == "floor":
         return input // other
@@ -303,7 +305,10 @@ def sign(input: Array) -> Any:
 
 @composite("elementwise", Forms.ALL, "input result")
 def sgn(input: Tensor) -> Tensor:
-    return sign(input)
+    if not input.is_complex():
+        return sign(input)
+    is_zero = input.eq(0)  # CPLX-5
+    return where(is_zero, 0, input / abs(where(is_zero, 1, input)))
 
 
 class Float(NamedTuple):
@@ -431,16 +436,17 @@ def nan_to_num(
     posinf: float | None = None,
     neginf: float | None = None,
 ) -> Tensor:
-    if not input.is_floating_point():
+    if not input.dtype.can_require_grad:
         return input
     largest = float(limits_of(input).max)
+    cells = input.reading.stored(input)  # The parts of a complex number are replaced apart.
     finite = np.nan_to_num(
-        input.array,
+        cells.array,
         nan=nan or 0,
         posinf=largest if posinf is None else posinf,
         neginf=-largest if neginf is None else neginf,
     )
-    return where(input.isfinite(), input, Tensor.holding(np.asarray(finite)))
+    return input.reading.read(where(cells.isfinite(), cells, Tensor.holding(np.asarray(finite))))
 
 
 def _bounds(min: Any, max: Any) -> tuple[Any, Any]:

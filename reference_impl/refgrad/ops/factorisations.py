@@ -17,6 +17,7 @@ from ..refusals import without_derivative
 from ..registry import Forms, also_named
 from ..tensors import Tensor
 from ..watching import report
+from .complex import squared_size
 from .elementwise import where
 from .flat import constant
 from .matrices import identity, lapack, linalg, of_elimination, side_of_square, sides, symmetrised
@@ -27,12 +28,16 @@ from .spectral import completed
 
 def _cholesky_by_input(grad: Tensor, result: Tensor) -> Tensor:
     """Symmetric, although forward reads one triangle (KINK-9)."""
-    projected = result.mT @ grad
+    projected = result.mH @ grad
     halved = projected.tril() + projected.tril(-1)
-    return symmetrised(solved(result.mT, solved(result.mT, halved).mT)) / 2
+    return symmetrised(solved(result.mH, solved(result.mH, halved).mH)) / 2
 
 
-@kernel(derivatives={"A": lambda grad, ctx: _cholesky_by_input(grad, ctx.result)}, saves="result")
+@kernel(
+    derivatives={"A": lambda grad, ctx: _cholesky_by_input(grad, ctx.result)},
+    saves="result",
+    is_holomorphic=False,
+)
 def lower_factor(A: Array) -> Any:
     return lapack(np.linalg.cholesky, A)
 
@@ -40,7 +45,7 @@ def lower_factor(A: Array) -> Any:
 @linalg("result")
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     side_of_square(A)
-    return lower_factor(A.mT).mT if upper else lower_factor(A)
+    return lower_factor(A.mH).mH if upper else lower_factor(A)
 
 
 class Cholesky(NamedTuple):
@@ -73,7 +78,8 @@ def _eliminated(A: Array, *, pivot: bool) -> tuple[Array, Array, Array]:
     A, order = A.copy(), np.broadcast_to(np.arange(A.shape[-2]), A.shape[:-1])
     row, pivots = np.arange(A.shape[-2]), np.zeros((*A.shape[:-2], min(A.shape[-2:])), np.int32)
     for k in range(pivots.shape[-1]):
-        pivots[..., k] = k + np.abs(A[..., k:, k]).argmax(-1) * pivot
+        column = A[..., k:, k]  # LAPACK takes the size of a complex number for |re| + |im|.
+        pivots[..., k] = k + (np.abs(column.real) + np.abs(column.imag)).argmax(-1) * pivot
         largest = pivots[..., k, None]
         swap = np.where(row == k, largest, np.where(row == largest, k, row))
         A, order = np.take_along_axis(A, swap[..., None], -2), np.take_along_axis(order, swap, -1)
@@ -142,7 +148,8 @@ def lu_unpack(
         if LU_pivots.shape[:-1] != LU_data.shape[:-2]:
             report("UNDEF-7")
         require(LU_pivots.shape == (*LU_data.shape[:-2], size), "expected one pivot for each step")
-        P = constant(unswapped(np.tile(np.eye(rows), (*LU_data.shape[:-2], 1, 1)), LU_pivots))
+        identities = np.tile(np.eye(rows, dtype=LU_data.dtype.numpy), (*LU_data.shape[:-2], 1, 1))
+        P = constant(unswapped(identities, LU_pivots))
     L, U = LU_data[..., :size].tril(-1) + identity(rows, size), LU_data[..., :size, :].triu()
     return Plu(P, L, U) if unpack_data else Plu(P, L.flatten()[:0], U.flatten()[:0])
 
@@ -152,7 +159,7 @@ def lu(A: Tensor, *, pivot: bool = True) -> Any:
     return lu_unpack.function(*lu_factor.function(A, pivot=pivot), unpack_pivots=pivot)
 
 
-# A reflector is `I - tau * v @ v.T`, where v is 1 on the diagonal, and below it a column of A.
+# A reflector is `I - tau * v @ v.H`, where v is 1 on the diagonal, and below it a column of A.
 
 
 def _reflected(other: Tensor, A: Tensor, tau: Tensor, order: range) -> Tensor:
@@ -163,7 +170,7 @@ def _reflected(other: Tensor, A: Tensor, tau: Tensor, order: range) -> Tensor:
     other = other + (vectors[..., :0] * tau[..., None, :0]).sum(-1, True)
     for k in order:
         vector = vectors[..., k, None]
-        other = other - vector * tau[..., k, None, None] @ (vector.mT @ other)
+        other = other - vector * tau[..., k, None, None] @ (vector.mH @ other)
     return other
 
 
@@ -186,9 +193,10 @@ def ormqr(
     require(fits and input.shape[:-2] == other.shape[:-2], "the matrices cannot be multiplied")
     require(_count(tau) == min(sides(input)), "expected a factor in tau for each reflector")
     order = range(_count(tau))[:: 1 if left == transpose else -1]
-    return (
-        _reflected(other, input, tau, order) if left else _reflected(other.mT, input, tau, order).mT
-    )
+    tau = tau.conj() if left == transpose else tau
+    if left:
+        return _reflected(other, input, tau, order)
+    return _reflected(other.mH, input, tau, order).mH
 
 
 also_named("ormqr", input2="tau", input3="other")
@@ -207,12 +215,12 @@ def geqrf(input: Tensor) -> Reflectors:
     for k in range(min(rows, columns)):
         head, tail = A[..., k, k, None, None], where(constant(row > k), A[..., k, None], 0)
         # The reflection that moves the head furthest, or none if the tail is zero already.
-        needed = tail.array.any(-2, keepdims=True)
-        squared = where(constant(needed), head * head + (tail * tail).sum(-2, True), 1)
-        image = squared.sqrt() * constant(np.where(head.array < 0, 1.0, -1.0))
+        needed = tail.array.any(-2, keepdims=True) | (head.array.imag != 0)
+        squared = where(constant(needed), squared_size(head) + squared_size(tail).sum(-2, True), 1)
+        image = squared.sqrt() * constant(np.where(head.array.real < 0, 1.0, -1.0))
         tau = where(constant(needed), 1 - head / image, 0)
         vector = tail / (head - image) + constant(row == k)
-        A = where(constant(column >= k), A - vector * tau @ (vector.mT @ A), A)
+        A = where(constant(column >= k), A - vector * tau.conj() @ (vector.mH @ A), A)
         A = where(constant((row > k) & (column == k)), vector, A)
         taus.append(tau[..., 0])
     return Reflectors(A, cat(taus, -1))
@@ -229,11 +237,12 @@ def _parted(stacked: Tensor, rows: int) -> tuple[Tensor, Tensor]:
 
 def _qr_by_input(grad: Tensor, ctx: Arguments) -> Tensor:
     (Q, R), (by_Q, by_R) = (_parted(e, ctx.shapes["A"][-2]) for e in (ctx.result, grad))
-    turning = R @ by_R.triu().mT - by_Q.mT @ Q
-    return solved(R.triu(), (by_Q + Q @ (turning.tril() + turning.tril(-1).mT)).mT).mT
+    turning = R @ by_R.triu().mH - by_Q.mH @ Q
+    mirrored = symmetrised(turning.tril() + turning.tril(-1))
+    return solved(R.triu(), (by_Q + Q @ mirrored).mH).mH
 
 
-@kernel(derivatives={"A": _qr_by_input}, saves="result")
+@kernel(derivatives={"A": _qr_by_input}, saves="result", is_holomorphic=False)
 def stacked_qr(A: Array) -> Any:
     """For a matrix that is not wide."""
     return np.concatenate(np.linalg.qr(A), -2)
@@ -245,7 +254,7 @@ def qr(A: Tensor, mode: str = "reduced") -> QrFactors:
     rows, columns = sides(A)
     Q, R = _parted(stacked_qr(A[..., :rows]), rows)
     if rows < columns:
-        R = cat([R, Q.mT @ A[..., rows:]], -1)
+        R = cat([R, Q.mH @ A[..., rows:]], -1)
     if mode == "r":
         return QrFactors(A.new_zeros(0), without_derivative(R, "qr"))
     if mode == "reduced" or rows <= columns:

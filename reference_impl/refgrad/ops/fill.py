@@ -14,7 +14,7 @@ from ..errors import invalid_call
 from ..geometry import broadcast_shapes
 from ..inplace import is_same_window
 from ..kernel import kernel
-from ..promotion import of_input
+from ..promotion import of_filled, of_input
 from ..registry import Forms
 from .elementwise import unchanged, zero
 
@@ -38,7 +38,7 @@ def copy_(input: Array, src: Array, non_blocking: bool = False) -> Any:
     Forms.INPLACE,
     derivatives={"input": zero, "value": unchanged},
     device=lambda args: transferred(args.value, args.input.device),
-    dtype=of_input,
+    dtype=of_filled,
     exact=True,
     checks_overlap=lambda args: False,
     write_rule="INPL-6",

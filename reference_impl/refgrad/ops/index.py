@@ -13,7 +13,7 @@ from ..composite import Indices, composite
 from ..dtypes import Array, Number
 from ..errors import invalid_call, require
 from ..geometry import broadcast_shapes, can_expand, places, require_expandable, wrap_dim
-from ..promotion import Operand, of_input
+from ..promotion import Operand, of_filled
 from ..refusals import behind_checkpoint, without_derivative
 from ..registry import FUNCTIONAL, Forms, also_named
 from ..tensors import Tensor
@@ -89,12 +89,12 @@ also_named("index_copy_", tensor="source")
 @np.errstate(over="ignore", invalid="ignore")
 def _overflows(args: Arguments) -> Any:
     input, value = args.operands[0], args.operands[1].array if args.operands[1:] else args.value
-    size = np.abs(np.asarray(value, float))
+    size = np.abs(np.asarray(value, complex))
     return np.isfinite(size) & np.isinf(size.astype(input.dtype.numpy))
 
 
 _FILLS: dict[str, Any] = {
-    "dtype": of_input,
+    "dtype": of_filled,
     "checks_overlap": False,
     "events": {"UNDEF-7": _overflows},
 }

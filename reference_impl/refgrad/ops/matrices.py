@@ -48,7 +48,7 @@ def of_elimination(args: Arguments) -> float:
 
 
 def symmetrised(matrices: Tensor) -> Tensor:
-    return (matrices + matrices.mT) / 2
+    return (matrices + matrices.mH) / 2
 
 
 def lapack(routine: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

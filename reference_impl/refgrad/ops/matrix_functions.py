@@ -17,6 +17,7 @@ from ..kernel import kernel
 from ..promotion import promoted
 from ..registry import LINALG, Forms, function_and_method
 from ..tensors import Tensor
+from .complex import joined
 from .elementwise import where
 from .flat import constant
 from .matrices import identity, linalg, of_elimination, side_of_square
@@ -50,7 +51,7 @@ def _cofactors(A: Tensor, determinants: Tensor) -> Any:
 )
 def determinant(A: Array) -> Any:
     if not A.size:
-        return np.ones(A.shape[:-2])
+        return np.ones(A.shape[:-2], A.dtype)
     # NumPy's goes through a logarithm, which loses digits far from 1.
     U = scipy.linalg.lu(A, p_indices=True, check_finite=False)[2]
     return np.linalg.slogdet(A)[0] * np.abs(U.diagonal(0, -2, -1)).prod(-1)
@@ -74,6 +75,12 @@ def log_of_volume(A: Array) -> Any:
     return np.linalg.slogdet(A)[1]
 
 
+@kernel(derivatives=log_of_volume.derivatives, saves="A", roundings=of_elimination)
+def complex_logarithm(A: Array) -> Any:
+    sign, size = np.linalg.slogdet(A)
+    return joined(size, np.angle(sign))
+
+
 class SignedLogarithm(NamedTuple):
     sign: Tensor
     logabsdet: Tensor
@@ -82,6 +89,9 @@ class SignedLogarithm(NamedTuple):
 @linalg("A result0")
 def slogdet(A: Tensor) -> SignedLogarithm:
     side_of_square(A)
+    if A.is_complex():
+        logarithm = complex_logarithm(A)
+        return SignedLogarithm((1j * logarithm.imag).exp(), logarithm.real)
     logarithm = log_of_volume(A)
     return SignedLogarithm(
         constant(np.linalg.slogdet(A.array)[0]) + 0 * logarithm.sign(), logarithm
@@ -91,6 +101,8 @@ def slogdet(A: Tensor) -> SignedLogarithm:
 @linalg("input", Forms.CALLS, "torch")
 def logdet(input: Tensor) -> Any:
     sign, logarithm = slogdet.function(input)
+    if input.is_complex():
+        return sign.log() + logarithm
     return where(constant(sign.array < 0), math.nan, logarithm)
 
 
@@ -114,14 +126,14 @@ def matrix_exp(input: Tensor) -> Any:
     length = np.nan_to_num(np.abs(input.array).sum(-1), posinf=0).max(initial=1)
     halvings, series = math.ceil(math.log2(length)), one
     for term in range(_TERMS, 0, -1):
-        series = one + input @ series / (term * 2.0**halvings)
+        series = one + input @ series.to(input.dtype) / (term * 2.0**halvings)
     for _ in range(halvings):
         series = series @ series
     return series
 
 
 def _vander_dtype(args: Arguments) -> DType:
-    return promoted(args) if args.x.is_floating_point() else int64
+    return promoted(args) if args.x.dtype.can_require_grad else int64
 
 
 @composite("linalg", Forms.FUNCTION, "x", module=LINALG, dtype=_vander_dtype)

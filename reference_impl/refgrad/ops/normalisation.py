@@ -89,7 +89,7 @@ def _move_statistics(
 
 def _last_dims(input: Tensor, normalized_shape: Sequence[int], *parameters: Tensor | None) -> range:
     shape = tuple(normalized_shape)
-    require(input.is_floating_point(), "expected real values")
+    require(input.dtype.can_require_grad, "expected floating-point values")
     require(shape and input.shape[-len(shape) :] == shape, f"the input must end in {list(shape)}")
     for each in parameters:
         require(each is None or each.shape == shape, f"expected parameters of shape {list(shape)}")

@@ -23,6 +23,7 @@ from ..promotion import (
 )
 from ..registry import FUNCTIONAL, LINALG, Forms
 from ..tensors import Tensor
+from .complex import squared_size
 from .elementwise import where
 from .flat import constant
 from .matrices import linalg, sides
@@ -35,6 +36,10 @@ Order = float | str | None
 
 
 def p_norm(input: Tensor, p: float, dim: Dims, keepdim: bool) -> Tensor:
+    if input.is_complex():
+        if p > 0 and p % 2 == 0:
+            return _root(sum(squared_size(input) ** (p / 2), dim, keepdim), p)
+        input = input.abs()
     if p == 0:
         return sum(input.clone().ne_(0), dim, keepdim)
     if math.isinf(p):
@@ -50,6 +55,10 @@ def p_norm(input: Tensor, p: float, dim: Dims, keepdim: bool) -> Tensor:
         zeros = input.eq(0)
         powers = where(zeros, 0 if p > 0 else math.inf, where(zeros, 1, input.abs()) ** p)
         total = sum(powers, dim, keepdim)
+    return _root(total, p)
+
+
+def _root(total: Tensor, p: float) -> Tensor:
     vanishes = total.eq(0 if p > 0 else math.inf)  # KINK-1
     return where(vanishes, 0, where(vanishes, 1, total) ** (1 / p))
 
@@ -154,7 +163,7 @@ _of_linalg("input")(_any_norm)
 def cond(input: Tensor, p: Order = None) -> Any:
     sides(input)
     if not input.numel():
-        return input.new_zeros(input.shape[:-2])
+        return input.real.new_zeros(input.shape[:-2])
     if p in (None, 2, -2):
         largest, least = (singular_values(input).select(-1, at) for at in (0, -1))
         return least / largest if p == -2 else largest / least

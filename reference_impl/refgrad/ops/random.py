@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from ..dtypes import Array
+import numpy as np
+
+from ..dtypes import Array, of_array
 from ..errors import require
+from ..factories import drawn
 from ..kernel import kernel
 from ..promotion import only_floating
 from ..randomness import Generator, numbers
@@ -23,7 +27,7 @@ def uniform_(
     input: Array, from_: float = 0, to: float = 1, *, generator: Generator | None = None
 ) -> Any:
     require(from_ <= to, f"the range from {from_} to {to} is empty")
-    return numbers(generator).uniform(from_, to, input.shape)
+    return drawn(partial(numbers(generator).uniform, from_, to), input.shape, of_array(input))
 
 
 also_named("uniform_", **{"from": "from_"})
@@ -34,7 +38,10 @@ def normal_(
     input: Array, mean: float = 0, std: float = 1, *, generator: Generator | None = None
 ) -> Any:
     require(std >= 0, f"std cannot be {std}")
-    return numbers(generator).normal(mean, std, input.shape)
+    scale = 0.5**0.5 if np.iscomplexobj(input) else 1  # The parts share the variance.
+    return drawn(
+        partial(numbers(generator).normal, mean, std * scale), input.shape, of_array(input)
+    )
 
 
 @continuous

@@ -196,6 +196,7 @@ def as_strided_scatter(
         input = input.clone()
     memory = Storage(input.storage.data.copy(), input.storage.device)
     clone = Tensor(memory, input.geometry, input.dtype, VersionCounter())
+    clone.bits = input.bits
     view = clone.copy_(input).as_strided(size, stride, storage_offset)
     _require_alike(src, view)
     view.copy_(src)

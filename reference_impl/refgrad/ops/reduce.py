@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arguments import Arguments
 from ..composite import composite
-from ..dtypes import Array, DType
+from ..dtypes import Array, DType, widest
 from ..errors import require
 from ..geometry import Shape, require_expandable, wrap_dims
 from ..kernel import Kernel, kernel
@@ -66,7 +66,7 @@ def sum(
 def _spread_evenly(grad: Tensor, dim: Dims, input_shape: Shape) -> Tensor:
     count = count_of(dim, input_shape)
     # Half precision would round such a count, or make it infinite.
-    return _spread(grad.double() if count > 256 else grad, dim, input_shape) / count
+    return _spread(grad.to(widest(grad.dtype)) if count > 256 else grad, dim, input_shape) / count
 
 
 @kernel(
@@ -112,7 +112,7 @@ def nanmean(
 
 @composite("reduce", saves="input result", dtype=floating)
 def logsumexp(input: Tensor, dim: int | Sequence[int], keepdim: bool = False) -> Tensor:
-    largest = np.max(input.array, axes_of(dim, input.shape), keepdims=True, initial=-np.inf)
+    largest = np.max(input.array.real, axes_of(dim, input.shape), keepdims=True, initial=-np.inf)
     shift = constant(np.where(np.isfinite(largest), largest, 0))
     logarithm = sum((input - shift).exp(), dim, keepdim).log()
     return logarithm + shift.reshape(logarithm.shape)

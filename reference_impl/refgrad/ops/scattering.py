@@ -33,7 +33,7 @@ def reduced_at(
     counts = np.bincount(groups, minlength=len(reached))
     if reduce in ("sum", "mean"):
         totals = terms.add_at_flat(groups, reached.shape)
-        rounding = None if input.is_floating_point() else "floor"
+        rounding = None if input.dtype.can_require_grad else "floor"
         totals = (
             totals.div(constant(counts), rounding_mode=rounding) if reduce == "mean" else totals
         )
@@ -41,7 +41,9 @@ def reduced_at(
         table = np.full((len(reached), counts.max(initial=1)), NOWHERE)
         table[np.arange(table.shape[1]) < counts[:, None]] = np.argsort(groups, kind="stable")
         rows = terms.take_flat(table)
-        neutral = _NEUTRAL[reduce] if input.is_floating_point() or reduce == "prod" else rows[:, :1]
+        neutral = (
+            _NEUTRAL[reduce] if input.dtype.can_require_grad or reduce == "prod" else rows[:, :1]
+        )
         totals = getattr(where(constant(table == NOWHERE), neutral, rows), reduce)(1)
         totals = totals[0] if isinstance(totals, tuple) else totals
     return put_flat(input, reached, totals)

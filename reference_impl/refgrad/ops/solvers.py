@@ -19,6 +19,7 @@ from ..promotion import require_floating, require_identical
 from ..registry import LINALG, Forms, also_named
 from ..tensors import Tensor
 from ..watching import report
+from .complex import squared_size
 from .flat import constant
 from .index import checked
 from .matrices import identity, lapack, linalg, of_elimination, side_of_square, sides
@@ -133,8 +134,8 @@ def solve_triangular(
 
 @linalg("B L result", **OF_TORCH)
 def cholesky_solve(B: Tensor, L: Tensor, upper: bool = False) -> Tensor:
-    lower = _triangle(L, True).mT if upper else _triangle(L, False)
-    return _solve(lower.mT, _solve(lower, B))
+    lower = _triangle(L, True).mH if upper else _triangle(L, False)
+    return _solve(lower.mH, _solve(lower, B))
 
 
 also_named("cholesky_solve", input2="L")
@@ -162,16 +163,16 @@ def lu_solve(
     require(pivots.shape == LU.shape[:-1], f"expected pivots of shape {list(LU.shape[:-1])}")
     rows = unswapped(places(LU.shape), pivots)
     A = (_triangle(LU, False, True) @ _triangle(LU, True)).take_flat(rows)
-    return _solve(A.mT if adjoint else A, B, left)
+    return _solve(A.mH if adjoint else A, B, left)
 
 
 def _pseudo_inverse_by_input(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     """Holds while the rank stays the same (Golub and Pereyra, 1973)."""
     rows, columns = sides(A)
     return (
-        (identity(rows) - A @ result) @ grad.mT @ result @ result.mT
-        + result.mT @ result @ grad.mT @ (identity(columns) - result @ A)
-        - result.mT @ grad @ result.mT
+        (identity(rows) - A @ result) @ grad.mH @ result @ result.mH
+        + result.mH @ result @ grad.mH @ (identity(columns) - result @ A)
+        - result.mH @ grad @ result.mH
     )
 
 
@@ -180,6 +181,7 @@ def _pseudo_inverse_by_input(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     saves="A result",
     # LAPACK's SVD stops once what is left is below 100 eps. The bound allows 16 for each rounding.
     roundings=lambda args: 6,
+    is_holomorphic=False,
 )
 def pseudo_inverse(A: Array, rcond: Any) -> Any:
     """LAPACK's can be off by 50 roundings, which one step of Newton's method removes."""
@@ -202,7 +204,7 @@ def pinv(
         rtol = 0 if np.any(atol) else float(limits_of(input).eps) * max(sides(input))
     if hermitian:  # Only the lower triangle is read.
         side_of_square(input)
-        input = input + constant(np.triu(input.array.swapaxes(-1, -2) - input.array))
+        input = input + constant(np.triu(input.mH.array - input.array, 1))
     sides(input)
     largest = np.linalg.svd(input.array, compute_uv=False).max(-1, initial=0)
     return pseudo_inverse(input, np.fmax(rtol, (0 if atol is None else atol) / largest))
@@ -242,7 +244,9 @@ def linalg_lstsq(A: Tensor, B: Tensor, rcond: float, driver: str | None) -> Leas
     has_residuals = rows > columns and driver != "gelsy" and (rank == columns).all()
     return LeastSquares(
         solution.squeeze(-1) if is_vector else solution,
-        ((A @ solution - right) ** 2).sum(-2) if has_residuals else solution.flatten()[:0],
+        squared_size(A @ solution - right).sum(-2)
+        if has_residuals
+        else solution.real.flatten()[:0],
         constant(np.zeros(0, int) if driver == "gels" else rank),
-        constant(singular) if driver in ("gelsd", "gelss") else A.new_zeros(0),
+        constant(singular) if driver in ("gelsd", "gelss") else A.real.new_zeros(0),
     )

@@ -178,7 +178,8 @@ def _by_spherical_neighbours(grad: Tensor, ctx: Arguments) -> Any:
 
 @elementwise(input=_by_spherical_neighbours, saves="input", family=None, forms=Forms.NONE)
 def spherical_bessel(input: Array, n: int) -> Any:
-    values = scipy.special.spherical_jn(n, np.abs(input)) * np.sign(input) ** (n % 2)
+    side = np.where(input.real < 0, -1, 1)
+    values = scipy.special.spherical_jn(n, input * side) * side ** (n % 2)
     values = np.where(np.abs(input) < 1e-8, input**n / math.prod(range(1, 2 * n + 2, 2)), values)
     return np.where(np.isinf(input), np.nan, values)  # As for the sine.
 
@@ -186,7 +187,7 @@ def spherical_bessel(input: Array, n: int) -> Any:
 @composite("elementwise", Forms.ALL, "input", dtype=floating)
 def sinc(input: Tensor) -> Tensor:
     """By the distance from the nearest whole number, which no product with pi has rounded."""
-    whole = np.round(input.array)
+    whole = np.round(input.array.real)
     rest, is_near_zero = input - constant(whole), constant(whole == 0)
     share = where(is_near_zero, 1, rest * constant((-1) ** whole) / where(is_near_zero, 1, input))
     usual = spherical_bessel(input.detach() * math.pi, 0)

@@ -6,19 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import dtypes
 from ..arguments import Arguments
-from ..composite import composite
 from ..dtypes import Array
 from ..errors import require
 from ..kernel import kernel
-from ..refusals import through_complex
-from ..registry import Forms
 from ..tensors import Tensor
 from .elementwise import where
 from .flat import constant
 from .matrices import identity, lapack, linalg, side_of_square, sides, symmetrised
 from .shape import cat
+from .solvers import solved
 
 
 def _over(numerator: Tensor, denominator: Tensor) -> Tensor:
@@ -38,15 +35,16 @@ def _repeats(values: Array) -> Any:
 
 def _eigh_by_input(grad: Tensor, result: Tensor) -> Tensor:
     values, vectors = result[..., :1, :], result[..., 1:, :]
-    turning = _over(vectors.mT @ grad[..., 1:, :], _gaps(values))
+    turning = _over(vectors.mH @ grad[..., 1:, :], _gaps(values.real))
     stretching = identity(values.shape[-1]) * grad[..., :1, :]
-    return symmetrised(vectors @ (turning + stretching) @ vectors.mT)  # KINK-9
+    return symmetrised(vectors @ (turning + stretching) @ vectors.mH)  # KINK-9
 
 
 @kernel(
     derivatives={"A": lambda grad, ctx: _eigh_by_input(grad, ctx.result)},
     saves="result",
     kink=lambda args: _repeats(np.linalg.eigvalsh(args.A)),
+    is_holomorphic=False,
 )
 def stacked_eigh(A: Array) -> Any:
     values, vectors = lapack(np.linalg.eigh, A)
@@ -78,8 +76,8 @@ def _swept(A: Tensor) -> Tensor:
 def eigh(A: Tensor, UPLO: str = "L") -> Eigen:
     side_of_square(A)
     require(UPLO.upper() in ("L", "U"), f"UPLO is 'L' or 'U', not {UPLO!r}")
-    stacked = stacked_eigh(_swept(A if UPLO.upper() == "L" else A.mT))
-    return Eigen(stacked[..., 0, :], stacked[..., 1:, :])
+    stacked = stacked_eigh(_swept(A if UPLO.upper() == "L" else A.mH))
+    return Eigen(stacked[..., 0, :].real, stacked[..., 1:, :])
 
 
 @linalg("result")
@@ -87,28 +85,32 @@ def eigvalsh(A: Tensor, UPLO: str = "L") -> Any:
     return eigh.function(A, UPLO).eigenvalues
 
 
-@linalg(order=0)
+def _eig_by_input(grad: Tensor, result: Tensor) -> Tensor:
+    """Each vector keeps its length, and nothing may depend on its phase (CPLX-10)."""
+    values, vectors = result[..., :1, :], result[..., 1:, :]
+    projected, diagonal = vectors.mH @ grad[..., 1:, :], identity(values.shape[-1])
+    along = (projected * diagonal).real.sum(-2, True)
+    turning = _over(projected - vectors.mH @ vectors * along, _gaps(values).conj())
+    return solved(vectors.mH, (turning + diagonal * grad[..., :1, :]) @ vectors.mH)
+
+
+@kernel(
+    derivatives={"A": lambda grad, ctx: _eig_by_input(grad, ctx.result)},
+    saves="result",
+    dtype=lambda args: args.A.dtype.to_complex(),
+    kink=lambda args: _repeats(np.sort(np.linalg.eigvals(args.A))),
+    is_holomorphic=False,
+)
+def stacked_eig(A: Array) -> Any:
+    values, vectors = lapack(np.linalg.eig, A if A.imag.any() else A.real)
+    return np.concatenate([values[..., None, :], vectors], -2).astype(complex)
+
+
+@linalg("result0 result1")
 def eig(A: Tensor) -> Eigen:
-    """Forward only: a gradient that arrives through complex tensors is refused."""
     side_of_square(A)
-    factors = lapack(np.linalg.eig, _swept(A).array)
-    return Eigen(*(through_complex(constant(each.astype(complex)), A) for each in factors))
-
-
-def _parts(input: Tensor) -> Tensor:
-    """A complex tensor's memory as pairs of real numbers."""
-    require(np.iscomplexobj(input.array), "expected a complex tensor")
-    return through_complex(input.unsqueeze(-1).view(dtypes.of_array(input.array.real)), input)
-
-
-@composite(forms=Forms.FUNCTION, inlined=True)
-def real(input: Tensor) -> Tensor:
-    return _parts(input)[..., 0] if np.iscomplexobj(input.array) else input
-
-
-@composite(forms=Forms.FUNCTION, inlined=True)
-def imag(input: Tensor) -> Tensor:
-    return _parts(input)[..., 1]
+    stacked = stacked_eig(_swept(A))
+    return Eigen(stacked[..., 0, :], stacked[..., 1:, :])
 
 
 def _unstacked(stacked: Tensor, rows: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -118,11 +120,13 @@ def _unstacked(stacked: Tensor, rows: int) -> tuple[Tensor, Tensor, Tensor]:
 def _svd_by_input(grad: Tensor, result: Tensor, A_shape: tuple[int, ...]) -> Tensor:
     U, S, V = _unstacked(result, A_shape[-2])
     by_U, by_S, by_V = _unstacked(grad, A_shape[-2])
-    left, right = U.mT @ by_U, V.mT @ by_V
-    turning = _over((left - left.mT) * S + S.mT * (right - right.mT), _gaps(S * S))
-    inside = U @ (turning + identity(S.shape[-1]) * by_S) @ V.mT
+    S, left, right = S.real, U.mH @ by_U, V.mH @ by_V
+    turning = _over((left - left.mH) * S + S.mT * (right - right.mH), _gaps(S * S))
+    if U.is_complex():  # The phases of a left and a right vector can move against each other.
+        by_S = by_S.real + 0.5j * _over((left - right).imag.diagonal(0, -2, -1).unsqueeze(-2), S)
+    inside = U @ (turning + identity(S.shape[-1]) * by_S) @ V.mH
     # The factor of the longer side can also move out of the space that it spans.
-    return inside + _over(by_U - U @ left, S) @ V.mT + U @ _over(by_V - V @ right, S).mT
+    return inside + _over(by_U - U @ left, S) @ V.mH + U @ _over(by_V - V @ right, S).mH
 
 
 def _is_degenerate(args: Arguments) -> Any:
@@ -134,14 +138,15 @@ def _is_degenerate(args: Arguments) -> Any:
     derivatives={"A": lambda grad, ctx: _svd_by_input(grad, ctx.result, ctx.shapes["A"])},
     saves="result",
     kink=_is_degenerate,
+    is_holomorphic=False,
 )
 def stacked_svd(A: Array) -> Any:
     U, S, Vh = lapack(np.linalg.svd, A, full_matrices=False)
-    return np.concatenate([U, S[..., None, :], Vh.swapaxes(-1, -2)], -2)
+    return np.concatenate([U, S[..., None, :], Vh.swapaxes(-1, -2).conj()], -2)
 
 
 def singular_values(A: Tensor) -> Tensor:
-    return stacked_svd(A)[..., sides(A)[0], :]
+    return stacked_svd(A)[..., sides(A)[0], :].real
 
 
 def completed(vectors: Tensor) -> Tensor:
@@ -161,7 +166,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     rows, _ = sides(A)
     U, S, V = _unstacked(stacked_svd(A), rows)
     U, V = (completed(U), completed(V)) if full_matrices else (U, V)
-    return Singular(U, S.squeeze(-2), V.mT)
+    return Singular(U, S.squeeze(-2).real, V.mH)
 
 
 @linalg("result")

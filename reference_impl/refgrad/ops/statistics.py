@@ -22,6 +22,7 @@ from ..promotion import (
 )
 from ..registry import Forms
 from ..tensors import Tensor
+from .complex import squared_size
 from .elementwise import where
 from .flat import constant, note_kink
 from .ranking import ascending, choose
@@ -35,7 +36,7 @@ def moments(input: Tensor, dims: Dims) -> tuple[Tensor, Tensor]:
     """
     mean = input.mean(dims, True)
     pivot = mean.detach()
-    return mean, ((input - pivot) ** 2).mean(dims, True) - (mean - pivot) ** 2
+    return mean, squared_size(input - pivot).mean(dims, True) - squared_size(mean - pivot)
 
 
 def _root(variance: Tensor) -> Tensor:
@@ -84,7 +85,10 @@ def cov(
     """A row is a variable. `fweights` counts each column, and `aweights` weighs it."""
     require(input.ndim <= 2, "expected a matrix of observations")
     rows = input if input.ndim == 2 else input.reshape(1, input.numel())
-    weights = constant(np.ones(rows.shape[1]))
+    weights, aweights = (
+        constant(np.ones(rows.shape[1])),
+        aweights if aweights is None else aweights.real,
+    )
     for each in (fweights, aweights):
         if each is not None:
             fits = each.ndim <= 1 and each.numel() == len(weights) and (each.array >= 0).all()
@@ -96,7 +100,7 @@ def cov(
     centred = rows - (rows * weights).sum(1, True) / total
     freedom = total - lost
     return (
-        centred * weights @ centred.mT / where(constant(freedom.array > 0), freedom, 0)
+        centred * weights @ centred.mH / where(constant(freedom.array > 0), freedom, 0)
     ).squeeze()
 
 
@@ -105,7 +109,7 @@ def corrcoef(input: Tensor) -> Any:
     covariance = cov.function(input)
     if not covariance.ndim:
         return covariance / covariance
-    deviations = covariance.diagonal().sqrt()
+    deviations = covariance.diagonal().real.sqrt()
     return covariance / deviations.unsqueeze(1) / deviations
 
 

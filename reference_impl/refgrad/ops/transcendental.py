@@ -10,10 +10,10 @@ import scipy
 
 from ..arguments import Arguments
 from ..composite import composite
-from ..dtypes import Array, DType, float64
+from ..dtypes import Array, DType, complex128, float64
 from ..errors import invalid_call, require
 from ..kernel import Kernel
-from ..promotion import Operand, floating, only_floating, promoted
+from ..promotion import Operand, floating, only_floating, promoted, result_type
 from ..registry import Forms, method
 from ..tensors import Tensor
 from .elementwise import (
@@ -50,13 +50,13 @@ def _pow_by_base(grad: Tensor, input: Tensor, exponent: Tensor) -> Tensor:
 
 def _pow_by_exponent(grad: Tensor, input: Tensor, exponent: Tensor, result: Tensor) -> Tensor:
     # 0 ** y is constant for y > 0, where the formula would give 0 * -inf.
-    base = where(input.eq(0) & exponent.ge(0), 1, input.to(result.dtype))
+    base = where(input.eq(0) & exponent.real.ge(0), 1, input.to(result.dtype))
     return grad * result * log(base)
 
 
 def _pow_dtype(args: Arguments) -> DType:
     dtype = promoted(args)
-    if isinstance(args.exponent, int) and args.exponent < 0 and not dtype.is_floating_point:
+    if isinstance(args.exponent, int) and args.exponent < 0 and not dtype.can_require_grad:
         raise invalid_call("integers cannot be raised to a negative number")
     return dtype
 
@@ -79,14 +79,18 @@ def pow(input: Array, exponent: Array) -> Any:
     return input**exponent
 
 
-@composite("elementwise", Forms.ALL, "input exponent result", dtype=lambda args: float64)
+def _double(args: Arguments) -> DType:
+    return complex128 if result_type(args.input, args.exponent).is_complex else float64
+
+
+@composite("elementwise", Forms.ALL, "input exponent result", dtype=_double)
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     return pow(input, exponent)
 
 
 @method("float_power_")
 def _float_power_in_place(input: Tensor, exponent: Operand) -> Any:
-    require(input.dtype is float64, "the target of float_power_ must be float64")
+    require(input.dtype.to_real() is float64, "the target of float_power_ must be double")
     return float_power.in_place(input, exponent)
 
 
@@ -154,14 +158,19 @@ def log1p(input: Array) -> Any:
     return np.log1p(input)
 
 
+def _divided(input: Tensor, number: float) -> Tensor:
+    """Part by part, since a complex division would make a NaN of an infinity."""
+    return input.reading.read(input.reading.stored(input) / number)
+
+
 @composite("elementwise", Forms.ALL, "input", dtype=floating)
 def log2(input: Tensor) -> Tensor:
-    return log(input) / math.log(2)
+    return _divided(log(input), math.log(2))
 
 
 @composite("elementwise", Forms.ALL, "input", dtype=floating)
 def log10(input: Tensor) -> Tensor:
-    return log(input) / math.log(10)
+    return _divided(log(input), math.log(10))
 
 
 @elementwise(

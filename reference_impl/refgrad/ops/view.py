@@ -132,6 +132,8 @@ def view(input: Tensor, size: Sequence[int] | DType = (), *, dtype: DType | None
 
 def _reinterpreted(input: Tensor, dtype: DType) -> Tensor:
     """The same bytes as another dtype: no history, but the same version counter (VIEW-12)."""
+    if input.bits:
+        raise violation("CPLX-8", "a tensor with a lazy bit cannot be viewed as another dtype")
     old, new, geometry = input.dtype.itemsize, dtype.itemsize, input.geometry
     if old != new:
         shape, strides, offset = geometry

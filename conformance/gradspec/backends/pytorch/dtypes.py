@@ -27,7 +27,9 @@ def dtypes_of(torch: Any, device: str, candidates: Iterable[str]) -> list[str]:
     floats = [each for each in held if "float" in each]
     idle = [each for each in floats if all(refuses(each, use) for use in _ARITHMETIC)]
     # If it computes in none, the fault is not with a dtype.
-    return held if idle == floats else [each for each in held if each not in idle]
+    idle = [] if idle == floats else idle
+    idle += [e for e in held if "complex" in e and all(refuses(e, use) for use in _ARITHMETIC)]
+    return [each for each in held if each not in idle]
 
 
 def refuses_dtype(error: BaseException) -> bool:

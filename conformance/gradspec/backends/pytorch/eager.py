@@ -61,7 +61,7 @@ class PyTorch:
         preamble = self._start_device()
         self._state = GlobalState(self.torch, device)
         # A kernel that cannot be built may cost the device, so its own word comes first.
-        untried = ["float64"] * lacks_float64(self.torch, device)
+        untried = ["float64", "complex128"] * lacks_float64(self.torch, device)
         with self._state.kept():
             dtypes = dtypes_of(self.torch, device, [e for e in DTYPES if e not in untried])
         abilities = Abilities(dtypes, registered.order, registered.runs_rules)

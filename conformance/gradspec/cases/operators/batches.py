@@ -11,23 +11,24 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from functools import partial
 
 from gradspec.cases.builder import build
-from gradspec.cases.case import Batch, Built, Candidate, Filter, Smoke
+from gradspec.cases.case import BY_DEFAULT, Batch, Built, Candidate, Filter, Smoke
 from gradspec.cases.operators import invalid_calls
+from gradspec.cases.operators.complex_cases import HELPERS, UP_TO_A_TURN, complex_cases
 from gradspec.cases.operators.covering import rows_of
 from gradspec.cases.operators.description import Call
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.further import further_cases
 from gradspec.cases.operators.recipe import Recipe
-from gradspec.cases.operators.variations import Variation, pairwise
+from gradspec.cases.operators.variations import HALF_PRECISION, Variation, pairwise
 from gradspec.cases.values import layouts
 from gradspec.cases.values.edges import MAGNITUDES
 from gradspec.model.hashing import pick
+from gradspec.model.program import COMPLEX_DTYPES
 from refgrad.registry import OPERATORS, Declaration
 
 # What cases use beside their own operator, to copy and overwrite tensors.
-_HELPERS = frozenset({*layouts.OPS, "detach", "clone", "fill_", "stack"})
+_HELPERS = frozenset({*layouts.OPS, "detach", "clone", "fill_", "stack", *HELPERS})
 _SMOKE_CASES = 3
-HALF_PRECISION = ("float16", "bfloat16", "mixed-half")
 # From so many elements on, a sum in half precision shows how it was accumulated.
 _LONG = 64
 
@@ -42,6 +43,8 @@ def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:
     }
     every_row = [each for ids in row_ids.values() for each in ids]
     may_need_invariants = wanted.ops and wanted.ops.isdisjoint({*_HELPERS, operator.name})
+    has_real_cases = not DESCRIPTIONS[operator.name].needs_complex
+    is_complex = operator.family in ("complex", "fft")
 
     def of(
         call: Call, label: str, variations: Iterable[Variation], covers: Covers, smoke: Smoke
@@ -53,8 +56,22 @@ def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:
             if wanted.matches_id(case_id := prefix + name):
                 make = partial(built, case_id, operator, call, choices)
                 covered, is_large = partial(covers, case_id, choices), "size" in choices
-                yield Candidate(case_id, make, dtypes, covered, smoke, is_large)
+                # A real case of a complex operator goes with the complex dtype of its precision.
+                also = COMPLEX_DTYPES.get(choices.get("dtype", "float64")) if is_complex else None
+                yield Candidate(case_id, make, dtypes, covered, smoke, is_large, also)
 
+    def complex_candidates() -> Iterator[Candidate]:
+        for each in complex_cases(operator, only_sampled=not wanted.has_complex):
+            covers = partial(_itself_if, each.is_standard)
+            smoke = Smoke.ALWAYS if each.is_smoke else Smoke.NEVER
+            for found in of(
+                each.call, each.call.label, [Variation.of(each.choices)], covers, smoke
+            ):
+                yield found._replace(also_with=BY_DEFAULT) if each.is_sampled else found
+
+    if not has_real_cases:
+        yield from complex_candidates()
+        return
     for call in calls:
         covers = partial(_covers, call, row_ids.get(call.label, every_row))
         yield from of(call, call.label, pairwise(operator, call), covers, Smoke.MAYBE)
@@ -69,6 +86,7 @@ def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:
         yield from of(
             call, call.named_as or call.label, [Variation.of(choices)], covers, Smoke.NEVER
         )
+    yield from complex_candidates()
 
 
 def _itself_if(is_standard: bool, case_id: str, _: Mapping[str, str]) -> Hashable:
@@ -94,7 +112,8 @@ def built(case_id: str, operator: Declaration, call: Call, choices: dict[str, st
 def _ops_of(operator: Declaration) -> frozenset[str]:
     described = DESCRIPTIONS[operator.name]
     calls = described.calls if described.invariants else ()
-    return _HELPERS.union([operator.name], *(each.ops_in_invariants for each in calls))
+    own = [operator.name, *["exp"] * (operator.name in UP_TO_A_TURN)]
+    return _HELPERS.union(own, *(each.ops_in_invariants for each in calls))
 
 
 def batches() -> Iterator[Batch]:

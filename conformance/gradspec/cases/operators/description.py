@@ -51,6 +51,8 @@ class Operand:
     may_be_tracked: bool = True
     # For a large one: what is added on the diagonals of its matrices.
     diagonal: int = 0
+    # Whether it stays real in a complex case, as the weights of observations do.
+    is_real: bool = False
 
 
 # Gives no outputs for a call whose results are compared as they are.
@@ -97,10 +99,10 @@ class Call:
 
     @cached_property
     def ops_in_invariants(self) -> set[str]:
-        tensors = Tensors({}, is_tied=True)
-        if self.invariants:
-            self.invariants(self, tensors)
-        return {step.op for step in tensors.steps}
+        both = [Tensors({}, is_tied=True, is_complex=each) for each in (False, True)]
+        for tensors in both if self.invariants else ():
+            self.trace(tensors)
+        return {step.op for tensors in both for step in tensors.steps}
 
     def but(self, **changes: Any) -> Call:
         return replace(self, **changes)
@@ -217,6 +219,10 @@ class Description:
     reads_strides: bool = False
     # Whether its in-place calls keep a meaning when they are fitted to a target of another shape.
     fits_any_shape: bool = True
+    # Whether it has only complex cases.
+    needs_complex: bool = False
+    # False where half precision would give complex32, which is outside the spec.
+    takes_halves: bool = True
 
     @property
     def calls(self) -> list[Call]:

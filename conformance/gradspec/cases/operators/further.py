@@ -20,7 +20,7 @@ from refgrad.registry import Declaration
 
 _SWEPT_SHAPE = (2, 3)
 _BRANCHES = Domain(-2.5, 2.5, has_zero=False, limits=(-30, math.inf))
-_COMBINING = ("activation", "blas", "loss", "norm", "pool", "reduce")
+_COMBINING = ("activation", "blas", "loss", "norm", "pool", "reduce", "resample")
 _OF_MASKED_SCORES = (
     "cross_entropy",
     "logcumsumexp",
@@ -114,6 +114,8 @@ def _kinds(operator: Declaration, described: Description) -> Sequence[str]:
 
 
 def _takes_the_scale(operator: Declaration, kind: str) -> bool:
+    if kind == "brimming":
+        return any(each in operator.name for each in ("mean", "avg", "interpolate", "upsample"))
     if kind in ("lowest", "highest"):
         return any(each in operator.name for each in _WITH_A_MAXIMUM)
     return kind in ("offset", "staggered") or not _multiplies(operator)
@@ -144,7 +146,7 @@ def _large(operator: Declaration, described: Description) -> Iterator[Further]:
 
     calls = list(large_calls(operator, described.calls))
     for number, (call, layout) in enumerate(calls):
-        for dtype in [*[""] * (not number), *_NARROW]:
+        for dtype in [*[""] * (not number), *_NARROW[: None if described.takes_halves else 1]]:
             yield case(call, not number and dtype in _NARROW[:2], x=layout, dtype=dtype)
     for first, _ in calls[:1]:
         # Half precision has many ties, which matter to an operator that ranks.
@@ -166,6 +168,10 @@ def _large(operator: Declaration, described: Description) -> Iterator[Further]:
                 kind != "one-zero" or "prod" in operator.name
             ):
                 yield case(first, values=kind, dtype="float32")
-        for kind in ("offset", "vast") if "tiny" in described.values else ():
-            if not _multiplies(operator) and "prod" not in operator.name:
+        for kind in ("offset", "lowest", "vast") if "tiny" in described.values else ():
+            if (
+                _takes_the_scale(operator, kind)
+                and not _multiplies(operator)
+                and "prod" not in operator.name
+            ):
                 yield case(first, values=kind, dtype=edges.SCALES[kind])

@@ -69,11 +69,23 @@ class Tensors:
     """The operand `x` and the results: `result`, or PyTorch's names, or `part0` and so on."""
 
     def __init__(
-        self, renamed: Mapping[str, str], *, is_tied: bool, is_finite: bool = True
+        self,
+        renamed: Mapping[str, str],
+        *,
+        is_tied: bool,
+        is_finite: bool = True,
+        is_complex: bool = False,
     ) -> None:
         # Whether the reference chose an index among equal elements, and whether `x` is finite.
         self.is_tied, self.is_finite = is_tied, is_finite
-        self._renamed, self.steps = renamed, list[Step]()
+        self._renamed, self.steps, self.is_complex = renamed, list[Step](), is_complex
+
+    def adjoint(self, matrices: Symbol) -> Symbol:
+        return function("adjoint", matrices) if self.is_complex else matrices.mT
+
+    def squares(self, factor: Symbol) -> Symbol:
+        """No sign changes them, and no phase."""
+        return factor * (factor.conj() if self.is_complex else factor)
 
     def __getattr__(self, name: str) -> Symbol:
         return Symbol(self._renamed.get(name, name), self.steps)

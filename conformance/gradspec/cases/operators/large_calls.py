@@ -12,7 +12,7 @@ from typing import Any
 
 from gradspec.cases.operators.description import Call, Operand, call, indices, mask, tensor
 from gradspec.cases.operators.options import has_operands, settings
-from gradspec.cases.values.domains import Domain
+from gradspec.cases.values.domains import POSITIVE, PROBABILITY, Domain
 from refgrad.geometry import Shape
 from refgrad.registry import Declaration
 
@@ -20,7 +20,7 @@ LONG, LONGER, HALF = 32_771, 98_301, 16_387
 WIDE, TALL, TILES = (3, HALF), (HALF, 3), (131, 255)
 _IMAGES: dict[int, list[Shape]] = {
     1: [(1, 2, HALF), (1025, 3, 11), (1, 1, 65_539)],
-    2: [(1, 2, 129, 131), (259, 3, 7, 7), (1, 1027, 5, 7), (1, 1, 257, 259)],
+    2: [(1, 2, 129, 131), (259, 3, 7, 7), (1, 1027, 5, 7), (1, 1, 257, 259), (1, 1, 5, 8195)],
     3: [(1, 2, 17, 31, 33), (131, 3, 5, 5, 5), (1, 1, 33, 63, 33)],
 }
 _NEAR_ONE, _SMALL = Domain(0.99, 1.01), Domain(-0.04, 0.04)
@@ -109,6 +109,10 @@ for _reduce in ("mean", "amin"):
     _add("index_reduce", call(tensor(5, 3), 0, _at(HALF, 5), Operand(TALL), _reduce))
 _add("embedding", call(_at(HALF, 3), tensor(3, 3), padding_idx=0, scale_grad_by_freq=True))
 _add("embedding_bag", call(_at(TALL, 5), tensor(5, 3)))
+_add(
+    "embedding_bag",
+    call(_at(WIDE, 259), tensor(259, 3), mode="sum", per_sample_weights=Operand(WIDE)),
+)
 _add("index_select", call(Operand(WIDE), 0, _at(3, 3)))
 _add("index_copy index_add", call(tensor(5, HALF), 0, _at(3, 5), Operand(WIDE)))
 _add("index_fill", call(tensor(5, HALF), 0, _at(3, 5), tensor()))
@@ -145,6 +149,11 @@ _add("pdist", (WIDE,), ((259, 3),))
 for _asking, _asked in [((1, 2, 131, 16), (1, 2, 1025, 16)), ((1025, 2, 3, 8), (1025, 2, 5, 8))]:
     for _flag in ({}, {"is_causal": True}):
         _add("scaled_dot_product_attention", (_asking, _asked, _asked, _flag))
+for _mask in (mask(35, 2051), tensor(1, 2, 35, 2051)):
+    _add(
+        "scaled_dot_product_attention",
+        call(tensor(1, 2, 35, 8), tensor(1, 2, 2051, 8), tensor(1, 2, 2051, 8), _mask),
+    )
 _add("scaled_dot_product_attention", (*[(1, 1, 515, 8)] * 3, {"is_causal": True}))
 
 # Matrices near the identity, which are well conditioned: a large one, and a long batch.
@@ -158,6 +167,9 @@ for _matrix in (
 _add("linalg.solve linalg.solve_triangular", (None, WIDE))
 _add("cholesky_solve", (WIDE,))
 _add("linalg.lu_solve", (None, None, WIDE))
+
+# A power of two, a prime, and a long batch.
+_add("fft.fft fft.rfft fft.irfft", ((32_768,),), ((LONG,),), (TALL,))
 
 # Normalisations.
 for _shape in (WIDE, TALL, TILES):
@@ -175,6 +187,7 @@ for _shape in (WIDE, TALL, TILES):
     )
 _add("nll_loss.2d cross_entropy", ((2, 3, 67, 129), _at((2, 67, 129), 3)))
 _add("cross_entropy", (WIDE, _at(3, HALF), (HALF,), {"label_smoothing": 0.25}))
+_add("cross_entropy", *(call(Operand(e), Operand(e, PROBABILITY)) for e in (WIDE, TALL)))
 _add("cosine_embedding_loss", (WIDE, WIDE, (3,)))
 _add("triplet_margin_loss", *_alike(3, WIDE, TALL))
 
@@ -199,6 +212,8 @@ _add("fold", call(tensor(1, 4, 128 * 130), (129, 131), kernel_size=2))
 for _mode in ("", ".area", ".linear", ".bicubic"):
     _add(f"interpolate{_mode}", ((1, 2, 67, 65), {"size": (129, 131)}), (_IMAGES[2][1],))
     _add(f"interpolate{_mode}", ((1, 1, 2, 3), {"size": TILES}))
+for _mode in ("", ".linear"):
+    _add(f"interpolate{_mode}", ((1, 1, 2, 4099), {"size": (3, 3 * 4099)}))
 _add("grid_sample", ((1, 2, 3, 4), (1, 129, 131, 2)), (_IMAGES[2][0], (1, 17, 19, 2)))
 _add("lstm", ((2, 4099, 2), (1, 4099, 3), (1, 4099, 3)))
 _add("gru", ((2, 8195, 2), (1, 8195, 3)))
@@ -209,7 +224,7 @@ _add("pad.reflect pad.replicate pad.circular", ((1, 1, 131, 255), {"pad": (1, 2,
 def large_calls(operator: Declaration, calls: list[Call]) -> Iterator[Large]:
     rows = _ROWS.get(operator.name)
     if rows is None and operator.family in ("elementwise", "activation", "compare", "loss"):
-        yield from _of_each_element(calls[0], is_reduced=operator.family == "loss")
+        yield from _of_each_element(operator, calls[0])
     for row in rows or ():
         yield (row[0] if isinstance(row[0], Call) else _changed(operator, calls[0], row)), ""
     if rows and operator.family in ("shape", "pool", "conv", "norm", "resample"):
@@ -241,7 +256,7 @@ def _changed(operator: Declaration, first: Call, row: _Row) -> Call:
     return changed
 
 
-def _of_each_element(first: Call, *, is_reduced: bool) -> Iterator[Large]:
+def _of_each_element(operator: Declaration, first: Call) -> Iterator[Large]:
     def shaped(*shapes: Shape) -> Call:
         pairs = enumerate(first.operands)
         return first.with_operands([replace(e, shape=shapes[min(at, 1)]) for at, e in pairs])
@@ -250,7 +265,11 @@ def _of_each_element(first: Call, *, is_reduced: bool) -> Iterator[Large]:
         return
     yield shaped((LONG,), (LONG,)), ""
     yield shaped(TILES, TILES), "transposed"
-    if is_reduced:
+    if operator.family == "loss":
         yield shaped(TALL, TALL).but(kwargs=first.kwargs | {"reduction": "sum"}), ""
+        for name in ("weight", "pos_weight") if "binary" in operator.name else ():
+            if name in first.by_name(operator):
+                yield shaped(TALL, TALL).with_argument(operator, name, Operand(TALL, POSITIVE)), ""
     elif len(first.operands) > 1:
         yield shaped(TALL, (3,)), ""
+        yield shaped(WIDE, (3, 1)), ""

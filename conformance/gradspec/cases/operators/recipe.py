@@ -23,6 +23,7 @@ from refgrad.tensors import Tensor
 OPERAND_NAMES = "xyzuvwabcdefghijklmnopqrs"
 REFUSED_FORMS = ("inplace-on-leaf", "out-tracked")
 _FAR_FROM_ORDINARY = (*edges.MAGNITUDES, *edges.SCALES, *sweeps.KINDS)
+_MIXED = ("mixed", "mixed-half", "mixed-int", "real-complex", "complex-real")
 WRITES = {"inplace": Form.INPLACE, "augmented": Form.AUGMENTED, "flag": Form.FUNCTION}
 
 
@@ -78,7 +79,7 @@ class Recipe:
             results = (self._add_write if is_write else self._add_call)(builder, given)
         except Refused as refusal:
             # Dtypes that cannot be combined are one mistake, whatever else the case varies.
-            if choices.get("dtype", "").startswith("mixed") and refusal.rule == "OP-6":
+            if choices.get("dtype") in _MIXED and refusal.rule == "OP-6":
                 require(len(choices) + call.departures == 1)
             require("size" not in choices and choices.get("values") not in sweeps.KINDS)
             require(choices.get("options") != "together")
@@ -92,7 +93,7 @@ class Recipe:
             builder.note_results(outputs)
             for name in results if overwritten == "result" else [overwritten]:
                 # Zero is a valid index, and so is safe if a backend wrongly reads it later.
-                value = 0.375 if builder[name].is_floating_point() else 0
+                value = 0.375 if builder[name].dtype.can_require_grad else 0
                 builder.afterwards(Step("fill_", Form.INPLACE, (Ref(name), value), no_grad=True))
         if layout := choices.get("cotangent"):
             require(any(builder[name].requires_grad for name in outputs))
@@ -223,7 +224,8 @@ class Recipe:
     def _add_out(self, builder: Builder, name: str, like: Tensor) -> str:
         """Adds a tensor for a result to go to, and returns the name of its base."""
         shape = (0,) if self.form == "out-empty" else like.shape
-        laid_out = lay_out(np.ones(shape), "strided" if self.form == "out-strided" else None)
+        layout = {"out-strided": "strided", "out-conjugated": "conjugated"}.get(self.form)
+        laid_out = lay_out(np.ones(shape, like.dtype.numpy), layout)
         room = f"around_{name}" if laid_out.op else name
         options = {"dtype": Constant(like.dtype.name)}
         builder.do(Step("new_ones", Form.METHOD, (Ref("x"), laid_out.buffer.shape), options, room))
@@ -236,7 +238,12 @@ class Recipe:
     ) -> list[str]:
         renamed = {"result": target.name, "x": "before"} if target else {}
         is_finite = self.choices.get("values") not in edges.NOT_FINITE
-        tensors = Tensors(renamed, is_tied=builder.audit.tied, is_finite=is_finite)
+        tensors = Tensors(
+            renamed,
+            is_tied=builder.audit.tied,
+            is_finite=is_finite,
+            is_complex=builder["x"].is_complex(),
+        )
         steps, outputs = self.call.trace(tensors)
         if not outputs:
             return results
@@ -251,7 +258,15 @@ def _with_cotangent(builder: Builder, name: str, layout: str) -> str:
     rank, output = builder[name].ndim, f"{layout}_{name}"
     if not builder[name].requires_grad:
         return name
-    if layout == "transposed":
+    if layout == "conjugated":
+        if not builder[name].is_complex():  # That of an imaginary part then has the negative bit.
+            builder.do(Step("detach", Form.METHOD, (Ref(name),), result="other"))
+            builder.do(
+                Step("complex", Form.FUNCTION, (Ref("other"), Ref(name)), result=f"with_{name}")
+            )
+            name = f"with_{name}"
+        step = Step("conj", Form.METHOD, (Ref(name),))
+    elif layout == "transposed":
         require(sum(size > 1 for size in builder[name].shape) > 1)
         step = Step("permute", Form.METHOD, (Ref(name), tuple(reversed(range(rank)))))
     else:

@@ -14,8 +14,13 @@ from gradspec.cases.values import layouts
 from gradspec.cases.values.operands import DTYPES, INDEX_CHOICES
 from refgrad.registry import Declaration
 
-_DTYPE_SETS = {choice: frozenset(each) for choice, each in DTYPES.items()}
+# A case that mixes real and complex operands is selected by the complex dtype.
+_DTYPE_SETS = {
+    choice: frozenset([e for e in each if "complex" in e] or each)
+    for choice, each in DTYPES.items()
+}
 _PLAIN = "plain"
+HALF_PRECISION = ("float16", "bfloat16", "mixed-half")
 
 
 class Variation(NamedTuple):
@@ -49,7 +54,17 @@ def axes_of(operator: Declaration, call: Call) -> dict[str, Sequence[str]]:
             for choice, applies in INDEX_CHOICES.items()
             if any(map(applies, operands.values()))
         ],
-        "dtype": ["float32", "float16", "bfloat16", *description.takes, *mixed * (len(floats) > 1)],
+        "dtype": [
+            each
+            for each in [
+                "float32",
+                "float16",
+                "bfloat16",
+                *description.takes,
+                *mixed * (len(floats) > 1),
+            ]
+            if description.takes_halves or each not in HALF_PRECISION
+        ],
         "tracked": [
             "none",
             *(floats if len(floats) > 1 else []),

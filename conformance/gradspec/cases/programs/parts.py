@@ -24,11 +24,12 @@ class View:
     arguments: tuple[Any, ...] | Callable[[Shape], tuple[Any, ...]] = ()
     # Which result is kept, where there are several.
     item: int | None = None
+    form: Form = Form.METHOD
 
     def step(self, source: str, shape: Shape, result: str | None = None) -> Step:
         given = self.arguments(shape) if callable(self.arguments) else self.arguments
         arguments = [Ref(source) if each is ITSELF else each for each in given]
-        return Step(self.op, Form.METHOD, (Ref(source), *arguments), result=result, item=self.item)
+        return Step(self.op, self.form, (Ref(source), *arguments), result=result, item=self.item)
 
 
 VIEWS = {
@@ -61,6 +62,11 @@ VIEWS = {
     "chunk": View("chunk", (2, -1), item=-1),
     "unbind": View("unbind", item=-1),
     "detach": View("detach"),
+}
+# Those that read memory otherwise. Only programs in a complex dtype draw them.
+COMPLEX_VIEWS = {
+    op: View(op, form=Form.FUNCTION)
+    for op in ("conj", "adjoint", "real", "imag", "view_as_real", "view_as_complex", "_neg_view")
 }
 
 

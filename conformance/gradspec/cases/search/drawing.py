@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gradspec.cases.builder import require
 from gradspec.cases.operators.description import Operand
 from gradspec.cases.operators.recipe import write_forms
-from gradspec.cases.programs.parts import VIEWS, View
+from gradspec.cases.programs.parts import COMPLEX_VIEWS, VIEWS, View
 from gradspec.cases.search import drawn_calls
 from gradspec.cases.search.pool import Pool
 from gradspec.model.dataflow import may_alias
@@ -108,14 +108,16 @@ class Drawing:
 
     def clone(self) -> None:
         require(self.support.has("clone"))
-        self.pool.compute(Step("clone", Form.METHOD, (Ref(self.pool.recent(self.pool.real())),)))
+        self.pool.compute(
+            Step("clone", Form.METHOD, (Ref(self.pool.recent(self.pool.floating())),))
+        )
 
     def extension(self) -> None:
         pool, op = self.pool, self.rng.pick(list(CODE))
         if op == "MarksDirty":
             pool.add(Step(op, Form.INPLACE, (Ref(pool.recent(pool.writable())),)))
         elif op in FUNCTIONS:
-            pool.compute(Step(op, Form.FUNCTION, (Ref(pool.recent(pool.real())),)))
+            pool.compute(Step(op, Form.FUNCTION, (Ref(pool.recent(pool.floating())),)))
         else:
             # Whether a result is its operand itself, or a view of it, is open for some operators.
             made = (
@@ -126,8 +128,10 @@ class Drawing:
 
     def view(self, source: str | None = None, view: View | None = None) -> None:
         pool = self.pool
-        source = source or pool.recent(pool.writable() or pool.real())
+        source = source or pool.recent(pool.writable() or pool.floating())
         require(self.builder[source].ndim)
+        if not view and pool.is_complex and self.rng.chance(50):
+            view = self.rng.pick(list(COMPLEX_VIEWS.values()))
         view = view or VIEWS[self.rng.pick(list(pool.choices.views))]
         require(self.support.has(view.op))
         pool.compute(view.step(source, self.builder[source].shape), "v")
@@ -137,7 +141,7 @@ class Drawing:
         no_grad = self.rng.chance(10) and self.support.writes
 
         def on_live() -> None:
-            drawn_calls.compute(pool, operator, pool.recent(pool.real()), no_grad=no_grad)
+            drawn_calls.compute(pool, operator, pool.recent(pool.floating()), no_grad=no_grad)
 
         if not pool.attempt(on_live, 3):
             drawn_calls.compute(pool, operator, None)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from gradspec.cases.builder import Builder, require
+from gradspec.cases.operators.complex_cases import UP_TO_A_TURN
 from gradspec.cases.operators.description import Call, Operand
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.recipe import WRITES, Recipe, forms_of, write_step
@@ -23,7 +26,7 @@ def compute(
     if call.needs_invariants:
         _splice(pool, operator, call)
         return
-    require(not call.is_random)
+    require(not (call.is_random or (pool.is_complex and operator.name in UP_TO_A_TURN)))
     forms = [each for each in forms_of(operator) if each in ("function", "method", "operator")]
     require(forms)
     form = "operator" if call.only_operator else pool.rng.pick(forms)
@@ -95,6 +98,15 @@ def _with_operands(
     arguments = call.by_name(operator)
     fixed = [arguments[name] for name in operator.fixed]
     shunned = []
+    if (
+        first
+        and pool.is_complex
+        and not pool.builder[first].is_complex()
+        and (is_write or pool.rng.chance(50))
+    ):
+        call = call.with_operands(
+            [e if e in fixed else replace(e, is_real=True) for e in call.operands]
+        )
     if first and is_write and not DESCRIPTIONS[operator.name].is_pointwise:
         shunned = [first, *pool.aliases(first)]
 
@@ -113,7 +125,12 @@ def _with_operands(
 
 def _fits(pool: Pool, name: str, operand: Operand) -> bool:
     tensor = pool.builder[name]
-    if (tensor.shape, tensor.dtype.name) != (operand.shape, operand.dtype or pool.dtype):
+    dtype = (
+        np.empty(0, pool.dtype).real.dtype.name
+        if operand.is_real and pool.is_complex
+        else pool.dtype
+    )
+    if (tensor.shape, tensor.dtype.name) != (operand.shape, operand.dtype or dtype):
         return False
     return operand.dtype == "bool" or (is_plain(operand) and is_in_domain(tensor, operand))
 

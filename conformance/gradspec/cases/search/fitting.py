@@ -57,7 +57,8 @@ def resized(call: Call, shape: Shape) -> Call:
 
 
 def is_in_domain(tensor: Tensor, operand: Operand) -> bool:
-    values, domain = tensor.array.astype(float), operand.domain
+    domain = operand.domain
+    values = np.abs(tensor.array) if tensor.is_complex() else tensor.array.astype(float)
     low, high = domain.limits[0] + _MARGIN, domain.limits[1] - _MARGIN
     if domain.limits == REAL.limits and (domain.low, domain.high) != (REAL.low, REAL.high):
         low, high = domain.low, domain.high  # Its own range is all that keeps it well-behaved.

@@ -15,7 +15,7 @@ from gradspec.cases.programs.parts import VIEWS
 from gradspec.cases.search.fitting import small_calls
 from gradspec.cases.search.rng import Rng
 from gradspec.cases.search.strides import open_results, reads_strides
-from gradspec.cases.values.layouts import LAYOUTS, lay_out
+from gradspec.cases.values.layouts import LAYOUTS, LAZY_LAYOUTS, lay_out
 from gradspec.cases.values.operands import values_of
 from gradspec.model.arrays import Array
 from gradspec.model.program import Ref, Step
@@ -47,6 +47,7 @@ class Pool:
         may_be_refused: bool,
     ) -> None:
         self.builder, self.rng, self.dtype, self.choices = builder, rng, dtype, choices
+        self.is_complex = "complex" in dtype
         # Whether the program may be one that a backend is allowed to refuse.
         self.may_be_refused = may_be_refused
         # What later steps may use, the oldest first.
@@ -70,8 +71,8 @@ class Pool:
                 self.live, self.finished = before
         return False
 
-    def real(self) -> list[str]:
-        return [name for name in self.live if self.builder[name].is_floating_point()]
+    def floating(self) -> list[str]:
+        return [name for name in self.live if self.builder[name].dtype.can_require_grad]
 
     def aliases(self, name: str) -> list[str]:
         memory = self.builder[name].storage
@@ -88,7 +89,7 @@ class Pool:
             is_protected = recorded and base.requires_grad and base.is_leaf
             return not (is_protected or tensor.counter in saved or tensor.geometry.is_expanded)
 
-        return [name for name in self.real() if may_write(name)]
+        return [name for name in self.floating() if may_write(name)]
 
     def recent(self, names: Sequence[str]) -> str:
         """Favours the newest, so that steps build on each other."""
@@ -102,9 +103,8 @@ class Pool:
 
     def input(self, operand: Operand, *, tracked: bool, may_be_strided: bool = True) -> Ref:
         name, structure = self.name("x"), operand.structure
-        layout = (
-            self.rng.pick(self.choices.layouts) if may_be_strided and self.rng.chance(25) else None
-        )
+        layouts = (*self.choices.layouts, *LAZY_LAYOUTS * self.is_complex)
+        layout = self.rng.pick(layouts) if may_be_strided and self.rng.chance(25) else None
         laid_out = lay_out(self.values(operand, name), layout, structure.dims if structure else 0)
         if structure and structure.project:
             self.builder.projections[name] = structure.project
@@ -120,7 +120,9 @@ class Pool:
         require(names)
         self.add(replace(step, result=tuple(names) if several else names[0]))
         for name in names:
-            (self.finished if self.builder[name].dtype.name == "int64" else self.live).append(name)
+            dtype = self.builder[name].dtype
+            is_final = dtype.name == "int64" or (dtype.is_complex and not self.is_complex)
+            (self.finished if is_final else self.live).append(name)
         return names
 
     def add(self, step: Step) -> None:
@@ -131,8 +133,11 @@ class Pool:
         for name in step.results + step.targets:
             tensor = builder[name]
             require(0 < tensor.numel() <= _MOST_ELEMENTS)
-            if tensor.is_floating_point():
-                require(tensor.dtype.name == self.dtype)
+            if tensor.dtype.can_require_grad:
+                require(
+                    self.dtype in (tensor.dtype.name, tensor.dtype.to_real().name)
+                    or (self.is_complex and tensor.dtype.to_complex().name == self.dtype)
+                )
                 require(step.is_inseparable or (np.abs(tensor.array) < _LARGEST_VALUE).all())
         self.require_sound()
 

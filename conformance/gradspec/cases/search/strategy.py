@@ -20,6 +20,7 @@ from gradspec.cases.suite import Selection
 from gradspec.model.errors import UsageError
 from gradspec.model.program import Program
 from gradspec.oracle.answers import answer_for
+from refgrad import complex_support
 from refgrad.registry import OPERATORS
 
 _MOST_STEPS = 20
@@ -73,7 +74,12 @@ def _write(
     builder: Builder,
 ) -> list[str]:
     pool = Pool(builder, rng, dtype, may_be_refused=rng.chance(10))
-    drawing = Drawing(pool, OPERATORS, ops, support)
+    takers = [
+        name
+        for name, each in OPERATORS.items()
+        if each.complex_support is complex_support.Support.FULL
+    ]
+    drawing = Drawing(pool, takers if pool.is_complex else OPERATORS, ops, support)
     drawing.start()
     drawing.steps(until=2 + max(rng.below(max_steps - 1), rng.below(max_steps - 1)))
     outputs = drawing.outputs()

@@ -74,6 +74,7 @@ _KINDS: dict[str, Callable[[Array, Site], Array]] = {
     # Squares of these leave the range of float16.
     "vast": _scaled(1, 256),
     "minute": _scaled(1, 2**-12),
+    "brimming": lambda ordinary, site: 1e4 * (4 + ordinary),  # So does a sum of two or three.
     # Cubes of these stay within float32, and fourth powers do not.
     "immense": _scaled(1e11, 1),
     "slight": _scaled(1e-11, 1),
@@ -92,7 +93,7 @@ _KINDS: dict[str, Callable[[Array, Site], Array]] = {
 ZEROS = ("zeros", "one-zero", "two-zeros")
 MAGNITUDES = ("tiny", "large", "huge")
 # Each with the one dtype that it is for.
-SCALES = dict.fromkeys(["vast", "minute"], "float16") | dict.fromkeys(
+SCALES = dict.fromkeys(["vast", "minute", "brimming"], "float16") | dict.fromkeys(
     ["immense", "slight", "lowest", "highest", "offset", "staggered"], "float32"
 )
 NOT_FINITE = ("infinite", "nan")

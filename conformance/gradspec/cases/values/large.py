@@ -25,6 +25,7 @@ def floats(
     changes: dict[str | None, dict[str, Any]] = {
         None: {},
         "offset": {"low": low + 300, "high": high + 300},
+        "lowest": {"low": low - 300, "high": high - 300},
         "vast": {"low": 8, "high": 320},
         "masked": {"run": math.prod(shape) // 9, "leader": -math.inf},  # Whole blocks are masked.
         "nan": {"run": 1, "leader": math.nan},

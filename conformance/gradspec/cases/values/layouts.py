@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradspec.cases.builder import require
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, is_complex, is_floating
 from gradspec.model.program import GETITEM, Form, Ref, Step
 from refgrad.geometry import Geometry, MemoryFormat, positions
 
 LAYOUTS = ("transposed", "strided", "expanded", "channels-last")
+# For complex cases. An adjoint is transposed too, which matrix products take in one step.
+LAZY_LAYOUTS = ("conjugated", "negated", "adjoint")
 OPS = ("permute", GETITEM, "expand")
+LAZY_OPS = ("conj", "_neg_view", "adjoint")
 
 
 class LaidOut(NamedTuple):
@@ -44,6 +47,14 @@ def lay_out(values: Array, layout: str | None, whole_dims: int = 0) -> LaidOut:
         wide = [dim for dim in range(rank - whole_dims) if values.shape[dim] > 1]
         require(wide)
         return LaidOut(values.take([0], wide[0]), "expand", (values.shape,))
+    if layout == "negated":
+        require(is_floating(values))
+        return LaidOut(np.asarray(-values), "_neg_view")
+    if layout in LAZY_LAYOUTS:
+        require(is_complex(values) and (rank > 1 or layout == "conjugated"))
+        if layout == "adjoint":
+            return LaidOut(values.conj().swapaxes(-1, -2).copy(), "adjoint")
+        return LaidOut(np.asarray(values.conj()), "conj")
     return LaidOut(values)
 
 

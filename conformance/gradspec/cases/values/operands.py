@@ -9,7 +9,7 @@ import numpy as np
 
 from gradspec.cases.builder import require
 from gradspec.cases.operators.description import Indices, Operand
-from gradspec.cases.values import domains, edges, large, sweeps
+from gradspec.cases.values import complex_values, domains, edges, large, sweeps
 from gradspec.model.arrays import Array
 from gradspec.model.generator import FEWEST_ELEMENTS
 from gradspec.model.hashing import permutations
@@ -23,6 +23,10 @@ DTYPES = {
     "mixed": ("float32", "float64"),
     "mixed-half": ("float16", "float32"),
     "mixed-int": ("int64", "float64"),
+    "complex128": ("complex128", "complex128"),
+    "complex64": ("complex64", "complex64"),
+    "real-complex": ("float64", "complex64"),
+    "complex-real": ("complex128", "float64"),
 }
 
 # Added to small integers, it gives numbers that neither int32 nor float32 can hold.
@@ -46,13 +50,21 @@ def values_of(
     for number, operand in enumerate(operands):
         own_seed = f"{seed}/{number}"
         dtype = operand.dtype or (others if position else first)
+        if "complex" in dtype and not operand.is_real:
+            site = edges.Site(seed, position, operand.domain, dtype, numbers)
+            plain = complex_values.ordinary(own_seed, operand)
+            array = complex_values.changed(kind, plain, site, operand) if kind else plain
+            arrays.append(np.asarray(array, dtype))
+            position, any_changed = position + 1, any_changed or array.tobytes() != plain.tobytes()
+            continue
+        dtype = np.empty(0, dtype).real.dtype.name
         if "size" in choices and math.prod(operand.shape) >= FEWEST_ELEMENTS:
             arrays.append(_generated(operand, own_seed, dtype, None if number else kind))
             any_changed = True
             continue
         array = _ordinary(operand, own_seed, choices)
-        if "size" in choices:
-            pass  # Its kind of values is for the large operand alone.
+        if "size" in choices or kind in complex_values.KINDS:
+            pass  # That kind of values is for another operand.
         elif kind in sweeps.KINDS:
             array, any_changed = sweeps.swept(kind, own_seed, operand.domain, dtype, position), True
         elif kind == "huge" and dtype == "int64" and not operand.dtype:

@@ -71,7 +71,7 @@ class Call:
     @property
     def limits(self) -> Any:
         """The `finfo` of the narrowest operand."""
-        floats = [each.dtype.numpy for each in self.operands if each.is_floating_point()]
+        floats = [each.dtype.numpy for each in self.operands if each.dtype.can_require_grad]
         return min(
             map(ml_dtypes.finfo, floats or [np.dtype(np.float32)]), key=lambda e: float(e.max)
         )

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from gradspec.judge.tolerance import mismatch as mismatch_of
-from gradspec.model.arrays import Array, gaps
+from gradspec.model.arrays import Array, gaps, wide
 from gradspec.model.facts import (
     DERIVATIVES,
     FORWARD_ONLY,
@@ -94,7 +94,7 @@ class Excuses:
         return np.asarray(wrong.wrong & (np.max(bounds, 0) + wrong.tolerance >= wrong.sizes / 2))
 
     def _overflowed(self, faults: Sequence[Occurrence], fact: Fact, actual: Array) -> Array:
-        found, values = np.asarray(False), actual.astype(float)
+        found, values = np.asarray(False), wide(actual)
         for each in faults:
             if isinstance(each.instead, Overflows):
                 is_reached = self._with(each).indeterminate(fact)
@@ -199,7 +199,7 @@ class Excuses:
 
 
 def _has_its_dtype(occurrence: Occurrence, mismatch: Mismatch) -> bool:
-    dtypes = [each.dtype.numpy for each in occurrence.call.operands if each.is_floating_point()]
+    dtypes = [each.dtype.numpy for each in occurrence.call.operands if each.dtype.can_require_grad]
     given = occurrence.call.arguments.values()
     dtypes += [np.dtype(float) for each in given if isinstance(each, float)]
     actual = np.asarray(mismatch.actual)

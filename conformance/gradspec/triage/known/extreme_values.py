@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, wide
 from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, VALUES, Aspect
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call
@@ -38,7 +38,7 @@ def _largest_inside(call: Call) -> float:
 
 
 def _size(operand: Any) -> Any:
-    return np.abs(np.asarray(operand.array if isinstance(operand, Tensor) else operand, float))
+    return np.abs(wide(operand.array if isinstance(operand, Tensor) else operand))
 
 
 def _is_out_of_range(call: Call, sizes: Array) -> Any:

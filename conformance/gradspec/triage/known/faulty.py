@@ -12,7 +12,7 @@ import numpy as np
 import refgrad
 from gradspec.judge.tolerance import MARGIN
 from gradspec.judge.tolerance import mismatch as mismatch_of
-from gradspec.model.arrays import Array, gaps, largest_finite
+from gradspec.model.arrays import Array, gaps, largest_finite, wide
 from gradspec.model.dataflow import updated_parameters
 from gradspec.model.facts import Fact
 from gradspec.model.finding import Mismatch
@@ -121,7 +121,7 @@ class FaultyProgram:
     def is_finite(self) -> bool:
         """How far a NaN spreads through later steps is up to their formulas."""
         facts = (each for run in self.runs for each in run.answer.facts.values())
-        return bool(self.runs) and all(np.isfinite(np.asarray(each, float)).all() for each in facts)
+        return bool(self.runs) and all(np.isfinite(wide(each)).all() for each in facts)
 
     def is_lost_in_rounding(self, mismatch: Mismatch) -> bool:
         """A wrong formula can be far worse conditioned than the right one."""
@@ -160,7 +160,7 @@ class FaultyProgram:
         is_near = self._is_near(run, mismatch, faulty, actual)
         # A formula gives the whole tensor. Only the spread of a NaN is up to the kernels.
         is_spared = is_changed & ~is_near & ~mismatch.wrong & ~np.asarray(mismatch.exempt)
-        if not self.is_patchy and (is_spared & np.isfinite(faulty.astype(float))).any():
+        if not self.is_patchy and (is_spared & np.isfinite(wide(faulty))).any():
             return by_chance
         return np.asarray(by_chance | is_changed & is_near)
 

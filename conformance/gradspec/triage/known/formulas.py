@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import refgrad
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, wide
 from gradspec.oracle.derived import IS_FOR_TANGENTS
 from gradspec.triage.known.call import Call, is_tracked
 from refgrad.geometry import Geometry, contiguous, positions
@@ -86,7 +86,7 @@ def for_the_first(results: Any, change: Callable[[Tensor], Tensor]) -> Any:
 def with_values(tensor: Tensor, values: Any) -> Tensor:
     """Other values with the same derivative."""
     result = tensor.blank()
-    result.array[...] = values.array if isinstance(values, Tensor) else values
+    result.store(values.array if isinstance(values, Tensor) else values)
     return with_gradients(result, (tensor, lambda grad: grad))
 
 
@@ -102,7 +102,7 @@ def with_gradients(result: Tensor, *paths: tuple[Any, Backward]) -> Tensor:
 
 def spoiled(tensor: Tensor, where: Array, garbage: float) -> Tensor:
     """With garbage at these elements, and in every derivative that passes through them."""
-    if not tensor.is_floating_point():
+    if not tensor.dtype.can_require_grad:
         return with_values(tensor, np.where(where, np.nan_to_num(garbage), tensor.array))
     factor = constant(np.where(where, garbage, 1).astype(tensor.dtype.numpy))
     return with_values(tensor * factor, np.where(where, garbage, tensor.array))
@@ -157,5 +157,5 @@ def packed(tensor: Tensor) -> Geometry:
 
 def read_at(tensor: Tensor, geometry: Geometry, garbage: float = math.nan) -> Array:
     """What the tensor's memory holds at these places, as floats."""
-    cells = tensor.storage.data.astype(float)
+    cells = wide(tensor.storage.data)
     return np.asarray(np.append(cells, garbage)[np.minimum(positions(geometry), cells.size)])

@@ -78,11 +78,11 @@ def _with_frozen_products(call: Call) -> Tensor:
 
 
 def _with_two_factors_swapped(call: Call) -> Tensor:
-    lower = (call.L.mT if call.upper else call.L).clone()
+    lower = (call.L.mH if call.upper else call.L).clone()
 
     def rule(inverse: Tensor, moving: Tensor) -> Any:
-        half = -inverse @ moving @ inverse @ lower.mT
-        return half + half.mT
+        half = -inverse @ moving @ inverse @ lower.mH
+        return half + half.mH
 
     return with_tangent_rule(call.run(), rule, lower)
 
@@ -101,7 +101,7 @@ def _has_a_zero_target(call: Call) -> bool:
 
 
 def _mixes_dtypes(call: Call) -> bool:
-    return len({each.dtype for each in call.operands if each.is_floating_point()}) > 1
+    return len({each.dtype for each in call.operands if each.dtype.can_require_grad}) > 1
 
 
 def _writes_a_view_after_another_write(call: Call) -> bool:

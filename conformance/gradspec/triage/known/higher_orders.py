@@ -7,7 +7,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, wide
 from gradspec.model.facts import Aspect, Phase
 from gradspec.model.modes import FORWARD, Mode
 from gradspec.oracle.derived import IS_OUTER
@@ -91,8 +91,8 @@ def _changes_the_shape_beside_a_view(call: Call) -> bool:
 
 def _lost_by_undoing_reflections(call: Call, _: Array) -> float:
     """Each derivative divides once more by how far a reflection is from being singular."""
-    reflectors, tau = call.operands[0].array, call.tau.array.astype(float)
-    below = np.tril(reflectors.astype(float), -1)
+    reflectors, tau = call.operands[0].array, wide(call.tau.array)
+    below = np.tril(wide(reflectors), -1)
     lengths = 1 + (below**2).sum(-2)[..., : tau.shape[-1]]
     nearest = np.abs(tau * lengths - 1).clip(0.01).min(initial=1)
     return float(32 * ml_dtypes.finfo(reflectors.dtype).eps / nearest**3)

@@ -39,7 +39,10 @@ def _lost_in_equal_terms(call: Call, sizes: Array) -> Array:
 
 def _has_a_sum_out_of_range(call: Call) -> Array:
     means = np.abs(call.run().array.astype(float))
-    return np.asarray(means * call.input.numel() > float(call.limits.max) * means.size)
+    terms = call.input.numel() / max(means.size, 1)
+    if call.step.op == "adaptive_avg_pool3d":  # Its windows overlap.
+        terms = np.prod(np.ceil(np.divide(call.input.shape[-3:], means.shape[-3:])) + 1)
+    return np.asarray(means * terms > float(call.limits.max))
 
 
 def _counting_as_far_as_it_can(call: Call) -> Any:

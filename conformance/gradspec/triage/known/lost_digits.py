@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import scipy.special
 
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, wide
 from gradspec.model.facts import DERIVATIVES, HIGHER_ORDER, VALUES, Aspect
 from gradspec.model.modes import FORWARD, Mode
 from gradspec.triage.known.call import Call
@@ -26,19 +26,19 @@ _WEIGHTS = 10
 
 def _eps(call: Call) -> float:
     dtype = call.run().dtype
-    return float(ml_dtypes.finfo(dtype.numpy).eps) if dtype.is_floating_point else 0
+    return float(ml_dtypes.finfo(dtype.numpy).eps) if dtype.can_require_grad else 0
 
 
 def _sizes_of(call: Call) -> Array:
     """Of the finite elements of the input."""
-    sizes = np.abs(call.input.array.astype(float))
+    sizes = np.abs(wide(call.input.array))
     return np.asarray(sizes[np.isfinite(sizes)])
 
 
 def _by_element(call: Call, sizes: Array, bounds: Array) -> Array:
     """From a bound for each element of the input. Behind a view or a copy, the largest holds."""
     is_aligned = call.step.operands[0] in call.program.tracked and bounds.shape == sizes.shape
-    bounds = np.where(np.isfinite(call.input.array.astype(float)), bounds, 0)
+    bounds = np.where(np.isfinite(wide(call.input.array)), bounds, 0)
     return bounds if is_aligned else np.asarray(bounds.max(initial=0))
 
 
@@ -56,7 +56,7 @@ def _digits_of_one_term(call: Call, sizes: Array) -> Array:
 
 def _cost_of_the_epsilon(call: Call, sizes: Array, order: int = 2) -> Array:
     """1e-12 is added to x and to 1 - x in a denominator, and its derivative is the error."""
-    x = call.input.array.astype(float)
+    x = wide(call.input.array)
     nearest = np.clip(np.minimum(x, 1 - x), 0.05, 1).min(initial=1)
     # At 0 and 1 an element is of the order of 1e12, which is no scale for the others.
     scale = np.maximum(sizes, sizes.max(initial=0, where=sizes < 1e6))
@@ -83,14 +83,14 @@ def _lost_near_zero(call: Call, _: Array, order: int) -> float:
 
 
 def _lost_in_a_quotient(call: Call, sizes: Array) -> Array:
-    lost = 2 * _WEIGHTS * _eps(call) / (1 + np.abs(call.input.array.astype(float)))
+    lost = 2 * _WEIGHTS * _eps(call) / (1 + np.abs(wide(call.input.array)))
     return _by_element(call, sizes, lost)
 
 
 @np.errstate(over="ignore")
 def _lost_in_a_squared_exponent(call: Call, sizes: Array) -> Array:
     """The formula takes `exp` of the difference of two squares of the input."""
-    shares = np.expm1(16 * _eps(call) * call.input.array.astype(float).clip(max=0) ** 2)
+    shares = np.expm1(16 * _eps(call) * wide(call.input.array).clip(max=0) ** 2)
     return np.asarray(_by_element(call, sizes, shares) * np.maximum(sizes, _WEIGHTS))
 
 

@@ -64,7 +64,10 @@ def _is_zero(call: Call) -> Any:
 def _is_constant(call: Call) -> Any:
     dim = None if isinstance(call.dim, bool) else call.dim
     input = call.input.detach()
-    return input.amax(dim, True).eq(input.amin(dim, True)).array if input.numel() else False
+    parts = (input.real, input.imag) if input.is_complex() else (input,)
+    return bool(input.numel()) and np.all(
+        [e.amax(dim, True).eq(e.amin(dim, True)).array for e in parts], 0
+    )
 
 
 def _with_nan_by_the_cotangent(call: Call) -> Any:

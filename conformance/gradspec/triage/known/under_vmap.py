@@ -116,7 +116,7 @@ def _assigned_with_the_indices_first(call: Call) -> Any:
 
 def _mixes_in_a_number(call: Call) -> bool:
     """A 0-d tensor gives way to others in promotion, and a batch of them is no 0-d tensor."""
-    floats = [each for each in call.operands if each.is_floating_point()]
+    floats = [each for each in call.operands if each.dtype.can_require_grad]
     has_number = any(not each.ndim and _is_batched(call, each) for each in floats)
     return has_number and len({each.dtype for each in floats}) > 1
 
@@ -316,7 +316,9 @@ assert torch.func.vmap(put)(torch.zeros(1, 2)).tolist() == [[0, 1]]
         "vmap-empty-index",
         "getitem.advanced setitem.advanced index_put",
         "an empty index is refused unless its batch comes first",
-        lambda call: any(not (each.numel() or each.is_floating_point()) for each in call.operands),
+        lambda call: any(
+            not (each.numel() or each.dtype.can_require_grad) for each in call.operands
+        ),
         [Raises(Phase.PER_SAMPLE, "indexing tensors could not be broadcast together")],
         """
 def assigned(x, index):

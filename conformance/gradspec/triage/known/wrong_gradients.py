@@ -59,8 +59,8 @@ def _by_the_whole_factor(call: Call) -> Tensor:
 
     def solve(right: Tensor) -> Tensor:
         def backward(grad: Tensor) -> Any:
-            outer = solve(grad) @ solution.mT
-            return -(factor @ (outer + outer.mT) if call.upper else (outer + outer.mT) @ factor)
+            outer = solve(grad) @ solution.mH
+            return -(factor @ (outer + outer.mH) if call.upper else (outer + outer.mH) @ factor)
 
         values = right.detach().cholesky_solve(factor.detach(), call.upper)
         solution = with_gradients(values, (right, solve), (factor, backward))
@@ -73,7 +73,7 @@ def _inverse_by_the_whole_factor(call: Call) -> Tensor:
     factor, right = call.L.clone(), call.run()
 
     def backward(grad: Tensor) -> Any:
-        both = inverse @ (grad + grad.mT) @ inverse
+        both = inverse @ (grad + grad.mH) @ inverse
         return -(factor @ both if call.upper else both @ factor)
 
     inverse = with_tangent(with_gradients(right.detach(), (factor, backward)), right)

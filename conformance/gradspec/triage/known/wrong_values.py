@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gradspec.model.arrays import wide
 from gradspec.model.facts import SHOWN_BY, VALUES, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
@@ -122,7 +123,7 @@ def _with_no_sample_right(call: Call) -> Tensor:
 
 def _with_garbage_unless_it_overflows(call: Call) -> Any:
     """Only a number's exponential is right, and only a matrix of a small norm stays finite."""
-    result, sizes = call.run(), np.abs(call.input.array.astype(float))
+    result, sizes = call.run(), np.abs(wide(call.input.array))
     if call.input.size(-1) == 1:
         return gradient_spoiled(result, call.garbage)
     is_small = np.minimum(sizes.sum(-1).max(-1, initial=0), sizes.sum(-2).max(-1, initial=0)) < 1.1

@@ -51,7 +51,7 @@ def _with_masked_gradients(call: Call) -> Any:
 
 def _has_a_zero_base(call: Call) -> bool:
     is_by_tensors = isinstance(call.input, Tensor) and is_tracked(call.exponent)
-    return is_by_tensors and bool((call.input.eq(0) & call.exponent.gt(0)).any())
+    return is_by_tensors and bool((call.input.eq(0) & call.exponent.real.gt(0)).any())
 
 
 _EUCLIDEAN = (None, "fro", 2)

@@ -15,7 +15,7 @@ from gradreport.results import Backend
 from gradspec.backends.pytorch.surroundings import Surroundings
 from gradspec.eager.scope import MOST_IN_A_LIST, travels_as_array
 from gradspec.model.answer import Answer
-from gradspec.model.arrays import Array, is_floating
+from gradspec.model.arrays import Array, is_floating, wide
 from gradspec.model.facts import DERIVATIVES, Aspect, Fact
 from gradspec.model.finding import Mismatch
 from gradspec.model.program import indented, nested
@@ -32,6 +32,7 @@ def close(actual, expected, atol):
 
 def addresses(t):
     steps = [range(0, n * step or 1, step or 1) for n, step in zip(t.shape, t.stride())]
+    steps += [(0, 0.5)] if "complex" in str(t.dtype) else []
     return {t.data_ptr() + sum(at) * t.element_size() for at in product(*steps)}
 """
 # No tensor may be called so.
@@ -128,14 +129,14 @@ def _comparison(mismatch: Mismatch) -> list[str]:
     expected = np.asarray(mismatch.expected)
     if elements := some_elements(mismatch):
         return [
-            f"assert close({code}, {value!r}, atol={atol!r}), {code}"
+            f"assert close({code}, {nested(np.array(value))}, atol={atol!r}), {code}"
             for code, value, atol in elements
         ]
     # Rounding the numbers that are printed must not bring the wrong ones within reach.
     is_narrow = not replace(mismatch, tolerance=2 * mismatch.tolerance).wrong.any()
     is_narrow = is_narrow and bool(mismatch.wrong.any())
     atol = repr(float(mismatch.tolerance)) if is_narrow else f"{mismatch.tolerance:.3g}"
-    exact = expected.astype(float) if is_narrow and is_floating(expected) else expected
+    exact = wide(expected) if is_narrow and is_floating(expected) else expected
     return [
         f"expected = {_listed(exact, np.broadcast_to(mismatch.exempt, exact.shape))}",
         f"assert close(actual, expected, atol={atol}), (actual, expected)",

@@ -8,6 +8,7 @@ import re
 import numpy as np
 
 from gradspec.backends.adapters.sources import numpy_literal
+from gradspec.model.arrays import wide
 from gradspec.model.facts import DERIVATIVES, SHOWN_BY, Aspect, Phase
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.observation import Translation
@@ -114,7 +115,7 @@ class TranslatedScript:
             check = "np.testing.assert_allclose(float({}), {!r}, rtol=0, atol={!r})"
             return [f"actual = {read}", *(check.format(*each) for each in elements)]
         # A shortest literal stands for its number only in its own dtype.
-        lines = [f"expected = {numpy_literal(expected.astype(float))}", f"actual = {read}"]
+        lines = [f"expected = {numpy_literal(wide(expected))}", f"actual = {read}"]
         if (unjudged := np.asarray(mismatch.exempt)).any():
             lines.append(f"actual = np.where({numpy_literal(unjudged)}, expected, actual)")
         tolerance = f"rtol=0, atol={mismatch.tolerance:.3g}"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradspec.cases.values.layouts import lay_out
-from gradspec.model.arrays import Array, is_floating
+from gradspec.model.arrays import Array, is_complex, is_floating, wide
 from gradspec.model.program import Program, Ref, Step
 from gradspec.triage.shrinking.editing import pruned, with_input, with_step
 from gradspec.triage.shrinking.tape import Tape
@@ -59,7 +59,7 @@ def _plainer_calls(step: Step) -> Iterator[Step]:
     if len(step.args) > 1 and step.is_call:
         yield replace(step, args=step.args[:-1])
     for position, argument in enumerate(step.args):
-        if position and isinstance(argument, Ref | float):
+        if position and isinstance(argument, Ref | float | complex):
             yield replace(step, args=(*step.args[:position], 2, *step.args[position + 1 :]))
 
 
@@ -127,10 +127,12 @@ def _shorter(values: Array, *, only_round: bool) -> Iterator[Array]:
         yield from [] if only_round else [np.zeros_like(values)]
         return
     with np.errstate(over="ignore"):
-        rounded = [np.asarray(values.astype(float).round(digits) + 0.0) for digits in range(3)]
+        rounded = [np.asarray(wide(values).round(digits) + 0.0) for digits in range(3)]
     ones, counting = np.ones(values.shape), np.arange(1, values.size + 1).reshape(values.shape)
+    if is_complex(values):
+        ones, counting = 1j * ones, counting + 1j
     yield from rounded if only_round else [ones, counting, *rounded]
     if values.size <= _MOST_SINGLE_EDITS and not only_round:
         for place in range(values.size):
             for each in (ones, *rounded):
-                yield np.asarray(np.where(counting == place + 1, each, values))
+                yield np.asarray(np.where(counting.real == place + 1, each, values))

@@ -272,8 +272,8 @@ def _of_eigh(call: Call, got: Tensors) -> Outputs:
     values, vectors = got.eigenvalues, got.eigenvectors
     return {
         "values": values.clone(),
-        "rebuilt": vectors * values.unsqueeze(-2) @ vectors.mT,
-        "squares": vectors * vectors,
+        "rebuilt": vectors * values.unsqueeze(-2) @ got.adjoint(vectors),
+        "squares": got.squares(vectors),
     }
 
 
@@ -284,6 +284,15 @@ def _eigh() -> Iterator[Call]:
 
 
 def _of_eig(call: Call, got: Tensors) -> Outputs:
+    if got.is_complex or call.operands[0].may_be_tracked:
+        # Neither the order of the pairs nor a vector's phase changes these.
+        vectors, adjoint = got.eigenvectors, function("adjoint", got.eigenvectors)
+        scaled = vectors * got.eigenvalues.unsqueeze(-2)
+        return {
+            "rebuilt": scaled @ function("linalg.inv", vectors),
+            "projections": vectors @ adjoint,
+            "weighted_projections": scaled @ adjoint,
+        }
     a, b = (function(part, got.eigenvalues).unsqueeze(-2) for part in ("real", "imag"))
     p, q = (function(part, got.eigenvectors) for part in ("real", "imag"))
     return {
@@ -299,6 +308,7 @@ def _of_eig(call: Call, got: Tensors) -> Outputs:
 def _eig() -> Iterator[Call]:
     for each in _squares(GENERAL):
         yield each.with_operands([replace(each.operands[0], may_be_tracked=False)])
+    yield from _squares(GENERAL._replace(name="tracked"), [3, 1, 9])
 
 
 def _rank(call: Call) -> int:
@@ -310,10 +320,10 @@ def _of_svd(call: Call, got: Tensors) -> Outputs:
     return {
         "values": got.S.clone(),
         "rebuilt": left * got.S.unsqueeze(-2) @ right,
-        "left_squares": left * left,
-        "right_squares": right * right,
-        "left_identity": (got.U.mT @ got.U).detach(),
-        "right_identity": (got.Vh @ got.Vh.mT).detach(),
+        "left_squares": got.squares(left),
+        "right_squares": got.squares(right),
+        "left_identity": (got.adjoint(got.U) @ got.U).detach(),
+        "right_identity": (got.Vh @ got.adjoint(got.Vh)).detach(),
     }
 
 
@@ -321,10 +331,10 @@ describes("linalg.svd", _SCALED, invariants=_of_svd)(lambda: _rectangles(full_ma
 
 
 def _of_qr(call: Call, got: Tensors) -> Outputs:
-    of_r = {"squares": got.R * got.R, "gram": got.R.mT @ got.R}
+    of_r = {"squares": got.squares(got.R), "gram": got.adjoint(got.R) @ got.R}
     if call.kwargs.get("mode") == "r":
         return of_r
-    return of_r | {"rebuilt": got.Q @ got.R, "identity": (got.Q.mT @ got.Q).detach()}
+    return of_r | {"rebuilt": got.Q @ got.R, "identity": (got.adjoint(got.Q) @ got.Q).detach()}
 
 
 @describes("linalg.qr", _SCALED, invariants=_of_qr)
@@ -335,7 +345,7 @@ def _qr() -> Iterator[Call]:
 def _of_geqrf(call: Call, got: Tensors) -> Outputs:
     r = got.a.triu()[..., : _rank(call), :]
     return {
-        "squares": r * r,
+        "squares": got.squares(r),
         "rebuilt": function("linalg.householder_product", got.a[..., : _rank(call)], got.tau) @ r,
     }
 

@@ -185,6 +185,8 @@ def _einsum() -> Iterator[Call]:
 def _tensordot() -> Iterator[Call]:
     yield call(tensor(2, 3, 2), tensor(3, 2, 2))
     yield from (call(tensor(2, 3), tensor(3, 2), dims=each) for each in (0, 1, ([0, 1], [1, 0])))
+    for dims in (([1, 0], [0, 1]), ([-1, 0], [1, 0]), ([0], [-1])):  # No size tells these apart.
+        yield call(tensor(3, 3, 3), tensor(3, 3, 3), dims=dims).but(departures=2)
     yield from (call(tensor(2, size), tensor(size), dims=1) for size in (0, 131))
 
 

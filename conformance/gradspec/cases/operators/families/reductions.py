@@ -168,7 +168,7 @@ describes("corrcoef", ("one-zero", "tiny", "large"))(partial(over_shapes, _OBSER
 def _cov() -> Iterator[Call]:
     def make(shape: Shape, correction: int, counted: bool, weighted: bool) -> Call:
         counts = Operand(shape[-1:], dtype="int64", domain=POSITIVE) if counted else DEFAULT
-        weights = Operand(shape[-1:], POSITIVE) if weighted else DEFAULT
+        weights = Operand(shape[-1:], POSITIVE, is_real=True) if weighted else DEFAULT
         return call(Operand(shape), correction=correction, fweights=counts, aweights=weights)
 
     flags = [False, True]

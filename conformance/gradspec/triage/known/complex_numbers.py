@@ -1,0 +1,241 @@
+"""Faults that take a complex operand, or a Fourier transform."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gradspec.model.arrays import Array, wide
+from gradspec.model.facts import DERIVATIVES, Phase
+from gradspec.triage.known.call import Call, is_tracked
+from gradspec.triage.known.entry import KnownFailure
+from gradspec.triage.known.formulas import spoiled, with_gradients
+from gradspec.triage.known.instead import (
+    Accepts,
+    Computes,
+    Differentiates,
+    OtherVersion,
+    Overflows,
+    Raises,
+)
+from refgrad.ops.flat import constant
+from refgrad.ops.solvers import solved
+from refgrad.tensors import Tensor
+
+# Each adds 1 to the input or to its square, which turns an imaginary -0.0 into 0.0.
+_SLOPES: dict[str, Callable[[Tensor], Tensor]] = {
+    "asin": lambda z: (-z * z + 1).rsqrt(),
+    "acos": lambda z: -(-z * z + 1).rsqrt(),
+    "asinh": lambda z: (z * z + 1).rsqrt(),
+    "acosh": lambda z: (z + 1).rsqrt() * (z + -1).rsqrt(),
+}
+
+
+def _is_complex(call: Call) -> bool:
+    return any(each.is_complex() for each in call.operands)
+
+
+def _is_on_an_axis(call: Call) -> Any:
+    values = call.input.array
+    return call.input.is_complex() and ((values.real == 0) | (values.imag == 0)).any()
+
+
+def _without_the_sign_of_zero(call: Call) -> Tensor:
+    z = call.input.clone()
+    return with_gradients(call.run().detach(), (z, lambda g: g * _SLOPES[call.step.op](z).conj()))
+
+
+def _conjugating(tensor: Tensor) -> Tensor:
+    """The same values, whose gradient is conjugated on its way."""
+    return with_gradients(tensor.detach(), (tensor, lambda grad: grad.conjugated()))
+
+
+def _by_the_real_formula(call: Call) -> Tensor:
+    tracked = {
+        name: _conjugating(each) for name, each in call.arguments.items() if is_tracked(each)
+    }
+    return _conjugating(call.run(**tracked))
+
+
+def _without_the_conjugate_of_alpha(call: Call) -> Any:
+    source = call.source
+    turned = with_gradients(
+        source.detach(), (source, lambda g: g * (call.alpha / call.alpha.conjugate()))
+    )
+    return call.run(source=turned)
+
+
+def _with_a_skew_part(call: Call) -> Any:
+    A, results = call.operands[0].clone(), call.run()
+
+    def backward(grad: Tensor) -> Tensor:
+        lower, by_lower = (each.mH if call.upper else each for each in (factor, grad))
+        skew = (0.5j * (lower.mH @ by_lower).diagonal(0, -2, -1).imag).diag_embed()
+        return solved(lower.mH, solved(lower.mH, skew.mH).mH)
+
+    factor = with_gradients(results[0] if isinstance(results, tuple) else results, (A, backward))
+    return (factor.clone(), results[1]) if isinstance(results, tuple) else factor.clone()
+
+
+def _by_the_sign_of_the_result(call: Call) -> Tensor:
+    size, angle = call.abs.clone(), call.angle.clone()
+    by_size = size, lambda grad: (grad.conj() * result.sgn()).real
+    by_angle = angle, lambda grad: (grad.conj() * result * 1j).real
+    result = with_gradients(call.run().detach(), by_size, by_angle)
+    return result.clone()
+
+
+def _overflows_inside(call: Call) -> Array:
+    values = wide(call.input.array).real
+    exponents = (
+        np.abs(values - wide(call.other.array).real) if call.step.op == "logaddexp" else -values
+    )
+    return np.asarray((exponents > np.log(float(call.limits.max))) & _is_complex(call))
+
+
+def _has_a_real_operand_with_a_gradient(call: Call) -> bool:
+    return _is_complex(call) and any(is_tracked(e) and not e.is_complex() for e in call.operands)
+
+
+def _writes_nothing(call: Call) -> Any:
+    return constant(call.out.array)
+
+
+def _has_one_dimension(call: Call) -> bool:
+    named = call.dim if call.dim is not None else call.s or call.input.shape
+    return len(named) == 1
+
+
+ENTRIES = [
+    KnownFailure(
+        "gradient-from-the-other-side-of-a-cut",
+        "asin acos asinh acosh",
+        "on a branch cut, the value follows the sign of the zero and the gradient does not",
+        _is_on_an_axis,
+        [Computes(_without_the_sign_of_zero, DERIVATIVES)],
+        """
+z = torch.tensor([complex(2, 0.0), complex(2, 1e-6)], requires_grad=True)
+z.asin().imag.sum().backward()  # The two values agree.
+assert torch.allclose(z.grad[0], z.grad[1], atol=1e-4), z.grad
+""",
+    ),
+    KnownFailure(
+        "index-add-with-a-complex-alpha",
+        "index_add",
+        "the gradient of the source is multiplied by alpha, and not by its conjugate",
+        lambda call: isinstance(call.alpha, complex) and call.alpha.imag,
+        [Differentiates(_without_the_conjugate_of_alpha)],
+        """
+z = torch.tensor([1j], requires_grad=True)
+torch.zeros_like(z).index_add(0, torch.tensor([0]), z, alpha=1j).real.backward()  # -z.imag
+assert z.grad.item() == -1j, z.grad
+""",
+    ),
+    KnownFailure(
+        "write-to-a-lazy-view-skips-the-refusal",
+        "silu index_reduce nan_to_num",
+        "in place on a view, a complex call is recorded with the real formula, where it is "
+        "otherwise refused",
+        lambda call: _is_complex(call) and call.is_in_place,
+        [Differentiates(_by_the_real_formula)],
+        """
+z = torch.tensor([1j], requires_grad=True)
+(right,) = torch.autograd.grad((z.conj() * z.conj().sigmoid()).real, z)
+try:
+    torch.nn.functional.silu(z.clone().conj(), inplace=True).real.backward()
+except RuntimeError:  # As without the view.
+    z.grad = right
+assert torch.allclose(z.grad, right), (z.grad, right)
+""",
+    ),
+    KnownFailure(
+        "cholesky-gradient-is-not-hermitian",
+        "linalg.cholesky linalg.cholesky_ex",
+        "the factor's diagonal is real, but the imaginary part of its cotangent has a gradient",
+        _is_complex,
+        [Differentiates(_with_a_skew_part)],
+        """
+a = torch.tensor([[4 + 0j]], requires_grad=True)
+torch.linalg.cholesky(a).imag.backward()  # Always 0.
+assert a.grad.item() == 0, a.grad
+""",
+    ),
+    KnownFailure(
+        "polar-at-zero",
+        "polar",
+        "the gradient of a size of zero is zero, although the result is linear in it",
+        lambda call: (call.abs.array <= 0).any(),
+        [Differentiates(_by_the_sign_of_the_result)],
+        """
+size = torch.tensor(0.0, requires_grad=True)
+torch.polar(size, torch.tensor(0.0)).real.backward()  # size * cos(0)
+assert size.grad.item() == 1, size.grad
+""",
+    ),
+    KnownFailure(
+        "complex-exponential-overflows-inside",
+        "sigmoid silu logaddexp",
+        "one over an exponential that has overflowed is NaN, where for real numbers it is 0",
+        lambda call: _overflows_inside(call).any(),
+        [Overflows(lambda call: spoiled(call.run(), _overflows_inside(call), call.garbage))],
+        """
+y = torch.tensor(-100 + 1j).sigmoid()
+assert y.abs() < 1e-30, y
+""",
+    ),
+    KnownFailure(
+        "real-operand-of-a-complex-result",
+        "where ldexp logaddexp dist fill_ index_fill masked_fill diagonal_scatter "
+        "as_strided_scatter",
+        "backward raises, since it hands a real operand a complex gradient",
+        _has_a_real_operand_with_a_gradient,
+        [Raises(Phase.BACKWARD, "input_is_complex == grad_is_complex")],
+        """
+x = torch.tensor(1.0, requires_grad=True)
+torch.where(torch.tensor(True), x, torch.tensor(1j)).real.backward()
+assert x.grad.item() == 1
+""",
+    ),
+    KnownFailure(
+        "several-outs-with-a-conjugate-bit",
+        "linalg.eig linalg.lu linalg.qr linalg.svd lu_unpack geqrf",
+        "out= takes a tensor with the conjugate bit for one result, but not for two",
+        lambda call: isinstance(call.out, tuple) and sum(e.is_conj() for e in call.out) > 1,
+        [Raises(Phase.BODY, "more than one mutable tensors")],
+        """
+q, r = (torch.zeros(1, 1, dtype=torch.complex64).conj() for _ in "qr")
+torch.linalg.qr(torch.tensor([[1j]]), out=(q, r))
+assert torch.allclose(q @ r, torch.tensor(1j))
+""",
+    ),
+    KnownFailure(
+        "inverse-transform-accepts-tracked-out",
+        "fft.ihfft fft.ihfft2 fft.ihfftn fft.ifft fft.fft",
+        "out= takes an input that requires grad",
+        lambda call: call.out is not None,
+        [Accepts("INPL-8")],
+        """
+x, out = torch.ones(2, requires_grad=True), torch.zeros(2, dtype=torch.complex64)
+try:
+    torch.fft.ihfft(x, out=out)
+except RuntimeError:
+    pass
+else:
+    raise AssertionError("it was accepted")
+""",
+    ),
+    KnownFailure(
+        "ihfftn-over-one-dimension-ignores-out",
+        "fft.ihfftn fft.ihfft2",
+        "over one dimension, nothing is written to out=",
+        lambda call: call.out is not None and _has_one_dimension(call),
+        [Computes(_writes_nothing), OtherVersion(has_risen=False)],
+        """
+out = torch.zeros(2, dtype=torch.complex64)
+torch.fft.ihfftn(torch.ones(2), out=out)
+assert out.tolist() == [1, 0], out
+""",
+    ),
+]
