@@ -26,7 +26,7 @@ _EXCEPTIONS = {
         linalg.matrix_norm linalg.norm linalg.vector_norm logsumexp mean norm prod std std_mean sum
         sum_to_size trace trapezoid var var_mean
         normalize renorm rms_norm softsign tanhshrink dropout alpha_dropout feature_alpha_dropout
-        l1_loss poisson_nll_loss triplet_margin_loss triplet_margin_with_distance_loss gru lstm
+        l1_loss triplet_margin_loss triplet_margin_with_distance_loss gru lstm
         normal_ uniform_""",
     Support.VALUES: "bilinear embedding geqrf index_reduce nan_to_num select_scatter silu "
     "slice_scatter",

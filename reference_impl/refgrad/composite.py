@@ -6,6 +6,7 @@ what it declares as saved spoils its backward. Annotations say what each tensor 
 
     Tensor    an operand, with a derivative
     Fixed     an operand that must not require grad (ERR-2)
+    Weights   an operand that stays real beside complex ones
     Indices   integers or booleans, which take no part in promotion
 
 `Tensor | Indices` is either, as its dtype says. An `inlined` function gets the tensors themselves,
@@ -38,6 +39,7 @@ from .watching import refuse_unless_watched
 
 Fixed = Tensor
 Indices = Tensor
+Weights = Tensor
 
 
 class Boundary(SavingNode):
@@ -77,7 +79,8 @@ class Composite(Operator[Any]):
         self.saves, self.order, self.dtype = saves, order, dtype
         self.checks_overlap = lambda args: checks_overlap
         self.fixed = self.parameters.annotated("Fixed")
-        self.operands = self.parameters.annotated("Tensor", "Operand", "Fixed")
+        self.operands = self.parameters.annotated("Tensor", "Operand", "Fixed", "Weights")
+        self.weights = self.parameters.annotated("Weights")
         self.indices = self.parameters.annotated("Indices")
         self.node_type = named(Boundary, function.__name__)
 
@@ -131,6 +134,9 @@ class _CompositeCall(Call):
                 message = f"{operator.function.__name__} is not differentiable with respect to"
                 refuse_unless_watched("ERR-2", f"{message} argument {name!r}")
         private = given | {name: self._private(given[name]) for name in operator.operands}
+        for name in operator.weights:
+            if given[name] is not None and not given[name].is_complex():
+                private[name] = private[name].real
         for name in operator.indices:
             if name not in operator.operands or not _has_a_derivative(given[name]):
                 private[name] = _anywhere(given[name])

@@ -144,7 +144,9 @@ class Tensor:
 
     def store(self, values: Array) -> None:
         """Changes the values, and neither the version nor the history."""
-        self.memory[...] = flipped(values, self.bits) if self.bits else values
+        self.memory[...] = (
+            flipped(dtypes.cast(values, self.dtype), self.bits) if self.bits else values
+        )
 
     # Flags and history.
 

@@ -51,7 +51,7 @@ def allowed_refusals(program: Program, audit: Audit) -> dict[str, tuple[Stage, .
         SAVED_AND_DETACHED: backward,
         "ERR-1": (*backward, *_FORWARD_MODE),
         "ERR-2": forward,
-        "CPLX-6": forward,
+        "CPLX-6": (*forward, *backward, *_FORWARD_MODE),
         "ERR-3": tuple(map(Stage, OF_HIGHER_ORDER)),
         "ERR-6": (*backward, *_FORWARD_MODE),
     }

@@ -27,7 +27,8 @@ hold for all. An operator is defined in one of two ways, both in exact arithmeti
   from `grad`, the gradient of the result. `ctx` has the arguments and the `result`. A gradient is
   summed over the dimensions along which its operand was broadcast.
 - **On a `Tensor`, by other operators.** Its derivative and its kinks then follow from theirs. A
-  `Fixed` tensor need not have a gradient (ERR-2), and `Indices` are integers or booleans.
+  `Fixed` tensor need not have a gradient (ERR-2), `Indices` are integers or booleans, and
+  `Weights` stay real beside complex operands.
 
 A view is defined on the `Geometry` of its input: its shape, strides and offset.
 `require(condition, message)` refuses the call unless the condition holds (OP-6).

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arguments import Arguments
-from ..composite import Fixed, Indices, composite
+from ..composite import Fixed, Indices, Weights, composite
 from ..dtypes import Array, DType
 from ..errors import require
 from ..geometry import NOWHERE, places, require_expandable
@@ -74,7 +74,7 @@ def l1_loss(
     size_average: Legacy = None,
     reduce: Legacy = None,
     reduction: str = "mean",
-    weight: Tensor | None = None,
+    weight: Weights | None = None,
 ) -> Tensor:
     require_same_shape(input, weight)
     return reduced((input - target).abs(), size_average, reduce, reduction, weight)

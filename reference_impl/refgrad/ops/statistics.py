@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..composite import Indices, composite
+from ..composite import Indices, Weights, composite
 from ..dtypes import Array, Number
 from ..errors import require
 from ..geometry import places
@@ -80,15 +80,12 @@ def cov(
     *,
     correction: int = 1,
     fweights: Indices | None = None,
-    aweights: Tensor | None = None,
+    aweights: Weights | None = None,
 ) -> Tensor:
     """A row is a variable. `fweights` counts each column, and `aweights` weighs it."""
     require(input.ndim <= 2, "expected a matrix of observations")
     rows = input if input.ndim == 2 else input.reshape(1, input.numel())
-    weights, aweights = (
-        constant(np.ones(rows.shape[1])),
-        aweights if aweights is None else aweights.real,
-    )
+    weights = constant(np.ones(rows.shape[1]))
     for each in (fweights, aweights):
         if each is not None:
             fits = each.ndim <= 1 and each.numel() == len(weights) and (each.array >= 0).all()

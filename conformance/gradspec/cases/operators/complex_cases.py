@@ -18,7 +18,7 @@ from gradspec.cases.values.domains import NONZERO, REAL
 from gradspec.cases.values.layouts import LAZY_LAYOUTS, LAZY_OPS
 from gradspec.model.program import COMPLEX_DTYPES, Constant
 from refgrad.complex_support import Support
-from refgrad.registry import Declaration, Forms
+from refgrad.registry import FUNCTIONAL, Declaration, Forms
 
 # What these cases use beside their own operator.
 HELPERS = (*LAZY_OPS, "complex")
@@ -150,7 +150,7 @@ def _with_complex_arguments(operator: Declaration, calls: list[Call]) -> Iterato
     seen: set[Any] = set()
     for call in (each for each in calls if each.departures < 2):
         for name, given in call.by_name(operator).items():
-            is_factor = name in _FACTORS and operator.family not in ("norm", "loss")
+            is_factor = name in _FACTORS and operator.module != FUNCTIONAL
             if is_factor and type(given) is float and (name, call.only_operator) not in seen:
                 seen.add((name, call.only_operator))
                 yield call.with_argument(operator, name, 1.5 - 0.75j).but(departures=1)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gradspec.model.arrays import Array, wide
-from gradspec.model.facts import DERIVATIVES, Phase
+from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, Aspect, Phase
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.formulas import spoiled, with_gradients
+from gradspec.triage.known.formulas import spoiled, with_gradients, with_tangent
 from gradspec.triage.known.instead import (
     Accepts,
     Computes,
@@ -19,7 +20,10 @@ from gradspec.triage.known.instead import (
     OtherVersion,
     Overflows,
     Raises,
+    ReadsGarbage,
+    Within,
 )
+from gradspec.triage.known.special_points import is_singular, spoiled_where_singular
 from refgrad.ops.flat import constant
 from refgrad.ops.solvers import solved
 from refgrad.tensors import Tensor
@@ -72,11 +76,19 @@ def _with_a_skew_part(call: Call) -> Any:
 
     def backward(grad: Tensor) -> Tensor:
         lower, by_lower = (each.mH if call.upper else each for each in (factor, grad))
-        skew = (0.5j * (lower.mH @ by_lower).diagonal(0, -2, -1).imag).diag_embed()
-        return solved(lower.mH, solved(lower.mH, skew.mH).mH)
+        projected = (lower.mH @ by_lower).tril()
+        mirrored = (projected + projected.tril(-1).mH) / 2
+        return solved(lower.mH, solved(lower.mH, mirrored.mH).mH)
 
-    factor = with_gradients(results[0] if isinstance(results, tuple) else results, (A, backward))
+    right = results[0] if isinstance(results, tuple) else results
+    factor = with_tangent(with_gradients(right.detach(), (A, backward)), right)
     return (factor.clone(), results[1]) if isinstance(results, tuple) else factor.clone()
+
+
+def _shared_among_repeats(call: Call) -> Any:
+    repeated = [dim for dim, stride in enumerate(call.input.geometry.strides) if not stride]
+    shared = call.input, lambda grad: grad.mean(repeated, True).expand(grad.shape)
+    return call.run(input=with_gradients(call.input.detach(), shared))
 
 
 def _by_the_sign_of_the_result(call: Call) -> Tensor:
@@ -85,6 +97,20 @@ def _by_the_sign_of_the_result(call: Call) -> Tensor:
     by_angle = angle, lambda grad: (grad.conj() * result * 1j).real
     result = with_gradients(call.run().detach(), by_size, by_angle)
     return result.clone()
+
+
+def _spoiled_at_a_zero_base(call: Call, *, at_exponent: Any = None) -> Any:
+    base, exponent = (np.asarray(getattr(e, "array", e)) for e in (call.input, call.exponent))
+    is_spoiled = (base == 0) & (at_exponent is None or exponent == at_exponent)
+    return spoiled(call.run(), is_spoiled, call.garbage)
+
+
+def _left_of_the_phases(times: float) -> Callable[[Call, Array], float]:
+    def bound(call: Call, _: Array) -> float:
+        largest = np.linalg.svd(call.A.array, compute_uv=False).max(initial=0)
+        return float(times * min(call.A.shape[-2:]) * call.limits.eps) * float(largest) ** 2
+
+    return bound
 
 
 def _overflows_inside(call: Call) -> Array:
@@ -134,10 +160,9 @@ assert z.grad.item() == -1j, z.grad
 """,
     ),
     KnownFailure(
-        "write-to-a-lazy-view-skips-the-refusal",
+        "complex-write-skips-the-refusal",
         "silu index_reduce nan_to_num",
-        "in place on a view, a complex call is recorded with the real formula, where it is "
-        "otherwise refused",
+        "in place, a complex call is recorded with the real formula, where it is otherwise refused",
         lambda call: _is_complex(call) and call.is_in_place,
         [Differentiates(_by_the_real_formula)],
         """
@@ -145,7 +170,7 @@ z = torch.tensor([1j], requires_grad=True)
 (right,) = torch.autograd.grad((z.conj() * z.conj().sigmoid()).real, z)
 try:
     torch.nn.functional.silu(z.clone().conj(), inplace=True).real.backward()
-except RuntimeError:  # As without the view.
+except RuntimeError:  # As without `inplace`.
     z.grad = right
 assert torch.allclose(z.grad, right), (z.grad, right)
 """,
@@ -172,6 +197,61 @@ assert a.grad.item() == 0, a.grad
 size = torch.tensor(0.0, requires_grad=True)
 torch.polar(size, torch.tensor(0.0)).real.backward()  # size * cos(0)
 assert size.grad.item() == 1, size.grad
+""",
+    ),
+    KnownFailure(
+        "stft-of-an-expanded-input",
+        "stft",
+        "without centring, elements that share memory get the mean of their gradients",
+        lambda call: not call.center and call.input.geometry.is_expanded,
+        [Differentiates(_shared_among_repeats)],
+        """
+x = torch.ones(1, 1).expand(2, 1).requires_grad_()
+torch.stft(x, 1, 1, window=torch.ones(1), center=False, return_complex=True)[0].real.backward()
+assert x.grad.tolist() == [[1], [0]], x.grad
+""",
+    ),
+    KnownFailure(
+        "complex-power-of-zero",
+        "pow float_power",
+        "0 ** 0 is NaN, and so is the gradient of 0 ** y by a y that is not real",
+        lambda call: _is_complex(call) and np.any(getattr(call.input, "array", call.input) == 0),
+        [
+            Overflows(partial(_spoiled_at_a_zero_base, at_exponent=0)),
+            Overflows(_spoiled_at_a_zero_base, DERIVATIVES),
+        ],
+        """
+zero = torch.tensor(0j)
+assert (zero**zero).item() == 1, zero**zero  # As for Python's numbers, and for real tensors.
+""",
+    ),
+    KnownFailure(
+        "complex-svd-gradient-grows-with-the-matrix",
+        "linalg.svd",
+        "the phases cancel only up to rounding, and what is left is multiplied by a singular value",
+        _is_complex,
+        [
+            Within((*FIRST_ORDER, Aspect.COTANGENT_GRADIENT), _left_of_the_phases(4)),
+            Within(HIGHER_ORDER, _left_of_the_phases(64)),
+        ],
+        """
+a = (torch.tensor([[1 + 2j, 3 - 1j], [2 - 5j, 1 + 1j]]) * 1e5).requires_grad_()
+u, s, vh = torch.linalg.svd(a)
+(u * s @ vh).backward(torch.full((2, 2), 1 + 2j))  # The identity.
+assert (a.grad - (1 + 2j)).abs().max() < 1e-2, a.grad
+""",
+    ),
+    KnownFailure(
+        "complex-det-second-gradient-if-singular",
+        "linalg.det",
+        "the second gradient of a singular complex matrix is wrong in its leading digits",
+        lambda call: _is_complex(call) and np.any(is_singular(call)),
+        [ReadsGarbage(spoiled_where_singular, (Aspect.SECOND_GRADIENT, Aspect.GRADIENT_TANGENT))],
+        """
+a = torch.tensor([[1j, 2], [1j, 2]], dtype=torch.complex128, requires_grad=True)
+(first,) = torch.autograd.grad(torch.linalg.det(a).real, a, create_graph=True)
+(second,) = torch.autograd.grad(first[0, 0].imag, a)  # That element is conj(a[1, 1]).
+assert (second - torch.tensor([[0, 0], [0, -1j]])).abs().max() < 1e-6, second
 """,
     ),
     KnownFailure(
@@ -211,8 +291,8 @@ assert torch.allclose(q @ r, torch.tensor(1j))
 """,
     ),
     KnownFailure(
-        "inverse-transform-accepts-tracked-out",
-        "fft.ihfft fft.ihfft2 fft.ihfftn fft.ifft fft.fft",
+        "out-of-a-transform-accepts-tracked-arguments",
+        "conj_physical fft.ihfft fft.ihfft2 fft.ihfftn fft.ifft fft.fft",
         "out= takes an input that requires grad",
         lambda call: call.out is not None,
         [Accepts("INPL-8")],

@@ -190,7 +190,7 @@ def _moving_only_the_first_zero(call: Call) -> Any:
     return with_tangent_rule(result, rule, factors)
 
 
-def _spoiled_where_singular(call: Call) -> Any:
+def spoiled_where_singular(call: Call) -> Any:
     result = call.run()
     is_spoiled = is_singular(call)
     input = with_values(spoiled(call.A, is_spoiled[..., None, None], call.garbage), call.A)
@@ -210,7 +210,7 @@ ENTRIES = [
         # Rounding decides for each matrix whether its determinant is zero.
         [
             Computes(_flat_where_singular, _UNRECORDED),
-            Vanishes(_spoiled_where_singular, _UNRECORDED),
+            Vanishes(spoiled_where_singular, _UNRECORDED),
         ],
         """
 x = torch.ones(2, 2, requires_grad=True)
@@ -408,7 +408,7 @@ assert abs(y.item() - 6) < 1e-4, y
         "linalg.det",
         "the third gradient and the second tangent of a singular matrix divide by a rounding error",
         _any(is_singular),
-        [ReadsGarbage(_spoiled_where_singular, (Aspect.THIRD_GRADIENT, Aspect.SECOND_TANGENT))],
+        [ReadsGarbage(spoiled_where_singular, (Aspect.THIRD_GRADIENT, Aspect.SECOND_TANGENT))],
         """
 x = torch.ones(2, 2)
 slope = lambda x: torch.func.jvp(torch.linalg.det, (x,), (torch.eye(2),))[1]

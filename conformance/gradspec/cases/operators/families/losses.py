@@ -39,7 +39,7 @@ def _elementwise(
     domains: tuple[Domain, Domain] = (REAL, REAL), *, broadcasts: bool = True, **options: Any
 ) -> Iterator[Call]:
     def make(shape: Shape, weighted: bool = False, **chosen: Any) -> Call:
-        weight = Operand(shape, POSITIVE) if weighted else DEFAULT
+        weight = Operand(shape, POSITIVE, is_real=True) if weighted else DEFAULT
         return call(*(Operand(shape, domain) for domain in domains), weight=weight, **chosen)
 
     yield from pairs(make, shape=_SHAPES, **{"reduction": _REDUCTIONS} | options)
