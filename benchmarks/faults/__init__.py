@@ -25,6 +25,7 @@ from . import (  # noqa: F401
     mode_set,
     reductions,
     second_set,
+    seventh_set,
     sixth_set,
     third_set,
     writes,
