@@ -1,6 +1,6 @@
 """How many planted faults does the suite catch? `python benchmarks/detection.py [NAME ...]`
 
-A name is that of a fault, `seen`, `held-out` or `modes`.
+A name is that of a fault, `seen`, `held-out`, `modes` or `complex`.
 """
 
 from __future__ import annotations
@@ -61,11 +61,11 @@ def _set_of(fault: Fault) -> str:
     if fault.mode != "vjp":
         return "modes"
     package = fault.behaviour.__module__.split(".")[1]
-    return "held-out" if package == "sixth_set" else "seen"
+    return {"seventh_set": "held-out", "complex_set": "complex"}.get(package, "seen")
 
 
 def main(names: Sequence[str]) -> None:
-    if unknown := set(names) - {*FAULTS, "held-out", "modes", "seen"}:
+    if unknown := set(names) - {*FAULTS, "held-out", "modes", "complex", "seen"}:
         sys.exit(f"no fault is named {min(unknown)}")
     chosen = [
         each for each in FAULTS.values() if not names or {each.name, _set_of(each)} & {*names}
@@ -76,7 +76,9 @@ def main(names: Sequence[str]) -> None:
         catches = list(pool.map(_catch, chosen))
     rows = [
         _row(name, [each for each in catches if name in (each.fault.area, _set_of(each.fault))])
-        for name in [*sorted({e.area for e in chosen}), *sorted({_set_of(e) for e in chosen})]
+        for name in [
+            *dict.fromkeys([*sorted(e.area for e in chosen), *sorted(map(_set_of, chosen))])
+        ]
     ]
     print("\n".join(table(["Faults", "Count", *map(str.title, _SIZES)], rows)))
     for each in catches:

@@ -38,7 +38,7 @@ def copy_(input: Array, src: Array, non_blocking: bool = False) -> Any:
     Forms.INPLACE,
     derivatives={"input": zero, "value": unchanged},
     device=lambda args: transferred(args.value, args.input.device),
-    dtype=of_filled,
+    dtype=lambda args: of_filled(args) if isinstance(args.value, complex) else of_input(args),
     exact=True,
     checks_overlap=lambda args: False,
     write_rule="INPL-6",

@@ -96,7 +96,11 @@ def _of_the_first(operator: Declaration, call: Call, names: list[str]) -> Iterat
         "huge",
         *edges.NOT_FINITE * (operator.family in ("compare", "shape")),
     )
-    axes["values"] = [*(each for each in axes["values"] if each in kinds), "axes"]
+    axes["values"] = [*(each for each in axes["values"] if each in kinds)]
+    axes["values"] = [
+        *axes["values"],
+        *["axes"] * all(e.domain in (REAL, NONZERO) for e in call.operands),
+    ]
     axes["form"] = [*axes["form"], *["out-conjugated"] * (Forms.OUT in operator.forms)]
     axes |= {name: [*axes[name], *LAZY_LAYOUTS] for name in names}
     del axes["dtype"]

@@ -12,7 +12,12 @@ from gradspec.model.arrays import Array, wide
 from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, Aspect, Phase
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
-from gradspec.triage.known.formulas import spoiled, with_gradients, with_tangent
+from gradspec.triage.known.formulas import (
+    spoiled,
+    with_a_spoiled_gradient,
+    with_gradients,
+    with_tangent,
+)
 from gradspec.triage.known.instead import (
     Accepts,
     Computes,
@@ -24,6 +29,7 @@ from gradspec.triage.known.instead import (
     Within,
 )
 from gradspec.triage.known.special_points import is_singular, spoiled_where_singular
+from refgrad.dtypes import complex64
 from refgrad.ops.flat import constant
 from refgrad.ops.solvers import solved
 from refgrad.tensors import Tensor
@@ -113,6 +119,10 @@ def _left_of_the_phases(times: float) -> Callable[[Call, Array], float]:
     return bound
 
 
+def _lost_beside_the_phase(call: Call, sizes: Array) -> Any:
+    return call.limits.eps * np.abs(call.input.array.imag).max(initial=0) * sizes
+
+
 def _overflows_inside(call: Call) -> Array:
     values = wide(call.input.array).real
     exponents = (
@@ -164,7 +174,10 @@ assert z.grad.item() == -1j, z.grad
         "silu index_reduce nan_to_num",
         "in place, a complex call is recorded with the real formula, where it is otherwise refused",
         lambda call: _is_complex(call) and call.is_in_place,
-        [Differentiates(_by_the_real_formula)],
+        [
+            Computes(_by_the_real_formula, (*FIRST_ORDER, Aspect.COTANGENT_GRADIENT)),
+            ReadsGarbage(with_a_spoiled_gradient, (Aspect.SECOND_GRADIENT, Aspect.THIRD_GRADIENT)),
+        ],
         """
 z = torch.tensor([1j], requires_grad=True)
 (right,) = torch.autograd.grad((z.conj() * z.conj().sigmoid()).real, z)
@@ -268,7 +281,7 @@ assert y.abs() < 1e-30, y
     KnownFailure(
         "real-operand-of-a-complex-result",
         "where ldexp logaddexp dist fill_ index_fill masked_fill diagonal_scatter "
-        "as_strided_scatter",
+        "as_strided_scatter setitem.basic",
         "backward raises, since it hands a real operand a complex gradient",
         _has_a_real_operand_with_a_gradient,
         [Raises(Phase.BACKWARD, "input_is_complex == grad_is_complex")],
@@ -276,6 +289,43 @@ assert y.abs() < 1e-30, y
 x = torch.tensor(1.0, requires_grad=True)
 torch.where(torch.tensor(True), x, torch.tensor(1j)).real.backward()
 assert x.grad.item() == 1
+""",
+    ),
+    KnownFailure(
+        "phase-check-of-a-large-matrix",
+        "linalg.eigh linalg.eig linalg.svd",
+        "backward takes a rounding error above 0.01 for a loss that depends on a phase, and raises",
+        lambda call: np.abs(call.A.array).max(initial=0) * call.limits.eps > 1e-4,
+        [Raises(Phase.BACKWARD, "specified up to multiplication")],
+        """
+a = (torch.tensor([[2, 1 + 3j], [1 - 3j, 7]]) * 1e7).requires_grad_()
+values, vectors = torch.linalg.eigh(a)
+(vectors * values @ vectors.mH).backward(torch.tensor([[1, 2j], [3, 4 + 1j]]))
+assert abs(a.grad[0, 0].item() - 1) < 1e-3
+""",
+    ),
+    KnownFailure(
+        "complex-logsumexp-of-a-large-phase",
+        "logsumexp",
+        "the gradient subtracts the result's small phase from a large one, which rounds it",
+        _is_complex,
+        [Within(FIRST_ORDER, _lost_beside_the_phase)],
+        """
+z = torch.tensor([1e6j], requires_grad=True)
+z.logsumexp(0).real.backward()  # z.real
+assert abs(z.grad.item() - 1) < 1e-4, z.grad
+""",
+    ),
+    KnownFailure(
+        "complex64-renorm-by-the-largest-element",
+        "renorm",
+        "backward looks for the largest element by a size that is rounded otherwise, and finds none",
+        lambda call: call.input.dtype is complex64 and call.p == np.inf,
+        [Overflows(with_a_spoiled_gradient, DERIVATIVES)],
+        """
+z = torch.complex(torch.arange(1, 100.0), torch.tensor(0.7)).unsqueeze(1).requires_grad_()
+z.renorm(float("inf"), 0, 0.5).real.sum().backward()
+assert z.grad.isfinite().all(), z.grad
 """,
     ),
     KnownFailure(

@@ -168,7 +168,9 @@ class FaultyProgram:
     def _is_near(run: Oracle, seen: Mismatch, faulty: Array, actual: Array) -> Array:
         apart = gaps(faulty, actual)
         is_near = np.asarray(apart <= seen.tolerance)
-        is_visible = (gaps(faulty, seen.expected) > seen.tolerance / MARGIN).any()
+        is_visible = (
+            not seen.is_comparable or (gaps(faulty, seen.expected) > seen.tolerance / MARGIN).any()
+        )
         # A formula that changes the result may also round worse. Overflow makes its spread void.
         if (
             is_near.all()

@@ -30,10 +30,12 @@ def _masked_power(base: Tensor, exponent: Tensor) -> Tensor:
     """Each gradient is computed everywhere, and then set to zero where that gave no number."""
 
     def by_base(grad: Tensor) -> Tensor:
-        return (grad * (exponent * _masked_power(base, exponent - 1))).where(exponent.ne(0), 0)
+        return (grad * (exponent * _masked_power(base, exponent - 1)).conj()).where(
+            exponent.ne(0), 0
+        )
 
     def by_exponent(grad: Tensor) -> Tensor:
-        return grad * (power * base.log()).where(base.ne(0) | exponent.lt(0), 0)
+        return grad * (power * base.log()).where(base.ne(0) | exponent.real.lt(0), 0).conj()
 
     power = base.detach() ** exponent.detach()
     power = with_gradients(power, (base, by_base), (exponent, by_exponent))
