@@ -25,7 +25,7 @@ from gradspec.cases.search.strategy import round_of
 from gradspec.cases.suite import Part, Selection
 from gradspec.judge.facts import comparable_facts
 from gradspec.judge.tolerance import scale, tolerance
-from gradspec.model.arrays import gaps, is_floating
+from gradspec.model.arrays import gaps, is_floating, wide
 from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, Aspect, Fact
 from gradspec.model.modes import Mode
 from gradspec.model.observation import Observation
@@ -160,7 +160,7 @@ class Subject:
             return "is in elements without a meaning"
         if fact.aspect is Aspect.COTANGENT_GRADIENT and np.isnan(after[left]).all():
             results = answer.facts[Fact(Aspect.KEPT, fact.subject)]
-            if np.isnan(results.astype(float)).all():
+            if np.isnan(results).all():
                 return "is in elements without a meaning"
         is_told = result.verdict is not Verdict.PASS or fact.aspect not in FIRST_ORDER
         is_told |= answer.has_rounded_tie
@@ -175,10 +175,10 @@ class Subject:
     def _is_unbounded(self, fact):
         """As KINK-10 has it: a second gradient on either side, or a first one both ways."""
         sides = np.array([each[fact] for each in self._samples if fact in each])
-        right = np.asarray(self.oracle.answer.facts[fact], float)
+        right = wide(self.oracle.answer.facts[fact])
         if fact.aspect in HIGHER_ORDER:
             return ~np.isfinite([*sides, right]).all(0)
-        return np.isposinf(sides).any(0) & np.isneginf(sides).any(0)
+        return np.isposinf(sides.real).any(0) & np.isneginf(sides.real).any(0)
 
     def _is_subgradient(self, corrupted, fact, left):
         alike = [each for each in corrupted.facts if each.aspect is fact.aspect]
@@ -193,7 +193,7 @@ class Subject:
 def _changed(values, change):
     if change == "NaN" and not is_floating(values):
         return values
-    return np.asarray(CHANGES[change](values.astype(float))).astype(values.dtype)
+    return np.asarray(CHANGES[change](wide(values))).astype(values.dtype)
 
 
 @cache

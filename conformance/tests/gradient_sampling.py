@@ -5,7 +5,7 @@ It knows of no kinks. It shakes the operands of every step, and collects the gra
 
 import numpy as np
 
-from gradspec.model.arrays import is_floating
+from gradspec.model.arrays import is_floating, wide
 from gradspec.model.facts import DERIVATIVES, SECOND_ORDER
 from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.derived import Deriver
@@ -39,7 +39,7 @@ class Shaken(ReferenceScope):
         self.run_shaken(step)
         results = {name: self.tensors[name] for name in step.results}
         value = self.run_shaken(step)
-        self.tensors |= {name: t for name, t in results.items() if not t.is_floating_point()}
+        self.tensors |= {name: t for name, t in results.items() if not t.dtype.can_require_grad}
         return value
 
     def run_shaken(self, step):
@@ -47,7 +47,11 @@ class Shaken(ReferenceScope):
         for name, tensor in before.items():
             if tensor.requires_grad:
                 self.tensors[name] = tensor if name in step.targets else tensor.clone()
-                self.tensors[name].array[...] = self.shake(tensor.array)
+                values = self.shake(tensor.array.real)
+                is_complex = tensor.is_complex()
+                self.tensors[name].store(
+                    values + 1j * self.shake(tensor.array.imag) if is_complex else values
+                )
         value = super().run(step)
         self.tensors |= {name: each for name, each in before.items() if name not in step.results}
         return value
@@ -57,7 +61,7 @@ def sampled_gradients(program):
     """The derivatives of many shaken runs. One that grows as the shake shrinks is infinite."""
 
     program = program.with_steps(widened)
-    program = program.with_arrays(lambda each: each.astype(float) if is_floating(each) else each)
+    program = program.with_arrays(lambda each: wide(each) if is_floating(each) else each)
 
     def shaken(seed, size):
         with auditing(Audit()):
@@ -70,7 +74,7 @@ def sampled_gradients(program):
         for fact in sample.keys() & further.keys() & nearer.keys():
             sizes = np.abs([further[fact], sample[fact], nearer[fact]])
             grows = (sizes[1:] > 1.1 * sizes[:-1] + 1e-6).any(0)
-            sample[fact] = np.where(grows, np.copysign(np.inf, sample[fact]), sample[fact])
+            sample[fact] = np.where(grows, np.copysign(np.inf, sample[fact].real), sample[fact])
     return [*samples, shaken(0, 0)]  # The convention is valid too.
 
 
@@ -80,9 +84,14 @@ def is_subgradient(samples, gradients, doubted, slack):
     together they lie in the plane that the samples span."""
 
     def joined(facts):
-        return np.concatenate([np.ravel(facts[fact]).astype(float) for fact in gradients])
+        whole = np.concatenate([wide(np.ravel(facts[fact])) for fact in gradients])
+        return np.concatenate([whole.real, whole.imag]) if is_complex else whole
 
-    actual, doubted = joined(gradients), joined(doubted) > 0
+    is_complex = any(map(np.iscomplexobj, gradients.values()))
+    actual, doubted = (
+        joined(gradients),
+        joined({f: e * (1 + 1j if is_complex else 1) for f, e in doubted.items()}) > 0,
+    )
     sides = np.array([joined(each) for each in samples if gradients.keys() <= each.keys()])
     if not len(sides):
         return False

@@ -11,6 +11,33 @@ from gradspec.cases.suite import Selection
 from gradspec.model.modes import Mode
 
 CASE_IDS = {
+    "gradient-from-the-other-side-of-a-cut": ["ops/asin/t131/values=axes,dtype=complex128"],
+    "index-add-with-a-complex-alpha": [
+        "ops/index_add/t3x4,-1,i3,t3x3,alpha=(1.5-0.75j)/dtype=complex128"
+    ],
+    "complex-write-skips-the-refusal": ["ops/silu/t2x3/form=flag,x=conjugated,dtype=complex128"],
+    "cholesky-gradient-is-not-hermitian": ["ops/linalg.cholesky/definite3x3/dtype=complex128"],
+    "polar-at-zero": ["ops/polar/t2x3,t2x3/values=one-zero"],
+    "stft-of-an-expanded-input": [
+        "ops/stft/t2x9,4,hop_length=2,window=t4,center=False,return_complex=True/x=expanded"
+    ],
+    "complex-power-of-zero": ["ops/pow/t2x3,t2x3/values=two-zeros,dtype=complex64"],
+    "complex-svd-gradient-grows-with-the-matrix": ["ops/linalg.svd/invertible9x9/dtype=complex128"],
+    "complex-det-second-gradient-if-singular": ["ops/linalg.det/singular3x3/dtype=complex128"],
+    "complex-exponential-overflows-inside": ["ops/sigmoid/t2x3/values=huge,dtype=complex128"],
+    "real-operand-of-a-complex-result": ["ops/where/bool2x3,t2x3,t2x3/dtype=complex-real"],
+    "phase-check-of-a-large-matrix": ["ops/linalg.eigh/symmetric3x3/values=huge,dtype=complex64"],
+    "complex-logsumexp-of-a-large-phase": [
+        "ops/logsumexp/t2x3x4,dim=-1/values=huge,dtype=complex128"
+    ],
+    "complex64-renorm-by-the-largest-element": [
+        "ops/renorm/t2x3,p=inf,dim=0,maxnorm=2.25/dtype=complex64"
+    ],
+    "several-outs-with-a-conjugate-bit": [
+        "ops/linalg.qr/invertible3x3/form=out-conjugated,dtype=complex128"
+    ],
+    "out-of-a-transform-accepts-tracked-arguments": ["ops/fft.ihfft/t3x4/form=out-tracked"],
+    "ihfftn-over-one-dimension-ignores-out": ["ops/fft.ihfftn/t5/form=out"],
     "mean-overflows-float16": ["ops/nanmean/t3x16387,dim=-1/size=large,values=vast,dtype=float16"],
     "logcumsumexp-of-a-masked-start": [
         "ops/logcumsumexp/t2x3x4,dim=-1/values=masked,dtype=float32"

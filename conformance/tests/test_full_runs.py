@@ -14,7 +14,7 @@ from gradspec.model.program import DTYPES
 from gradspec.triage.known import KNOWN_FAILURES
 from refgrad.registry import OPERATORS
 
-EVERY_DTYPE = "float64,float32,float16,bfloat16,int64,bool"
+EVERY_DTYPE = ",".join(DTYPES)
 SHOWN_BY_NO_CASE = {
     "batch-norm-of-an-empty-batch",
     "cov-zeroes-its-input",
@@ -81,6 +81,27 @@ def test_pytorch_conforms_in_every_mode(shell, flags):
     by_mode = Counter(each.partition("/mode=")[2] for each in passed)
     assert len(by_mode) == len(Mode) and min(by_mode.values()) > by_mode[""] / 5
     check_reproductions(shell, [e for e in results["failures"] if "/mode=" in e["case"]])
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        pytest.param(["--size=smoke"], marks=pytest.mark.slow, id="sample"),
+        pytest.param([], marks=pytest.mark.full, id="full"),
+    ],
+)
+@pytest.mark.parametrize("backend", ["torch", "reference"])
+def test_complex_gradients_conform_in_every_mode(shell, backend, flags):
+    run = shell.gradspec(
+        "run", "-b", backend, "--strict", "--mode=all", "--dtype=complex128", *flags
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    cases = [each for each in shell.results()["cases"] if "complex" in each["id"]]
+    is_met = {"torch": ("verdict", "pass"), "reference": ("finite_differences", "confirmed")}[
+        backend
+    ]
+    by_mode = Counter(e["id"].partition("/mode=")[2] for e in cases if is_met in e.items())
+    assert len(by_mode) == len(Mode) and min(by_mode.values()) > 150
 
 
 @pytest.mark.parametrize(
@@ -160,7 +181,7 @@ def test_finite_differences_confirm_the_reference(shell, flags, least, one_in):
     ordinary = (
         case
         for case in cases
-        if not re.search("tiny|large|huge|masked|=wide|extreme|options=", case["id"])
+        if not re.search("tiny|large|huge|masked|=wide|extreme|subnormal|options=", case["id"])
     )
     outcomes = Counter(case.get("finite_differences") for case in ordinary)
     assert outcomes["inconclusive"] < outcomes["confirmed"] / 1000

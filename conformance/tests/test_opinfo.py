@@ -14,11 +14,15 @@ DISAGREEING = {
     "nn.functional.feature_alpha_dropout", "nn.functional.fractional_max_pool2d",
     "nn.functional.fractional_max_pool3d",
     # A sample has what cannot cross between the two: a module, or a result that NumPy lacks.
-    "nn.functional.triplet_margin_with_distance_loss", "bfloat16", "to_sparse", "linalg.eig",
+    "nn.functional.triplet_margin_with_distance_loss", "bfloat16", "to_sparse",
     # A variant is a wrapper of OpInfo's own, and not the operator.
     "linalg.lstsq", "linalg.pinv",
     # PyTorch sums float32 weights in float32, and takes an empty vector for a batch of channels.
     "cov", "nn.functional.batch_norm",
+}  # fmt: skip
+DISAGREEING_IF_COMPLEX = {
+    # PyTorch's gradient is not Hermitian, and the imaginary part is open by whole turns.
+    "linalg.cholesky", "linalg.cholesky_ex", "logcumsumexp",
 }  # fmt: skip
 # The row whose cases reach an operator of Core ATen that has no row of its name.
 REACHED_BY = {
@@ -26,7 +30,7 @@ REACHED_BY = {
     "_cdist_forward": "cdist", "_pdist_forward": "pdist", "_embedding_bag": "embedding_bag",
     "_log_softmax": "log_softmax", "_softmax": "softmax", "_to_copy": "to", "col2im": "fold",
     "alias": "getitem.basic", "slice": "getitem.basic", "index": "getitem.advanced",
-    "convolution": "conv2d",
+    "convolution": "conv2d", "_fft_r2c": "fft.rfftn", "_fft_c2r": "fft.irfftn",
     "_native_batch_norm_legit": "batch_norm", "_native_batch_norm_legit_no_training": "batch_norm",
     "native_group_norm": "group_norm", "grid_sampler_2d": "grid_sample", "resize_": "resize_",
     "max_pool2d_with_indices": "max_pool2d", "max_pool3d_with_indices": "max_pool3d",
@@ -39,18 +43,20 @@ WITHOUT_A_GRADIENT = ("sym_", "empty", "full", "rand", "arange", "scalar_tensor"
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
-def test_the_reference_agrees_with_the_float64_samples():
+@pytest.mark.parametrize(("dtype", "least"), [(torch.float64, 370), (torch.complex128, 220)])
+def test_the_reference_agrees_with_the_samples(dtype, least):
     import opinfo  # It takes seconds.
 
     found = {}
-    for name, variants in opinfo.differentiable().items():
+    for name, variants in opinfo.differentiable(dtype).items():
         if opinfo.counterpart(name):
             try:
-                found[name] = opinfo.disagreement(variants)
+                found[name] = opinfo.disagreement(variants, dtype)
             except (RuntimeError, TypeError) as error:
                 found[name] = repr(error)
-    assert {name: why for name, why in found.items() if why and name not in DISAGREEING} == {}
-    assert sum(not why for why in found.values()) >= 370
+    listed = DISAGREEING | (DISAGREEING_IF_COMPLEX if dtype.is_complex else set())
+    assert {name: why for name, why in found.items() if why and name not in listed} == {}
+    assert sum(not why for why in found.values()) >= least
 
 
 @pytest.mark.slow
@@ -64,7 +70,7 @@ def test_a_wrong_reference_disagrees(monkeypatch, changed):
     assert why.startswith("the results" if changed == "function" else "the gradients")
 
 
-def test_every_real_differentiable_operator_of_core_aten_has_a_row():
+def test_every_differentiable_operator_of_core_aten_has_a_row():
     core = set()
     for each in torch._C._dispatch_get_all_op_names():
         namespace, _, full_name = each.partition("::")
@@ -75,5 +81,5 @@ def test_every_real_differentiable_operator_of_core_aten_has_a_row():
     missing = core - {each.stem for each in OPERATORS.values()} - REACHED_BY.keys()
     # The cases of an operator reach its backward too.
     missing = {e for e in missing if not (e.startswith(WITHOUT_A_GRADIENT) or "_backward" in e)}
-    assert missing == {"_fft_c2r", "_fft_r2c"}
+    assert missing == set()
     assert OPERATORS.keys() >= set(REACHED_BY.values())

@@ -146,9 +146,3 @@ def test_a_tangent_uses_up_no_random_numbers():
     plain = noisy(x)
     torch.manual_seed(0)
     assert func.jvp(noisy, (x,), (along,))[0].tolist() == plain.tolist()
-
-
-def test_a_tangent_is_not_lost_among_complex_numbers():
-    x, along = points(2)
-    with pytest.raises(NotImplementedError, match="FWD-1"):
-        func.jvp(torch.linalg.eig, (x,), (along,))

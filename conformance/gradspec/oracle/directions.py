@@ -19,5 +19,5 @@ def direction_for(tensor: Tensor, seed: str) -> Array:
 def symmetrised(matrices: Array) -> Array:
     """Complex ones become Hermitian."""
     below = np.tril(matrices, -1)
-    diagonal = matrices.real * np.eye(*matrices.shape[-2:], dtype=bool)
+    diagonal = matrices.real * np.eye(matrices.shape[-1], dtype=bool)
     return np.asarray(below + diagonal + below.swapaxes(-1, -2).conj())

@@ -9,7 +9,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from gradspec.spec.operator_table import columns
-from gradspec.spec.source import formulas_of, free_variables, helpers_of, nodes_of, text_of
+from gradspec.spec.source import (
+    complex_formulas,
+    formulas_of,
+    free_variables,
+    helpers_of,
+    nodes_of,
+    text_of,
+)
 from refgrad.operator import Operator
 from refgrad.registry import OPERATORS, Declaration
 from refgrad.watching import KINK, SURROGATE, TIE
@@ -25,7 +32,9 @@ hold for all. An operator is defined in one of two ways, both in exact arithmeti
 
 - **On an `Array` of NumPy,** with a derivative for each operand. That gives the operand's gradient
   from `grad`, the gradient of the result. `ctx` has the arguments and the `result`. A gradient is
-  summed over the dimensions along which its operand was broadcast.
+  summed over the dimensions along which its operand was broadcast. For complex operands, `grad` is
+  conjugated before the formula, and so is what that gives (CPLX-1). That does not hold for a
+  formula that conjugates by itself, or is given as the complex gradient.
 - **On a `Tensor`, by other operators.** Its derivative and its kinks then follow from theirs. A
   `Fixed` tensor need not have a gradient (ERR-2), `Indices` are integers or booleans, and
   `Weights` stay real beside complex operands.
@@ -63,6 +72,8 @@ def _code(name: str, defined: Any) -> str:
             lines.append(f"# The gradient of {operand}: {_expression(each)}")
         for event, each in defined.events.items():
             lines.append(f"# {_EVENTS.get(event, f'{event} applies where')}: {_expression(each)}")
+        for what, each in complex_formulas(defined).items():
+            lines.append(f"# For complex operands {what}: {_expression(each)}")
     return "\n".join(lines)
 
 

@@ -10,6 +10,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
+from refgrad.kernel import Kernel
 from refgrad.operator import Operator
 from refgrad.registry import OPERATORS
 
@@ -69,7 +70,19 @@ def formulas_of(defined: Any) -> list[Callable[..., Any]]:
         defined.function,
         *vars(defined).get("derivatives", {}).values(),
         *defined.events.values(),
+        *complex_formulas(defined).values(),
     ]
+
+
+def complex_formulas(operator: Operator[Any]) -> dict[str, Callable[..., Any]]:
+    """Those that a kernel has for complex operands alone, by what each gives."""
+    if not isinstance(operator, Kernel):
+        return {}
+    variant = operator.for_complex
+    kind = "the formula is" if variant.is_holomorphic else "the gradient is"
+    found = {"the value is": variant.function, kind: variant.derivatives.get("input")}
+    usual = (operator.function, operator.derivatives.get("input"))
+    return {what: each for what, each in found.items() if each and each not in usual}
 
 
 def free_variables(defined: Any) -> dict[str, Any]:

@@ -166,7 +166,7 @@ class _Pass:
     def _parted(self, joined: Array) -> list[Array]:
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes])
         parts = zip(np.split(joined, ends[:-1]), self.shapes, strict=True)
-        return [part.reshape(shape).any(-1) for part, shape in parts]
+        return [np.asarray(part.reshape(shape).any(-1)) for part, shape in parts]
 
     def _equal_inputs(self) -> Array:
         """For each element of a first gradient, a number that those with an equal input share."""

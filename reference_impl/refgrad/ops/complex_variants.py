@@ -57,8 +57,14 @@ def _at(*points: complex) -> Condition:
 
 
 _NEGATIVE = _on_the_real_axis(lambda x: x < 0)
-_BEYOND_UNITS = {"cut": _on_the_real_axis(lambda x: np.abs(x) > 1), "kink": _at(1, -1)}
-_BEYOND_I = {"cut": _on_the_imaginary_axis(lambda y: np.abs(y) > 1), "kink": _at(1j, -1j)}
+_BEYOND_UNITS: dict[str, Any] = {
+    "cut": _on_the_real_axis(lambda x: np.abs(x) > 1),
+    "kink": _at(1, -1),
+}
+_BEYOND_I: dict[str, Any] = {
+    "cut": _on_the_imaginary_axis(lambda y: np.abs(y) > 1),
+    "kink": _at(1j, -1j),
+}
 
 
 def log1p(input: Array) -> Any:
@@ -86,8 +92,9 @@ def _angle_by_input(grad: Tensor, ctx: Arguments) -> Tensor:
 
 
 def _softsign_by_input(grad: Tensor, ctx: Arguments) -> Tensor:
-    divisor = 1 + ctx.input.abs()
-    return (grad - ctx.input.sgn() * (grad.conjugated() * ctx.input).real / divisor) / divisor
+    divisor: Tensor = 1 + ctx.input.abs()
+    along: Tensor = ctx.input.sgn() * (grad.conjugated() * ctx.input).real
+    return (grad - along / divisor) / divisor
 
 
 _vary(elementwise.abs, gradient=lambda grad, ctx: grad * ctx.input.sgn())

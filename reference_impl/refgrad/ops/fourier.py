@@ -24,7 +24,8 @@ Transform = Callable[[Tensor, Shape, Shape], Tensor]
 
 
 @kernel(
-    derivatives={"input": lambda grad, ctx: summed_waves(grad, ctx.dims, ctx.sign)},
+    forms=Forms.METHOD,
+    derivatives={"input": lambda grad, ctx: grad.summed_waves(ctx.dims, ctx.sign)},
     dtype=lambda args: args.input.dtype.to_complex(),
 )
 def summed_waves(input: Array, dims: Shape, sign: int) -> Any:

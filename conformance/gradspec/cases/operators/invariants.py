@@ -85,7 +85,7 @@ class Tensors:
 
     def squares(self, factor: Symbol) -> Symbol:
         """No sign changes them, and no phase."""
-        return factor * (factor.conj() if self.is_complex else factor)
+        return _record("mul", Form.OPERATOR, factor, factor.conj() if self.is_complex else factor)
 
     def __getattr__(self, name: str) -> Symbol:
         return Symbol(self._renamed.get(name, name), self.steps)

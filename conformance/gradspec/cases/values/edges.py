@@ -50,7 +50,7 @@ def _bounds(ordinary: Array, site: Site) -> Array:
 
 def _staggered(ordinary: Array, site: Site) -> Array:
     """Each slice of the first dimension lies far above the one before."""
-    return ordinary + 150 * np.indices(ordinary.shape)[:1].sum(0)
+    return np.asarray(ordinary + 150 * np.indices(ordinary.shape)[:1].sum(0))
 
 
 def _scaled(factor: float, in_float16: float) -> Callable[[Array, Site], Array]:

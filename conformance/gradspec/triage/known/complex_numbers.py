@@ -99,6 +99,7 @@ def _shared_among_repeats(call: Call) -> Any:
 
 def _by_the_sign_of_the_result(call: Call) -> Tensor:
     size, angle = call.abs.clone(), call.angle.clone()
+    result: Tensor
     by_size = size, lambda grad: (grad.conj() * result.sgn()).real
     by_angle = angle, lambda grad: (grad.conj() * result * 1j).real
     result = with_gradients(call.run().detach(), by_size, by_angle)
@@ -319,7 +320,7 @@ assert abs(z.grad.item() - 1) < 1e-4, z.grad
     KnownFailure(
         "complex64-renorm-by-the-largest-element",
         "renorm",
-        "backward looks for the largest element by a size that is rounded otherwise, and finds none",
+        "backward seeks the largest element by a size that is rounded otherwise, and finds none",
         lambda call: call.input.dtype is complex64 and call.p == np.inf,
         [Overflows(with_a_spoiled_gradient, DERIVATIVES)],
         """

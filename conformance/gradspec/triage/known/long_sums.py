@@ -33,7 +33,7 @@ def _share_that_counts(call: Call, sums: int) -> float:
     return float(min(1, 4 / float(call.limits.eps) / terms))
 
 
-def _lost_in_equal_terms(call: Call, sizes: Array) -> Array:
+def _lost_in_equal_terms(call: Call, sizes: Array) -> Any:
     return sizes * call.input.size(-1) * min(float(call.limits.eps), 2**-23) / 4
 
 

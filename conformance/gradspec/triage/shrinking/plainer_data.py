@@ -128,11 +128,13 @@ def _shorter(values: Array, *, only_round: bool) -> Iterator[Array]:
         return
     with np.errstate(over="ignore"):
         rounded = [np.asarray(wide(values).round(digits) + 0.0) for digits in range(3)]
-    ones, counting = np.ones(values.shape), np.arange(1, values.size + 1).reshape(values.shape)
-    if is_complex(values):
-        ones, counting = 1j * ones, counting + 1j
+    places, imaginary = (
+        np.arange(1, values.size + 1).reshape(values.shape),
+        1j if is_complex(values) else 0,
+    )
+    ones, counting = np.full(values.shape, imaginary or 1.0), places + imaginary
     yield from rounded if only_round else [ones, counting, *rounded]
     if values.size <= _MOST_SINGLE_EDITS and not only_round:
         for place in range(values.size):
             for each in (ones, *rounded):
-                yield np.asarray(np.where(counting.real == place + 1, each, values))
+                yield np.asarray(np.where(places == place + 1, each, values))
