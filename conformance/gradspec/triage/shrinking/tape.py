@@ -16,26 +16,39 @@ from gradspec.model.dataflow import written
 from gradspec.model.program import Form, Program, Ref, Step
 from gradspec.oracle.audit import auditing
 from gradspec.triage.shrinking.editing import pruned, with_input, without
+from refgrad.complex_numbers import CONJUGATE, NEGATIVE, flipped
 from refgrad.dtypes import DType
 from refgrad.geometry import Geometry, positions
 from refgrad.tensors import Storage, Tensor
+
+_SETTING = {CONJUGATE: "conj", NEGATIVE: "_neg_view"}
 
 
 @dataclass(frozen=True)
 class Snapshot:
     data: Array
-    # Not that of `data` after `view(dtype)`.
+    # Not that of `data` after `view(dtype)`, nor for the parts of complex numbers.
     dtype: DType
     geometry: Geometry
     tracked: bool
+    bits: int
+
+    @property
+    def _cells(self) -> Array:
+        return np.ndarray(self.data.nbytes // self.dtype.itemsize, self.dtype.numpy, self.data)
 
     @property
     def values(self) -> Array:
-        cells: Array = np.ndarray(self.geometry.extent, self.dtype.numpy, self.data)
-        return np.asarray(cells[positions(self.geometry)])
+        return np.asarray(flipped(self._cells[positions(self.geometry)], self.bits))
 
     def laid_out(self, *, dense: bool = False) -> LaidOut:
-        return LaidOut(self.values) if dense else laid_out_as(self.geometry, self.data)
+        """An input is one view of a buffer, so it keeps a lazy bit only if it is contiguous."""
+        if dense:
+            return LaidOut(self.values)
+        memory = laid_out_as(self.geometry, self._cells)
+        if self.bits in _SETTING and not memory.op:
+            return LaidOut(memory.buffer, _SETTING[self.bits])
+        return memory._replace(buffer=np.asarray(flipped(memory.buffer, self.bits)))
 
 
 class Tape:
@@ -61,7 +74,7 @@ class Tape:
         cells, copy = tensor.storage.data, self._copies.get(tensor.storage)
         if copy is None or not np.array_equal(copy.view(np.uint8), cells.view(np.uint8)):
             copy = self._copies[tensor.storage] = cells.copy()
-        return Snapshot(copy, tensor.dtype, tensor.geometry, tensor.requires_grad)
+        return Snapshot(copy, tensor.dtype, tensor.geometry, tensor.requires_grad, tensor.bits)
 
     def units(self) -> Iterator[range]:
         """The positions of each step, or of each run of inseparable steps."""
