@@ -77,7 +77,7 @@ MISUSES = {
     "in a Holder cannot be varied": lambda: check_function(lambda each: each.x, Holder(X)),
     "is a Wrapper": lambda: check_function(SIN, Wrapper._make_wrapper_subclass(Wrapper, (2,))),
     "is sparse": lambda: check_function(SIN, X.to_sparse()),
-    "the output has the dtype torch.complex64": lambda: check_function(torch.fft.fft, X),
+    "the output has the dtype torch.complex32": lambda: check_function(torch.Tensor.chalf, X),
     "each is empty": lambda: check_function(SIN, normal(0, 2, 2)),
     "not finite": lambda: check_function(SIN, X * torch.nan),
     "could be judged": lambda: check_function(SIN, X * torch.nan, reference=SIN),

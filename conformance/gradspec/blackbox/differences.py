@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gradspec.blackbox.domains import Domain
+from gradspec.blackbox.domains import domain_of
 from gradspec.blackbox.faults import Fault, describe, spelt, wrong, wrong_element
-from gradspec.blackbox.tensors import like, read, torch
+from gradspec.blackbox.tensors import dtype_of_parts, like, read, torch, values_of
 from gradspec.blackbox.trial import Quantity, Trial
-from gradspec.model.arrays import Array, dtype_named, largest_finite
+from gradspec.model.arrays import Array, largest_finite
 from gradspec.oracle.slopes import Slope, Slopes
 
 # In float64, one direction shows an error in any element. Rounding can drown that in other dtypes.
@@ -39,8 +39,8 @@ class Differences:
         point, of = trial.point, quantity.of
         self._tensor = point.values[of] if isinstance(of, str) else point.cotangents[of]
         self._at, self._rng = read(self._tensor), np.random.default_rng(0)
-        self._domain = trial.subject.domains.get(str(of)) or Domain(self._at, True, eps)
-        dtype = dtype_named(str(self._tensor.dtype))
+        self._domain = trial.subject.domains.get(str(of)) or domain_of(values_of(self._tensor), eps)
+        dtype = dtype_of_parts(self._tensor)
         self._slopes = Slopes(
             self._terms_at, self._at, dtype, self._terms_of(trial), *rounding_of(trial, eps)
         )
@@ -122,7 +122,7 @@ class Differences:
             limits = right - slack, right + slack
             return wrong_element(trial, quantity, int(places[0]), limits, source)
         direction = torch.from_numpy(np.asarray(slope.direction, np.float32))
-        slope_of = f"({trial.code[quantity]}.cpu().double() * direction).nansum().item()"
+        slope_of = f"({trial.code_as_seen(quantity)} * direction).nansum().item()"
         digits = known_digits(slope.measured, slope.bound)
         what = (
             f"{describe(trial, quantity)} gives the slope {slope.claimed:.7g} along a direction, "

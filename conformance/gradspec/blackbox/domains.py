@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gradspec.model.arrays import Array
+from gradspec.blackbox.pairs import as_pairs, from_pairs
+from gradspec.model.arrays import Array, is_complex
 
 # Where functions such as `log`, `logit`, `acos` and `acosh` end.
 _EDGES = (-1, 0, 1)
@@ -17,7 +18,7 @@ _LARGE = 100
 @dataclass(frozen=True)
 class Domain:
     example: Array
-    is_real: bool
+    is_floating: bool
     eps: float
 
     @cached_property
@@ -37,7 +38,7 @@ class Domain:
     def traits(self) -> frozenset[str]:
         x, close = self.example, 8 * self.eps
         is_square = x.ndim > 1 and x.shape[-1] == x.shape[-2] > 1 and x.size and np.ptp(x) > 0
-        has_rows = self.is_real and x.ndim > 0 and x.shape[-1] > 1 and x.size > 0
+        has_rows = self.is_floating and x.ndim > 0 and x.shape[-1] > 1 and x.size > 0
         with np.errstate(all="ignore"):
             found = {
                 "symmetric": is_square
@@ -59,7 +60,7 @@ class Domain:
     @property
     def is_open(self) -> bool:
         """Whether nothing suggests that some real numbers are not allowed."""
-        return self.is_real and self.limits == (-np.inf, np.inf) and not self.traits
+        return self.is_floating and self.limits == (-np.inf, np.inf) and not self.traits
 
     def takes(self, other: Domain) -> bool:
         (low, high), (other_low, other_high) = self.limits, other.limits
@@ -72,19 +73,22 @@ class Domain:
             return self._matrices(rng, shape)
         if not self._finite.size:
             return np.resize(x, shape) if x.size else np.zeros(shape)
-        if not self.is_real:
+        if not self.is_floating:
             return self._integers(rng, shape)
         if "discrete" in self.traits:
             values = np.asarray(rng.choice(self._finite, shape))
         else:
-            known = np.linspace(0, 1, self._finite.size)
-            values = np.asarray(np.interp(rng.random(shape), known, self._finite))
+            values = self._in_between(rng, shape)
         if "probabilities" in self.traits and values.size:
             values[..., 0] += ~values.any(-1)
             return np.asarray(values / values.sum(-1, keepdims=True))
         if "log-probabilities" in self.traits and values.size:
             return np.asarray(values - np.logaddexp.reduce(values, -1, keepdims=True))
         return values
+
+    def _in_between(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        known = np.linspace(0, 1, self._finite.size)
+        return np.asarray(np.interp(rng.random(shape), known, self._finite))
 
     def _integers(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         x = self.example
@@ -132,6 +136,79 @@ class Domain:
         if "log-probabilities" in self.traits and not self.is_matrix:
             return _keeping_sums(direction, np.exp(self.example if at is None else at))
         return direction
+
+
+class ComplexDomain(Domain):
+    """Its arrays hold pairs. A complex function has cuts and poles, but no edges."""
+
+    @cached_property
+    def _numbers(self) -> Array:
+        return from_pairs(self.example)
+
+    @cached_property
+    def _finite(self) -> Array:
+        """Their sizes."""
+        return np.sort(np.abs(self._numbers[np.isfinite(self._numbers)]))
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        return -np.inf, np.inf
+
+    @cached_property
+    def traits(self) -> frozenset[str]:
+        z = self._numbers
+        is_square = z.ndim > 1 and z.shape[-1] == z.shape[-2] > 1 and (z != z.flat[:1]).any()
+        with np.errstate(all="ignore"):
+            close = 8 * self.eps * np.abs(z).max(initial=0)
+            found = {
+                "symmetric": is_square and np.abs(z - _adjoint(z)).max() <= close,
+                "lower": is_square and not np.triu(z, 1).any(),
+                "upper": is_square and not np.tril(z, -1).any(),
+                "of one size": (np.abs(np.abs(z) - self._finite[:1].sum()) <= close).all(),
+                "not finite": self._finite.size < z.size,
+            }
+        return frozenset(name for name, holds in found.items() if z.size and holds)
+
+    @property
+    def is_open(self) -> bool:
+        parts = self.example.reshape(-1, 2)
+        crosses_both_axes = ((parts < 0).any(0) & (parts > 0).any(0)).all()
+        return bool(crosses_both_axes and not self.traits and self._finite[-1] > 1)
+
+    def drawn(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """Sizes in the example's range with its phases keep to a half-plane, a disc or a circle."""
+        if self.is_matrix:
+            rows, columns = shape[-2:]
+            near = self.fitted(rng.random((*shape, 2))) / (4 * rows or 1)
+            return np.asarray(self._finite[-1] * (as_pairs(np.eye(rows, columns) + 0j) + near))
+        known = self._numbers[np.isfinite(self._numbers) & (self._numbers != 0)]
+        if not known.size:
+            return np.zeros((*shape, 2))
+        return as_pairs(self._in_between(rng, shape) * rng.choice(known / np.abs(known), shape))
+
+    def with_zeros(self) -> Array:
+        values = self._numbers.copy()
+        values.flat[[0, values.size // 2]] = 0
+        return as_pairs(values)
+
+    def room(self, at: Array, *, may_cross: bool) -> Array:
+        """The cuts lie on the axes."""
+        return np.asarray(super().room(at, may_cross=may_cross) * (may_cross | (at != 0)))
+
+    def fitted(self, direction: Array, at: Array | None = None) -> Array:
+        z = from_pairs(direction)
+        if "symmetric" in self.traits and z.shape[-1] == z.shape[-2]:
+            z = (z + _adjoint(z)) / 2
+        z = np.tril(z) if "lower" in self.traits else z
+        return as_pairs(np.triu(z) if "upper" in self.traits else z)
+
+
+def domain_of(values: Array, eps: float, *, is_floating: bool = True) -> Domain:
+    return (ComplexDomain if is_complex(values) else Domain)(as_pairs(values), is_floating, eps)
+
+
+def _adjoint(matrices: Array) -> Array:
+    return matrices.swapaxes(-1, -2).conj()
 
 
 def _keeping_sums(direction: Array, weights: Array) -> Array:

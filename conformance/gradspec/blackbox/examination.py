@@ -16,7 +16,7 @@ from gradspec.blackbox.faults import Fault, describe, wrong_element
 from gradspec.blackbox.refusals import is_garbled
 from gradspec.blackbox.subject import Subject
 from gradspec.blackbox.tangents import TangentDifferences
-from gradspec.blackbox.tensors import is_real, like, torch
+from gradspec.blackbox.tensors import is_floating, like, shape_as_read, torch
 from gradspec.blackbox.trial import Point, Quantity, Trial, Use
 from gradspec.blackbox.truth import Truth, in_dtype
 from gradspec.model.arrays import gaps, largest_finite
@@ -57,7 +57,8 @@ class Examination:
         return Trial(self.subject, self.subject.fn, point, use, watches=True, after=after)
 
     def uneven(self, tensor: Any) -> Any:
-        sizes = self.rng.integers(3, 20, tensor.shape) * self.rng.choice([-1, 1], tensor.shape)
+        shape = shape_as_read(tensor)
+        sizes = self.rng.integers(3, 20, shape) * self.rng.choice([-1, 1], shape)
         return like(torch.empty(0, dtype=tensor.dtype, device=tensor.device), sizes / 8)
 
     def with_vectors(self, point: Point, outputs: Iterable[Any]) -> Point:
@@ -184,7 +185,7 @@ class Examination:
         """In the widest dtype, and then in the subject's own if that gives something else."""
         order, subject = trial.use.order, self.subject
         if trial.point.is_degenerate and not all(
-            is_real(subject.example[name]) for name in trial.point.arguments
+            is_floating(subject.example[name]) for name in trial.point.arguments
         ):
             return {}  # Repeated indices may be outside the domain.
         wide = self.wide and self._widened(trial, self.wide)
@@ -288,7 +289,7 @@ def _require_no_overflow(trial: Trial, wide: Trial) -> None:
     """A result that is not finite, though nothing in the wider dtype is even large."""
     if trial.point.is_degenerate:
         return
-    largest = min(torch.finfo(e.dtype).max for e in trial.point.values.values() if is_real(e))
+    largest = min(torch.finfo(e.dtype).max for e in trial.point.values.values() if is_floating(e))
     is_tame = all((np.abs(each) < largest**0.5).all() for each in wide.seen.values())
     for quantity, values in trial.seen.items() if is_tame else ():
         right = wide.seen[quantity]

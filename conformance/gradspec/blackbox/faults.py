@@ -14,6 +14,7 @@ import numpy as np
 
 from gradspec.backends.pytorch.precision import lines_for_full_float32
 from gradspec.backends.pytorch.surroundings import HELPERS
+from gradspec.blackbox.pairs import place_of
 from gradspec.blackbox.tensors import read, torch
 from gradspec.blackbox.trial import RESULTS, Quantity, Trial
 from gradspec.model.arrays import Array, dtype_named
@@ -118,10 +119,9 @@ def wrong_element(
 ) -> Fault:
     """`source` is a clause that says where the right value comes from, and what it is."""
     actual, (low, high) = trial.seen[quantity], limits
-    index = [int(each) for each in np.unravel_index(at, actual.shape)]
-    place = str(index) if index else ""
-    what = f"{describe(trial, quantity)}{place and ' at '}{place} is {actual.flat[at]:.7g}"
-    element = f"{trial.code[quantity]}{place}"
+    place = place_of(at, actual.shape, has_pairs=quantity in trial.paired)
+    what = f"{place.within(describe(trial, quantity))} is {actual.flat[at]:.7g}"
+    element = f"{trial.code[quantity]}{place.code}"
     holds = f"{float(low)!r} <= {element}.item() <= {float(high)!r}"
     holds = holds if low <= high else f"{element}.isnan()"
     return wrong(trial, quantity, f"{what}, but {source}", [f"assert {holds}, {element}"])
@@ -136,7 +136,7 @@ def spelt(tensor: Any) -> str:
     values: Array = (
         read(tensor).astype(np.float32 if is_narrow else dtype_named(str(tensor.dtype)))
         if tensor.is_floating_point()
-        else tensor.cpu().numpy()
+        else tensor.cpu().numpy(force=True)
     )
     device = [] if tensor.device.type == "cpu" else [f"device={str(tensor.device)!r}"]
     code = literal(values, *device) + f".to({tensor.dtype})" * is_narrow

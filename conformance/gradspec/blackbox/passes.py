@@ -37,7 +37,10 @@ def to_inputs(names: Sequence[str], trial: Trial) -> None:
 def by_outputs(trial: Trial) -> None:
     trial.forward()
     outputs, vectors = _roots(trial)
-    terms = " + ".join(f"({y} * {v}).sum()" for y, v in zip(outputs, vectors, strict=True))
+    terms = " + ".join(
+        f"({y} * {v}.conj()).real.sum()" if trial.names[v].is_complex() else f"({y} * {v}).sum()"
+        for y, v in zip(outputs, vectors, strict=True)
+    )
     trial.watching("backward", f"grads = torch.autograd.grad({terms}, {tuple_of(outputs)})")
     reached: dict[Any, str] = dict(zip(trial.point.cotangents, outputs, strict=True))
     trial.note_gradients(1, "grads", reached)

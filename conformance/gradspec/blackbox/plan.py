@@ -25,7 +25,7 @@ from gradspec.blackbox.outputs import learn_outputs
 from gradspec.blackbox.sizes import Shapes, Sizes
 from gradspec.blackbox.subclasses import Wrapping, wrapping_by
 from gradspec.blackbox.subject import Subject, module_of
-from gradspec.blackbox.tensors import tensors_in, torch
+from gradspec.blackbox.tensors import is_floating, tensors_in, torch
 from gradspec.blackbox.trial import Point, Use
 from gradspec.blackbox.truth import Truth
 from gradspec.model.errors import UsageError, first_line
@@ -129,6 +129,7 @@ def _in_reverse_mode(example: _Example, sizes: Sizes, order: int) -> None:
     _with_any_cotangent(example)
     examination.compare(truth, variations.in_own_strides(subject))
     examination.compare(truth, variations.of_inputs(subject, point))
+    examination.compare(truth, variations.with_the_negative_bit(subject, point))
     examination.compare(truth, variations.of_flags(subject))
     examination.compare(truth, variations.of_calls(subject, examination.rng))
     examination.compare(truth, variations.overwrites(subject, point, outputs))
@@ -231,7 +232,7 @@ def _example(subject: Subject, request: Request, account: Account) -> _Example:
         why = error_of(forward) if forward.error else "no output requires grad"
         raise UsageError(f"there is no gradient to check: {why}")
     for at, each in enumerate(forward.outputs):
-        if each.is_floating_point() and at not in point.cotangents:
+        if is_floating(each) and at not in point.cotangents:
             account.notes.append(f"{subject.output(at)} does not require grad")
     plain = examination.run(point)
     effects.require_no_write(plain)

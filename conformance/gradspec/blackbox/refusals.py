@@ -11,7 +11,7 @@ from gradspec.backends.pytorch.loading import HELPERS_FILE
 
 _WORDS = re.compile(
     r"(must be|expected .*|non-?|not )contiguous|not (yet )?(implemented|supported)"
-    r"|differentiate twice|no autograd formula",
+    r"|differentiate twice|no autograd formula|specified up to multiplication by e\^",
     re.IGNORECASE,
 )
 # PyTorch's words for what has no forward mode, no place under `torch.func`, or no batching rule.

@@ -12,7 +12,7 @@ from gradspec.blackbox.examination import Examination
 from gradspec.blackbox.faults import Fault, blaming
 from gradspec.blackbox.inquiry import Inquiry
 from gradspec.blackbox.subject import module_of
-from gradspec.blackbox.tensors import is_real
+from gradspec.blackbox.tensors import is_floating
 from gradspec.blackbox.trial import Point, Trial, Use
 from gradspec.blackbox.truth import Truth
 
@@ -59,7 +59,7 @@ def _other_calls(inquiry: Inquiry) -> Iterator[tuple[Examination, Point, Use]]:
     yield from ((known, example, use) for use in variations.of_flags(subject))
     yield known, example, Use("under inference_mode", order=0, context="inference_mode")
     drawn = variations.redrawn(subject, known.rng)
-    values = {name: drawn[name] for name in subject.arguments if is_real(drawn[name])}
+    values = {name: drawn[name] for name in subject.arguments if is_floating(drawn[name])}
     yield known, Point("the inputs have other values", {**example.values, **values}), Use()
     for use in variations.of_inputs(subject, example):
         if use.layouts.keys().isdisjoint(subject.parameters):

@@ -10,7 +10,7 @@ import numpy as np
 
 from gradspec.blackbox.account import Account
 from gradspec.blackbox.subject import Subject
-from gradspec.blackbox.tensors import is_real, like, torch
+from gradspec.blackbox.tensors import is_floating, like, torch
 from gradspec.blackbox.trial import Point
 from gradspec.model.errors import UsageError, first_line
 
@@ -120,7 +120,7 @@ def _resized(
                 tensor, domain = values[name], subject.domains[name]
                 shape = shapes.get(name, tuple(tensor.shape))
                 drawn = domain.drawn(rng, shape) if shape != tensor.shape else domain.example
-                is_index = not (is_real(tensor) or tensor.dtype.itemsize == 1)
+                is_index = not (is_floating(tensor) or tensor.dtype.itemsize == 1)
                 # It may point into the dimension that has shrunk.
                 if is_index and size < example[varied] > domain.example.max(initial=0):
                     drawn = np.where(drawn >= size, drawn % max(size, 1), drawn)

@@ -12,9 +12,9 @@ from functools import cached_property
 from typing import Any
 
 from gradspec.backends.pytorch.surroundings import NAMES
-from gradspec.blackbox.domains import Domain
+from gradspec.blackbox.domains import Domain, domain_of
 from gradspec.blackbox.subclasses import Wrapping, is_subclass, wrapping_of
-from gradspec.blackbox.tensors import eps_of, fresh_name, is_real, read, tensors_in, torch
+from gradspec.blackbox.tensors import eps_of, fresh_name, is_floating, tensors_in, torch, values_of
 from gradspec.model.derivatives import tuple_of
 from gradspec.model.errors import UsageError
 
@@ -121,7 +121,10 @@ class Subject:
 
     @cached_property
     def domains(self) -> dict[str, Domain]:
-        return {n: Domain(read(t), is_real(t), eps_of([t])) for n, t in self.example.items()}
+        return {
+            name: domain_of(values_of(each), eps_of([each]), is_floating=is_floating(each))
+            for name, each in self.example.items()
+        }
 
     @property
     def groups(self) -> dict[str, list[str]]:
@@ -219,7 +222,8 @@ def require_supported(tensor: Any, label: str) -> None:
         raise UsageError(f"{label} has no values yet; call the lazy module once before the check")
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
         raise UsageError(f"{label} is sparse, nested or without data, and cannot be checked")
-    if tensor.is_complex() or tensor.is_quantized or (tensor.requires_grad and not is_real(tensor)):
+    must_be_floating = tensor.requires_grad or tensor.is_complex()
+    if tensor.is_quantized or (must_be_floating and not is_floating(tensor)):
         raise UsageError(f"{label} has the dtype {tensor.dtype}, which cannot be checked")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -10,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from gradspec.blackbox.differences import known_digits, rounding_of
-from gradspec.blackbox.domains import Domain
+from gradspec.blackbox.domains import domain_of
 from gradspec.blackbox.faults import Fault, describe, spelt, wrong, wrong_element
-from gradspec.blackbox.tensors import like, read, torch
+from gradspec.blackbox.tensors import dtype_of_parts, like, read, shape_as_read, torch, values_of
 from gradspec.blackbox.trial import Quantity, Trial
-from gradspec.model.arrays import Array, dtype_named
+from gradspec.model.arrays import Array
 from gradspec.oracle.slopes import Slope, Slopes
 
 
@@ -85,7 +86,7 @@ class TangentDifferences:
         return Slopes(
             lambda moved: weighted(self._values_at(moved)),
             self._at,
-            dtype_named(str(coarsest.dtype)),
+            dtype_of_parts(coarsest),
             weighted(self._centre),
             *rounding_of(self.trial, self._eps),
         )
@@ -96,9 +97,9 @@ class TangentDifferences:
         return np.asarray((ahead - behind) / (2 * step))
 
     def _split(self, vector: Array) -> dict[Any, Any]:
-        parts = np.split(vector, np.cumsum([each.numel() for each in self._tensors.values()]))
-        pairs = zip(self._tensors.items(), parts, strict=False)
-        return {key: like(each, part.reshape(each.shape)) for (key, each), part in pairs}
+        sizes = [math.prod(shape_as_read(each)) for each in self._tensors.values()]
+        parts = zip(self._tensors.items(), np.split(vector, np.cumsum(sizes)), strict=False)
+        return {key: like(each, part.reshape(shape_as_read(each))) for (key, each), part in parts}
 
     def _run(self, **changes: Any) -> Trial:
         trial = self.trial
@@ -131,7 +132,8 @@ class TangentDifferences:
         parts = []
         for key, tensor in self._tensors.items():
             at = read(tensor)
-            domain = self.trial.subject.domains.get(str(key)) or Domain(at, True, self._eps)
+            known = self.trial.subject.domains.get(str(key))
+            domain = known or domain_of(values_of(tensor), self._eps)
             sizes = self._rng.uniform(0.5, 1, at.shape) * self._rng.choice([-1, 1], at.shape)
             room = domain.room(at, may_cross=may_cross) if at.size else at
             parts.append(np.ravel(domain.fitted(sizes * room, at)))
@@ -156,7 +158,7 @@ class TangentDifferences:
             limits = right - slack, right + slack
             return wrong_element(trial, quantity, int(weights.argmax()), limits, source)
         what = f"a weighted sum of {describe(trial, quantity)} is {slope.claimed:.7g}, but {source}"
-        total = f"({trial.code[quantity]}.cpu().double() * _weights).nansum().item()"
+        total = f"({trial.code_as_seen(quantity)} * _weights).nansum().item()"
         given = f"_weights = {spelt(torch.from_numpy(np.asarray(weights, np.float32)))}"
         return wrong(
             trial, quantity, what, [given, f"assert abs({total} - {right!r}) <= {slack:.3g}"]

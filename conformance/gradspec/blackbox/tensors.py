@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from gradspec.backends.pytorch.eager import import_torch
-from gradspec.model.arrays import Array
+from gradspec.blackbox.pairs import as_pairs, from_pairs
+from gradspec.model.arrays import Array, dtype_named
 
 torch = import_torch()
-REALS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+_REALS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+_PARTS = {torch.complex128: torch.float64, torch.complex64: torch.float32}
 
 
 def tensors_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -47,22 +49,48 @@ def fresh_name(label: str, taken: Container[str]) -> str:
     return next(each for each in names if not (each in taken or keyword.iskeyword(each)))
 
 
-def is_real(tensor: Any) -> bool:
-    return tensor.dtype in REALS
+def is_floating(tensor: Any) -> bool:
+    """Complex numbers are, too."""
+    return tensor.dtype in _REALS or tensor.dtype in _PARTS
+
+
+def dtype_of_parts(tensor: Any) -> np.dtype[Any]:
+    return dtype_named(str(_PARTS.get(tensor.dtype, tensor.dtype)))
+
+
+def shape_as_read(tensor: Any) -> tuple[int, ...]:
+    return (*tensor.shape, 2) if tensor.is_complex() else tuple(tensor.shape)
+
+
+def bits_of(tensor: Any) -> list[str]:
+    """The methods that flip the lazy bits that it has (CPLX-7)."""
+    return ["conj"] * tensor.is_conj() + ["_neg_view"] * tensor.is_neg()
+
+
+def flipped(tensor: Any, bits: Iterable[str]) -> Any:
+    for each in bits:
+        tensor = getattr(tensor, each)()
+    return tensor
 
 
 def eps_of(tensors: Any) -> float:
     """Of the coarsest."""
-    dtypes = {each.dtype for each in tensors if is_real(each)} or {torch.float64}
+    dtypes = {each.dtype for each in tensors if is_floating(each)} or {torch.float64}
     return float(max(torch.finfo(each).eps for each in dtypes))
 
 
-def read(tensor: Any) -> Array:
-    """A copy in float64."""
+def values_of(tensor: Any) -> Array:
+    """A copy in float64 or complex128."""
     plain = tensor.detach() if tensor.layout == torch.strided else tensor.detach().to_dense()
     if plain._is_zerotensor():
-        return np.zeros(plain.shape)
-    return np.array(plain.cpu().double().numpy(force=True))
+        return np.zeros(plain.shape, complex if plain.is_complex() else float)
+    dtype = torch.complex128 if plain.is_complex() else torch.float64
+    return np.array(plain.cpu().to(dtype).numpy(force=True))
+
+
+def read(tensor: Any) -> Array:
+    """A copy in float64, with each complex number as a pair."""
+    return as_pairs(values_of(tensor))
 
 
 def is_unchanged(new: Any, old: Any) -> bool:
@@ -71,13 +99,15 @@ def is_unchanged(new: Any, old: Any) -> bool:
 
 
 def like(example: Any, values: Array) -> Any:
-    """Of the example's dtype and device, and with its strides if it has its shape."""
+    """Undoes `read`, with the example's dtype and device, and its strides if it has its shape."""
+    values = from_pairs(values) if example.is_complex() else values
     made = torch.from_numpy(np.array(values, order="C")).to(example.dtype).to(example.device)
     return torch.empty_like(example).copy_(made) if made.shape == example.shape else made
 
 
 def widened(tensor: Any, dtype: Any) -> Any:
-    return tensor.to(dtype) if is_real(tensor) and tensor.itemsize < dtype.itemsize else tensor
+    dtype = dtype.to_complex() if tensor.is_complex() else dtype
+    return tensor.to(dtype) if is_floating(tensor) and tensor.itemsize < dtype.itemsize else tensor
 
 
 def storage_in(tensor: Any) -> Any:

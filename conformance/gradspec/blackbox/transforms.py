@@ -117,7 +117,8 @@ def with_batched_cotangents(dims: Mapping[str, int], trial: Trial) -> None:
         if trial.names["grads"][at] is not None:
             trial.note(Quantity(1, name), f"grads[{at}]")
         else:
-            trial.note(Quantity(1, name), f"torch.zeros({SAMPLES}, *{name}.shape)")
+            zeros = f"torch.zeros({SAMPLES}, *{name}.shape, dtype={name}.dtype)"
+            trial.note(Quantity(1, name), zeros)
 
 
 def _jvp(function: str, primals: list[str], tangents: list[str]) -> str:

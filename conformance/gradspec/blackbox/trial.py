@@ -12,7 +12,7 @@ import numpy as np
 from gradspec.blackbox.refusals import is_refusal
 from gradspec.blackbox.subclasses import is_subclass
 from gradspec.blackbox.subject import Subject, module_of
-from gradspec.blackbox.tensors import eps_of, is_real, is_unchanged, nodes_behind, read, torch
+from gradspec.blackbox.tensors import eps_of, is_floating, is_unchanged, nodes_behind, read, torch
 from gradspec.eager.scope import compiled
 from gradspec.model.arrays import Array, largest_finite
 from gradspec.model.derivatives import tuple_of
@@ -119,6 +119,8 @@ class Trial:
         self.seen: dict[Quantity, Array] = {}
         # The expression that gives each.
         self.code: dict[Quantity, str] = {}
+        # Those that are complex, and so are seen as pairs.
+        self.paired: set[Quantity] = set()
         # What to call those that are no output and no plain gradient.
         self.labels: dict[Quantity, str] = {}
         # The gradients that are `None`, with the expression for that.
@@ -339,10 +341,22 @@ class Trial:
         if label:
             self.labels[quantity] = label
         code = self.plain(code)
-        self.seen[quantity], self.code[quantity] = read(self.read(code)), code
+        tensor = self.read(code)
+        self.seen[quantity], self.code[quantity] = read(tensor), code
+        if tensor.is_complex():
+            self.paired.add(quantity)
+
+    def code_as_seen(self, quantity: Quantity) -> str:
+        code = f"{self.code[quantity]}.cpu()"
+        code = f"torch.view_as_real({code}.resolve_conj())" if quantity in self.paired else code
+        return f"{code}.double()"
+
+    def shape_of(self, quantity: Quantity) -> tuple[int, ...]:
+        shape = self.seen[quantity].shape
+        return shape[:-1] if quantity in self.paired else shape
 
     def is_exact(self, quantity: Quantity) -> bool:
-        return quantity.order == 0 and not is_real(self.outputs[int(quantity.of)])
+        return quantity.order == 0 and not is_floating(self.outputs[int(quantity.of)])
 
 
 def grad_line(

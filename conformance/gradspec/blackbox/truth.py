@@ -11,7 +11,7 @@ import numpy as np
 from gradspec.blackbox.envelope import Envelope, envelope
 from gradspec.blackbox.faults import Fault, describe, wrong, wrong_element
 from gradspec.blackbox.subject import Subject
-from gradspec.blackbox.tensors import is_real, like, read, torch, widened
+from gradspec.blackbox.tensors import is_floating, like, read, torch, widened
 from gradspec.blackbox.trial import Point, Quantity, Trial, Use
 from gradspec.model.arrays import Array, gaps, largest_finite
 
@@ -90,7 +90,7 @@ class Truth:
         constants = {id(e) for n, e in point.values.items() if n not in self.subject.tracked}
 
         def shake(tensor: Any) -> Any:
-            if not is_real(tensor) or id(tensor) in constants:
+            if not is_floating(tensor) or id(tensor) in constants:
                 return tensor
             values = read(tensor)
             sizes = np.where(values == 0, abs(size) * largest_finite(values) or size**2, values)
@@ -115,14 +115,11 @@ class Truth:
         for quantity, actual in trial.seen.items():
             if quantity.order not in orders or quantity not in self.trial.seen:
                 continue
-            shape = self.trial.seen[quantity].shape
-            if actual.shape != shape:
-                what = f"{describe(trial, quantity)} has the shape {list(actual.shape)}"
-                check = [f"assert {trial.code[quantity]}.shape == {shape}"]
-                return wrong(trial, quantity, f"{what}, but {self.source} {list(shape)}", check)
+            if fault := self._wrong_kind(trial, quantity):
+                return fault
             right = self._envelope(quantity, trial)
             outside = right.outside(actual, is_gradient=quantity.order > 0)
-            outside &= ~_overflows(right.centre, actual, trial)
+            outside &= ~_overflows(right.centre, actual, trial, is_paired=quantity in trial.paired)
             if outside.any():
                 at = int(np.where(outside, gaps(right.centre, actual), -1).argmax())
                 limits = right.low.flat[at], right.high.flat[at]
@@ -131,6 +128,18 @@ class Truth:
                 return wrong_element(trial, quantity, at, limits, source)
             if not right.tells:
                 self.unjudged.add(quantity)
+        return None
+
+    def _wrong_kind(self, trial: Trial, quantity: Quantity) -> Fault | None:
+        what, code = describe(trial, quantity), trial.code[quantity]
+        is_complex, kinds = quantity in self.trial.paired, ("real", "complex")
+        if (quantity in trial.paired) != is_complex:
+            what += f" is {kinds[not is_complex]}, but {self.source} a {kinds[is_complex]} tensor"
+            return wrong(trial, quantity, what, [f"assert {code}.is_complex() is {is_complex}"])
+        actual, shape = trial.shape_of(quantity), self.trial.shape_of(quantity)
+        if actual != shape:
+            what += f" has the shape {list(actual)}, but {self.source} {list(shape)}"
+            return wrong(trial, quantity, what, [f"assert {code}.shape == {shape}"])
         return None
 
     def _if_close(self, right: Array, actual: Array, trial: Trial) -> str:
@@ -149,7 +158,7 @@ class Truth:
             terms = [e for q, e in seen.items() if 0 < q.order <= quantity.order]
             terms += map(read, point.cotangents.values())
         else:
-            terms = [read(each) for each in point.values.values() if is_real(each)]
+            terms = [read(each) for each in point.values.values() if is_floating(each)]
         others = [each[quantity] for each in self._others if quantity in each]
         eps = 0 if trial.is_exact(quantity) else trial.eps
         ambient = max(map(largest_finite, terms), default=0) * self._has_noise
@@ -157,12 +166,16 @@ class Truth:
         return envelope(seen[quantity], others, eps, ambient, least_scale)
 
 
-def _overflows(right: Array, actual: Array, trial: Trial) -> Array:
+def _overflows(right: Array, actual: Array, trial: Trial, *, is_paired: bool) -> Array:
     """Where the right value is beyond the range of the subject's dtype, at either end."""
     ranges = [
-        torch.finfo(e.dtype) for e in (*trial.point.values.values(), *trial.outputs) if is_real(e)
+        torch.finfo(e.dtype)
+        for e in (*trial.point.values.values(), *trial.outputs)
+        if is_floating(e)
     ]
     largest = min((each.max for each in ranges), default=np.inf)
     smallest = max((each.tiny for each in ranges), default=0)
     is_large = (np.abs(right) > largest / 2) & (actual == np.copysign(np.inf, right))
+    if is_paired:  # Arithmetic on an infinite part spoils both (CPLX-4).
+        is_large = (np.abs(right) > largest / 2).any(-1, keepdims=True) & ~np.isfinite(actual)
     return np.asarray(is_large | (np.abs(right) < smallest) & (np.abs(actual) < smallest))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gradspec.blackbox.subject import Subject
-from gradspec.blackbox.tensors import is_real, like
+from gradspec.blackbox.tensors import bits_of, is_floating, like, shape_as_read, torch
 from gradspec.blackbox.trial import Point, Use, cotangent_name
 from refgrad.geometry import Geometry
 
@@ -27,23 +27,41 @@ _LAYOUTS = {
     "at an offset": (0, "F.pad({0}.flatten(), (4, 4), value=GAP)[4:-4].view({0}.shape)"),
 }
 _WITH_GAPS = ("strided", "a slice of longer rows")
+# With a lazy bit, the values are kept too, and the memory holds others.
+_CONJUGATED, _NEGATED = "{0}.conj_physical().conj()", "{0}.neg()._neg_view()"
+# As a real tensor comes by the negative bit.
+_IMAG_OF_CONJ = "({0} * -1j).conj().imag"
 
 
 def _layouts(what: str, tensors: Mapping[str, Any], dense: Container[str] = ()) -> Iterator[Use]:
     for name, (least_rank, code) in _LAYOUTS.items():
         layouts = {
-            key: code.replace("GAP", "7" if is_real(each) else "0")
+            key: code.replace("GAP", "7" if is_floating(each) else "0")
             for key, each in tensors.items()
             if each.ndim >= least_rank and each.numel()
             if not (key in dense and name in _WITH_GAPS)
         }
         if layouts:
             yield Use(f"{what} is {name}", layouts)
+    if layouts := {key: _CONJUGATED for key, each in tensors.items() if each.is_complex()}:
+        yield Use(f"{what} has the conjugate bit", layouts)
+
+
+def with_the_negative_bit(subject: Subject, point: Point) -> Iterator[Use]:
+    """Only where there are complex numbers, as the bit comes from those."""
+    tensors = {name: (name, point.values[name]) for name in subject.arguments}
+    for at, each in point.cotangents.items():
+        tensors[f"the cotangent of {subject.output(at)}"] = cotangent_name(at), each
+    if any(each.is_complex() for each in (*point.values.values(), *point.cotangents.values())):
+        for what, (name, each) in tensors.items():
+            if each.is_complex() or each.dtype in (torch.float32, torch.float64):
+                code = _NEGATED if each.is_complex() else _IMAG_OF_CONJ
+                yield Use(f"{what} has the negative bit", {name: code})
 
 
 def _expanded(name: str, kept: tuple[int, ...], whole: Any) -> str:
     """A kernel that ignores the strides reads other numbers, but stays within the memory."""
-    count, gap = math.prod(kept), 7 * is_real(whole)
+    count, gap = math.prod(kept), 7 * is_floating(whole)
     room = f"F.pad({name}.flatten()[:{count}], (0, {whole.numel()}), value={gap})"
     return f"{room}[:{count}].view({kept}).expand({tuple(whole.shape)})"
 
@@ -58,19 +76,24 @@ def of_inputs(subject: Subject, point: Point) -> Iterator[Use]:
 
 
 def in_own_strides(subject: Subject) -> Iterator[Use]:
-    """A copy of the example has lost its gaps, and what it repeats."""
+    """A copy of the example has lost its gaps, what it repeats, and its lazy bits."""
     layouts = {}
     for name, each in subject.example.items():
-        shape, strides = tuple(each.shape), each.stride()
+        shape, strides, code = tuple(each.shape), each.stride(), "{0}"
         if each.numel() and not Geometry(shape, strides).is_dense:
             once = tuple(size if step else 1 for size, step in zip(shape, strides, strict=True))
             room = (
                 f"{{0}}.new_zeros({Geometry(shape, strides).extent}).as_strided({once}, {strides})"
             )
             values = f"{{0}}[{', '.join(f':{size}' for size in once)}]"
-            layouts[name] = f"{room}.copy_({values}).expand({shape})"
+            code = f"{room}.copy_({values}).expand({shape})"
+        if flips := "".join(f".{bit}()" for bit in bits_of(each)):
+            code = code.format(f"{{0}}{flips}.clone()") + flips
+        if code != "{0}":
+            layouts[name] = code
     if layouts:
-        yield Use("the inputs have their own strides", layouts)
+        has_bits = any(map(bits_of, subject.example.values()))
+        yield Use(f"the inputs have their own strides{' and bits' * has_bits}", layouts)
 
 
 def of_cotangents(subject: Subject, point: Point) -> Iterator[Use]:
@@ -109,7 +132,7 @@ def overwrites(subject: Subject, point: Point, outputs: Iterable[Any]) -> Iterat
     """Zero is a valid index, so a kernel that reads it does no harm."""
 
     def overwriting(what: str, tensors: Mapping[str, Any]) -> Use:
-        writes = (f"{code}.fill_({0.375 * is_real(each)})" for code, each in tensors.items())
+        writes = (f"{code}.fill_({0.375 * is_floating(each)})" for code, each in tensors.items())
         return Use(f"{what} is overwritten before backward", write="; ".join(writes))
 
     for what, names in subject.groups.items():
@@ -121,7 +144,7 @@ def overwrites(subject: Subject, point: Point, outputs: Iterable[Any]) -> Iterat
 def cotangent_points(subject: Subject, point: Point) -> Iterator[tuple[Point, list[Use]]]:
     """Each with the uses that only make sense there."""
     cotangents = point.cotangents
-    equal = {at: like(each, np.full(each.shape, 1.5)) for at, each in cotangents.items()}
+    equal = {at: like(each, np.full(shape_as_read(each), 1.5)) for at, each in cotangents.items()}
     layouts = {cotangent_name(at): _expanded("{0}", (), each) for at, each in equal.items()}
     if all(each.numel() for each in equal.values()):
         use = Use("expanded, as from sum()", layouts)
@@ -140,7 +163,7 @@ def input_points(subject: Subject, point: Point) -> Iterator[tuple[Point, list[U
     for name in free:
         tensor = values[name]
         # An expanded vector of indices would repeat one, which not every function allows.
-        if tensor.ndim >= 2 - is_real(tensor) and len(tensor) > 1 and tensor.numel():
+        if tensor.ndim >= 2 - is_floating(tensor) and len(tensor) > 1 and tensor.numel():
             if domains[name].is_matrix and tensor.ndim == 2:
                 continue
             code = _expanded(name, (1, *tensor.shape[1:]), tensor)
@@ -175,7 +198,7 @@ def _can_stand_for(subject: Subject, kept: str, dropped: str) -> bool:
     is_alike = all(getattr(first, e) == getattr(second, e) for e in ("shape", "dtype", "device"))
     keeps_flags = first.requires_grad == second.requires_grad
     takes_it = subject.domains[dropped].takes(subject.domains[kept])
-    return bool(is_alike and keeps_flags and takes_it and is_real(first))
+    return bool(is_alike and keeps_flags and takes_it and is_floating(first))
 
 
 def redrawn(subject: Subject, rng: np.random.Generator) -> dict[str, Any]:
