@@ -161,7 +161,7 @@ def long_loop(x):
         (lambda x: x.sin().requires_grad_(False), "clearing requires_grad"),
         (lambda x: x.sin().unsafe_chunk(2)[0].mul_(2), "a black box gave a view"),
         (lambda x: x.sin().data.mul_(2), "a black box gave a view"),
-        (lambda x: torch.fft.rfft(x).abs(), "complex"),
+        (lambda x: x.to_sparse(), "sparse and nested"),
         (lambda x: x @ x, "test_check.py.* raised RuntimeError"),
         (lambda x: x.add_(1), "raised RuntimeError: a leaf"),
         (lambda x: 1 / 0, "test_check.py.* raised ZeroDivisionError"),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradspec.blackbox.tensors import storage_of, torch
+from gradspec.blackbox.tensors import is_floating, storage_of, torch
 from gradspec.checker.sources import source_line
 from gradspec.checker.translation import is_pytorchs, name_of_function
 from gradspec.model.errors import UsageError
@@ -78,4 +78,4 @@ class Asides:
         tracked = self._tensors.program.tracked
         steps = (step for _, step in depending_on(tracked, self._recorder.steps))
         reached = {*tracked, *(name for step in steps for name in step.results + step.targets)}
-        return bool(tensor.is_floating_point()) and self._tensors.name_of(tensor) in reached
+        return is_floating(tensor) and self._tensors.name_of(tensor) in reached

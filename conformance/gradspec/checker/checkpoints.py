@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from gradspec.blackbox.plan import undisturbing
-from gradspec.blackbox.tensors import eps_of, read, tensors_in, torch
+from gradspec.blackbox.tensors import eps_of, read, shape_as_read, tensors_in, torch
 from gradspec.checker.recording import Complaint, located
 from gradspec.checker.sources import source_line
 from gradspec.model.arrays import gaps, largest_finite
@@ -56,7 +56,7 @@ class Checkpoint:
     def _was_computed(self, tensor: Any) -> bool:
         values = read(tensor)
         close = eps_of([tensor]) ** 0.5 * largest_finite(values)
-        alike = (each for each in reversed(self.results) if each.shape == tensor.shape)
+        alike = (e for e in reversed(self.results) if shape_as_read(e) == values.shape)
         return any((gaps(read(each), values) <= close).all() for each in alike)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from gradreport.results import CaseResult
 from gradspec.backends import Outcome
 from gradspec.checker.recording import Recording
+from gradspec.model.arrays import wide
 from gradspec.model.facts import FIRST_ORDER, HIGHER_ORDER, Aspect
 from gradspec.model.observation import Observation
 
@@ -50,7 +51,7 @@ def compares(order: int, outcome: Outcome, result: CaseResult) -> bool:
     return any(
         fact.aspect in _BY_ORDER[order] and str(fact) not in (result.unjudged or ())
         for fact, value in facts.items()
-        if not fact.is_of_a_copy and np.isfinite(np.asarray(value, float)).any()
+        if not fact.is_of_a_copy and np.isfinite(wide(value)).any()
     )
 
 

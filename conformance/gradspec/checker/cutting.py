@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from gradspec.blackbox.plan import Request
 from gradspec.blackbox.subclasses import is_subclass
-from gradspec.blackbox.tensors import is_unchanged, storage_of, tensors_in, torch
+from gradspec.blackbox.tensors import bits_of, flipped, is_unchanged, storage_of, tensors_in, torch
 from gradspec.checker.boxes import Box
 from gradspec.checker.sources import source_line
 from refgrad.geometry import Geometry
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from gradspec.checker.recorder import Recorder
 
 # They are called all the time, and write nothing.
-_QUESTIONS = ("__get__", "size", "dim", "numel", "stride", "__len__", "is_floating_point")
+_QUESTIONS = (
+    "__get__", "size", "dim", "numel", "stride", "__len__", "is_floating_point", "is_complex",
+)  # fmt: skip
 _DROPOUTS = ("dropout", "dropout_", "feature_dropout", "feature_dropout_")
 
 
@@ -95,7 +97,7 @@ class Cutter:
 
     def _keep(self, box: Box) -> None:
         def kind(each: Any) -> Any:
-            return (each.shape, each.stride(), each.dtype, each.requires_grad)
+            return (each.shape, each.stride(), each.dtype, each.requires_grad, bits_of(each))
 
         arguments = box.request.inputs, box.request.kwargs
         kinds = repr(_swapped(arguments, {id(each): kind(each) for each in _tensors(arguments)}))
@@ -146,8 +148,8 @@ def _version(tensor: Any) -> int:
 
 
 def _copy(tensor: Any) -> Any:
-    """A leaf with the same strides."""
-    shape, strides = tensor.shape, tensor.stride()
+    """A leaf with the same strides and lazy bits."""
+    shape, strides, bits = tensor.shape, tensor.stride(), bits_of(tensor)
     extent = Geometry(tuple(shape), strides).extent
-    cells = tensor.detach().as_strided((extent,), (1,)).clone()
+    cells = flipped(flipped(tensor.detach(), bits).as_strided((extent,), (1,)).clone(), bits)
     return cells.as_strided(shape, strides).detach().requires_grad_(tensor.requires_grad)

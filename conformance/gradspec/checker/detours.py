@@ -1,4 +1,7 @@
-"""Shows the recorder what no `TorchFunctionMode` sees: custom Functions, checkpoints and hooks."""
+"""Shows the recorder what no `TorchFunctionMode` sees.
+
+That is custom Functions, checkpoints, hooks, and assignments to `real` and `imag`.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +20,20 @@ if TYPE_CHECKING:
     from gradspec.checker.recorder import Recorder
 
 _NON_REENTRANT = "_checkpoint_without_reentrant_generator"
+
+
+class _Part:
+    """Stands for `Tensor.real` or `Tensor.imag`, and assigns by calls that a mode sees."""
+
+    def __init__(self, name: str) -> None:
+        self._original = getattr(torch.Tensor, name)
+
+    def __get__(self, tensor: Any, kind: type | None = None) -> Any:
+        return self._original.__get__(tensor, kind)
+
+    def __set__(self, tensor: Any, value: Any) -> None:
+        part = self.__get__(tensor)
+        (part.copy_ if torch.is_tensor(value) else part.fill_)(value)
 
 
 @contextlib.contextmanager
@@ -75,6 +92,8 @@ def detours(recorder: Recorder) -> Iterator[None]:
 
     with contextlib.ExitStack() as patches:
         patches.callback(ended.set)
+        for name in ("real", "imag"):
+            patches.enter_context(mock.patch.object(torch.Tensor, name, _Part(name)))
         if base:
             patches.enter_context(mock.patch.object(base, "apply", classmethod(apply)))
             patches.enter_context(without_hooks("_get_backward_hooks", ([], [])))

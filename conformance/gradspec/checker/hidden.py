@@ -16,7 +16,7 @@ from gradspec.backends.pytorch.global_state import (
     GlobalState,
 )
 from gradspec.blackbox.subclasses import is_subclass
-from gradspec.blackbox.tensors import nodes_behind, storage_of
+from gradspec.blackbox.tensors import is_floating, nodes_behind, storage_of
 from gradspec.model.errors import UsageError
 
 _UNSEEN = "TorchScript, an extension or another thread"
@@ -67,6 +67,8 @@ class Lookout:
         torch = self.torch
         if tensor.layout != torch.strided or tensor.is_nested:
             raise UsageError("sparse and nested tensors cannot be checked")
+        if tensor.is_complex() and not is_floating(tensor):
+            raise UsageError(f"{tensor.dtype} cannot be checked; use complex64 or complex128")
         functorch = getattr(torch._C, "_functorch", None)
         if functorch and functorch.is_functorch_wrapped_tensor(tensor):
             raise UsageError("a transform of torch.func cannot be recorded")

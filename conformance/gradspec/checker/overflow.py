@@ -8,6 +8,7 @@ import numpy as np
 
 from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
+from gradspec.model.arrays import wide
 from gradspec.model.program import Program, Step
 from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.scope import ReferenceScope
@@ -55,4 +56,4 @@ def _gradients(roots: Sequence[tuple[Edge, Tensor]], edges: set[Edge]) -> dict[E
 
 
 def _is_lost(gradients: Iterable[Tensor | None]) -> bool:
-    return any(e is not None and not np.isfinite(e.array.astype(float)).all() for e in gradients)
+    return any(e is not None and not np.isfinite(wide(e.array)).all() for e in gradients)

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from gradspec.blackbox.domains import Domain
+from gradspec.blackbox.domains import domain_of
+from gradspec.blackbox.pairs import as_pairs, from_pairs, place_of
 from gradspec.checker.overflow import first_to_overflow
 from gradspec.checker.recording import Recording
-from gradspec.model.arrays import Array, is_floating
+from gradspec.model.arrays import Array, is_complex, is_floating, wide
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Mismatch
 from gradspec.model.observation import Observation
@@ -82,17 +83,15 @@ class OwnGradient:
         except (RuntimeError, IndexError):  # The step has left an operator's domain.
             return None
         cotangents = self.program.cotangents
-        return np.concatenate(
-            [(e * cotangents[n].astype(float)).ravel() for n, e in outputs.items()]
-        )
+        return _joined([as_pairs(e) * as_pairs(wide(cotangents[n])) for n, e in outputs.items()])
 
     def _slopes(self, names: Sequence[str], gradient_eps: float) -> Slopes:
         arrays = [self._inputs[name].array for name in names]
-        at, ends = _joined(arrays), np.cumsum([each.size for each in arrays])
+        at, ends = _joined(arrays), np.cumsum([as_pairs(each).size for each in arrays])
 
         def terms(moved: Array) -> Array | None:
             parts = zip(names, np.split(np.nan_to_num(moved - at), ends[:-1]), arrays, strict=True)
-            return self._terms({name: part.reshape(like.shape) for name, part, like in parts})
+            return self._terms({name: _shaped(part, like) for name, part, like in parts})
 
         assert self._centre is not None
         eps = float(np.finfo(float).eps)
@@ -100,9 +99,9 @@ class OwnGradient:
 
     def _direction(self, name: str, *, may_cross: bool = True) -> Array:
         tensor = self._inputs[name]
-        domain = Domain(tensor.array, True, 1e-7)
-        room = domain.room(tensor.array, may_cross=may_cross)
-        direction = direction_for(tensor, f"whole/{name}") / 2 * room
+        domain = domain_of(tensor.array, 1e-7)
+        room = domain.room(domain.example, may_cross=may_cross)
+        direction = as_pairs(direction_for(tensor, f"whole/{name}")) / 2 * room
         # Its gradient holds only along symmetric directions (KINK-9).
         return domain.fitted(direction) if "linalg.cholesky" in self.program.ops else direction
 
@@ -118,11 +117,11 @@ class OwnGradient:
         return False
 
     def _not_finite(self, names: Sequence[str]) -> Wrong | None:
-        lost = {name: ~np.isfinite(self.gradients[name].astype(float)) for name in names}
+        lost = {name: ~np.isfinite(as_pairs(wide(self.gradients[name]))) for name in names}
         for name in [name for name, each in lost.items() if each.any()][:_MOST_APART]:
             if self._slopes([name], 0).is_bounded((self._direction(name) * lost[name]).ravel()):
                 at = int(lost[name].argmax())
-                what = f"the gradient of {name} is {self.gradients[name].flat[at]}"
+                what = f"the gradient of {name} is {as_pairs(self.gradients[name]).flat[at]}"
                 step = first_to_overflow(
                     self.program, self._reached(name, range(len(self.program.body)))
                 )
@@ -139,14 +138,15 @@ class OwnGradient:
             self.unjudged.append(f"finite differences for {name}, which is at a kink")
         if not isinstance(found, Slope):
             return None
-        slopes, gradient = self._slopes([name], 1e-6), exact[name].ravel()
+        slopes, gradient = self._slopes([name], 1e-6), _joined([exact[name]])
         found = slopes.narrowed(gradient, found, np.asarray)
         (places,), mismatch = np.nonzero(found.direction), None
         length = found.direction[places[0]] if len(places) == 1 else 1
-        index = [int(each) for each in np.unravel_index(places[0], exact[name].shape)]
-        where = " along a direction" if len(places) > 1 else f" at {index}" * bool(index)
+        shape, whole = as_pairs(exact[name]).shape, f"the gradient of {name}"
+        place = place_of(places[0], shape, has_pairs=is_complex(exact[name]))
+        what = f"{whole} along a direction" if len(places) > 1 else place.within(whole)
         message = (
-            f"the gradient of {name}{where} is {found.claimed / length + 0:.5g}, "
+            f"{what} is {found.claimed / length + 0:.5g}, "
             f"but finite differences give {found.measured / length + 0:.5g}"
         )
         if len(places) == 1:
@@ -158,25 +158,36 @@ class OwnGradient:
     def _in_float64(self, name: str) -> Array:
         if not hasattr(self, "_exact"):
             program = self.program.with_vectors(self.program.cotangents, {}).with_steps(widened)
-            program = program.with_arrays(lambda e: e.astype(float) if is_floating(e) else e)
+            program = program.with_arrays(lambda e: wide(e) if is_floating(e) else e)
             self._exact = Oracle(program).answer.facts
         return np.asarray(self._exact[Fact(Aspect.GRADIENT, name)])
 
     def _mismatch(self, name: str, at: int, tolerance: float) -> Mismatch | None:
-        actual = self.gradients[name]
+        """`at` counts the parts of complex numbers, and the whole number is then compared."""
+        actual, slope = self.gradients[name], 0j
+        ways = (1, 1j) if is_complex(actual) else (1,)
+        at //= len(ways)
         is_it = (np.arange(actual.size) == at).reshape(actual.shape)
         step = 2.0**-20 * max(abs(self._inputs[name].array.flat[at]), 1)
-        ahead, behind = (self._terms({name: sign * step * is_it}) for sign in (1, -1))
-        if ahead is None or behind is None:
-            return None
-        slope = np.nansum(ahead - behind) / (2 * step)
-        expected = np.where(is_it, slope, 0).astype(actual.dtype)
+        for way in ways:
+            ahead, behind = (self._terms({name: sign * step * is_it}) for sign in (way, -way))
+            if ahead is None or behind is None:
+                return None
+            slope += way * np.nansum(ahead - behind) / (2 * step)
+        expected = np.where(is_it, slope if is_complex(actual) else slope.real, 0).astype(
+            actual.dtype
+        )
         tolerance = min(tolerance, 1e30)
         return Mismatch(Fact(Aspect.GRADIENT, name), expected, actual, tolerance, ~is_it)
 
 
 def _joined(arrays: Sequence[Array]) -> Array:
-    return np.concatenate([np.ravel(each).astype(float) for each in arrays])
+    return np.concatenate([as_pairs(wide(each)).ravel() for each in arrays])
+
+
+def _shaped(numbers: Array, like: Array) -> Array:
+    """Undoes `_joined` for one array."""
+    return (from_pairs(numbers.reshape(-1, 2)) if is_complex(like) else numbers).reshape(like.shape)
 
 
 def _eps_of(array: Array) -> float:

@@ -22,7 +22,7 @@ from gradspec.checker.recorder import Recorder, Refusal
 from gradspec.checker.recording import Recording
 from gradspec.checker.sources import source_line
 from gradspec.checker.stand_ins import StandIns
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, is_complex
 from gradspec.model.errors import UsageError
 from gradspec.model.modes import Mode, up_to_order
 from gradspec.model.program import Program, Step
@@ -198,7 +198,7 @@ def _completed(draft: Program, raised: UsageError | None) -> tuple[Program, dict
 
 def _has_a_used_index(draft: Program, builder: Builder, position: int) -> bool:
     step, *later = (draft.body + draft.after)[position:]
-    indices = {name for name in step.results if not builder[name].is_floating_point()}
+    indices = {name for name in step.results if not builder[name].dtype.can_require_grad}
     return any(indices.intersection(each.operands) for each in later)
 
 
@@ -218,6 +218,8 @@ def _given_cotangents(
                     f"a cotangent must be a tensor of shape {list(tensors[name].shape)}"
                 )
             values = scope.read(stand_ins.held(each))
+            if is_complex(values) != tensors[name].is_complex():
+                raise UsageError("a cotangent must be complex just where its output is")
             chosen[name] = np.asarray(values, program.cotangents[name].dtype)
     if not (code.is_reproduction or any(each.any() for each in chosen.values())):
         raise UsageError("the cotangents are all zero, so every gradient would be too")

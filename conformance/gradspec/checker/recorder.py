@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from gradspec.backends.pytorch.transforms import source_of
-from gradspec.blackbox.tensors import storage_of
+from gradspec.blackbox.tensors import is_floating, storage_of
 from gradspec.checker.asides import HOOKS, Asides
 from gradspec.checker.checkpoints import Checkpoint
 from gradspec.checker.cutting import Cutter
@@ -192,11 +192,14 @@ class Recorder:
     def _add(self, step: Step, result: Any, results: list[Any]) -> None:
         if len(self.steps) >= MOST_STEPS:
             raise UsageError(f"the code takes more than {MOST_STEPS:,} steps, which is the limit")
+        for each in results:
+            self.lookout.require_plain(each)
         if self._follows_default_dtype(step, results):
             raise UsageError(
                 f"the result's dtype is the default, {results[0].dtype}, which cannot be recorded; "
                 "cast an operand to it"
             )
+        are_fresh = False
         if not step.targets:
             memories, tensors = self.tensors.memories_of, self.tensors.scope.tensors
             operands = {each for name in step.operands for each in memories(tensors[name])}
@@ -213,16 +216,20 @@ class Recorder:
         shapes = {name: tuple(self.tensors.scope.tensors[name].shape) for name in step.operands}
         self._budget.spend(step, shapes, [tuple(each.shape) for each in results])
         self.steps.append(self._placed(step))
+        for each in results:
+            if are_fresh and each.is_conj():
+                self.lookout.accept([self.tensors.spell_out_bit(each)])
 
     def _follows_default_dtype(self, step: Step, results: list[Any]) -> bool:
         """As `mask * 0.5` does. The reference's default is float32."""
         default = self.torch.get_default_dtype()
-        if default is self.torch.float32 or not results or results[0].dtype is not default:
+        defaults = (default, self.torch.complex128)
+        if default is self.torch.float32 or not results or results[0].dtype not in defaults:
             return False
         arguments = leaves_of([*step.args, *step.kwargs.values()])
         operands = [self.tensors.scope.tensors[name] for name in step.operands]
         is_named = any(isinstance(each, Constant) for each in arguments)
-        return not (is_named or any(each.is_floating_point() for each in operands))
+        return not (is_named or any(map(is_floating, operands)))
 
     def _operands_in(self, arguments: list[Any]) -> list[Any]:
         return [each for each in leaves_of(arguments) if self.torch.is_tensor(each)]

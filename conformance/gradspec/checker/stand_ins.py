@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +12,16 @@ import refgrad
 from gradspec.backends.pytorch import surroundings
 from gradspec.backends.pytorch.surroundings import SUBCLASS, Subclass, named_by
 from gradspec.blackbox.subclasses import Wrapping, is_subclass, wrapping_by, wrapping_of
-from gradspec.blackbox.tensors import base_of, fresh_name, storage_in, storage_of
+from gradspec.blackbox.tensors import base_of, bits_of, flipped, fresh_name, storage_in, storage_of
 from gradspec.cases.values.layouts import LaidOut, laid_out_as
 from gradspec.checker.hidden import made_in_the_code
 from gradspec.eager.scope import Scope
+from gradspec.model.arrays import is_complex
 from gradspec.model.derivatives import VARIABLES
 from gradspec.model.errors import UsageError
 from gradspec.model.program import Form, Program, Ref, Step, detaching
 from gradspec.triage.reproductions import reading
+from refgrad.complex_numbers import Reading
 from refgrad.geometry import Geometry
 
 MOST_ELEMENTS = 5_000_000
@@ -32,6 +34,21 @@ def _is_view_of_leaf(tensor: Any) -> bool:
 def _fills_its_memory(tensor: Any) -> bool:
     is_dense = Geometry(tuple(tensor.shape), tensor.stride()).is_dense
     return is_dense and storage_in(tensor).nbytes() == tensor.numel() * tensor.element_size()
+
+
+def _view_as(
+    tensor: Any, geometry: Geometry, name: str, buffer: str, *, is_of_complex: bool
+) -> Iterator[Step]:
+    """The steps that read a buffer as the tensor reads its memory."""
+    calls: list[tuple[str, Form, tuple[Any, ...]]] = [("as_strided", Form.METHOD, geometry)]
+    if is_of_complex and not tensor.is_complex():
+        calls.insert(0, ("view_as_real", Form.FUNCTION, ()))
+    if tensor.is_complex() and not is_of_complex:
+        pairs = Reading(is_complex=True).cells(geometry)
+        calls = [("as_strided", Form.METHOD, pairs), ("view_as_complex", Form.FUNCTION, ())]
+    calls += [(bit, Form.METHOD, ()) for bit in bits_of(tensor)]
+    for at, (op, form, args) in enumerate(calls):
+        yield Step(op, form, (Ref(name if at else buffer), *args), result=name)
 
 
 class StandIns:
@@ -134,12 +151,12 @@ class StandIns:
 
     def _adopt(self, tensor: Any) -> None:
         dtype = str(tensor.dtype).removeprefix("torch.")
-        if tensor.is_complex() or tensor.is_meta or not hasattr(refgrad, dtype):
+        if tensor.is_meta or not hasattr(refgrad, dtype):
             raise UsageError(f"a tensor of dtype {dtype} on {tensor.device} cannot be checked")
         name = self.fresh_name(self.labels.get(id(tensor), "constant"))
         plain = self._unwrap(tensor) if is_subclass(tensor) else tensor
         geometry = Geometry(tuple(plain.shape), plain.stride(), plain.storage_offset())
-        steps, buffer = [], self._buffers.get(storage_of(plain))
+        steps, buffer = list[Step](), self._buffers.get(storage_of(plain))
         sharers = self._sharers.setdefault(storage_of(plain), [])
         sharers.append(tensor)
         if buffer is None:
@@ -149,17 +166,19 @@ class StandIns:
         if is_subclass(self.scope.tensors[buffer]) != is_subclass(tensor):
             kind = self.wrapping and self.wrapping.kind.__name__
             raise UsageError(f"a plain tensor shares memory with one of the subclass {kind}")
-        if self.program.buffers[buffer].dtype != np.dtype(dtype):
-            raise UsageError("inputs that share memory must have one dtype")
+        cells = self.program.buffers[buffer]
+        if cells.real.dtype != np.empty(0, dtype).real.dtype:
+            raise UsageError("inputs that share memory must have one dtype, or be its parts")
         if buffer != name:
-            steps.append(Step("as_strided", Form.METHOD, (Ref(buffer), *geometry), result=name))
+            steps += _view_as(plain, geometry, name, buffer, is_of_complex=is_complex(cells))
             is_detached = base_of(tensor) is not base_of(sharers[0])
             if tensor.requires_grad or buffer in self.program.tracked or is_detached:
                 steps.append(detaching(name))
         self._add_input(name, steps, tracked=tensor.requires_grad)
         # It may be written to, which a leaf may not. A clone would lose the gaps of a view.
         if not tensor.is_leaf and not _is_view_of_leaf(tensor) and _fills_its_memory(plain):
-            name = self._derived(name, "clone", Form.METHOD)
+            for op in (*bits_of(plain), "clone", *bits_of(plain)):
+                name = self._derived(name, op, Form.METHOD)
         self._stand_in_for(tensor, name)
 
     def _unwrap(self, tensor: Any) -> Any:
@@ -196,6 +215,14 @@ class StandIns:
             name = self._derived(name, "add", Form.OPERATOR, value) if value else name
             self._stand_in_for(constant, name)
 
+    def spell_out_bit(self, result: Any) -> Any:
+        """PyTorch's `ifft` of a real tensor has the conjugate bit, and later steps can tell."""
+        name = self.name_of(result)
+        for op in ("conj_physical", "conj"):
+            name = self._derived(name, op, Form.METHOD)
+        self._stand_in_for(result, name)
+        return self.scope.tensors[name]
+
     def _derived(self, name: str, op: str, form: Form, *args: Any) -> str:
         step = Step(op, form, (Ref(name), *args), result=self.fresh_name(name))
         with self.torch.enable_grad():
@@ -211,9 +238,10 @@ class StandIns:
     def _add_buffer(self, tensor: Any, name: str, geometry: Geometry) -> str:
         size = storage_in(tensor).nbytes() // tensor.element_size()
         self.count(size)
-        cells = self.scope.read(tensor.detach().as_strided((size,), (1,), 0))
+        bits = bits_of(tensor)
+        cells = self.scope.read(flipped(tensor.detach(), bits).as_strided((size,), (1,), 0))
         laid_out = laid_out_as(geometry, cells)
-        if laid_out.op:
+        if laid_out.op or bits:
             name, laid_out = self.fresh_name(f"{name}_memory"), LaidOut(cells)
         self.program = replace(
             self.program, buffers={**self.program.buffers, name: laid_out.buffer}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import inspect
 import operator
 import re
@@ -33,7 +34,12 @@ _BLACK_BOXES = (
     "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout", "fractional_max_pool2d",
     "fractional_max_pool3d", "ctc_loss",
 )  # fmt: skip
-_CASTS = ("to", "type", "type_as", "float", "double", "half", "bfloat16", "long", "int", "bool")
+_CASTS = (
+    "to", "type", "type_as", "float", "double", "half", "bfloat16", "long", "int", "bool", "cfloat",
+    "cdouble", "chalf",
+)  # fmt: skip
+# PyTorch's wrappers pass them on as `None`, which is to leave them out.
+_OPTIONAL = ("out", "align_to_window")
 # Under these names `torch` takes the same arguments as `torch.nn.functional`.
 _SPELT_ALIKE = ("relu", "hardshrink", "prelu", "softmax", "log_softmax")
 
@@ -51,7 +57,7 @@ class Translator:
         if not is_pytorchs(function):
             return None
         name = name_of_function(function)
-        name = re.sub("^(linalg|special)_", r"\1.", _ALIASES.get(name, name))
+        name = re.sub("^(linalg|special|fft)_", r"\1.", _ALIASES.get(name, name))
         is_method = getattr(self.torch.Tensor, function.__name__, None) is function
         if spelt := self._special(name, args):
             op, form, args = spelt
@@ -63,7 +69,9 @@ class Translator:
             options = {
                 _KEYWORDS.get(key, key): self._argument(value)
                 for key, value in kwargs.items()
-                if not (key.startswith("_") or key == "device" or (key == "out" and value is None))
+                if not (
+                    key.startswith("_") or key == "device" or (key in _OPTIONAL and value is None)
+                )
             }
             step = Step(op, form, self._argument(args), options)
         except _Unspellable:
@@ -99,6 +107,7 @@ class Translator:
             "clamp_min": ("clamp", Form.METHOD, args),
             "clamp_max": ("clamp", Form.METHOD, (*args[:1], None, *args[1:])),
             "T": ("permute", Form.METHOD, (*args, tuple(reversed(range(rank))))),
+            **dict.fromkeys(["H", "mH"], ("adjoint", Form.METHOD, args)),
             "mT": ("transpose", Form.METHOD, (*args, -2, -1)),
         }
         return spellings.get(name)
@@ -134,6 +143,8 @@ class Translator:
         if isinstance(value, np.generic):
             return value.item()
         if value is None or value is Ellipsis or type(value) in (bool, int, float, str):
+            return value
+        if type(value) is complex and cmath.isfinite(value):
             return value
         raise _Unspellable
 
