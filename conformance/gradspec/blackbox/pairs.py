@@ -23,17 +23,17 @@ def from_pairs(pairs: Array) -> Array:
 
 
 class Place(NamedTuple):
-    index: list[int]
+    indices: list[int]
     # "real" or "imag", in a complex tensor.
     part: str
 
     @property
     def code(self) -> str:
-        return str(self.index or "") + f".{self.part}" * bool(self.part)
+        return str(self.indices or "") + f".{self.part}" * bool(self.part)
 
     def within(self, whole: str) -> str:
         part = {"": "", "real": "the real part of ", "imag": "the imaginary part of "}[self.part]
-        return part + whole + f" at {self.index}" * bool(self.index)
+        return part + whole + f" at {self.indices}" * bool(self.indices)
 
 
 def place_of(at: int, shape: tuple[int, ...], *, has_pairs: bool) -> Place:
