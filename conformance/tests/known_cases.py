@@ -11,6 +11,12 @@ from gradspec.cases.suite import Selection
 from gradspec.model.modes import Mode
 
 CASE_IDS = {
+    "view-of-a-lazy-tensor-under-two-transforms": [
+        "ops/select/t3x4,-1,1/x=conjugated,dtype=complex128/mode=jvp-jvp"
+    ],
+    "written-complex-view-under-func-vjp": ["ops/fft.ihfft/t5/overwrite=result/mode=vmap"],
+    "tangent-of-a-real-base-to-a-complex-power": ["ops/pow/t,t3/dtype=real-complex/mode=jvp"],
+    "real-tangent-of-a-complex-result": ["ops/rsub/t2x3,(1.5-0.75j)/dtype=real-complex/mode=jvp"],
     "gradient-from-the-other-side-of-a-cut": ["ops/asin/t131/values=axes,dtype=complex128"],
     "index-add-with-a-complex-alpha": [
         "ops/index_add/t3x4,-1,i3,t3x3,alpha=(1.5-0.75j)/dtype=complex128"

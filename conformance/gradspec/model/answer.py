@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradspec.model.arrays import Array, gaps, wide
+from gradspec.model.arrays import Array, gaps, is_complex, wide
 from gradspec.model.facts import DERIVATIVES, FORWARD_ONLY, Aspect, Fact, Stage
 from gradspec.model.observation import Raised
 
@@ -73,7 +73,8 @@ class Answer:
         expected = wide(self.facts[fact])
         if fact.aspect not in DERIVATIVES:
             return np.zeros(expected.shape, bool)
-        undefined = np.isnan(expected) if self.has_kink else ~np.isfinite(expected)
+        has_limits = self.has_kink and not is_complex(expected)  # A complex infinity has no sign.
+        undefined = np.isnan(expected) if has_limits else ~np.isfinite(expected)
         if fact.aspect in FORWARD_ONLY:  # Nor has a NaN a tangent, as the mean of nothing shows.
             undefined = undefined | np.isnan(self.facts[Fact(Aspect.PRIMAL, fact.subject)])
         return np.asarray(undefined)

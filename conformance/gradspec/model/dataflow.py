@@ -10,7 +10,17 @@ from gradspec.model.program import Program, Ref, Step
 from refgrad.registry import OPERATORS
 
 # Whether these give a view, a copy or an error depends on the strides of their input.
-SEES_STRIDES = {"view", "view_as", "reshape", "reshape_as", "ravel", "flatten", "contiguous", "to"}
+SEES_STRIDES = {
+    "view",
+    "view_as",
+    "reshape",
+    "reshape_as",
+    "ravel",
+    "flatten",
+    "contiguous",
+    "to",
+    "view_as_complex",
+}
 _UPDATES = {
     "batch_norm": ("training", ("running_mean", "running_var")),
     "instance_norm": ("use_input_stats", ("running_mean", "running_var")),

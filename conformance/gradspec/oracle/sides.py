@@ -10,6 +10,7 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,22 +130,25 @@ class _Mover(ReferenceScope):
         position, done = next(self.done)
         values = done.values
         if done.is_kinked and self.side:
-            step = self._with_rounded_numbers(step, done)
+            step = step.with_arguments(partial(self._rounded, step, done))
             if not step.targets and len(values) < len(step.results):
                 # An index among ties need not be the one that the gradient follows (KINK-4).
-                self._run_moved(step, self.side, str(position), -self.nudge)
+                self._run_moved(step, done, self.side, str(position), -self.nudge)
                 values = {name: self.tensors[name].array.copy() for name in step.results} | values
-            value = self._run_moved(step, self.side, str(position), self.nudge)
+            value = self._run_moved(step, done, self.side, str(position), self.nudge)
         else:
             value = super().run(step)
         for name, each in values.items():
             self.tensors[name].store(each)
         return value
 
-    def _run_moved(self, step: Step, side: Side, seed: str, nudge: float) -> Any:
+    def _run_moved(self, step: Step, done: _Done, side: Side, seed: str, nudge: float) -> Any:
         tracked = [name for name in step.operands if self.tensors[name].requires_grad]
-        unmoved = {name: self.tensors[name] for name in tracked if name not in step.targets}
+        single = [name for name in step.operands if not self.tensors[name].ndim]
+        unmoved = {e: self.tensors[e] for e in (*tracked, *single) if e not in step.targets}
         self.tensors.update({name: snapshot(each) for name, each in unmoved.items()})
+        for tensor in map(self.tensors.__getitem__, unmoved.keys() & single):
+            tensor.store(np.array(self._rounded(step, done, tensor.item())))
         memories = [self.tensors[name].memory for name in tracked]
         parts = [(each.real, each.imag) if is_complex(each) else (each,) for each in memories]
         _move([*itertools.chain(*parts)], side, seed, step, nudge)
@@ -152,19 +156,14 @@ class _Mover(ReferenceScope):
         self.tensors.update({name: t for name, t in unmoved.items() if name not in step.results})
         return value
 
-    def _with_rounded_numbers(self, step: Step, done: _Done) -> Step:
-        """A bound of 0.1 on a float32 tensor is the float32 next to 0.1."""
-        operands = [self.tensors[name].array for name in step.operands]
-
-        def rounded(argument: Any) -> Any:
-            for like in done.values.values() if type(argument) is float else ():
-                number = float(np.array(argument).astype(like.real.dtype))
-                if any((each == number).any() for each in operands):
-                    return number
-            return argument
-
-        with np.errstate(over="ignore"):
-            return step.with_arguments(rounded)
+    @np.errstate(over="ignore")
+    def _rounded(self, step: Step, done: _Done, argument: Any) -> Any:
+        """A bound of 0.1 on a float32 tensor is the float32 next to 0.1, as a 0-d tensor too."""
+        for like in done.values.values() if type(argument) is float else ():
+            number = float(np.array(argument).astype(like.real.dtype))
+            if any((self.tensors[name].array == number).any() for name in step.operands):
+                return number
+        return argument
 
 
 def _eps_of(step: Step) -> float:

@@ -25,7 +25,7 @@ _NEEDS = {
 _NO_TANGENT = "Trying to use forward AD with|forward AD is not|You must implement the jvp"
 _NO_BATCH = (
     "Batching rule not implemented|does not yet have a batching rule|^vmap: "
-    "|NYI: .* (vmap|batch rule)|not supported inside of vmap"
+    "|NYI: .* (vmap|batch rule)|not supported inside of vmap|vmap over .* isn't supported yet"
 )
 _LACKS = {
     Phase.TANGENTS: _NO_TANGENT,

@@ -17,6 +17,7 @@ from gradspec.model.modes import Mode
 from gradspec.model.program import Program
 from gradspec.triage.known import (
     checkpoints,
+    complex_modes,
     complex_numbers,
     extreme_values,
     forward_mode,
@@ -50,7 +51,7 @@ __all__ = [
 BY_KIND = {
     "Wrong values": wrong_values.ENTRIES,
     "Wrong gradients": wrong_gradients.ENTRIES,
-    "Complex numbers and Fourier transforms": complex_numbers.ENTRIES,
+    "Complex numbers and Fourier transforms": [*complex_numbers.ENTRIES, *complex_modes.ENTRIES],
     "Special points": special_points.ENTRIES,
     "Powers and norms at zero": zeros.ENTRIES,
     "Lost digits": lost_digits.ENTRIES,

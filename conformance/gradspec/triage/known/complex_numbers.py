@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from gradspec.model.arrays import Array, wide
-from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, Aspect, Phase
+from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, TANGENTS, Aspect, Phase
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import (
     spoiled,
     with_a_spoiled_gradient,
     with_gradients,
+    with_nan_slopes,
     with_tangent,
 )
 from gradspec.triage.known.instead import (
@@ -32,6 +33,7 @@ from gradspec.triage.known.special_points import is_singular, spoiled_where_sing
 from refgrad.dtypes import complex64
 from refgrad.ops.flat import constant
 from refgrad.ops.solvers import solved
+from refgrad.registry import FUNCTIONS
 from refgrad.tensors import Tensor
 
 # Each adds 1 to the input or to its square, which turns an imaginary -0.0 into 0.0.
@@ -106,6 +108,12 @@ def _by_the_sign_of_the_result(call: Call) -> Tensor:
     return result.clone()
 
 
+def _with_nan_slopes_at_zero(call: Call) -> Any:
+    size, angle = FUNCTIONS["broadcast_tensors"](call.abs, call.angle)
+    at_zero = size.array == 0
+    return call.run(abs=with_nan_slopes(size, at_zero), angle=with_nan_slopes(angle, at_zero))
+
+
 def _spoiled_at_a_zero_base(call: Call, *, at_exponent: Any = None) -> Any:
     base, exponent = (np.asarray(getattr(e, "array", e)) for e in (call.input, call.exponent))
     is_spoiled = (base == 0) & (at_exponent is None or exponent == at_exponent)
@@ -177,7 +185,9 @@ assert z.grad.item() == -1j, z.grad
         lambda call: _is_complex(call) and call.is_in_place,
         [
             Computes(_by_the_real_formula, (*FIRST_ORDER, Aspect.COTANGENT_GRADIENT)),
-            ReadsGarbage(with_a_spoiled_gradient, (Aspect.SECOND_GRADIENT, Aspect.THIRD_GRADIENT)),
+            ReadsGarbage(
+                with_a_spoiled_gradient, (Aspect.SECOND_GRADIENT, Aspect.THIRD_GRADIENT, *TANGENTS)
+            ),
         ],
         """
 z = torch.tensor([1j], requires_grad=True)
@@ -206,7 +216,10 @@ assert a.grad.item() == 0, a.grad
         "polar",
         "the gradient of a size of zero is zero, although the result is linear in it",
         lambda call: (call.abs.array <= 0).any(),
-        [Differentiates(_by_the_sign_of_the_result)],
+        [
+            Differentiates(_by_the_sign_of_the_result),
+            Computes(_with_nan_slopes_at_zero, (Aspect.THIRD_GRADIENT,)),
+        ],
         """
 size = torch.tensor(0.0, requires_grad=True)
 torch.polar(size, torch.tensor(0.0)).real.backward()  # size * cos(0)
@@ -247,6 +260,7 @@ assert (zero**zero).item() == 1, zero**zero  # As for Python's numbers, and for 
         [
             Within((*FIRST_ORDER, Aspect.COTANGENT_GRADIENT), _left_of_the_phases(4)),
             Within(HIGHER_ORDER, _left_of_the_phases(64)),
+            Within((Aspect.THIRD_GRADIENT,), _left_of_the_phases(1024)),
         ],
         """
 a = (torch.tensor([[1 + 2j, 3 - 1j], [2 - 5j, 1 + 1j]]) * 1e5).requires_grad_()

@@ -99,7 +99,7 @@ def _spoiled_by_a_high_power(call: Call) -> Any:
 
 def _with_nan_slopes_where_nothing_is_summed(call: Call) -> Any:
     result = call.run()
-    nans = constant(np.where(np.isneginf(result.array), np.nan, 0).astype(result.dtype.numpy))
+    nans = constant(np.where(np.isneginf(result.array.real), np.nan, 0).astype(result.dtype.numpy))
     return with_gradients(result, (call.input, lambda g: g * nans * with_values(call.input, 1)))
 
 
@@ -297,7 +297,7 @@ assert y.item() == -(2.0**-104), y
         "logcumsumexp-of-a-masked-start",
         "logcumsumexp",
         "a -inf with nothing finite before it gets a gradient of NaN, though it adds nothing",
-        lambda call: np.isneginf(call.run().array).any(),
+        lambda call: np.isneginf(call.run().array.real).any(),
         [Computes(_with_nan_slopes_where_nothing_is_summed, DERIVATIVES)],
         """
 x = torch.tensor([-float("inf"), 0.0], requires_grad=True)

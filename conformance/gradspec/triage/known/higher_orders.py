@@ -55,8 +55,12 @@ def _with_a_frozen_inverse(call: Call) -> Any:
     def rule(own: Tensor, moving: Tensor) -> Any:
         return (inverse * moving).sum((-2, -1)) * (own if call.step.op == "linalg.det" else 1)
 
+    def turning(sign: Tensor, moving: Tensor) -> Any:
+        return sign * 1j * rule(sign, moving).imag
+
     if isinstance(result, tuple):
-        return result[0], with_tangent_rule(result[1], rule, A)
+        sign = with_tangent_rule(result[0], turning, A) if A.is_complex() else result[0]
+        return sign, with_tangent_rule(result[1], lambda *given: rule(*given).real, A)
     return with_tangent_rule(result, rule, A)
 
 

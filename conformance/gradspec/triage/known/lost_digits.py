@@ -116,7 +116,7 @@ def _with_a_padded_denominator(call: Call) -> Any:
     input = call.input.clone()
 
     def rule(_: Tensor, moving: Tensor) -> Any:
-        weights = (input - input.amax(call.dim, True)).exp()
+        weights = (input - input.real.amax(call.dim, True)).exp()
         return (weights * moving).cumsum(call.dim) / (weights.cumsum(call.dim) + 1e-13)
 
     return with_tangent_rule(call.run(), rule, input) if input.numel() else call.run()
@@ -124,7 +124,7 @@ def _with_a_padded_denominator(call: Call) -> Any:
 
 def _cost_of_the_padding(call: Call, _: Array) -> float:
     """Backward scans too, over the negated results."""
-    spread = np.ptp(call.input.array) + np.log(_WEIGHTS * call.input.numel())
+    spread = np.ptp(call.input.array.real) + np.log(_WEIGHTS * call.input.numel())
     return float(_WEIGHTS * min(1, 1e-13 * np.exp(min(spread, 100))))
 
 

@@ -169,7 +169,7 @@ def _through_logarithms(input: Tensor, dim: int) -> Tensor:
 def _by_logarithms_or_chance(call: Call) -> Any:
     """Among equal neighbours, rounding decides whether a cotangent cancels to zero."""
     input = call.input
-    if input.ndim and not np.diff(input.array, axis=call.dim).all():
+    if input.is_complex() or (input.ndim and not np.diff(input.array, axis=call.dim).all()):
         return call.run(input=input + with_values(input.sin() * call.garbage, 0))
     return _through_logarithms(input, call.dim)
 

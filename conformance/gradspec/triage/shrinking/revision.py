@@ -10,7 +10,7 @@ import numpy as np
 from gradspec.cases.builder import Builder, Refused
 from gradspec.cases.modes import has_meaning
 from gradspec.cases.search.strides import open_results, reads_strides
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, is_complex
 from gradspec.model.modes import STILL, Mode
 from gradspec.model.program import Program
 from gradspec.oracle.audit import auditing
@@ -83,6 +83,7 @@ def _run(builder: Builder, program: Program) -> set[str]:
 def _carried(old: Array | None, fresh: Array, *, may_expand: bool = False) -> Array:
     """The old weights where they still fit, cropped if need be, which keeps their structure."""
     if old is not None and old.ndim in (fresh.ndim, 0 if may_expand else None):
+        old = old if is_complex(fresh) else np.asarray(old.real)
         cropped = np.asarray(old[tuple(map(slice, fresh.shape[: old.ndim]))], fresh.dtype)
         if cropped.shape in (fresh.shape, ()):
             return cropped

@@ -1,0 +1,107 @@
+"""Faults that take a complex operand or a lazy bit, and another mode than `vjp`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gradspec.cases.programs.parts import COMPLEX_VIEWS
+from gradspec.model.facts import TANGENTS, Aspect, Phase
+from gradspec.model.modes import Mode
+from gradspec.triage.known.call import Call, is_tracked
+from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
+from gradspec.triage.known.formulas import with_a_spoiled_gradient, with_tangent
+from gradspec.triage.known.instead import Computes, OtherDtype, Raises, ReadsGarbage
+from refgrad.tensors import Tensor
+
+_FORWARD = (Mode.JVP, Mode.JVP_JVP, Mode.JVP_VJP)
+# PyTorch's inverse transforms of a real signal return a conjugate view.
+_REREADING = (*COMPLEX_VIEWS, "fft.ifft", "fft.ihfft")
+
+
+def _may_view_a_lazy_tensor(call: Call) -> bool:
+    """The formulas of a complex step take conjugates of their own."""
+    return call.step.makes_complex or any(any(each.reading) for each in call.operands)
+
+
+def _follows_a_complex_view(call: Call) -> bool:
+    return any(step.op.startswith(_REREADING) for step in call.earlier)
+
+
+def _has_a_real_base(call: Call) -> bool:
+    return is_tracked(call.input) and not call.input.is_complex() and call.run().is_complex()
+
+
+def _without_the_imaginary_part_of_the_base(call: Call) -> Any:
+    exponent = call.exponent.detach() if isinstance(call.exponent, Tensor) else call.exponent
+    moving = call.run(exponent=exponent).real + call.run(input=call.input.detach())
+    return with_tangent(call.run(), moving)
+
+
+ENTRIES = [
+    KnownFailure(
+        "view-of-a-lazy-tensor-under-two-transforms",
+        ANY_STEP,
+        "under jvp of jvp or of grad, a view of a tensor with a lazy bit fails an assertion",
+        _may_view_a_lazy_tensor,
+        [
+            Raises(Phase.FORWARD_OVER_FORWARD, "has_fw_view"),
+            Raises(Phase.FORWARD_OVER_REVERSE, "has_fw_view"),
+        ],
+        """
+z = torch.tensor([1j])
+slope = lambda y: torch.func.jvp(lambda x: x[0], (y,), (z,))[1]
+assert torch.func.jvp(slope, (z.conj(),), (z,))[1].item() == 0
+""",
+        modes=(Mode.JVP_JVP, Mode.JVP_VJP),
+    ),
+    KnownFailure(
+        "written-complex-view-under-func-vjp",
+        ANY_WRITE,
+        "func.vjp fails an assertion on a view such as conj or real whose base has been written",
+        _follows_a_complex_view,
+        [
+            Raises(Phase.FORWARD_OVER_REVERSE, "new_fn INTERNAL ASSERT"),
+            Raises(Phase.PER_SAMPLE, "new_fn INTERNAL ASSERT"),
+        ],
+        """
+def doubled(z):
+    base = z.clone()
+    view = base.real
+    base.mul_(2)
+    return view
+
+_, backward = torch.func.vjp(doubled, torch.tensor([1j]))
+assert backward(torch.ones(1))[0].item() == 2
+""",
+        modes=(Mode.JVP_VJP, Mode.VMAP),
+    ),
+    KnownFailure(
+        "tangent-of-a-real-base-to-a-complex-power",
+        "pow float_power",
+        "the base's share of the tangent loses its imaginary part",
+        _has_a_real_base,
+        [
+            Computes(_without_the_imaginary_part_of_the_base, (Aspect.TANGENT,)),
+            ReadsGarbage(with_a_spoiled_gradient, (Aspect.SECOND_TANGENT, Aspect.GRADIENT_TANGENT)),
+        ],
+        """
+x = torch.tensor([1.0])
+_, tangent = torch.func.jvp(lambda x: x ** torch.tensor([1j]), (x,), (x,))
+assert abs(tangent.item() - 1j) < 1e-6, tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "real-tangent-of-a-complex-result",
+        "add sub rsub",
+        "a real tensor and a complex number give a complex result with a real tangent",
+        lambda call: call.step.makes_complex and not call.operands[0].is_complex(),
+        [OtherDtype(TANGENTS)],
+        """
+x = torch.tensor([1.0])
+value, tangent = torch.func.jvp(lambda x: torch.rsub(x, 1j), (x,), (x,))
+assert tangent.dtype == value.dtype, tangent.dtype
+""",
+        modes=_FORWARD,
+    ),
+]
