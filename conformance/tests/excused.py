@@ -36,6 +36,7 @@ PLAIN = Framework(
     track="{tensor}.requires_grad_()",
     vjp="vjp({function}, [{inputs}], {cotangents})",
     order=2,
+    complex_gradients="pytorch",
     operators={},
 )
 

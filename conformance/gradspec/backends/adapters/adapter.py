@@ -20,7 +20,7 @@ from gradspec.backends.adapters.translator import Translator
 from gradspec.backends.adapters.validation import mistakes
 from gradspec.backends.asking import asked_of
 from gradspec.eager.raising import describe
-from gradspec.model.arrays import Array, is_floating
+from gradspec.model.arrays import Array, is_complex, is_floating
 from gradspec.model.errors import UsageError, first_line
 from gradspec.model.example import Example
 from gradspec.model.facts import OF_OUTPUTS, Aspect, Fact, Phase, Stage
@@ -65,6 +65,9 @@ class Translating:
         except Exception as error:
             reason = f"{type(error).__name__}: {first_line(error)}"
             raise UsageError(f"the setup of the adapter {name} raised {reason}") from None
+        reasons = [each.reason for each in framework.differences]
+        if framework.complex_gradients == "conjugate":
+            reasons.append("complex gradients and cotangents are the conjugates of PyTorch's")
         abilities = Abilities(
             dtypes=[each for each in DTYPES if each in framework.dtypes],
             order=framework.order,
@@ -73,7 +76,7 @@ class Translating:
             once_differentiable=sorted(framework.once_differentiable.split()),
             mutable_views=bool(framework.mutable_views),
             version_checks=bool(framework.version_check),
-            by_design=list(dict.fromkeys(each.reason for each in framework.differences)),
+            by_design=list(dict.fromkeys(reasons)),
             writes=self.translator.writes,
         )
         self.backend = Backend(
@@ -163,6 +166,8 @@ class _Run:
         for name, (shape, dtype) in self.translation.results.items():
             found = np.asarray(self.observation.facts[Fact(aspect, name)])
             if not is_floating(found) or (found.shape != shape and not may_reshape):
+                return False
+            if is_complex(found) != dtype.startswith("complex"):
                 return False
             has_dtype = found.dtype.name in self.adapter.framework.dtypes
             results[name] = found.shape, found.dtype.name if has_dtype else dtype

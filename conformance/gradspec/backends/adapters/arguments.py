@@ -18,12 +18,8 @@ from refgrad.registry import OPERATORS
 from refgrad.tensors import Tensor
 
 REQUIRED = inspect.Parameter.empty
-# Not operators of the spec, but some factorisations are read through them.
-HELPERS: dict[str, dict[str, Any]] = {
-    "real": {"input": REQUIRED},
-    "imag": {"input": REQUIRED},
-    "new_ones": {"input": REQUIRED, "size": REQUIRED},
-}
+# No operator of the spec, but some factorisations are read through it.
+HELPERS: dict[str, dict[str, Any]] = {"new_ones": {"input": REQUIRED, "size": REQUIRED}}
 # For the operators that the reference defines by other means than one plain signature.
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "getitem": {"input": REQUIRED, "index": REQUIRED},
@@ -54,6 +50,10 @@ class Operand:
     @property
     def dtype(self) -> str:
         return self.values.dtype.name
+
+    @property
+    def is_complex(self) -> bool:
+        return self.values.dtype.kind == "c"
 
     def __repr__(self) -> str:
         return self.name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from refgrad.registry import OPERATORS
 
@@ -64,6 +65,9 @@ class Framework:
     symbols: str = ""
 
     order: int = 1
+    # Required with a complex dtype. With "conjugate", as in JAX, gradients and cotangents are the
+    # conjugates of PyTorch's. Tangents are the same in both.
+    complex_gradients: Literal["pytorch", "conjugate"] | None = None
     # In place of `vjp`, where the function gives gradients. Some of those may be constants.
     second_vjp: Spelling | None = None
     # The tangents of `function`, which takes `inputs` and gives a list, under the list `tangents`.
@@ -91,6 +95,10 @@ class Framework:
         """With only the dtypes that the device has."""
         lacked = self.dtypes_lacked_on.get(device.partition(":")[0], "").split()
         return replace(self, dtypes={k: each for k, each in self.dtypes.items() if k not in lacked})
+
+    @property
+    def has_complex(self) -> bool:
+        return any(each.startswith("complex") for each in self.dtypes)
 
     @property
     def table(self) -> dict[str, Spelling]:

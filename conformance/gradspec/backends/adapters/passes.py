@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Framework
 from gradspec.backends.adapters.sources import NoEquivalent, source, tensor_of, tracking
-from gradspec.model.arrays import Array, is_floating
+from gradspec.model.arrays import Array, is_complex, is_floating
 from gradspec.model.dataflow import written
 from gradspec.model.derivatives import tuple_of
 from gradspec.model.facts import Aspect, Fact, Phase
@@ -36,6 +37,9 @@ class Passes:
         self.framework, self.program, self.tracked = framework, program, program.tracked
         self.setup, self.body = steps[: len(program.setup)], steps[len(program.setup) :]
         self.weights = tuple(f"{name}_cotangent" for name in program.cotangents)
+        # Between real inputs and real results, the two conventions agree.
+        ends = (*program.buffers.values(), *program.cotangents.values())
+        self.conjugates = framework.complex_gradients == "conjugate" and any(map(is_complex, ends))
         if framework.jit and any(step.targets for step in program.steps):
             raise NoEquivalent("a compiled function cannot write in place")
         if program.way.mode is not Mode.VJP and not program.cotangents:
@@ -71,8 +75,25 @@ class Passes:
 
     def _vjp(self, function: str, by: Sequence[str], weights: str, graph: bool = False) -> str:
         is_outer = function in ("gradients", "second") and self.framework.second_vjp
-        arguments = {"function": function, "inputs": ", ".join(by), "cotangents": weights}
-        return self._spelt("second_vjp" if is_outer else "vjp", **arguments, create_graph=graph)
+        converted = "conjugates({})" if self.conjugates else "{}"
+        grads = self._spelt(
+            "second_vjp" if is_outer else "vjp",
+            function=function,
+            inputs=", ".join(by),
+            cotangents=converted.format(weights),
+            create_graph=graph,
+        )
+        return converted.format(grads)
+
+    def _conjugating(self) -> list[str]:
+        """In the framework's own `conj`, so that any transform or higher order goes through it."""
+        each = Operand("each", np.zeros((), complex), is_contiguous=True)
+        conjugate = source("conj", self.framework.table["conj"], op="conj", input=each)
+        body = [
+            "# Complex gradients and cotangents here are the conjugates of PyTorch's.",
+            f"return [None if each is None else {conjugate} for each in tensors]",
+        ]
+        return _function("conjugates", ["tensors"], body)[:-1]
 
     def _jvp(self, function: str, by: Sequence[str], tangents: str) -> str:
         return self._spelt("jvp", function=function, inputs=", ".join(by), tangents=tangents)
@@ -87,6 +108,8 @@ class Passes:
     def _pass(self, phase: Phase) -> Pass:
         lines, given, result = self._parts(phase)
         lines = [*self._program(), *lines, *(f"{name} = {each}" for name, each in given.items())]
+        if self.conjugates and phase not in (Phase.TANGENTS, Phase.FORWARD_OVER_FORWARD):
+            lines[:0] = self._conjugating()
         lines += tracking(self.framework, [each for each in self.weights if each in given])
         is_called_twice = self.program.way.mode is Mode.SECOND_CALL
         if self.framework.jit or is_called_twice:

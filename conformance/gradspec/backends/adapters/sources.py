@@ -7,7 +7,7 @@ from typing import Any
 
 from gradspec.backends.adapters.declaration import Framework, Spelling
 from gradspec.backends.adapters.spelling import filled
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, is_complex
 from gradspec.model.program import nested
 
 
@@ -22,8 +22,8 @@ class EntryFailed(Exception):
 def numpy_literal(values: Array) -> str:
     """In the widest dtype of its kind, which NumPy has without any extension."""
     if values.size == 0:
-        return f"np.zeros({values.shape})"
-    return f"np.array({nested(values)}{', float' if values.dtype.kind not in 'bif' else ''})"
+        return f"np.zeros({values.shape}{', complex' * is_complex(values)})"
+    return f"np.array({nested(values)}{', float' if values.dtype.kind not in 'bifc' else ''})"
 
 
 def source(field: str, spelling: Spelling, **arguments: Any) -> str:

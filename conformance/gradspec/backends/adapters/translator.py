@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,7 @@ from gradspec.cases.catalogue import need_of
 from gradspec.model.dataflow import SEES_STRIDES
 from gradspec.model.derivatives import tuple_of
 from gradspec.model.observation import Declared, Translation
-from gradspec.model.program import DTYPES, SYMBOLS, Form, Program, Step
+from gradspec.model.program import DTYPES, SYMBOLS, Form, Program, Step, leaves_of
 from gradspec.oracle.audit import Audit, auditing
 from gradspec.oracle.scope import ReferenceScope
 from refgrad.errors import rule_of
@@ -54,6 +54,9 @@ class Translator:
     def _require_entry(self, step: Step) -> None:
         if step.targets and not self.writes:
             raise NoEquivalent("the program writes in place, and tensors are immutable")
+        arguments = leaves_of([*step.args, *step.kwargs.values()])
+        if not self.framework.has_complex and any(isinstance(e, complex) for e in arguments):
+            raise NoEquivalent("there are no complex numbers")
         if step.no_grad and not self.framework.no_grad:
             raise NoEquivalent("there is no equivalent of no_grad")
         if not (self.framework.seed if step.op == "manual_seed" else need_of(step) in self.table):
@@ -75,6 +78,7 @@ class _Walk:
         for name in program.tracked:
             tensors[name].requires_grad_()
         steps += [self._step(*each) for each in enumerate(program.body + program.after, len(steps))]
+        self._require_complex(program.cotangents)
         cotangents = {}
         for name, each in program.cotangents.items():
             shape, dtype = results[name] if results else (tensors[name].shape, each.dtype.name)
@@ -138,12 +142,20 @@ class _Walk:
                 raise
             self.is_refused = True
             return
+        if step.op != "linalg.eig":  # Its results are read by their parts, in any precision.
+            self._require_complex(step.results)
         is_view = any(tensors[name].storage in memories for name in step.results)
         if not is_view:
             results = (tensors[name] for name in step.results)
             self.laid_out_freely += [each.storage for each in results if not each.is_contiguous()]
         if self.has_writes and is_view and step.op not in self.framework.mutable_views.split():
             raise NoEquivalent(f"the program writes in place, and {step.op} gives no mutable view")
+
+    def _require_complex(self, names: Iterable[str]) -> None:
+        """Real operands can have a complex result, whose dtype the program does not name."""
+        for each in (self.scope.tensors[name] for name in names):
+            if each.is_complex() and (dtype := each.array.dtype.name) not in self.framework.dtypes:
+                raise NoEquivalent(f"there is no {dtype}")
 
     def _call(self, step: Step, arguments: dict[str, Any]) -> str:
         key, defaults = need_of(step), parameters_of(step.op)

@@ -42,6 +42,7 @@ def mistakes(framework: Framework) -> Iterator[str]:
             yield f"`dtypes_lacked_on` leaves {device} neither float32 nor float64"
     if framework.order not in (1, 2):
         yield f"`order` is {framework.order!r}, and not 1 or 2"
+    yield from _in_convention(framework)
     for field, arguments in _ARGUMENTS_OF_FIELDS.items():
         if (spelling := getattr(framework, field)) is not None:
             yield from _in_spelling(field, spelling, arguments)
@@ -60,6 +61,16 @@ def mistakes(framework: Framework) -> Iterator[str]:
             if each.gives is not None:
                 offered = [*parameters_of(op), "call"]
                 yield from _in_spelling(f"gives, for {op}", each.gives, offered)
+
+
+def _in_convention(framework: Framework) -> Iterator[str]:
+    declared, choices = framework.complex_gradients, "'pytorch', or 'conjugate' as in JAX"
+    if declared is None and framework.has_complex:
+        yield f"`dtypes` has a complex one, so `complex_gradients` must be {choices}"
+    elif declared not in (None, "pytorch", "conjugate"):
+        yield f"`complex_gradients` is {declared!r}, and not {choices}"
+    elif declared == "conjugate" and "conj" not in framework.table:
+        yield "`complex_gradients` is 'conjugate', so `operators` needs conj"
 
 
 def _in_table(framework: Framework) -> Iterator[str]:

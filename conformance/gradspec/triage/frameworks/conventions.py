@@ -12,7 +12,7 @@ from gradreport.results import Verdict
 from gradspec.judge.last_digits import loses_last_digits
 from gradspec.judge.tolerance import mismatch as mismatch_of
 from gradspec.judge.wording import wrong_fact
-from gradspec.model.arrays import Array, is_floating
+from gradspec.model.arrays import Array, is_complex, is_floating, wide
 from gradspec.model.facts import DERIVATIVES, OF_OUTPUTS
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.observation import Observation
@@ -80,7 +80,7 @@ def _in_expected_dtype(mismatch: Mismatch, oracle: Oracle) -> Array | None:
         return None
     if expected.shape != actual.shape or mismatch.fact.aspect in DERIVATIVES:
         return None
-    if mismatch.fact.subject in program.inputs or actual.dtype.kind == "c":
+    if mismatch.fact.subject in program.inputs or is_complex(actual) != is_complex(expected):
         return None
     with np.errstate(all="ignore"):
         converted = actual.astype(expected.dtype)
@@ -99,10 +99,11 @@ def _in_expected_dtype(mismatch: Mismatch, oracle: Oracle) -> Array | None:
 
 def _is_spread_otherwise(mismatch: Mismatch, oracle: Oracle) -> bool:
     """Only the sum of the two triangles is a derivative, as the two can only move together."""
-    fact, expected = mismatch.fact, np.asarray(mismatch.expected, float)
+    fact, expected = mismatch.fact, wide(mismatch.expected)
     is_by_an_input = fact.aspect in DERIVATIVES and fact.aspect not in OF_OUTPUTS
     if not (is_by_an_input and fact.subject in oracle.program.symmetric):
         return False
     with np.errstate(invalid="ignore", over="ignore"):
         apart = np.where(mismatch.wrong | np.isfinite(expected), mismatch.actual - expected, 0)
-        return bool((np.abs(apart + apart.swapaxes(-1, -2)) <= 2 * mismatch.tolerance).all())
+        both = apart + apart.swapaxes(-1, -2).conj()
+        return bool((np.abs(both) <= 2 * mismatch.tolerance).all())

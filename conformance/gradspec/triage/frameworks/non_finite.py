@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradspec.backends.adapters.spelling import call_of
-from gradspec.model.arrays import Array, gaps, is_floating
+from gradspec.model.arrays import Array, gaps, is_complex, is_floating, wide
 from gradspec.model.facts import DERIVATIVES, Aspect, Fact
 from gradspec.model.finding import Mismatch
 from gradspec.model.hashing import weights
@@ -31,12 +31,12 @@ _ROUNDINGS = 8
 
 def sensible_elements(oracle: Oracle, mismatch: Mismatch) -> Array:
     """Where the backend's answer is one of those that a NaN or an infinity leaves open."""
-    fact, actual = mismatch.fact, np.asarray(mismatch.actual, float)
+    fact, actual = mismatch.fact, wide(mismatch.actual)
     if fact.aspect is Aspect.COTANGENT_GRADIENT:
         # A NaN, such as the mean of nothing, has no derivative.
-        result = np.asarray(oracle.answer.facts[Fact(Aspect.KEPT, fact.subject)], float)
+        result = wide(oracle.answer.facts[Fact(Aspect.KEPT, fact.subject)])
         return np.asarray(np.isnan(result) & (np.isnan(actual) | (actual == 0)))
-    sensible = np.zeros(actual.shape, bool)
+    sensible = _is_complex_infinity(oracle, mismatch)
     if fact.aspect is Aspect.PRIMAL:
         fact = Fact(Aspect.READBACK if oracle.program.after else Aspect.VALUE, fact.subject)
         mismatch = replace(mismatch, fact=fact)
@@ -47,9 +47,17 @@ def sensible_elements(oracle: Oracle, mismatch: Mismatch) -> Array:
     return sensible
 
 
+def _is_complex_infinity(oracle: Oracle, mismatch: Mismatch) -> Array:
+    """Which parts a pole or an overflow makes infinite, and which NaN, is open (CPLX-4)."""
+    expected, actual = wide(mismatch.expected), wide(mismatch.actual)
+    is_computed = all(np.isfinite(wide(each)).all() for each in oracle.program.buffers.values())
+    is_open = is_computed and is_complex(expected)
+    return np.asarray(is_open & ~np.isfinite(expected) & ~np.isfinite(actual))
+
+
 def _with_nans_replaced(oracle: Oracle, fact: Fact) -> Iterator[Array]:
     program, largest = _forward_only(oracle.program), oracle.answer.precision.largest
-    if not any(np.isnan(each.astype(float)).any() for each in program.buffers.values()):
+    if not any(np.isnan(wide(each)).any() for each in program.buffers.values()):
         return
     for stand_in in (-math.inf, -largest, 0, largest, math.inf):
         formulas = {
@@ -95,9 +103,11 @@ def _keeps_one(step: Step) -> bool:
 def _is_limit(oracle: Oracle, mismatch: Mismatch) -> Array:
     """Where PyTorch makes a NaN of an infinity, but the result has a limit, as `silu` has."""
     program, huge = _forward_only(oracle.program), math.sqrt(oracle.answer.precision.largest) / 4
-    actual = np.asarray(mismatch.actual, float)
-    is_limit = np.asarray(np.isnan(np.asarray(mismatch.expected, float)))
-    if not any(np.isinf(each.astype(float)).any() for each in program.buffers.values()):
+    actual, buffers = wide(mismatch.actual), program.buffers
+    is_limit = np.asarray(np.isnan(wide(mismatch.expected)))
+    # A complex infinity is approached from no one side.
+    is_real = not any(map(is_complex, (actual, *buffers.values())))
+    if not (is_real and any(np.isinf(wide(each)).any() for each in buffers.values())):
         return np.zeros_like(is_limit)
     # Two approaches at uneven speeds, as `inf - inf` and `sin(inf)` have no limit.
     for side in (1, -1):
@@ -114,8 +124,8 @@ def _is_limit(oracle: Oracle, mismatch: Mismatch) -> Array:
 def _finite(values: Array, sizes: Array) -> Array:
     if not is_floating(values):
         return values
-    wide = values.astype(float)
-    return np.where(np.isinf(wide), np.copysign(sizes, wide), wide).astype(values.dtype)
+    given = wide(values)
+    return np.where(np.isinf(given), np.copysign(sizes, given), given).astype(values.dtype)
 
 
 def _forward_only(program: Program) -> Program:
@@ -124,7 +134,7 @@ def _forward_only(program: Program) -> Program:
 
 def _answer(other: Oracle, fact: Fact) -> Array:
     """Empty if that run was refused before it got so far."""
-    return np.asarray(other.answer.facts.get(fact, ()), float)
+    return wide(other.answer.facts.get(fact, ()))
 
 
 def _agree(oracle: Oracle, mismatch: Mismatch, answer: Array, actual: Array) -> Array:

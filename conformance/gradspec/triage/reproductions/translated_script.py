@@ -8,10 +8,11 @@ import re
 import numpy as np
 
 from gradspec.backends.adapters.sources import numpy_literal
-from gradspec.model.arrays import wide
+from gradspec.model.arrays import is_complex, wide
 from gradspec.model.facts import DERIVATIVES, SHOWN_BY, Aspect, Phase
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.observation import Translation
+from gradspec.model.program import nested
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.reproductions.guarding import guarded, may_refuse
 from gradspec.triage.reproductions.reading import some_elements
@@ -112,11 +113,17 @@ class TranslatedScript:
         if fact.aspect in DERIVATIVES and not actual.any():
             read = f"np.zeros({expected.shape}) if {tensor} is None else {read}"
         if elements := some_elements(mismatch):
-            check = "np.testing.assert_allclose(float({}), {!r}, rtol=0, atol={!r})"
-            return [f"actual = {read}", *(check.format(*each) for each in elements)]
+            check = "np.testing.assert_allclose({}({}), {}, rtol=0, atol={!r})"
+            number = "complex" if is_complex(expected) else "float"
+            checks = (
+                check.format(number, code, nested(np.array(value)), atol)
+                for code, value, atol in elements
+            )
+            return [f"actual = {read}", *checks]
         # A shortest literal stands for its number only in its own dtype.
         lines = [f"expected = {numpy_literal(wide(expected))}", f"actual = {read}"]
         if (unjudged := np.asarray(mismatch.exempt)).any():
             lines.append(f"actual = np.where({numpy_literal(unjudged)}, expected, actual)")
         tolerance = f"rtol=0, atol={mismatch.tolerance:.3g}"
-        return [*lines, f"np.testing.assert_allclose(np.float64(actual), expected, {tolerance})"]
+        widened = f"np.{wide(expected).dtype}(actual)"
+        return [*lines, f"np.testing.assert_allclose({widened}, expected, {tolerance})"]
