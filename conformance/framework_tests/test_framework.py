@@ -6,12 +6,15 @@ import re
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import pytest
 
 from gradreport.results import Verdict
+from gradspec.backends.adapters.adapter import Translating
+from gradspec.backends.adapters.frameworks import mlx
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.suite import Part, Selection
 from gradspec.model.modes import Mode
@@ -82,6 +85,61 @@ def test_a_mode_runs_wherever_the_framework_has_it(assessed, name):
     has_all = name.startswith(("jax", "mlx"))
     had = set(Mode) if has_all else {Mode.VJP, Mode.THIRD, Mode.PARTIAL, Mode.SECOND_CALL}
     assert verdicts == {e: Verdict.PASS if e in had else Verdict.UNSUPPORTED for e in Mode}
+
+
+def cases_of(*globs, **filters):
+    selection = Selection(case=globs, **filters)
+    return [case for batch in selection.batches() for case in selection.cases(batch)]
+
+
+@pytest.mark.parametrize("name", ["jax", "jax:jit", "mlx"])
+def test_the_declared_convention_holds_in_every_mode(assessed, name):
+    cases = cases_of("ops/sin/t2x3/dtype=complex64", mode=tuple(Mode))
+    verdicts = {case.subject.way.mode: assessed(name, case).result.verdict for case in cases}
+    assert verdicts == dict.fromkeys(Mode, Verdict.PASS)
+
+
+def test_the_other_convention_fails_every_mode_that_has_a_gradient():
+    adapter = Translating("mlx", "cpu", replace(mlx.ADAPTER, complex_gradients="conjugate"))
+    for case in cases_of("ops/sin/t2x3/dtype=complex64", mode=tuple(Mode)):
+        found = assess(case, adapter.observe(case.subject), adapter.backend, 120).result
+        has_only_tangents = case.subject.way.mode.value in ("jvp", "jvp-jvp")
+        assert found.verdict is (Verdict.PASS if has_only_tangents else Verdict.FAIL), case.id
+
+
+@pytest.mark.parametrize("name", ["jax", "mlx", "paddle"])
+def test_complex_numbers_and_real_transforms_conform(assessed, name):
+    cases = cases_of(
+        "ops/vdot/t3,t3/dtype=complex64",
+        "ops/sinh/t2x3/x=conjugated,dtype=complex64",
+        "ops/fft.rfft/t3x4/dtype=float32",
+        "ops/fft.irfft2/t3x4/dtype=complex64",
+    )
+    assert [assessed(name, case).result.verdict for case in cases] == [Verdict.PASS] * 4
+
+
+def test_without_complex_numbers_their_cases_are_unsupported(assessed):
+    ops = ("mul", "to", "real", "polar", "fft.rfft", "linalg.eig")
+    cases = cases_of("*complex*", "ops/polar/*", "ops/fft.*", "*/tracked3x3/*", ops=ops, own=True)
+    assert {assessed("tinygrad", case).result.verdict for case in cases} == {Verdict.UNSUPPORTED}
+
+
+@pytest.mark.parametrize(("edition", "status"), [("", 0), ("edition 2", 0), ("edition 3", 1)])
+def test_a_gate_from_before_complex_numbers_stays_green(tmp_path, edition, status):
+    (expectations := tmp_path / "expectations.txt").write_text(edition)
+    globs = ["ops/neg/t2x3/plain", "ops/neg/*complex*", "ops/fft.rfft/t3x4/*", "rules/CPLX-*"]
+    command = [sys.executable, "-m", "gradspec", "run", "-b", "tinygrad", "-n1", "--out", tmp_path]
+    run = subprocess.run(
+        [*command, "--expect", expectations, *(f"--case={each}" for each in globs)],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"GRADSPEC_CACHE": "off"},
+    )
+    assert run.returncode == status, run.stdout + run.stderr
+    verdicts = [
+        each["verdict"] for each in json.loads((tmp_path / "results.json").read_text())["cases"]
+    ]
+    assert set(verdicts) == {"pass", "unsupported"} and verdicts.count("pass") == 1
 
 
 @pytest.mark.parametrize(("name", "case_id"), LISTED)

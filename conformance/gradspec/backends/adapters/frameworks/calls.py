@@ -27,7 +27,7 @@ def correction_of(unbiased: bool, correction: float | None) -> float:
 
 
 def rms_eps(input: Operand, eps: float | None) -> float:
-    default = np.finfo(np.float64 if input.dtype == "float64" else np.float32).eps
+    default = np.finfo(np.float64 if input.dtype in ("float64", "complex128") else np.float32).eps
     return float(default) if eps is None else eps
 
 
@@ -54,5 +54,11 @@ def is_multiple(sides: Shape, input: Operand) -> bool:
 
 def is_determinant_positive(input: Operand) -> bool:
     """Elsewhere `logdet` is not the second result of `slogdet`."""
+    if input.is_complex:
+        return False
     with np.errstate(all="ignore"):
         return bool((np.linalg.slogdet(input.values.astype(float))[0] > 0).all())
+
+
+def is_hermitian(matrices: Operand) -> bool:
+    return np.array_equal(matrices.values, matrices.values.swapaxes(-1, -2).conj())

@@ -14,7 +14,7 @@ from gradspec.model.arrays import Array
 MASKED_FILL_PROMOTES = Difference(
     "masked_fill",
     "a masked fill is a `where`, which promotes integers and does not truncate the value",
-    lambda input: "float" not in input.dtype,
+    lambda input: input.values.dtype.kind in "bi",
     gives="torch.where({mask}, {value}, {input})",
 )
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gradspec.backends.adapters.declaration import Framework
 from gradspec.backends.adapters.frameworks.jax import (
+    complex_numbers,
     elementwise,
     indexing,
     layers,
@@ -14,8 +15,9 @@ from gradspec.backends.adapters.frameworks.jax import (
     shapes,
     windows,
 )
+from gradspec.model.program import DTYPES
 
-_FAMILIES = (elementwise, layers, windows, reductions, linalg, shapes, indexing)
+_FAMILIES = (elementwise, layers, windows, reductions, linalg, shapes, indexing, complex_numbers)
 # On the CPU both say "cpu".
 _HARDWARE = (
     "', '.join(dict.fromkeys(line for each in jnp.zeros(()).devices()"
@@ -45,10 +47,7 @@ def lu_factor(a):
 """,
     version="jax.__version__",
     hardware=_HARDWARE,
-    dtypes={
-        name: f"jnp.{name}"
-        for name in ("float64", "float32", "float16", "bfloat16", "int64", "int32", "bool")
-    },
+    dtypes={name: f"jnp.{name}" for name in (*DTYPES, "int32")},
     tensor="jnp.array({array}, {dtype})",
     to_numpy="np.asarray({tensor})",
     vjp="jax.vjp({function}, {inputs})[1]({cotangents})",
@@ -56,6 +55,7 @@ def lu_factor(a):
     vmap="jax.vmap({function}, tuple({dims}))",
     checkpoint="jax.checkpoint({function})",
     order=2,
+    complex_gradients="conjugate",
     lacks="^NotImplementedError|can't apply forward-mode autodiff"
     # Under a transform, no shape may depend on values.
     "|^NonConcreteBooleanIndexError|^TracerBoolConversionError|^ConcretizationTypeError",

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
-from gradspec.backends.adapters.frameworks.calls import is_determinant_positive, spread
+from gradspec.backends.adapters.frameworks.calls import (
+    is_determinant_positive,
+    is_hermitian,
+    spread,
+)
 
 
 def _attention(
@@ -56,8 +58,7 @@ def _lstsq(A: Operand, B: Operand, rcond: float | None, driver: str | None) -> s
 
 
 def _eigvalsh(A: Operand, UPLO: str) -> str:
-    is_symmetric = np.array_equal(A.values, A.values.swapaxes(-1, -2))
-    return f"jnp.linalg.eigvalsh({A}, {UPLO!r}, symmetrize_input={is_symmetric})"
+    return f"jnp.linalg.eigvalsh({A}, {UPLO!r}, symmetrize_input={is_hermitian(A)})"
 
 
 def _pinv(input: Operand, rcond: float | None, hermitian: bool, rtol: float | None) -> str:
@@ -88,17 +89,15 @@ OPERATORS: dict[str, Spelling] = {
     # By default JAX reads the mean of both triangles, where PyTorch reads one.
     "linalg.cholesky": lambda A, upper: (
         f"jnp.linalg.cholesky({A}, upper={upper})"
-        if np.array_equal(A.values, A.values.swapaxes(-1, -2))
+        if is_hermitian(A)
         else None
         if upper
         else f"jnp.linalg.cholesky({A}, symmetrize_input=False)"
     ),
     "linalg.eigh": lambda A, UPLO: (
-        f"jnp.linalg.eigh({A}, {UPLO!r}, "
-        f"symmetrize_input={np.array_equal(A.values, A.values.swapaxes(-1, -2))})"
+        f"jnp.linalg.eigh({A}, {UPLO!r}, symmetrize_input={is_hermitian(A)})"
     ),
     "linalg.eig": "jnp.linalg.eig({A})",
-    "real imag": "jnp.{op}({input})",
     "linalg.inv": "jnp.linalg.inv({A})",
     "linalg.svd": "jnp.linalg.svd({A}, {full_matrices})",
     "linalg.qr": lambda A, mode: None if mode == "r" else f"jnp.linalg.qr({A}, {mode!r})",
@@ -115,7 +114,7 @@ OPERATORS: dict[str, Spelling] = {
     "linalg.lu_solve": lambda LU, pivots, B, adjoint: (
         None
         if _may_be_vectors(LU, B)
-        else f"jax.scipy.linalg.lu_solve(({LU}, {pivots} - 1), {B}, {int(adjoint)})"
+        else f"jax.scipy.linalg.lu_solve(({LU}, {pivots} - 1), {B}, {2 * adjoint})"
     ),
     "linalg.lu": "jax.scipy.linalg.lu({A})",
     "linalg.eigvalsh": _eigvalsh,

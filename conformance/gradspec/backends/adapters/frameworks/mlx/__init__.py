@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gradspec.backends.adapters.declaration import Framework
 from gradspec.backends.adapters.frameworks.mlx import (
+    complex_numbers,
     elementwise,
     indexing,
     layers,
@@ -14,7 +15,17 @@ from gradspec.backends.adapters.frameworks.mlx import (
     windows,
 )
 
-_FAMILIES = (elementwise, layers, windows, losses, reductions, linalg, shapes, indexing)
+_FAMILIES = (
+    elementwise,
+    layers,
+    windows,
+    losses,
+    reductions,
+    linalg,
+    shapes,
+    indexing,
+    complex_numbers,
+)
 
 
 def _device(device: str) -> str:
@@ -42,7 +53,7 @@ def with_last_states(steps, batch_axis):
     hardware="mx.device_info().get('device_name')",
     dtypes={
         **{name: f"mx.{name}" for name in ("float64", "float32", "float16", "bfloat16")},
-        **{name: f"mx.{name}" for name in ("int64", "int32")},
+        **{name: f"mx.{name}" for name in ("int64", "int32", "complex64")},
         "bool": "mx.bool_",
     },
     dtypes_lacked_on={"gpu": "float64"},
@@ -56,11 +67,13 @@ def with_last_states(steps, batch_axis):
     vmap="mx.vmap({function}, tuple({dims}))",
     checkpoint="mx.checkpoint({function})",
     order=2,
+    complex_gradients="pytorch",
     symbols="+ - * / % ** @ == != < <= > >=",
     lacks=(
         r"(?i)not (yet )?implemented|\bNYI\b|unsupported data type|Arrays must have type"
         # `linalg.solve` has no derivative, and its pivots are the first to say so.
         r"|VJP with respect to indices"
+        r"|not supported for complex64"
         r"|not yet supported on the GPU|GPU scatter does not yet support"
     ),
     # What `scatter` says of an empty array is about shapes that MLX itself made.

@@ -16,6 +16,12 @@ def _solve(A: Operand, B: Operand) -> str | None:
     return None if is_vectors else f"mx.linalg.solve({A}, {B})"
 
 
+def _addmm(input: Operand, a: Operand, b: Operand, alpha: complex, beta: complex) -> str | None:
+    if isinstance(alpha, complex) or isinstance(beta, complex):
+        return None
+    return f"mx.addmm({input}, {a}, {b}, {alpha}, {beta})"
+
+
 def _is_square(matrices: Operand) -> bool:
     return len(set(matrices.shape[-2:])) < 2
 
@@ -70,11 +76,14 @@ OPERATORS: dict[str, Spelling] = {
     "mv": "mx.matmul({input}, {vec})",
     "mm bmm": "mx.matmul({input}, {mat2})",
     "outer": "mx.outer({input}, {vec2})",
-    "addmm": "mx.addmm({input}, {mat1}, {mat2}, {alpha}, {beta})",
-    "addmv": "mx.addmm({input}, {mat}, {vec}, {alpha}, {beta})",
-    "baddbmm": "mx.addmm({input}, {batch1}, {batch2}, {alpha}, {beta})",
+    "addmm": lambda input, mat1, mat2, alpha, beta: _addmm(input, mat1, mat2, alpha, beta),
+    "addmv": lambda input, mat, vec, alpha, beta: _addmm(input, mat, vec, alpha, beta),
+    "baddbmm": lambda input, batch1, batch2, alpha, beta: _addmm(
+        input, batch1, batch2, alpha, beta
+    ),
     "linalg.cross": "mx.linalg.cross({input}, {other}, {dim})",
-    "inner vdot": "mx.inner({input}, {other})",
+    "inner": "mx.inner({input}, {other})",
+    "vdot": "mx.vecdot({input}, {other})",
     "kron": "mx.kron({input}, {other})",
     "einsum": lambda equation, operands: f"mx.einsum({equation!r}, {spread(operands)})",
     "tensordot": lambda a, b, dims: (
@@ -91,7 +100,6 @@ OPERATORS: dict[str, Spelling] = {
     "cholesky_inverse": "mx.linalg.cholesky_inv({L}, {upper})",
     "linalg.eigh": "mx.linalg.eigh({A}, {UPLO})",
     "linalg.eig": "mx.linalg.eig({A})",
-    "real imag": "mx.{op}({input})",
     "linalg.lu_factor": "mx.linalg.lu_factor({A})",
     "linalg.qr": "mx.linalg.qr({A})",
     "linalg.svd": lambda A, full_matrices: (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gradspec.backends.adapters.declaration import Framework
 from gradspec.backends.adapters.frameworks.paddle import (
+    complex_numbers,
     elementwise,
     indexing,
     layers,
@@ -13,8 +14,19 @@ from gradspec.backends.adapters.frameworks.paddle import (
     shapes,
     windows,
 )
+from gradspec.model.program import DTYPES
 
-_FAMILIES = (elementwise, layers, windows, losses, reductions, linalg, shapes, indexing)
+_FAMILIES = (
+    elementwise,
+    layers,
+    windows,
+    losses,
+    reductions,
+    linalg,
+    shapes,
+    indexing,
+    complex_numbers,
+)
 
 
 ADAPTER = Framework(
@@ -37,10 +49,7 @@ def grad(outputs, inputs, cotangents, create_graph=False):
         )
 """,
     version="paddle.__version__",
-    dtypes={
-        name: f"paddle.{name}"
-        for name in ("float64", "float32", "float16", "bfloat16", "int64", "int32", "bool")
-    },
+    dtypes={name: f"paddle.{name}" for name in (*DTYPES, "int32")},
     tensor="paddle.to_tensor({array}, {dtype})",
     to_numpy="to_numpy({tensor})",
     dtype_name="{tensor}.dtype.name.lower()",
@@ -49,6 +58,7 @@ def grad(outputs, inputs, cotangents, create_graph=False):
     seed="paddle.seed({seed})",
     vjp="grad({function}({inputs}), [{inputs}], {cotangents}, create_graph={create_graph})",
     order=2,
+    complex_gradients="pytorch",
     # Paddle says of each that its gradient has no gradient.
     once_differentiable="""
         asin atan atan2 ceil cosh erf erfinv floor frac lerp lgamma log1p reciprocal remainder round
@@ -77,12 +87,15 @@ def grad(outputs, inputs, cotangents, create_graph=False):
         polygamma quantile ravel relu6 renorm roll scatter_reduce selu softmin softsign special.i0e
         special.i1 special.i1e take tanhshrink triplet_margin_loss triplet_margin_with_distance_loss
         unfold.im2col unfold_copy upsample_bilinear upsample_nearest vdot
+        angle complex imag polar real istft stft fft.fftshift fft.ifftshift fft.fft fft.fft2
+        fft.fftn fft.ifft fft.ifft2 fft.ifftn fft.rfft fft.rfft2 fft.rfftn fft.irfft fft.irfft2
+        fft.irfftn fft.hfft fft.hfft2 fft.hfftn fft.ihfft fft.ihfft2 fft.ihfftn
     """,
-    # `expand`, `split` and `chunk` copy.
+    # `expand`, `split`, `chunk` and `conj` copy.
     mutable_views=(
         "getitem.basic select narrow diagonal t transpose permute movedim squeeze unsqueeze view "
         "view_as reshape flatten unflatten unfold as_strided unbind detach contiguous to "
-        "reshape_as ravel linalg.diagonal"
+        "reshape_as ravel linalg.diagonal real imag view_as_real view_as_complex"
     ),
     version_check="has been modified by an inplace operation",
     symbols="+ - * / % ** @ == != < <= > >=",

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def is_number(argument: Any) -> bool:
-    return isinstance(argument, int | float)
+    return isinstance(argument, int | float | complex)
 
 
 def keywords_of(**options: Any) -> str:

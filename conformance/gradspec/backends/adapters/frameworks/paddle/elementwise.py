@@ -36,6 +36,8 @@ def _binary(op: str, input: Any, other: Any, **options: Any) -> str | None:
         return None
     if op == stem:
         return f"{input} {SYMBOLS[op]} {other}"
+    if isinstance(other, complex):  # `scale_` takes only a real number.
+        return None
     scalings = {"mul_": f"{other}", "add_": f"bias={other}", "sub_": f"bias={-other}"}
     return f"{input}.scale_({scalings[op]})" if op in scalings else None
 
@@ -52,7 +54,7 @@ def _of_tensors(op: str, input: Any, other: Any) -> str | None:
 
 OPERATORS: dict[str, Spelling] = {
     "abs neg reciprocal sqrt rsqrt exp log log1p sin cos tan asin acos atan sinh cosh tanh "
-    "sigmoid erf erfinv lgamma floor ceil trunc frac sign real imag": "paddle.{op}({input})",
+    "sigmoid erf erfinv lgamma floor ceil trunc frac sign": "paddle.{op}({input})",
     "abs_ neg_ reciprocal_ sqrt_ rsqrt_ exp_ log_ log1p_ sin_ cos_ tan_ asin_ acos_ atan_ "
     "sinh_ cosh_ tanh_ sigmoid_ erfinv_ lgamma_ floor_ ceil_ trunc_ frac_": "{input}.{op}()",
     "erf_": "paddle.erf_({input})",
@@ -73,7 +75,7 @@ OPERATORS: dict[str, Spelling] = {
     "pow_": "{input}.pow_({exponent})",
     "atan2 maximum minimum": "paddle.{op}({input}, {other})",
     "lerp lerp_": lambda op, input, end, weight: (
-        f"{input}.{op}({end}, {float(weight) if is_number(weight) else weight})"
+        f"{input}.{op}({end}, {float(weight) if isinstance(weight, int) else weight})"
     ),
     "clamp clamp_": _clip,
     "where": "paddle.where({condition}, {input}, {other})",

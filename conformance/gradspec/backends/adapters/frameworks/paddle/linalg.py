@@ -32,6 +32,11 @@ def _pinv(input: Operand, rcond: float | None, hermitian: bool, rtol: float | No
     return f"paddle.linalg.pinv({input}{options})"
 
 
+def _lu_solve(LU: Operand, pivots: Operand, B: Operand, adjoint: bool) -> str:
+    transposed = "C" if LU.is_complex else "T"
+    return f"paddle.linalg.lu_solve({B}, {LU}, {pivots}, {transposed if adjoint else 'N'!r})"
+
+
 OPERATORS: dict[str, Spelling] = {
     "matmul": "paddle.matmul({input}, {other})",
     "mm bmm": "paddle.{op}({input}, {mat2})",
@@ -42,7 +47,7 @@ OPERATORS: dict[str, Spelling] = {
     "addmm addmm_": "{input}.{op}({mat1}, {mat2}, {beta}, {alpha})",
     "baddbmm baddbmm_": "{input}.{op}({batch1}, {batch2}, {beta}, {alpha})",
     "inner kron": "paddle.{op}({input}, {other})",
-    "vdot": "paddle.dot({input}, {other})",
+    "vdot": lambda input, other: f"paddle.dot({input}{'.conj()' * input.is_complex}, {other})",
     "einsum": lambda equation, operands: f"paddle.einsum({equation!r}, {spread(operands)})",
     "tensordot": "paddle.tensordot({a}, {b}, {dims})",
     "linalg.vecdot": "paddle.linalg.vecdot({x}, {y}, {dim})",
@@ -59,9 +64,7 @@ OPERATORS: dict[str, Spelling] = {
     ),
     "cholesky_solve": "paddle.linalg.cholesky_solve({B}, {L}, {upper})",
     "cholesky_inverse": "paddle.linalg.cholesky_inverse({L}, {upper})",
-    "linalg.lu_solve": lambda LU, pivots, B, adjoint: (
-        f"paddle.linalg.lu_solve({B}, {LU}, {pivots}, {'T' if adjoint else 'N'!r})"
-    ),
+    "linalg.lu_solve": _lu_solve,
     "linalg.lstsq": "paddle.linalg.lstsq({A}, {B}, {rcond}, {driver})",
     "linalg.cholesky": "paddle.linalg.cholesky({A}, {upper})",
     "linalg.lu_factor": "paddle.linalg.lu({A}, {pivot})",
@@ -91,6 +94,6 @@ DIFFERENCES: list[Difference] = [
     Difference(
         "cholesky_inverse",
         "the result is a function of both triangles of the factor",
-        gives="torch.linalg.inv({L}.mT @ {L} if {upper} else {L} @ {L}.mT)",
+        gives="torch.linalg.inv({L}.mH @ {L} if {upper} else {L} @ {L}.mH)",
     ),
 ]
