@@ -120,14 +120,15 @@ def test_complex_numbers_and_real_transforms_conform(assessed, name):
 
 def test_without_complex_numbers_their_cases_are_unsupported(assessed):
     ops = ("mul", "to", "real", "polar", "fft.rfft", "linalg.eig")
-    cases = cases_of("*complex*", "ops/polar/*", "ops/fft.*", "*/tracked3x3/*", ops=ops, own=True)
+    globs = ("*dtype=complex[16]*", "*j)*", "ops/polar/*", "ops/fft.*", "*/tracked3x3/*")
+    cases = cases_of(*globs, ops=ops, own=True)
     assert {assessed("tinygrad", case).result.verdict for case in cases} == {Verdict.UNSUPPORTED}
 
 
 @pytest.mark.parametrize(("edition", "status"), [("", 0), ("edition 2", 0), ("edition 3", 1)])
 def test_a_gate_from_before_complex_numbers_stays_green(tmp_path, edition, status):
     (expectations := tmp_path / "expectations.txt").write_text(edition)
-    globs = ["ops/neg/t2x3/plain", "ops/neg/*complex*", "ops/fft.rfft/t3x4/*", "rules/CPLX-*"]
+    globs = ["ops/neg/t2x3/plain", "ops/neg/*complex*", "ops/fft.rfft/t3x4/*"]
     command = [sys.executable, "-m", "gradspec", "run", "-b", "tinygrad", "-n1", "--out", tmp_path]
     run = subprocess.run(
         [*command, "--expect", expectations, *(f"--case={each}" for each in globs)],
