@@ -76,14 +76,16 @@ def _varied(operator: Declaration, described: Description) -> Iterator[tuple[Cal
         is_of_each = operator.family in ("elementwise", "activation", "complex")
         for kind in complex_values.KINDS if is_of_each else ():
             yield from ((call, {"values": kind} | each) for each in (_DOUBLE, _SINGLE))
-        if (
-            len(names) > 1
-            or operator.name == "to"
-            or any(type(each) is complex for each in call.args)
-        ):
+        if len(names) > 1 or any(map(_is_complex, call.args)):
             yield from ((call, each) for each in _MIXED)
         if call is calls[0]:
             yield from ((call, each) for each in _of_the_first(operator, call, names))
+
+
+def _is_complex(argument: Any) -> bool:
+    return type(argument) is complex or (
+        isinstance(argument, Constant) and "complex" in argument.name
+    )
 
 
 def _of_the_first(operator: Declaration, call: Call, names: list[str]) -> Iterator[dict[str, str]]:

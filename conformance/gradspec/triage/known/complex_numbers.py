@@ -217,8 +217,8 @@ assert a.grad.item() == 0, a.grad
         "the gradient of a size of zero is zero, although the result is linear in it",
         lambda call: (call.abs.array <= 0).any(),
         [
-            Differentiates(_by_the_sign_of_the_result),
             Computes(_with_nan_slopes_at_zero, (Aspect.THIRD_GRADIENT,)),
+            Differentiates(_by_the_sign_of_the_result),
         ],
         """
 size = torch.tensor(0.0, requires_grad=True)

@@ -116,7 +116,7 @@ def _with_a_padded_denominator(call: Call) -> Any:
     input = call.input.clone()
 
     def rule(_: Tensor, moving: Tensor) -> Any:
-        weights = (input - input.real.amax(call.dim, True)).exp()
+        weights = (input if input.is_complex() else input - input.amax(call.dim, True)).exp()
         return (weights * moving).cumsum(call.dim) / (weights.cumsum(call.dim) + 1e-13)
 
     return with_tangent_rule(call.run(), rule, input) if input.numel() else call.run()
