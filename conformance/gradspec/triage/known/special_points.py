@@ -114,6 +114,12 @@ def _with_nan_for_no_length(call: Call) -> Any:
     return result
 
 
+def _with_nan_slopes_for_no_length(call: Call) -> Any:
+    at = np.any([each == 0 for each in _lengths(call)], 0)
+    x1, x2 = (with_nan_slopes(each, at) for each in _rows(call))
+    return call.run(x1=x1, x2=x2)
+
+
 def _has_equal_rows(call: Call) -> bool:
     rows = [
         each.array.reshape(-1, each.shape[-1])
@@ -324,7 +330,10 @@ assert x.grad.item() == 1, x.grad
         "cosine_similarity",
         "a vector of zeros, near which the function is linear, has NaN as its second gradient",
         lambda call: not all(each.all() for each in _lengths(call)),
-        [Computes(_with_nan_for_no_length, _BY_BACKWARD)],
+        [
+            Computes(_with_nan_slopes_for_no_length, (Aspect.THIRD_GRADIENT,)),
+            Computes(_with_nan_for_no_length, _BY_BACKWARD),
+        ],
         """
 x = torch.zeros(1, requires_grad=True)
 y = torch.nn.functional.cosine_similarity(x, torch.ones(1), 0, eps=1) ** 2
