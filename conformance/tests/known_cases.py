@@ -27,7 +27,7 @@ CASE_IDS = {
     "stft-of-an-expanded-input": [
         "ops/stft/t2x9,4,hop_length=2,window=t4,center=False,return_complex=True/x=expanded"
     ],
-    "complex-power-of-zero": ["ops/pow/t2x3,t2x3/values=two-zeros,dtype=complex64"],
+    "complex-power-of-zero": ["ops/pow/t2x3,t2x3/values=one-zero,dtype=complex128"],
     "complex-svd-gradient-grows-with-the-matrix": ["ops/linalg.svd/invertible9x9/dtype=complex128"],
     "complex-det-second-gradient-if-singular": ["ops/linalg.det/singular3x3/dtype=complex128"],
     "complex-exponential-overflows-inside": ["ops/sigmoid/t2x3/values=huge,dtype=complex128"],

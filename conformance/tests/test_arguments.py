@@ -57,13 +57,13 @@ def outcome(module, program, original, step):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", NAMES)
 def test_every_spelling_of_a_call_gives_the_same(cases, name):
-    seen = set()
+    seen, plain = set(), "dtype=complex128" if DESCRIPTIONS[name].needs_complex else "plain"
     for call in DESCRIPTIONS[name].calls:
         shape_of_call = len(call.args), tuple(call.kwargs)
         if shape_of_call in seen or call.only_operator or call.departures > 1:
             continue
         seen.add(shape_of_call)
-        (case,) = cases(f"ops/{name}/{call.label}/plain")
+        (case,) = cases(f"ops/{name}/{call.label}/{plain}")
         program = case.subject
         if not program.outputs or name == "pstrf" or "pivot" in call.kwargs:
             continue

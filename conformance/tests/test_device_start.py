@@ -227,6 +227,7 @@ def test_buffers_of_mps_share_memory_only_under_one_handle(handle, offset, share
             SimpleNamespace(
                 device="mps:0",
                 shape=(300,),
+                dtype="float32",
                 data_ptr=lambda: handle + 4 * offset,
                 storage_offset=lambda: offset,
                 element_size=lambda: 4,

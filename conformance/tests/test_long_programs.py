@@ -28,6 +28,7 @@ def test_every_in_place_form_meets_every_kind_of_target(cases):
     # A view cannot be detached in place, nor a tensor with a history resized.
     # Integers take no gradient, and so are in no program.
     wanted = {name: count for name, count in wanted.items() if not name.startswith("bitwise")}
+    del wanted["conj_physical"]  # These programs are real.
     assert counts == Counter(wanted | {"detach": 1, "resize_": 2})
 
 

@@ -64,7 +64,7 @@ def dtypes_of(**filters):
 
 
 def test_half_precision_runs_only_if_it_is_named():
-    assert dtypes_of() == {"float64", "float32", "int64", "bool"}
+    assert dtypes_of() == {"float64", "float32", "int64", "bool", "complex64", "complex128"}
     assert dtypes_of(dtype=("float32",)) == {"float32"}
     assert dtypes_of(dtype=("float16", "bfloat16")) == {"float16", "bfloat16"}
     assert dtypes_of(case=("ops/mul/t2x3,t2x3/dtype=bfloat16",)) == {"bfloat16"}

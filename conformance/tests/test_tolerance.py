@@ -12,6 +12,8 @@ from written import parse
 import gradspec
 import refgrad
 from gradreport.results import Verdict
+from gradspec.cases.operators.families import DESCRIPTIONS
+from gradspec.model.arrays import wide
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.observation import Observation
 from gradspec.oracle.answers import Oracle
@@ -23,13 +25,14 @@ from refgrad.registry import OPERATORS
 
 @pytest.mark.parametrize("op", OPERATORS)
 def test_ordinary_values_are_judged_to_nine_digits(cases, op):
-    for case in cases(f"ops/{op}/*/plain")[:3]:
+    plain = "dtype=complex128" if DESCRIPTIONS[op].needs_complex else "plain"
+    for case in cases(f"ops/{op}/*/{plain}")[:3]:
         oracle = Oracle(case.subject)
         if oracle.answer.precision.eps > 1e-15:
             continue
         for fact, values in oracle.answer.facts.items():
             if isinstance(values, np.ndarray):
-                scale = np.abs(values.astype(float)).max(initial=1, where=np.isfinite(values))
+                scale = np.abs(wide(values)).max(initial=1, where=np.isfinite(values))
                 assert oracle.with_spread().spread(fact) < 1e-9 * scale, (case.id, str(fact))
 
 

@@ -73,7 +73,9 @@ class Answer:
         expected = wide(self.facts[fact])
         if fact.aspect not in DERIVATIVES:
             return np.zeros(expected.shape, bool)
-        has_limits = self.has_kink and not is_complex(expected)  # A complex infinity has no sign.
+        # A sum of complex infinities has no agreed parts (CPLX-4).
+        is_summed = is_complex(expected) and fact.aspect is Aspect.ACCUMULATED_GRADIENT
+        has_limits = self.has_kink and not is_summed
         undefined = np.isnan(expected) if has_limits else ~np.isfinite(expected)
         if fact.aspect in FORWARD_ONLY:  # Nor has a NaN a tangent, as the mean of nothing shows.
             undefined = undefined | np.isnan(self.facts[Fact(Aspect.PRIMAL, fact.subject)])

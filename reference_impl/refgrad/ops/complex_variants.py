@@ -40,7 +40,7 @@ def _vary(
         variant.derivatives, variant.is_holomorphic = {"input": formula}, not gradient
     if slope:
         variant.saves, variant.saves_for = ("input", "result"), {"input": ["input", "result"]}
-    variant.rounds = True
+    variant.rounds, variant.keeps_float64 = True, False
     variant.events = {**real.events, **{k: v for k, v in [(KINK, kink), (ON_A_CUT, cut)] if v}}
 
 

@@ -75,7 +75,12 @@ def log_of_volume(A: Array) -> Any:
     return np.linalg.slogdet(A)[1]
 
 
-@kernel(derivatives=log_of_volume.derivatives, saves="A", roundings=of_elimination)
+@kernel(
+    derivatives=log_of_volume.derivatives,
+    saves="A",
+    dtype=lambda args: args.A.dtype.to_complex(),
+    roundings=of_elimination,
+)
 def complex_logarithm(A: Array) -> Any:
     sign, size = np.linalg.slogdet(A)
     return joined(size, np.angle(sign))

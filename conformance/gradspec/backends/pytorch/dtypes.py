@@ -24,12 +24,10 @@ def dtypes_of(torch: Any, device: str, candidates: Iterable[str]) -> list[str]:
 
     named = [each for each in candidates if hasattr(torch, each)]
     held = [each for each in named if not refuses(each, lambda x: x)]
-    floats = [each for each in held if "float" in each]
+    floats = [each for each in held if "float" in each or "complex" in each]
     idle = [each for each in floats if all(refuses(each, use) for use in _ARITHMETIC)]
     # If it computes in none, the fault is not with a dtype.
-    idle = [] if idle == floats else idle
-    idle += [e for e in held if "complex" in e and all(refuses(e, use) for use in _ARITHMETIC)]
-    return [each for each in held if each not in idle]
+    return held if idle == floats else [each for each in held if each not in idle]
 
 
 def refuses_dtype(error: BaseException) -> bool:

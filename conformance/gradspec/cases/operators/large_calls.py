@@ -168,6 +168,7 @@ _add("linalg.solve linalg.solve_triangular", (None, WIDE))
 _add("cholesky_solve", (WIDE,))
 _add("linalg.lu_solve", (None, None, WIDE))
 
+_add("complex polar", *_alike(2, (LONG,)))
 # A power of two, a prime, and a long batch.
 _add("fft.fft fft.rfft fft.irfft", ((32_768,),), ((LONG,),), (TALL,))
 
