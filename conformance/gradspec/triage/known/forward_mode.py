@@ -46,6 +46,8 @@ def _reading_the_new_value(call: Call) -> Tensor:
     def rule(result: Tensor, *operands: Tensor) -> Any:
         if call.step.op == "hypot":
             return base / result * operands[0] + operands[1]
+        if call.step.op == "div" and not call.rounding_mode:
+            return (operands[0] - operands[1] * result) / result
         if call.step.op == "ldexp":
             return operands[0] * result.exp2() + result * math.log(2) * operands[1]
         if "pow" not in call.step.op:
