@@ -11,6 +11,7 @@ from gradspec.cases.suite import Selection
 from gradspec.model.modes import Mode
 
 CASE_IDS = {
+    "logit-at-minus-zero": ["ops/logit/t2x3/values=minus-zero"],
     "view-of-a-lazy-tensor-under-two-transforms": [
         "ops/select/t3x4,-1,1/x=conjugated,dtype=complex128/mode=jvp-jvp"
     ],

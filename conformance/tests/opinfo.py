@@ -49,6 +49,12 @@ def counterpart(name):
     return WRAPPED.get(name) or _by_name(name)
 
 
+def _as_a_leaf(argument):
+    """A sample may be a view that was taken in no_grad, which no gradient reaches."""
+    is_tracked = isinstance(argument, torch.Tensor) and argument.requires_grad
+    return argument.detach().requires_grad_() if is_tracked else argument
+
+
 def _in_the_reference(argument):
     if isinstance(argument, torch.dtype | torch.memory_format):
         return getattr(refgrad, str(argument).removeprefix("torch."))
@@ -93,7 +99,7 @@ def disagreement(variants, dtype=torch.float64):
     function = counterpart(variants[0].name)
     for info in variants:
         for sample in info.sample_inputs("cpu", dtype, requires_grad=True):
-            given = (sample.input, *sample.args), sample.kwargs
+            given = tree_map(_as_a_leaf, ((sample.input, *sample.args), sample.kwargs))
             dtypes = {getattr(each, "dtype", None) for each in tree_leaves(given)}
             is_narrow = bool(dtypes & {torch.float32, torch.complex64})
             ours = tree_map(_in_the_reference, given)

@@ -276,7 +276,10 @@ class Program:
         named = {each.name for each in arguments if isinstance(each, Constant)}
         held = {each.dtype.name for each in self.buffers.values()} | named.intersection(DTYPES)
         if any(step.makes_complex for step in self.steps):
-            held |= {COMPLEX_DTYPES.get(each, "complex64") for each in held if "float" in each}
+            floats = [each for each in held if each not in ("int32", "int64", "bool")] or [
+                "float32"
+            ]
+            held |= {COMPLEX_DTYPES.get(each, "complex64") for each in floats if "float" in each}
         return held
 
     @property

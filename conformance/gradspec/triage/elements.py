@@ -32,8 +32,11 @@ def by_element(judgement: Judgement, oracle: Oracle, seen: Observation) -> Judge
         exempt = np.any([answer.undefined(fact), *told], 0)
         close = Mismatch(fact, answer.facts[fact], actual, own_rounding(answer, fact), exempt)
         lost = _widened(close, oracle, is_least=True)
-        findings += _findings(lost, oracle, seen) if lost.wrong.any() else ()
         is_blind = close.wrong & ~lost.wrong & (lost.tolerance >= close.sizes)
+        if lost.wrong.any():
+            beyond = _widened(lost, oracle, is_least=False)
+            findings += _findings(lost, beyond, oracle, seen)
+            is_blind |= lost.wrong & ~beyond.wrong & (beyond.tolerance >= close.sizes)
         if fact in unjudged and not is_blind.any():
             unjudged.remove(fact)
     return Judgement(findings, unjudged)
@@ -57,10 +60,11 @@ def _moves(fact: Fact, oracle: Oracle, number: int, *, is_least: bool) -> Array:
     return np.full(expected.shape, np.inf) if noisy is None else gaps(expected, noisy)
 
 
-def _findings(lost: Mismatch, oracle: Oracle, seen: Observation) -> Iterator[Finding]:
+def _findings(
+    lost: Mismatch, beyond: Mismatch, oracle: Oracle, seen: Observation
+) -> Iterator[Finding]:
     """What the usual formula loses too only differs."""
     answer = oracle.answer
-    beyond = _widened(lost, oracle, is_least=False)
     if seen.translation or seen.is_on_device or answer.has_arbitrary_values:
         # Other formulas may be accurate only beside a number of ordinary size.
         ordinary = 64 * MARGIN * answer.precision.eps * np.maximum(lost.sizes, 1)

@@ -34,7 +34,8 @@ def _vary(
     cut: Condition | None = None,
 ) -> None:
     """A `slope` reads like a real formula. A `gradient` is for what is not holomorphic."""
-    variant = real.for_complex = copy.copy(real)
+    variant = copy.copy(real)
+    real.for_complex = variant.for_complex = variant
     variant.function = function or real.function
     if formula := slope or gradient:
         variant.derivatives, variant.is_holomorphic = {"input": formula}, not gradient

@@ -11,7 +11,14 @@ import ml_dtypes
 import numpy as np
 
 from gradspec.model.arrays import Array
-from gradspec.model.facts import FIRST_ORDER, HIGHER_ORDER, RECORDED_FIRST_ORDER, Aspect, Phase
+from gradspec.model.facts import (
+    DERIVATIVES,
+    FIRST_ORDER,
+    HIGHER_ORDER,
+    RECORDED_FIRST_ORDER,
+    Aspect,
+    Phase,
+)
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
@@ -259,6 +266,18 @@ assert x.grad.item() == 0, x.grad
 x = torch.tensor(0.0, requires_grad=True)
 (first,) = torch.autograd.grad(x.copysign(1.0) ** 4, x, create_graph=True)  # Of x ** 4.
 assert torch.autograd.grad(first, x)[0].item() == 0
+""",
+    ),
+    KnownFailure(
+        "logit-at-minus-zero",
+        "logit",
+        "with create_graph, and in forward mode, the slope at -0.0 is minus infinity",
+        lambda call: call.eps is None and np.signbit(call.input.array).any(),
+        [Computes(lambda call: call.input.log() - (-call.input).log1p(), DERIVATIVES)],
+        """
+x = torch.tensor(-0.0, requires_grad=True)
+(slope,) = torch.autograd.grad(x.logit(), x, create_graph=True)  # The function rises.
+assert slope.item() > 0, slope
 """,
     ),
     KnownFailure(
