@@ -88,7 +88,9 @@ def test_a_fault_of_the_users_code_is_named_and_reproduced(shell):
 
 
 def test_black_boxes_and_warnings_are_printed(shell):
-    gapped = GAPPED_WRITE.replace("base.sin()", "base.swapaxes(0, 1).T * base.detach().numpy().sum()")
+    gapped = GAPPED_WRITE.replace(
+        "base.sin()", "base.nextafter(base + 1) * base.detach().numpy().sum()"
+    )
     run = check(shell, gapped)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert "swapaxes was checked as a black box" in run.stdout and "through NumPy" in run.stdout
+    assert "nextafter was checked as a black box" in run.stdout and "through NumPy" in run.stdout

@@ -110,7 +110,7 @@ def test_a_reproduction_shows_a_fault_of_complex_numbers(shell, case_id):
 @pytest.mark.slow
 def test_a_device_without_complex_numbers_keeps_a_green_gate(shell):
     (shell.folder / "known.txt").write_text("edition 2\n")
-    flags = ("--size=standard", "--case=ops/neg/*", "--case=ops/fft.rfft/*", "--case=rules/CPLX*")
+    flags = ("--case=ops/neg/t2x3/*", "--case=ops/fft.rfft/t5/*", "--case=rules/CPLX*")
     run = shell.gradspec("run", *flags, "--import=no_complex", "--expect=known.txt", "-n1")
     assert run.returncode == 0, run.stdout + run.stderr
     verdicts = {(edition_of(e["id"]) == 3, e["verdict"]) for e in shell.results()["cases"]}

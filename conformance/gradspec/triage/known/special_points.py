@@ -12,7 +12,6 @@ import numpy as np
 
 from gradspec.model.arrays import Array
 from gradspec.model.facts import (
-    DERIVATIVES,
     FIRST_ORDER,
     HIGHER_ORDER,
     RECORDED_FIRST_ORDER,
@@ -273,7 +272,12 @@ assert torch.autograd.grad(first, x)[0].item() == 0
         "logit",
         "with create_graph, and in forward mode, the slope at -0.0 is minus infinity",
         lambda call: call.eps is None and np.signbit(call.input.array).any(),
-        [Computes(lambda call: call.input.log() - (-call.input).log1p(), DERIVATIVES)],
+        [
+            Computes(
+                lambda call: call.input.log() - (-call.input).log1p(),
+                (*RECORDED_FIRST_ORDER, *HIGHER_ORDER, Aspect.TANGENT),
+            )
+        ],
         """
 x = torch.tensor(-0.0, requires_grad=True)
 (slope,) = torch.autograd.grad(x.logit(), x, create_graph=True)  # The function rises.
