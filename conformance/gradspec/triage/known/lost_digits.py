@@ -349,7 +349,7 @@ assert abs(y.item() - 1.125e-5) < 1e-6, y  # 3 * x / 8
     ),
     KnownFailure(
         "product-third-gradient-precision",
-        "cumprod linalg.vander scatter_reduce index_reduce copysign",
+        "prod cumprod linalg.vander scatter_reduce index_reduce copysign",
         "backward divides the result by each factor, which costs the third derivative digits",
         lambda call: call.arguments.get("reduce", "prod") == "prod",
         [Within((Aspect.THIRD_GRADIENT,), _lost_by_dividing)],
