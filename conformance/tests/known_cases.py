@@ -11,6 +11,9 @@ from gradspec.cases.suite import Selection
 from gradspec.model.modes import Mode
 
 CASE_IDS = {
+    "complex-value-of-real-factors": [
+        "ops/addcdiv/t2x3,t2x3,t2x3,value=(1.5-0.75j)/dtype=complex-real"
+    ],
     "logit-at-minus-zero": ["ops/logit/t2x3/values=minus-zero"],
     "view-of-a-lazy-tensor-under-two-transforms": [
         "ops/select/t3x4,-1,1/x=conjugated,dtype=complex128/mode=jvp-jvp"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -60,6 +61,11 @@ def require_floating(dtype: DType) -> DType:
 
 def promoted(args: Arguments) -> DType:
     return promote(args.operands)
+
+
+def promoted_alike(args: Arguments) -> DType:
+    """A 0-d tensor counts as any other, since it is given dimensions first."""
+    return reduce(dtypes.promote_types, (each.dtype for each in args.operands))
 
 
 def floating(args: Arguments) -> DType:

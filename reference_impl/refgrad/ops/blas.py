@@ -12,7 +12,7 @@ from ..dtypes import Array, DType, Number
 from ..errors import invalid_call, require
 from ..geometry import Shape, broadcast_shapes, require_expandable, wrap_dim
 from ..kernel import kernel
-from ..promotion import identical, promoted
+from ..promotion import identical, promoted, promoted_alike
 from ..registry import FUNCTIONAL, LINALG, Forms
 from ..tensors import Tensor
 from .elementwise import where
@@ -141,7 +141,7 @@ def addmv(
     return _blend(input, mv.function(mat, vec), beta, alpha)
 
 
-@composite("blas", Forms.ALL, "vec1 vec2", dtype=promoted)
+@composite("blas", Forms.ALL, "vec1 vec2", dtype=promoted_alike)
 def addr(
     input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:

@@ -10,10 +10,9 @@ from functools import reduce
 from typing import Any
 
 from ..composite import composite
-from ..dtypes import promote_types
 from ..errors import require
 from ..geometry import broadcast_shapes, wrap_dims
-from ..promotion import identical_floating
+from ..promotion import identical_floating, promoted_alike
 from ..registry import FUNCTIONAL, LINALG, Forms
 from ..tensors import Tensor
 from .blas import dot
@@ -134,11 +133,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     return (x.conj() * y).sum(dim)
 
 
-@composite(
-    "blas",
-    saves="input other",
-    dtype=lambda args: promote_types(args.input.dtype, args.other.dtype),
-)
+@composite("blas", saves="input other", dtype=promoted_alike)
 def kron(input: Tensor, other: Tensor) -> Tensor:
     rank = max(input.ndim, other.ndim)
     outer, within = ((1,) * (rank - each.ndim) + each.shape for each in (input, other))

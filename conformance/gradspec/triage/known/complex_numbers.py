@@ -307,6 +307,18 @@ assert x.grad.item() == 1
 """,
     ),
     KnownFailure(
+        "complex-value-of-real-factors",
+        "addcdiv addcmul",
+        "backward casts a complex `value` to the dtype of a real factor, and raises",
+        lambda call: isinstance(call.value, complex) and _has_a_real_operand_with_a_gradient(call),
+        [Raises(Phase.BACKWARD, "value cannot be converted")],
+        """
+x = torch.tensor(2.0, requires_grad=True)
+torch.addcdiv(torch.tensor(0j), x, torch.tensor(1.0), value=1j).imag.backward()  # x
+assert x.grad.item() == 1
+""",
+    ),
+    KnownFailure(
         "phase-check-of-a-large-matrix",
         "linalg.eigh linalg.eig linalg.svd",
         "backward takes a rounding error above 0.01 for a loss that depends on a phase, and raises",

@@ -103,7 +103,7 @@ def _lost_in_the_exponent(call: Call, sizes: Array) -> Array:
 
 def _lost_by_dividing(call: Call, _: Array, order: int = 3) -> float:
     factors = [
-        e for e in call.arguments.values() if isinstance(e, Tensor) and e.is_floating_point()
+        e for e in call.arguments.values() if isinstance(e, Tensor) and e.dtype.can_require_grad
     ]
     values = np.abs(np.concatenate([each.array.ravel() for each in factors]))
     products = np.abs(call.run().array).max(initial=1)
@@ -349,7 +349,7 @@ assert abs(y.item() - 1.125e-5) < 1e-6, y  # 3 * x / 8
     ),
     KnownFailure(
         "product-third-gradient-precision",
-        "prod cumprod linalg.vander scatter_reduce index_reduce copysign",
+        "prod cumprod linalg.vander scatter_reduce index_reduce copysign polar",
         "backward divides the result by each factor, which costs the third derivative digits",
         lambda call: call.arguments.get("reduce", "prod") == "prod",
         [Within((Aspect.THIRD_GRADIENT,), _lost_by_dividing)],

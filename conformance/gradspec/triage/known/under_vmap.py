@@ -409,7 +409,7 @@ assert torch.func.vmap(slope)(torch.ones(2, 1, 1, 1)).shape == (2, 1, 1, 1)
     ),
     KnownFailure(
         "vmap-nanmedian-of-nothing",
-        "nanmedian.all",
+        "median.all nanmedian.all",
         "an empty sample is refused",
         lambda call: not call.input.numel(),
         [Raises(Phase.PER_SAMPLE, "to have non-zero size")],
@@ -480,7 +480,7 @@ assert torch.func.vmap(slope)(bounds).item() == slope(bounds[0]).item()
     ),
     KnownFailure(
         "vmap-median-of-an-expanded-sample",
-        "nanmedian.all",
+        "median.all nanmedian.all",
         "the median of an expanded sample reads the memory of other samples",
         lambda call: call.input.geometry.is_expanded,
         [ReadsGarbage(with_a_spoiled_result, _OF_SAMPLES)],
