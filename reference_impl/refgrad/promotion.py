@@ -65,7 +65,8 @@ def promoted(args: Arguments) -> DType:
 
 def promoted_alike(args: Arguments) -> DType:
     """A 0-d tensor counts as any other, since it is given dimensions first."""
-    return reduce(dtypes.promote_types, (each.dtype for each in args.operands))
+    found: list[DType] = [each.dtype for each in args.operands]
+    return reduce(dtypes.promote_types, found)
 
 
 def floating(args: Arguments) -> DType:

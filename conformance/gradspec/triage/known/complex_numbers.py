@@ -217,7 +217,8 @@ assert a.grad.item() == 0, a.grad
         "the gradient of a size of zero is zero, although the result is linear in it",
         lambda call: (call.abs.array <= 0).any(),
         [
-            Computes(_with_nan_slopes_at_zero, (Aspect.THIRD_GRADIENT,)),
+            # Elsewhere a third gradient of zero is left to the rounding of its divisions.
+            Computes(_with_nan_slopes_at_zero, (Aspect.THIRD_GRADIENT,), is_patchy=True),
             Differentiates(_by_the_sign_of_the_result),
         ],
         """
