@@ -16,7 +16,6 @@ from ..geometry import broadcast_shapes, wrap_dim, wrap_dims
 from ..operator import Operator
 from ..promotion import (
     floating,
-    floating_or_given,
     identical_floating,
     only_floating,
     require_floating,
@@ -63,7 +62,13 @@ def _root(total: Tensor, p: float) -> Tensor:
     return where(vanishes, 0, where(vanishes, 1, total) ** (1 / p))
 
 
-@composite("reduce", saves="input result", dtype=floating_or_given)
+def _of_the_same_kind(args: Arguments) -> DType:
+    is_alike = not args.dtype or args.dtype.is_complex == args.operands[0].is_complex()
+    require(is_alike, "dtype must be complex just where the input is")
+    return require_floating(args.dtype or args.operands[0].dtype)
+
+
+@composite("reduce", saves="input result", dtype=_of_the_same_kind)
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -88,7 +93,7 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
 def _norm_dtype(args: Arguments) -> DType:
     own = identical_floating(args)
     require(not args.dtype or args.dtype.itemsize >= own.itemsize, "dtype cannot be narrower")
-    return require_floating(args.dtype or own)
+    return _of_the_same_kind(args)
 
 
 def _of_linalg(operand: str) -> Callable[[Callable[..., Any]], Operator[Any]]:

@@ -43,7 +43,7 @@ def complex_cases(operator: Declaration, *, only_sampled: bool) -> Iterator[Comp
     described, support = DESCRIPTIONS[operator.name], operator.complex_support
     if support is Support.NONE or operator.family == "random":
         return
-    first = _adapted(operator, described.calls[0])
+    first = adapted(operator, described.calls[0])
     if support is Support.REFUSED:
         yield Complex(described.calls[0], _SINGLE, is_standard=True, is_smoke=True)
         return
@@ -61,7 +61,7 @@ def complex_cases(operator: Declaration, *, only_sampled: bool) -> Iterator[Comp
 
 
 def _varied(operator: Declaration, described: Description) -> Iterator[tuple[Call, dict[str, str]]]:
-    calls = [_adapted(operator, each) for each in described.calls if not each.is_random]
+    calls = [adapted(operator, each) for each in described.calls if not each.is_random]
     for call in [*calls, *_with_complex_arguments(operator, calls)]:
         yield call, _DOUBLE
         if call.departures > 1:
@@ -124,7 +124,7 @@ def _up_to_a_turn(call: Call, got: Tensors) -> Outputs:
     return {"summed": got.result.exp()}
 
 
-def _adapted(operator: Declaration, call: Call) -> Call:
+def adapted(operator: Declaration, call: Call) -> Call:
     """A function of each element has no limits to keep to, and a dtype to sum in is complex."""
     if operator.family == "elementwise":
         call = call.with_operands([*map(_unlimited, call.operands)])

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradspec.cases.builder import Builder, require
-from gradspec.cases.operators.complex_cases import UP_TO_A_TURN
+from gradspec.cases.operators.complex_cases import adapted
 from gradspec.cases.operators.description import Call, Operand
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.recipe import WRITES, Recipe, forms_of, write_step
@@ -26,7 +26,7 @@ def compute(
     if call.needs_invariants:
         _splice(pool, operator, call)
         return
-    require(not (call.is_random or (pool.is_complex and operator.name in UP_TO_A_TURN)))
+    require(not call.is_random)
     forms = [each for each in forms_of(operator) if each in ("function", "method", "operator")]
     require(forms)
     form = "operator" if call.only_operator else pool.rng.pick(forms)
@@ -86,6 +86,9 @@ def _call_for(pool: Pool, operator: Declaration, source: str | None) -> Call:
     calls = pool.choices.calls(operator.name, None if tensor is None else tensor.ndim)
     require(calls)
     call = pool.rng.pick(calls)
+    if pool.is_complex and (tensor is None or tensor.is_complex()):
+        call = adapted(operator, call)
+        require(tensor is None or not call.needs_invariants)
     if tensor is None:
         return call
     require(is_in_domain(tensor, call.operands[0]))
