@@ -21,7 +21,7 @@ MEAN_OF_BAG = 1  # ATen's code for embedding_bag's mode="mean"
     "activation",
     "gelu",
     kernels("gelu.out"),
-    lambda: F.gelu(sample(3), approximate="tanh", out=sample(3)),  # type: ignore[call-arg]
+    lambda: F.gelu(sample(3), approximate="tanh", out=sample(3)),
 )
 def gelu_into_out_drops_approximation(call: Call) -> Tensor:
     """Given out, gelu computes the exact form in spite of approximate="tanh"."""
