@@ -166,12 +166,17 @@ def empty_like(input: Tensor, **options: Any) -> Tensor:
     return zeros_like(input, **options)
 
 
+def _drawn_like(factory: Callable[..., Tensor], input: Tensor, **options: Any) -> Tensor:
+    values = factory(input.shape, dtype=options.get("dtype") or input.dtype).array
+    return _like(input, values, **options)
+
+
 def rand_like(input: Tensor, **options: Any) -> Tensor:
-    return _like(input, rand(input.shape, dtype=dtypes.widest(input.dtype)).array, **options)
+    return _drawn_like(rand, input, **options)
 
 
 def randn_like(input: Tensor, **options: Any) -> Tensor:
-    return _like(input, randn(input.shape, dtype=dtypes.widest(input.dtype)).array, **options)
+    return _drawn_like(randn, input, **options)
 
 
 def _declare_new(factory: Callable[..., Tensor]) -> None:

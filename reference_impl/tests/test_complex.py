@@ -80,3 +80,14 @@ def test_on_a_cut_the_value_and_the_gradient_are_the_limits_from_the_side_of_the
         return [result.item(), torch.autograd.grad(result, z, torch.ones_like(z))[0].item()]
 
     assert np.allclose(at(0.0), at(1e-10))
+
+
+@pytest.mark.parametrize("name", ["rand", "randn"])
+@pytest.mark.parametrize("like", [torch.int64, torch.float32, torch.complex64])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_numbers_like_a_tensor_are_drawn_for_the_dtype_that_is_asked_for(name, like, dtype):
+    torch.manual_seed(0)
+    expected = getattr(torch, name)(5, dtype=dtype)
+    torch.manual_seed(0)
+    drawn = getattr(torch, f"{name}_like")(torch.ones(5, dtype=like), dtype=dtype)
+    assert drawn.tolist() == expected.tolist()
