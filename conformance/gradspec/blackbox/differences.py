@@ -10,9 +10,9 @@ import numpy as np
 
 from gradspec.blackbox.domains import domain_of
 from gradspec.blackbox.faults import Fault, describe, spelt, wrong, wrong_element
-from gradspec.blackbox.tensors import dtype_of_parts, like, read, torch, values_of
+from gradspec.blackbox.tensors import like, read, torch, values_of
 from gradspec.blackbox.trial import Quantity, Trial
-from gradspec.model.arrays import Array, largest_finite
+from gradspec.model.arrays import Array, dtype_of_parts, largest_finite
 from gradspec.oracle.slopes import Slope, Slopes
 
 # In float64, one direction shows an error in any element. Rounding can drown that in other dtypes.
@@ -40,7 +40,7 @@ class Differences:
         self._tensor = point.values[of] if isinstance(of, str) else point.cotangents[of]
         self._at, self._rng = read(self._tensor), np.random.default_rng(0)
         self._domain = trial.subject.domains.get(str(of)) or domain_of(values_of(self._tensor), eps)
-        dtype = dtype_of_parts(self._tensor)
+        dtype = dtype_of_parts(str(self._tensor.dtype))
         self._slopes = Slopes(
             self._terms_at, self._at, dtype, self._terms_of(trial), *rounding_of(trial, eps)
         )

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradspec.model.arrays import Array, is_complex, joined
+from gradspec.model.arrays import Array, is_complex
+from refgrad.ops.complex import joined
 
 
 def as_pairs(values: Array) -> Array:

@@ -13,9 +13,9 @@ import numpy as np
 from gradspec.blackbox.differences import known_digits, rounding_of
 from gradspec.blackbox.domains import domain_of
 from gradspec.blackbox.faults import Fault, describe, spelt, wrong, wrong_element
-from gradspec.blackbox.tensors import dtype_of_parts, like, read, shape_as_read, torch, values_of
+from gradspec.blackbox.tensors import like, read, shape_as_read, torch, values_of
 from gradspec.blackbox.trial import Quantity, Trial
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, dtype_of_parts
 from gradspec.oracle.slopes import Slope, Slopes
 
 
@@ -86,7 +86,7 @@ class TangentDifferences:
         return Slopes(
             lambda moved: weighted(self._values_at(moved)),
             self._at,
-            dtype_of_parts(coarsest),
+            dtype_of_parts(str(coarsest.dtype)),
             weighted(self._centre),
             *rounding_of(self.trial, self._eps),
         )

@@ -13,11 +13,11 @@ import numpy as np
 
 from gradspec.backends.pytorch.eager import import_torch
 from gradspec.blackbox.pairs import as_pairs, from_pairs
-from gradspec.model.arrays import Array, dtype_named
+from gradspec.model.arrays import Array
 
 torch = import_torch()
 _REALS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
-_PARTS = {torch.complex128: torch.float64, torch.complex64: torch.float32}
+_FLOATING = (*_REALS, torch.complex128, torch.complex64)
 
 
 def tensors_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -51,11 +51,7 @@ def fresh_name(label: str, taken: Container[str]) -> str:
 
 def is_floating(tensor: Any) -> bool:
     """Complex numbers are, too."""
-    return tensor.dtype in _REALS or tensor.dtype in _PARTS
-
-
-def dtype_of_parts(tensor: Any) -> np.dtype[Any]:
-    return dtype_named(str(_PARTS.get(tensor.dtype, tensor.dtype)))
+    return tensor.dtype in _FLOATING
 
 
 def shape_as_read(tensor: Any) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ from gradspec.blackbox.tensors import base_of, bits_of, flipped, fresh_name, sto
 from gradspec.cases.values.layouts import LaidOut, laid_out_as
 from gradspec.checker.hidden import made_in_the_code
 from gradspec.eager.scope import Scope
-from gradspec.model.arrays import is_complex
+from gradspec.model.arrays import dtype_of_parts, is_complex
 from gradspec.model.derivatives import VARIABLES
 from gradspec.model.errors import UsageError
 from gradspec.model.program import Form, Program, Ref, Step, detaching
@@ -167,7 +167,7 @@ class StandIns:
             kind = self.wrapping and self.wrapping.kind.__name__
             raise UsageError(f"a plain tensor shares memory with one of the subclass {kind}")
         cells = self.program.buffers[buffer]
-        if cells.real.dtype != np.empty(0, dtype).real.dtype:
+        if cells.real.dtype != dtype_of_parts(dtype):
             raise UsageError("inputs that share memory must have one dtype, or be its parts")
         if buffer != name:
             steps += _view_as(plain, geometry, name, buffer, is_of_complex=is_complex(cells))

@@ -12,7 +12,8 @@ from gradspec.model.finding import Finding, Symptom
 from gradspec.model.observation import ErrorKind, Observation, Raised
 
 # The rules that refuse a call because it has no result.
-_INVALID = ("OP-6", "CPLX-6", "INPL-11")
+_INVALID_OPERANDS = ("OP-6", "CPLX-6")
+_INVALID = (*_INVALID_OPERANDS, "INPL-11")
 # And those that are no guard on a write.
 _IN_ANY_WORDS = (*_INVALID, "VIEW-13")
 
@@ -47,7 +48,7 @@ def judge_errors(answer: Answer, seen: Observation) -> Finding | None:
     if actual is None:
         return _not_refused(expected, seen) if expected else None
     is_due = expected is not None and (seen.is_transformed or expected.stage == actual.stage)
-    is_invalid = expected and expected.rule in _INVALID[:2] and expected.stage == actual.stage
+    is_invalid = expected and expected.rule in _INVALID_OPERANDS and expected.stage == actual.stage
     if is_invalid and not _is_breakdown(actual):
         return None  # PyTorch itself refuses alike calls with different types on each device.
     if actual.error_kind is ErrorKind.UNSUPPORTED:

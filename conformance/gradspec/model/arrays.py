@@ -39,10 +39,10 @@ def wide(array: Any) -> Array:
     return np.asarray(given, complex if given.dtype.kind == "c" else float)
 
 
-def joined(real: Array, imag: Array) -> Array:
-    values = np.array(real, complex)
-    values.imag = imag
-    return values
+@cache
+def dtype_of_parts(name: str) -> np.dtype[Any]:
+    """A real dtype stays as it is."""
+    return np.empty(0, dtype_named(name)).real.dtype
 
 
 @np.errstate(invalid="ignore", over="ignore")

@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 
 from gradspec.model.answer import Precision
-from gradspec.model.arrays import Array, is_complex, joined
+from gradspec.model.arrays import Array, is_complex
 from gradspec.model.hashing import WEIGHTS, words
 from refgrad.arguments import Arguments
 from refgrad.operator import Operator
+from refgrad.ops.complex import joined
 from refgrad.ops.elementwise import refined
 
 # A value counts by its sign, its exponent and six more bits, which noise seldom changes.

@@ -157,8 +157,10 @@ def as_pairs(input: Array) -> Any:
 
 def joined(real: Array, imag: Array) -> Array:
     """`real + 1j * imag` would spoil infinities, and the signs of zeros."""
-    pairs = np.stack(np.broadcast_arrays(real, imag), -1)
-    return np.ascontiguousarray(pairs).view(np.complex128)[..., 0]
+    real, imag = np.broadcast_arrays(real, imag)
+    values = np.array(real, np.complex128, order="C")
+    values.imag = imag
+    return values
 
 
 def _of_parts(args: Arguments) -> DType:

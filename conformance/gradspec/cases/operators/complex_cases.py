@@ -98,9 +98,8 @@ def _of_the_first(operator: Declaration, call: Call, names: list[str]) -> Iterat
         "huge",
         *edges.NOT_FINITE * (operator.family in ("compare", "shape")),
     )
-    axes["values"] = [*(each for each in axes["values"] if each in kinds)]
     axes["values"] = [
-        *axes["values"],
+        *(each for each in axes["values"] if each in kinds),
         *["axes"] * all(e.domain in (REAL, NONZERO) for e in call.operands),
     ]
     axes["form"] = [*axes["form"], *["out-conjugated"] * (Forms.OUT in operator.forms)]

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from gradspec.cases.builder import Builder, require
 from gradspec.cases.operators.complex_cases import adapted
 from gradspec.cases.operators.description import Call, Operand
@@ -14,6 +12,7 @@ from gradspec.cases.operators.recipe import WRITES, Recipe, forms_of, write_step
 from gradspec.cases.search.fitting import is_in_domain, is_plain, resized
 from gradspec.cases.search.pool import Pool
 from gradspec.cases.values.layouts import lay_out
+from gradspec.model.arrays import dtype_of_parts
 from gradspec.model.program import Form, Ref, Step
 from refgrad.registry import Declaration
 
@@ -128,11 +127,7 @@ def _with_operands(
 
 def _fits(pool: Pool, name: str, operand: Operand) -> bool:
     tensor = pool.builder[name]
-    dtype = (
-        np.empty(0, pool.dtype).real.dtype.name
-        if operand.is_real and pool.is_complex
-        else pool.dtype
-    )
+    dtype = dtype_of_parts(pool.dtype).name if operand.is_real else pool.dtype
     if (tensor.shape, tensor.dtype.name) != (operand.shape, operand.dtype or dtype):
         return False
     return operand.dtype == "bool" or (is_plain(operand) and is_in_domain(tensor, operand))

@@ -27,6 +27,9 @@ _MOST_STEPS = 20
 # There each step risks an option that has no equivalent.
 _MOST_STEPS_THROUGH_AN_ADAPTER = 8
 _PROGRAMS_IN_A_ROUND = 50
+_TAKING_COMPLEX = [
+    name for name, each in OPERATORS.items() if each.complex_support is complex_support.Support.FULL
+]
 # Hypothesis mixes constants from loaded modules into the integers that it draws, as `randoms`
 # does. That would repeat programs, and make a seed give others in another process.
 _SEEDED_RANDOMS = strategies.binary(min_size=29, max_size=29).map(Random)
@@ -74,12 +77,7 @@ def _write(
     builder: Builder,
 ) -> list[str]:
     pool = Pool(builder, rng, dtype, may_be_refused=rng.chance(10))
-    takers = [
-        name
-        for name, each in OPERATORS.items()
-        if each.complex_support is complex_support.Support.FULL
-    ]
-    drawing = Drawing(pool, takers if pool.is_complex else OPERATORS, ops, support)
+    drawing = Drawing(pool, _TAKING_COMPLEX if pool.is_complex else OPERATORS, ops, support)
     drawing.start()
     drawing.steps(until=2 + max(rng.below(max_steps - 1), rng.below(max_steps - 1)))
     outputs = drawing.outputs()

@@ -6,8 +6,9 @@ import numpy as np
 
 from gradspec.cases.operators.description import Operand
 from gradspec.cases.values import domains, edges
-from gradspec.model.arrays import Array, joined
+from gradspec.model.arrays import Array
 from gradspec.model.hashing import draw, permutations
+from refgrad.ops.complex import joined
 
 # Every branch cut lies on an axis.
 KINDS = ("axes", "near-axes")

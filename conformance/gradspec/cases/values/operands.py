@@ -10,7 +10,7 @@ import numpy as np
 from gradspec.cases.builder import require
 from gradspec.cases.operators.description import Indices, Operand
 from gradspec.cases.values import complex_values, domains, edges, large, sweeps
-from gradspec.model.arrays import Array
+from gradspec.model.arrays import Array, dtype_of_parts, name_of
 from gradspec.model.generator import FEWEST_ELEMENTS
 from gradspec.model.hashing import permutations
 
@@ -57,7 +57,7 @@ def values_of(
             arrays.append(np.asarray(array, dtype))
             position, any_changed = position + 1, any_changed or array.tobytes() != plain.tobytes()
             continue
-        dtype = np.empty(0, dtype).real.dtype.name
+        dtype = name_of(dtype_of_parts(dtype))
         if "size" in choices and math.prod(operand.shape) >= FEWEST_ELEMENTS:
             arrays.append(_generated(operand, own_seed, dtype, None if number else kind))
             any_changed = True
