@@ -10,12 +10,14 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 from unittest import mock
 
 import checking
 import yardsticks
 from command import Run, gradspec
+from gradreport.results import Verdict
 from gradreport.summary import table
 from gradspec.cases.suite import Selection
 from gradspec.model.modes import Mode
@@ -34,18 +36,30 @@ class Row(NamedTuple):
     aim: str
 
 
-def _twice(*arguments: str, weighs: bool = False) -> Iterator[tuple[str, Run]]:
-    with tempfile.TemporaryDirectory() as store:
-        for state in ("empty store", "filled store"):
-            yield state, gradspec(*arguments, weighs=weighs, GRADSPEC_CACHE=store)
+@contextmanager
+def _new_store() -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as store, mock.patch.dict(os.environ, GRADSPEC_CACHE=store):
+        yield
+
+
+def _twice(*arguments: str, weighs: bool = False) -> list[tuple[str, Run]]:
+    return [(each, gradspec(*arguments, weighs=weighs)) for each in ("empty store", "filled store")]
+
+
+def _known(run: Run) -> set[str]:
+    """A yardstick leaves these cases out, since some would crash its process."""
+    return {case.id for case in run.results.cases if case.verdict is Verdict.KNOWN}
 
 
 def operators() -> Iterator[Row]:
     selection = Selection(case=("ops/*/plain", "ops/*/?=transposed", "ops/*/?=strided"))
-    subjects = [case.subject for each in selection.batches() for case in selection.cases(each)]
-    programs = [each for each in subjects if isinstance(each, Program) and each.cotangents]
     os.sched_setaffinity(0, _CORES[:1])
-    runs = list(_twice("run", "-n1", *(f"--case={glob}" for glob in selection.case)))
+    with _new_store():
+        runs = _twice("run", "-n1", *(f"--case={glob}" for glob in selection.case))
+    known = _known(runs[0][1])
+    cases = [case for each in selection.batches() for case in selection.cases(each, without=known)]
+    subjects = [case.subject for case in cases]
+    programs = [each for each in subjects if isinstance(each, Program) and each.cotangents]
     theirs = yardsticks.gradchecks_a_second(programs)
     os.sched_setaffinity(0, _CORES)
     beside = f"`gradcheck` and `gradgradcheck`, fast mode: {theirs:.0f}"
@@ -55,9 +69,11 @@ def operators() -> Iterator[Row]:
 
 
 def full() -> Iterator[Row]:
-    runs = list(_twice("run", "-n2", weighs=True))
-    with multiprocessing.get_context("spawn").Pool(2) as pool:
-        alone = sum(pool.starmap(yardsticks.seconds_of_pytorch_alone, [(0, 2), (1, 2)])) / 2
+    with _new_store():
+        runs = _twice("run", "-n2", weighs=True)
+        parts = [(part, 2, _known(runs[0][1])) for part in range(2)]
+        with multiprocessing.get_context("spawn").Pool(2) as pool:
+            alone = sum(pool.starmap(yardsticks.seconds_of_pytorch_alone, parts)) / 2
     for (state, run), aim in zip(runs, (7, 4), strict=True):
         yield _slower(f"The full run, {state}", run.seconds, "PyTorch alone", alone, aim)
     yield _share_of_large_cases(runs[1][1])
@@ -73,7 +89,8 @@ def full() -> Iterator[Row]:
 
 
 def standard() -> Iterator[Row]:
-    (state, empty), (_, filled) = _twice("run", "-n2", "--size=standard")
+    with _new_store():
+        (state, empty), (_, filled) = _twice("run", "-n2", "--size=standard")
     what = f"`--size standard`, {len(empty.results.cases):,} cases, {state}"
     beside, ratio = f"Filled store: {filled.seconds:.1f} s", empty.seconds / filled.seconds
     yield Row(what, f"{empty.seconds:.1f} s", beside, f"{ratio:.1f}x", "about two minutes")
@@ -117,7 +134,10 @@ def modes() -> Iterator[Row]:
 
 
 def start() -> Iterator[Row]:
-    rounds = [(dict(_twice("run", "--ops=abs")), yardsticks.importing_torch()[0]) for _ in range(5)]
+    rounds = []
+    for _ in range(5):
+        with _new_store():
+            rounds.append((dict(_twice("run", "--ops=abs")), yardsticks.importing_torch()[0]))
     theirs = statistics.median(seconds for _, seconds in rounds)
     for state, aim in zip(rounds[0][0], (3, 2.5), strict=True):
         ours = statistics.median(runs[state].seconds for runs, _ in rounds)
@@ -200,5 +220,9 @@ if __name__ == "__main__":
     if set(sys.argv[1:]) - _MEASUREMENTS.keys():
         sys.exit(f"choose from {', '.join(_MEASUREMENTS)}")
     os.sched_setaffinity(0, _CORES)
-    rows = [list(row) for name in sys.argv[1:] or _MEASUREMENTS for row in _MEASUREMENTS[name]()]
+    rows = []
+    for name in sys.argv[1:] or _MEASUREMENTS:
+        for row in _MEASUREMENTS[name]():
+            print(*row, sep="; ", file=sys.stderr)  # All of them take an hour.
+            rows.append(list(row))
     print("\n".join(table(["What", "Measured", "Beside", "Ratio", "Aim"], rows, text_columns=5)))

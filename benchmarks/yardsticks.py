@@ -6,7 +6,8 @@ import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from contextlib import closing
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from gradspec.cases.suite import Selection
 from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
 from gradspec.model.program import Program
+from gradspec.store.batch_file import BatchFile
 
 
 def gradchecks_a_second(programs: Sequence[Program]) -> float:
@@ -52,13 +54,16 @@ def _gradcheck(program: Program) -> float | None:
 
 
 @collecting_seldom()  # As in a backend's process.
-def seconds_of_pytorch_alone(part: int, parts: int) -> float:
+def seconds_of_pytorch_alone(part: int, parts: int, without: Container[str]) -> float:
     """Executing a part of the full suite, with nothing built, sent or judged in that time."""
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     adapter, selection, seconds = start_adapter("torch", "cpu"), Selection(), 0.0
     for batch in selection.batches()[part::parts]:
-        subjects = [case.subject for case in selection.cases(batch)]
+        with closing(BatchFile(batch.prefix)) as file:
+            stored = None if batch.prefix.startswith("rules/") else file.stored
+            cases = selection.cases(batch, adapt=stored, without=without)
+            subjects = [case.subject for case in cases]
         start = time.perf_counter()
         for subject in subjects:
             adapter.observe(subject)
