@@ -11,6 +11,7 @@ from gradspec.cases.suite import Selection
 from gradspec.model.modes import Mode
 
 CASE_IDS = {
+    "eig-gradient-of-the-vectors-alone": ["ops/linalg.eig/tracked3x3/values=huge/mode=partial"],
     "complex-value-of-real-factors": [
         "ops/addcdiv/t2x3,t2x3,t2x3,value=(1.5-0.75j)/dtype=complex-real"
     ],
@@ -94,6 +95,11 @@ CASE_IDS = {
         "ops/put/t3,i32771,t32771,accumulate=True/size=large,dtype=float16"
     ],
     "long-gradient-sum-in-half-precision": ["ops/take/t3,i32771/size=large,dtype=float16"],
+    "gradient-of-many-windows-in-half-precision": [
+        "ops/embedding_bag/i16387x3,t5x3,mode=max/size=large,dtype=bfloat16",
+        "ops/avg_pool2d/t1x2x129x131,kernel_size=33,stride=1/size=large,dtype=bfloat16",
+    ],
+    "logit-holds-eps-in-float16": ["ops/logit/t2x3,eps=2e-12/values=zeros,dtype=float16"],
     "histc-counts-in-half-precision": [
         "ops/histc/t32771,bins=4,min=-2,max=2/size=large,dtype=float16"
     ],

@@ -32,7 +32,7 @@ _OF_THE_FIRST = frozenset(_FIRST.split())
 _OWN_CASE = re.compile(r"(?:ops|programs/in-place)/([^/]+)/")
 # The kinds of case that it adds for every operator.
 _FURTHER = re.compile(
-    r"size=large|options=|invalid=(near|empty|0d|other)-"
+    r"size=large|eps=2e-12|options=|invalid=(near|empty|0d|other)-"
     r"|values=(wide|extreme|subnormal|minus-zero|vast|minute|immense|slight|offset|staggered)"
     r"|values=(lowest|highest|brimming)|^ops/(cross_entropy|max_pool2d|amax|max|topk)/.*values=masked"
 )

@@ -11,7 +11,12 @@ from typing import NamedTuple
 from gradspec.cases.operators import invalid_calls, options
 from gradspec.cases.operators.description import Call, Description
 from gradspec.cases.operators.families import DESCRIPTIONS
-from gradspec.cases.operators.large_calls import large_calls, with_each_option
+from gradspec.cases.operators.large_calls import (
+    Large,
+    large_calls,
+    with_each_option,
+    without_optional_operands,
+)
 from gradspec.cases.operators.recipe import REFUSED_FORMS, forms_of, write_forms
 from gradspec.cases.values import edges, sweeps
 from gradspec.cases.values.domains import Domain
@@ -31,6 +36,7 @@ _OF_MASKED_SCORES = (
     "topk",
 )
 _WITH_A_MAXIMUM = ("max", "min", "sumexp", "topk", "sort", "kthvalue", "median", "cross_entropy")
+_SLIGHT_EPS = 2e-12
 _NARROW = ("float32", "float16", "bfloat16")
 # Values at which an option often decides alone, as a replacement for NaN does.
 _DECISIVE = ("ties", "halves", "infinite", "nan")
@@ -50,6 +56,7 @@ def further_cases(operator: Declaration) -> Iterator[Further]:
     yield from _with_other_options(operator, described)
     yield from _swept(operator, described)
     yield from _at_other_scales(operator, described)
+    yield from _with_extreme_options(operator, described)
     yield from _large(operator, described)
 
 
@@ -66,6 +73,15 @@ def _with_other_options(operator: Declaration, described: Description) -> Iterat
         for call in () if operator.spreads_sizes else make(operator, described.calls):
             for way in [{}, *([] if call.only_operator else ways), *kinds]:
                 yield Further(call, {"options": name} | way, is_standard=not way)
+
+
+def _with_extreme_options(operator: Declaration, described: Description) -> Iterator[Further]:
+    """An `eps` that half precision cannot hold, where it alone keeps a divisor from zero."""
+    first = described.calls[0]
+    if "eps" in first.by_name(operator):
+        call = first.with_argument(operator, "eps", _SLIGHT_EPS)
+        for kind, dtype in itertools.product(("zeros", "tiny"), _NARROW):
+            yield Further(call, {"values": kind, "dtype": dtype}, is_standard=True)
 
 
 def _swept(operator: Declaration, described: Description) -> Iterator[Further]:
@@ -148,12 +164,9 @@ def _large(operator: Declaration, described: Description) -> Iterator[Further]:
     for number, (call, layout) in enumerate(calls):
         for dtype in [*[""] * (not number), *_NARROW[: None if described.takes_halves else 1]]:
             yield case(call, not number and dtype in _NARROW[:2], x=layout, dtype=dtype)
+    for call, dtype in _large_with_other_options(operator, described, calls):
+        yield case(call, dtype=dtype)
     for first, _ in calls[:1]:
-        # Half precision has many ties, which matter to an operator that ranks.
-        dtype = "float16" if described.invariants and "ties" in described.values else "float32"
-        taken = {call.label for call, _ in calls}
-        for call in with_each_option(operator, described.calls, first):
-            yield from [case(call, dtype=dtype)] * (call.label not in taken)
         if not first.operands[0].diagonal:
             yield case(first, x="strided", dtype="float32")
         for form in write_forms(operator)[:1]:
@@ -175,3 +188,22 @@ def _large(operator: Declaration, described: Description) -> Iterator[Further]:
                 and "prod" not in operator.name
             ):
                 yield case(first, values=kind, dtype=edges.SCALES[kind])
+
+
+def _large_with_other_options(
+    operator: Declaration, described: Description, large: list[Large]
+) -> Iterator[tuple[Call, str]]:
+    """Each option meets the first shape, and in half precision one of the shapes in turn."""
+    calls = [call for call, layout in large if not layout]
+    halves = itertools.cycle(_NARROW[:0:-1] if described.takes_halves else _NARROW[:1])
+    # Half precision has many ties, which matter to an operator that ranks.
+    usual = "float16" if described.invariants and "ties" in described.values else "float32"
+    found = []
+    for number, call in enumerate(calls):
+        changed = list(with_each_option(operator, described.calls, call))
+        found += [(each, usual) for each in changed if not number]
+        in_turn = changed[(number - 1) % len(calls) :: len(calls)]
+        found += [(e, next(halves)) for e in [without_optional_operands(operator, call), *in_turn]]
+    taken = {call.label for call, _ in large}
+    distinct = {(call.label, dtype): call for call, dtype in found if call.label not in taken}
+    return ((call, dtype) for (_, dtype), call in distinct.items())

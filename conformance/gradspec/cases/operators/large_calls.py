@@ -17,7 +17,7 @@ from refgrad.geometry import Shape
 from refgrad.registry import Declaration
 
 LONG, LONGER, HALF = 32_771, 98_301, 16_387
-WIDE, TALL, TILES = (3, HALF), (HALF, 3), (131, 255)
+WIDE, TALL, TILES, ROWS = (3, HALF), (HALF, 3), (131, 255), (33, 1031)
 _IMAGES: dict[int, list[Shape]] = {
     1: [(1, 2, HALF), (1025, 3, 11), (1, 1, 65_539)],
     2: [(1, 2, 129, 131), (259, 3, 7, 7), (1, 1027, 5, 7), (1, 1, 257, 259), (1, 1, 5, 8195)],
@@ -47,8 +47,9 @@ def _at(count: int | Shape, size: int) -> Operand:
     return indices(count if isinstance(count, tuple) else (count,), size)
 
 
-# Reductions: along rows, across them, of a long batch, and of one long row.
+# Reductions: along rows, across them, of a long batch, of one long row, and of many columns.
 _ALONG = [(WIDE, {"dim": -1}), (TALL, {"dim": 0}), (TALL, {"dim": -1}), ((LONGER,), {"dim": 0})]
+_ALONG += [(WIDE, {"dim": 0})]
 _add(
     "sum mean nansum nanmean amax amin aminmax all any argmax argmin logsumexp var std var_mean "
     "std_mean max min median nanmedian kthvalue topk norm linalg.vector_norm softmax log_softmax",
@@ -70,7 +71,8 @@ _add("prelu", ((3, 3, 4099), (3,)), (TALL, (3,)), ((LONG,), (1,)))
 
 _add("topk kthvalue", (WIDE, {"k": 4099}))
 _add("softmax log_softmax cumsum max argmax", ((33, 31, 35), {"dim": 1}))
-_add("sort cumsum cummax", _ALONG[3])
+_add("sort cumsum cummax", *_ALONG[3:])
+_add("sum var softmax log_softmax cumsum topk sort max normalize", (ROWS, {"dim": -1}))
 _add("logcumsumexp", _ALONG[1])
 _add("sum mean amax var logsumexp", ((33, 31, 35), {"dim": (0, 2)}), ((33, 31, 35), {"dim": 1}))
 
@@ -90,9 +92,14 @@ _add("pixel_shuffle channel_shuffle", ((1, 8, 65, 67),))
 _add("pixel_unshuffle", ((1, 2, 130, 134),))
 _add("expand broadcast_to", call(tensor(1, 3), TALL), call(tensor(3, 1), WIDE))
 _add("unfold", call(tensor(LONG), 0, 3, 1))
+_add("flatten getitem.basic diagonal", (TILES,))
+_add("hstack vstack", (TILES, TILES))
+_add("slice_scatter", (TILES, (131, 254)))
+_add("setitem.basic", (TALL, (HALF - 1, 2)))
+_add("flip roll tril triu repeat_interleave", (WIDE,), (TALL,))
 
 # Indices: many repeats of a few, and a few of many.
-for _size in (3, 65_539):
+for _size in (3, 65_539, 49_157):
     _add("index_select", call(tensor(_size, 3), 0, _at(HALF, _size)))
     _add("gather take_along_dim", (tensor(3, _size), _at(WIDE, _size)))
     _add("take", call(tensor(_size), _at(LONG, _size)))
@@ -136,6 +143,9 @@ for _left3, _right3 in [((3, 65, 171), (3, 171, 67)), ((4099, 3, 3), (4099, 3, 2
     _add("baddbmm addbmm", (_right3[-1:], _left3, _right3))
     _add("einsum", (_left3, (_right3[0], _right3[2], _right3[1])))
 _add("matmul", ((4099, 3, 3), (3, 2)))
+_add("bmm", ((2, 3, 8195), (2, 8195, 2)))
+_add("mm", ((2, 3), WIDE))
+_add("linear", ((2, 3), TALL, (HALF,)), ((131, 127, 3), (2, 3), (2,)))
 _add("dot vdot", *_alike(2, (LONG,), (LONGER,)))
 _add("outer", ((131,), (255,)), ((3,), (HALF,)))
 _add("addr", (TILES, (131,), (255,)))
@@ -154,7 +164,10 @@ for _mask in (mask(35, 2051), tensor(1, 2, 35, 2051)):
         "scaled_dot_product_attention",
         call(tensor(1, 2, 35, 8), tensor(1, 2, 2051, 8), tensor(1, 2, 2051, 8), _mask),
     )
-_add("scaled_dot_product_attention", (*[(1, 1, 515, 8)] * 3, {"is_causal": True}))
+for _length in (515, 1031):
+    _add("scaled_dot_product_attention", (*[(1, 1, _length, 8)] * 3, {"is_causal": True}))
+_add("scaled_dot_product_attention", ((1, 1, 35, 259), (1, 1, 131, 259), (1, 1, 131, 259)))
+_add("scaled_dot_product_attention", ((1, 1, 3, 8), (1, 1, 8195, 8), (1, 1, 8195, 8)))
 
 # Matrices near the identity, which are well conditioned: a large one, and a long batch.
 for _matrix in (
@@ -171,13 +184,16 @@ _add("linalg.lu_solve", (None, None, WIDE))
 _add("complex polar", *_alike(2, (LONG,)))
 # A power of two, a prime, and a long batch.
 _add("fft.fft fft.rfft fft.irfft", ((32_768,),), ((LONG,),), (TALL,))
+_add("fft.ifft fft.fft2 fft.rfft2 fft.irfft2", (TILES,))
 
 # Normalisations.
-for _shape in (WIDE, TALL, TILES):
+for _shape in (WIDE, TALL, TILES, ROWS):
     _add("layer_norm", call(Operand(_shape), _shape[1:], *(tensor(_shape[1]) for _ in "wb")))
     _add("rms_norm", call(Operand(_shape), _shape[1:], tensor(_shape[1])))
 _add("batch_norm", ((3, 3, 65, 63),), (TALL,), ((3, 3, 4099), {"training": False}))
-_add("group_norm", ((2, 4, 65, 67),), ((2049, 4, 5),))
+_add("batch_norm", ((3, 4099, 3), *[(4099,)] * 4))
+_add("instance_norm", ((3, 4099, 3), (4099,), (4099,)))
+_add("group_norm", ((2, 4, 65, 67),), ((2049, 4, 5),), ((2, 4098, 5), (4098,), (4098,)))
 _add("instance_norm", ((2, 3, 67, 129),), ((2049, 3, 7),))
 _add("local_response_norm", ((3, 129, 127),))
 
@@ -190,6 +206,7 @@ _add("nll_loss.2d cross_entropy", ((2, 3, 67, 129), _at((2, 67, 129), 3)))
 _add("cross_entropy", (WIDE, _at(3, HALF), (HALF,), {"label_smoothing": 0.25}))
 _add("cross_entropy", *(call(Operand(e), Operand(e, PROBABILITY)) for e in (WIDE, TALL)))
 _add("cosine_embedding_loss", (WIDE, WIDE, (3,)))
+_add("ctc_loss", call(tensor(259, 2, 67), _at((2, 67), 66), (259, 257), (67, 65), 66))
 _add("triplet_margin_loss", *_alike(3, WIDE, TALL))
 
 # Windows.
@@ -231,6 +248,15 @@ def large_calls(operator: Declaration, calls: list[Call]) -> Iterator[Large]:
     if rows and operator.family in ("shape", "pool", "conv", "norm", "resample"):
         first = next(large_calls(operator, calls))[0]
         yield first, "channels-last" if len(first.operands[0].shape) == 4 else "transposed"
+
+
+def without_optional_operands(operator: Declaration, large: Call) -> Call:
+    """A kernel often has a path of its own for a call with no weight or bias."""
+    defaults = Call(()).by_name(operator)
+    for name, given in large.by_name(operator).items():
+        if isinstance(given, Operand) and defaults[name] is None:
+            large = large.with_argument(operator, name, None)
+    return large
 
 
 def with_each_option(operator: Declaration, calls: list[Call], large: Call) -> Iterator[Call]:

@@ -238,5 +238,5 @@ def _is_within(within: Within, occurrence: Occurrence, mismatch: Mismatch) -> Ar
 @np.errstate(all="ignore")
 def _falls_short(short: FallsShort, occurrence: Occurrence, mismatch: Mismatch) -> Array:
     shares = np.asarray(mismatch.actual, float) / np.asarray(mismatch.expected, float)
-    predicted = short.share(occurrence.call, shares.size)
-    return np.asarray((predicted / 2.5 < shares) & (shares < min(predicted * 2.5, 1)))
+    predicted = short.share(occurrence.call, mismatch.sizes)
+    return np.asarray((predicted / 2.5 < shares) & (shares < np.minimum(predicted * 2.5, 1)))

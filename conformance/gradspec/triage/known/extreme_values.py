@@ -331,4 +331,16 @@ y = torch.nn.functional.local_response_norm(torch.full((1, 1, 1), 300, dtype=tor
 assert abs(y.item() - 53.3) < 0.1, y
 """,
     ),
+    KnownFailure(
+        "logit-holds-eps-in-float16",
+        "logit",
+        "an eps below the range of float16 becomes zero, so the logit of 0 is infinite",
+        lambda call: call.input.dtype is float16 and call.eps and not np.float16(call.eps),
+        [Computes(lambda call: call.run(eps=None))],
+        """
+y = torch.zeros((), dtype=torch.float16).logit(1e-12)
+assert abs(y.item() + 27.63) < 0.1, y  # log(1e-12)
+""",
+        devices=("cpu",),
+    ),
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -145,12 +146,12 @@ class Within:
 
 @dataclass(frozen=True)
 class FallsShort:
-    """Its facts of these aspects are a part of the right ones: `share(call, their size)` of them,
-    to within a factor of 2.5.
+    """Its facts of these aspects are a part of the right ones: `share(call, their sizes)` of
+    them, to within a factor of 2.5.
     """
 
     aspects: tuple[Aspect, ...]
-    share: Callable[[Call, int], float]
+    share: Callable[[Call, Array], Any]
 
 
 Instead = (

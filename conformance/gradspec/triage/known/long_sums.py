@@ -25,12 +25,20 @@ def _is_long(call: Call) -> bool:
     return float(call.limits.eps) > 1e-4 and _elements(call) * float(call.limits.eps) > 2
 
 
-def _share_that_counts(call: Call, sums: int) -> float:
+def _share_that_counts(call: Call, sizes: Array) -> float:
     """Terms of even sizes count until the total is `4 / eps` times their mean."""
-    terms = max(call.pad) if call.step.op == "pad.replicate" else _elements(call) / sums
+    terms = max(call.pad) if call.step.op == "pad.replicate" else _elements(call) / sizes.size
     terms *= call.weight.size(1) if call.step.op == "embedding_bag" else 1
     terms *= 4 if call.step.op == "grid_sample" else 1  # Each point has four neighbours.
     return float(min(1, 4 / float(call.limits.eps) / terms))
+
+
+def _share_below_the_stall(call: Call, sizes: Array) -> Array:
+    """Where elements get uneven numbers of terms: a total stops at `2 / eps` times the largest."""
+    term = max(np.abs(each.astype(float)).max() for each in call.program.cotangents.values())
+    if call.step.op == "avg_pool2d":
+        term /= np.prod(np.broadcast_to(call.kernel_size, 2))
+    return np.asarray(np.minimum(1, 2 / float(call.limits.eps) * term / sizes))
 
 
 def _lost_in_equal_terms(call: Call, sizes: Array) -> Any:
@@ -78,6 +86,20 @@ assert total.item() == 1000, total
 table = torch.ones(1, 1, dtype=torch.bfloat16, requires_grad=True)
 torch.nn.functional.embedding(torch.zeros(1000, dtype=torch.int64), table).sum().backward()
 assert table.grad.item() == 1000, table.grad
+""",
+        devices=("cpu",),
+    ),
+    KnownFailure(
+        "gradient-of-many-windows-in-half-precision",
+        "avg_pool2d max_pool2d embedding_bag",
+        "an element of many windows, or the maximum of many bags, sums its gradient in half "
+        "precision, which stops growing",
+        lambda call: call.arguments.get("mode", "max") == "max" and _is_long(call),
+        [FallsShort(FIRST_ORDER, _share_below_the_stall)],
+        """
+x = torch.zeros(1, 63, 63, dtype=torch.bfloat16, requires_grad=True)
+torch.nn.functional.avg_pool2d(x, 32, stride=1).sum().backward()
+assert x.grad[0, 31, 31].item() == 1, x.grad[0, 31, 31]  # It is in 1,024 windows of 1,024.
 """,
         devices=("cpu",),
     ),

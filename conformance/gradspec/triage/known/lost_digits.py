@@ -375,4 +375,26 @@ loss(x, torch.tensor([0.5]), pos_weight=torch.tensor([1e9])).backward()  # x / 2
 assert x.grad.item() == 0.5, x.grad
 """,
     ),
+    KnownFailure(
+        "eig-gradient-of-the-vectors-alone",
+        "linalg.eig",
+        "if the eigenvalues have no cotangent, a rounding residue stands in for it, which does not "
+        "shrink with the gradient of a large matrix",
+        lambda call: np.abs(call.A.array).max(initial=0) > 1e3,
+        [
+            Within(
+                (Aspect.PARTIAL_GRADIENT, Aspect.ACCUMULATED_GRADIENT),
+                lambda call, _: 16 * float(call.limits.eps),
+            )
+        ],
+        """
+def gradient(scale):
+    x = torch.tensor([[1.0, 2, 0], [-3, 1, 1], [2, 0, 3]], dtype=torch.float64, requires_grad=True)
+    vectors = torch.linalg.eig(x * scale)[1]
+    return torch.autograd.grad((vectors @ vectors.mH).real.sum(), x)[0]
+
+assert torch.allclose(gradient(2.0**60), gradient(1.0))  # No scale changes an eigenvector.
+""",
+        modes=(Mode.PARTIAL,),
+    ),
 ]
