@@ -13,6 +13,7 @@ from . import (  # noqa: F401
     activations,
     checks,
     complex_set,
+    eighth_set,
     elementwise,
     engine,
     fifth_set,
