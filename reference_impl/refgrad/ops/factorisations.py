@@ -22,7 +22,7 @@ from .elementwise import where
 from .flat import constant
 from .matrices import identity, lapack, linalg, of_elimination, side_of_square, sides, symmetrised
 from .shape import cat
-from .solvers import OF_TORCH, solved, unswapped, with_info
+from .solvers import OF_TORCH, singular_is_undefined, solved, unswapped, with_info
 from .spectral import completed
 
 
@@ -156,7 +156,8 @@ def lu_unpack(
 
 @linalg("result0 result1 result2")
 def lu(A: Tensor, *, pivot: bool = True) -> Any:
-    return lu_unpack.function(*lu_factor.function(A, pivot=pivot), unpack_pivots=pivot)
+    with singular_is_undefined():
+        return lu_unpack.function(*lu_factor.function(A, pivot=pivot), unpack_pivots=pivot)
 
 
 # A reflector is `I - tau * v @ v.H`, where v is 1 on the diagonal, and below it a column of A.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -77,16 +78,22 @@ class Inverted(NamedTuple):
     info: Tensor
 
 
+@contextmanager
+def singular_is_undefined() -> Iterator[None]:
+    """For an operator that does not check its matrix."""
+    try:
+        yield
+    except LinAlgError:
+        report("UNDEF-7")
+        raise
+
+
 def with_info(
     solver: Operator[Any], A: Tensor, *args: Any, check_errors: bool, **options: Any
 ) -> Any:
     """The results of an `_ex` operator. Where `info` would not be zero, they have no meaning."""
-    try:
+    with nullcontext() if check_errors else singular_is_undefined():
         results = solver.function(A, *args, **options)
-    except LinAlgError:
-        if not check_errors:
-            report("UNDEF-7")
-        raise
     info = constant(np.zeros(A.shape[:-2], np.int32))
     return (results, info) if isinstance(results, Tensor) else (*results, info)
 
@@ -129,13 +136,15 @@ def _triangle(A: Tensor, upper: bool, unit: bool = False) -> Tensor:
 def solve_triangular(
     A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
-    return _solve(_triangle(A, upper, unitriangular), B, left)
+    with singular_is_undefined():
+        return _solve(_triangle(A, upper, unitriangular), B, left)
 
 
 @linalg("B L result", **OF_TORCH)
 def cholesky_solve(B: Tensor, L: Tensor, upper: bool = False) -> Tensor:
     lower = _triangle(L, True).mH if upper else _triangle(L, False)
-    return _solve(lower.mH, _solve(lower, B))
+    with singular_is_undefined():
+        return _solve(lower.mH, _solve(lower, B))
 
 
 also_named("cholesky_solve", input2="L")
@@ -163,7 +172,8 @@ def lu_solve(
     require(pivots.shape == LU.shape[:-1], f"expected pivots of shape {list(LU.shape[:-1])}")
     rows = unswapped(places(LU.shape), pivots)
     A = (_triangle(LU, False, True) @ _triangle(LU, True)).take_flat(rows)
-    return _solve(A.mH if adjoint else A, B, left)
+    with singular_is_undefined():
+        return _solve(A.mH if adjoint else A, B, left)
 
 
 def _pseudo_inverse_by_input(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
