@@ -17,7 +17,7 @@ from gradreport.summary import table
 from gradspec.model.program import DTYPES
 from gradspec.runner.cores import usable_cores
 
-_SIZES = ("full", "standard", "smoke")
+_SIZES = ("full", "standard")
 
 
 class Catch(NamedTuple):
@@ -43,7 +43,7 @@ def _catch(fault: Fault) -> Catch:
         return first_failure(fault.name, *aimed_at(fault), f"--dtype={','.join(DTYPES)}", *flags)
 
     if case := fails("--size=standard"):
-        sizes = _SIZES[: 3 if fails("--size=smoke") else 2]
+        sizes: Sequence[str] = _SIZES
     else:
         case = fails("--size=full")
         sizes = _SIZES[: bool(case)]

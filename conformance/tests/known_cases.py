@@ -100,6 +100,9 @@ CASE_IDS = {
         "ops/avg_pool2d/t1x2x129x131,kernel_size=33,stride=1/size=large,dtype=bfloat16",
     ],
     "logit-holds-eps-in-float16": ["ops/logit/t2x3,eps=2e-12/values=zeros,dtype=float16"],
+    "svd-squares-its-singular-values": [
+        "ops/linalg.svd/invertible2x2/values=enormous,options=resized,dtype=float32"
+    ],
     "histc-counts-in-half-precision": [
         "ops/histc/t32771,bins=4,min=-2,max=2/size=large,dtype=float16"
     ],

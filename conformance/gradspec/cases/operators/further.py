@@ -14,6 +14,8 @@ from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.large_calls import (
     Large,
     large_calls,
+    larger_calls,
+    with_all_options,
     with_each_option,
     without_optional_operands,
 )
@@ -36,6 +38,7 @@ _OF_MASKED_SCORES = (
     "topk",
 )
 _WITH_A_MAXIMUM = ("max", "min", "sumexp", "topk", "sort", "kthvalue", "median", "cross_entropy")
+_ROUNDING = ("round", "floor", "ceil", "trunc", "frac", "frexp", "fmod", "remainder", "pow")
 _SLIGHT_EPS = 2e-12
 _NARROW = ("float32", "float16", "bfloat16")
 # Values at which an option often decides alone, as a replacement for NaN does.
@@ -56,6 +59,7 @@ def further_cases(operator: Declaration) -> Iterator[Further]:
     yield from _with_other_options(operator, described)
     yield from _swept(operator, described)
     yield from _at_other_scales(operator, described)
+    yield from _of_small_matrices(operator, described)
     yield from _with_extreme_options(operator, described)
     yield from _large(operator, described)
 
@@ -100,8 +104,9 @@ def _swept(operator: Declaration, described: Description) -> Iterator[Further]:
             replace(each, shape=(sweeps.LENGTH,), domain=_BRANCHES if has_poles else each.domain)
             for each in call.operands
         ]
-        for kind, dtype in itertools.product(sweeps.KINDS, ("", *_NARROW)):
-            for way in ways[: 1 if number or kind == "subnormal" else None]:
+        kinds = [each for each in sweeps.KINDS if each != "whole" or operator.name in _ROUNDING]
+        for kind, dtype in itertools.product(kinds, ("", *_NARROW)):
+            for way in ways[: 1 if number or kind in ("subnormal", "whole") else None]:
                 choices = way | {"values": kind} | ({"dtype": dtype} if dtype else {})
                 is_standard = not (number or way) or (kind, dtype) == ("wide", "float32")
                 yield Further(call.with_operands(long), choices, is_standard)
@@ -118,6 +123,23 @@ def _at_other_scales(operator: Declaration, described: Description) -> Iterator[
                     yield Further(call, {"values": kind, "dtype": dtype}, not call.departures)
             if "masked" in _kinds(operator, described) and "masked" not in described.values:
                 yield Further(call, {"values": "masked", "dtype": "float32"}, not call.departures)
+            if "masked" in _kinds(operator, described):
+                choices = {"values": "mostly-masked", "dtype": "float32"}
+                yield Further(call, choices, not call.departures)
+
+
+def _of_small_matrices(operator: Declaration, described: Description) -> Iterator[Further]:
+    """These sizes have closed forms, whose products leave the range before the result does."""
+    first = described.calls[0]
+    if operator.family != "linalg" or not any(e.shape == (3, 3) for e in first.operands):
+        return
+    for side in (2, 4):
+        shapes = [tuple(side if n == 3 else n for n in each.shape) for each in first.operands]
+        pairs = zip(first.operands, shapes, strict=True)
+        call = first.with_operands([replace(each, shape=shape) for each, shape in pairs])
+        scales = edges.OF_MATRICES if "huge" in described.values else ()
+        for kind in [{}, *({"values": each} for each in scales)]:
+            yield Further(call, kind | {"options": "resized", "dtype": "float32"}, is_standard=True)
 
 
 def _combines(operator: Declaration, described: Description) -> bool:
@@ -134,12 +156,12 @@ def _takes_the_scale(operator: Declaration, kind: str) -> bool:
         return any(each in operator.name for each in ("mean", "avg", "interpolate", "upsample"))
     if kind in ("lowest", "highest"):
         return any(each in operator.name for each in _WITH_A_MAXIMUM)
-    return kind in ("offset", "staggered") or not _multiplies(operator)
+    return kind in ("offset", "level", "staggered") or not _multiplies(operator)
 
 
 def _multiplies(operator: Declaration) -> bool:
     """The result of such a one leaves the range along with its inner steps."""
-    if "dist" in operator.name or operator.name == "cosine_similarity":
+    if any(each in operator.name for each in ("dist", "cosine_similarity", "attention")):
         return operator.family == "loss"
     return operator.family in ("blas", "loss") or operator.name in ("prod", "cov", "corrcoef")
 
@@ -193,7 +215,7 @@ def _large(operator: Declaration, described: Description) -> Iterator[Further]:
 def _large_with_other_options(
     operator: Declaration, described: Description, large: list[Large]
 ) -> Iterator[tuple[Call, str]]:
-    """Each option meets the first shape, and in half precision one of the shapes in turn."""
+    """Each option meets the first shape alone, and every other shape among further options."""
     calls = [call for call, layout in large if not layout]
     halves = itertools.cycle(_NARROW[:0:-1] if described.takes_halves else _NARROW[:1])
     # Half precision has many ties, which matter to an operator that ranks.
@@ -204,6 +226,9 @@ def _large_with_other_options(
         found += [(each, usual) for each in changed if not number]
         in_turn = changed[(number - 1) % len(calls) :: len(calls)]
         found += [(e, next(halves)) for e in [without_optional_operands(operator, call), *in_turn]]
+    larger = list(larger_calls(operator, described.calls))
+    combined = with_all_options(operator, described.calls, [*calls[1:], *larger])
+    found += [(each, "float32") for each in [*larger, *combined]]
     taken = {call.label for call, _ in large}
     distinct = {(call.label, dtype): call for call, dtype in found if call.label not in taken}
     return ((call, dtype) for (_, dtype), call in distinct.items())

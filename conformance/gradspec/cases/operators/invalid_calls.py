@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from gradspec.cases.operators.description import Call, Operand
+from gradspec.cases.operators.description import Call, Operand, Structure
 from gradspec.cases.operators.options import is_amount
 from gradspec.cases.operators.recipe import OPERAND_NAMES
+from gradspec.model.arrays import Array
 from refgrad.geometry import Shape
 from refgrad.registry import Declaration
 
@@ -26,12 +28,31 @@ def further_mistakes(operator: Declaration, calls: list[Call]) -> Iterator[tuple
     for name, mistaken in _near_misses(operator, calls[0]):
         yield calls[0], f"near-{name}", mistaken
     yield from _in_other_arguments(operator, calls)
+    yield from _in_one_matrix(calls)
     empty = (each for each in calls if any(0 in operand.shape for operand in each.operands))
     scalar = (each for each in calls[1:] if not each.operands[0].shape)
     for kind, call in {"empty": next(empty, None), "0d": next(scalar, None)}.items():
         for name, mistaken in mistakes(operator, call) if call else ():
             assert call
             yield call, f"{kind}-{name}", mistaken
+
+
+def _in_one_matrix(calls: list[Call]) -> Iterator[tuple[Call, str, Call]]:
+    """A matrix of zeros, at either end of a batch. It is singular, and not positive definite."""
+    batches = ((c, e) for c in calls for e in c.operands if e.structure and e.shape == (2, 3, 3))
+    for call, operand in itertools.islice(batches, 1):
+        structure = operand.structure
+        assert structure
+        for name, at in {"first": 0, "last": -1}.items():
+            zeroed = structure._replace(make=partial(_with_zeros_at, at, structure))
+            mistaken = _with_operand(call, operand, replace(operand, structure=zeroed))
+            yield call, f"other-{name}-matrix-zero", mistaken
+
+
+def _with_zeros_at(at: int, structure: Structure, seed: str, shape: Shape) -> Array:
+    matrices = structure.make(seed, shape).copy()
+    matrices[at] = 0
+    return matrices
 
 
 def _in_other_arguments(

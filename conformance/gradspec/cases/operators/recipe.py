@@ -22,7 +22,7 @@ from refgrad.tensors import Tensor
 
 OPERAND_NAMES = "xyzuvwabcdefghijklmnopqrs"
 REFUSED_FORMS = ("inplace-on-leaf", "out-tracked")
-_FAR_FROM_ORDINARY = (*edges.MAGNITUDES, *edges.SCALES, *sweeps.KINDS)
+_FAR_FROM_ORDINARY = (*edges.OF_MATRICES, *edges.MAGNITUDES, *edges.SCALES, *sweeps.KINDS)
 _MIXED = ("mixed", "mixed-half", "mixed-int", "real-complex", "complex-real")
 WRITES = {"inplace": Form.INPLACE, "augmented": Form.AUGMENTED, "flag": Form.FUNCTION}
 
@@ -88,6 +88,8 @@ class Recipe:
         require(choices.get("values") not in sweeps.KINDS or not builder.audit.mixes_elements)
         require("invalid" not in choices)  # The reference has accepted the call.
         outputs = self._add_invariants(builder, results, given.args[0] if is_write else None)
+        if choices.get("values") in edges.OF_MATRICES:  # They are for results that still fit.
+            require(all(np.isfinite(builder[name].array).all() for name in outputs))
         if overwritten := choices.get("overwrite"):
             require(results and choices.get("cotangent", "expanded") == "expanded")
             builder.note_results(outputs)

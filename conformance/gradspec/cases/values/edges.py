@@ -53,6 +53,11 @@ def _staggered(ordinary: Array, site: Site) -> Array:
     return np.asarray(ordinary + 150 * np.indices(ordinary.shape)[:1].sum(0))
 
 
+def _mostly_masked(ordinary: Array, site: Site) -> Array:
+    is_kept = np.indices(ordinary.shape).sum(0) % 3 == 1
+    return np.where(is_kept | bool(site.position), ordinary, -np.inf)
+
+
 def _scaled(factor: float, in_float16: float) -> Callable[[Array, Site], Array]:
     return lambda ordinary, site: ordinary * (in_float16 if site.dtype == "float16" else factor)
 
@@ -78,24 +83,30 @@ _KINDS: dict[str, Callable[[Array, Site], Array]] = {
     # Cubes of these stay within float32, and fourth powers do not.
     "immense": _scaled(1e11, 1),
     "slight": _scaled(1e-11, 1),
+    # Squares of these leave the range of float32.
+    "enormous": _scaled(1e20, 1),
+    "faint": _scaled(1e-23, 1),
     # Beyond any number that a kernel might start its search for a maximum or a minimum from.
     "lowest": lambda ordinary, site: -1e36 * (3 + ordinary),
     "highest": lambda ordinary, site: 1e36 * (3 + ordinary),
     "offset": lambda ordinary, site: ordinary + 300,
+    "level": lambda ordinary, site: np.full(ordinary.shape, 300.1),
     "staggered": _staggered,
     "minus-zero": _with(-0.0, -0.0),
     "infinite": _with(np.inf, -np.inf),
     "nan": _with(np.nan),
     # As `infinite`, but for operators that have a gradient there.
     "masked": _with(-np.inf),
+    "mostly-masked": _mostly_masked,
 }
 
 ZEROS = ("zeros", "one-zero", "two-zeros")
 MAGNITUDES = ("tiny", "large", "huge")
 # Each with the one dtype that it is for.
 SCALES = dict.fromkeys(["vast", "minute", "brimming"], "float16") | dict.fromkeys(
-    ["immense", "slight", "lowest", "highest", "offset", "staggered"], "float32"
+    ["immense", "slight", "lowest", "highest", "offset", "level", "staggered"], "float32"
 )
+OF_MATRICES = ("enormous", "faint")
 NOT_FINITE = ("infinite", "nan")
 FINITE = (*ZEROS, "ties", "halves", "bounds", *MAGNITUDES)
 EVERY_KIND = (*FINITE, *NOT_FINITE)

@@ -30,6 +30,7 @@ DTYPES = {
 }
 
 # Added to small integers, it gives numbers that neither int32 nor float32 can hold.
+_SCALING = (*edges.MAGNITUDES, *edges.OF_MATRICES)
 _BEYOND_32_BITS = 2**40
 
 # Each choice, and the operands that it changes.
@@ -69,7 +70,7 @@ def values_of(
             array, any_changed = sweeps.swept(kind, own_seed, operand.domain, dtype, position), True
         elif kind == "huge" and dtype == "int64" and not operand.dtype:
             array, any_changed = _cast(array, dtype, operand) + _BEYOND_32_BITS, True
-        elif kind and not operand.dtype and (kind in edges.MAGNITUDES or not operand.structure):
+        elif kind and not operand.dtype and (kind in _SCALING or not operand.structure):
             require("float" in dtype or kind in (*edges.ZEROS, "ties"))
             site = edges.Site(seed, position, operand.domain, dtype, numbers)
             ordinary, array = array, edges.changed(kind, array, site)

@@ -12,7 +12,7 @@ from gradspec.model.arrays import Array
 from gradspec.model.hashing import permutations
 
 # In a `wide` one every square fits the dtype. In an `extreme` one most do not.
-KINDS = ("wide", "extreme", "subnormal")
+KINDS = ("wide", "extreme", "subnormal", "whole")
 LENGTH = 199
 
 _ORDINARY = [0.37, 0.83, 1.7]
@@ -31,6 +31,16 @@ _POLES_AND_ZEROS = [
 ]
 
 
+def _beside_whole_numbers(dtype: str) -> Array:
+    """Halves and their neighbours, and where fractions, odd numbers or an integer type run out."""
+    limits = ml_dtypes.finfo(dtype)
+    eps = float(limits.eps)
+    halves = np.outer([0.5, 1, 1.5, 2.5], [1 - eps / 2, 1 - eps, 1, 1 + eps])
+    ends = np.add.outer([0.5 / eps, 1 / eps, 2 / eps, 2.0**31, 2.0**63], [-1, -0.5, 0.5, 1, 2, 3])
+    points = np.concatenate([halves.ravel(), ends.ravel()])
+    return np.asarray(points[points < float(limits.max)])
+
+
 def swept(kind: str, seed: str, domain: Domain, dtype: str, position: int) -> Array:
     """The first operand has each point in order, and the others have them shuffled."""
     largest = float(ml_dtypes.finfo(dtype).max)
@@ -39,6 +49,8 @@ def swept(kind: str, seed: str, domain: Domain, dtype: str, position: int) -> Ar
         points = points[np.abs(np.log(points)) < math.log(largest) / 2]
     elif kind == "subnormal":
         points = np.array([*_ORDINARY, *float(ml_dtypes.finfo(dtype).tiny) * _OF_THE_SMALLEST])
+    elif kind == "whole":
+        points = _beside_whole_numbers(dtype)
     else:
         shares = np.array([0.53, 0.55, 0.71, 0.87])
         points = np.array(

@@ -343,4 +343,17 @@ assert abs(y.item() + 27.63) < 0.1, y  # log(1e-12)
 """,
         devices=("cpu",),
     ),
+    KnownFailure(
+        "svd-squares-its-singular-values",
+        "linalg.svd",
+        "the gradient is NaN once the square of a singular value overflows",
+        lambda call: _size(call.A).max(initial=0) > np.sqrt(float(call.limits.max)),
+        [Overflows(with_a_spoiled_gradient)],
+        """
+a = (torch.tensor([[3.0, 1.0], [1.0, 2.0]]) * 1e20).requires_grad_()
+u, s, vh = torch.linalg.svd(a)
+(u * s @ vh).sum().backward()  # The identity.
+assert (a.grad - 1).abs().max() < 1e-3, a.grad
+""",
+    ),
 ]
