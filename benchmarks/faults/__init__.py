@@ -24,6 +24,7 @@ from . import (  # noqa: F401
     layout,
     matrices,
     mode_set,
+    ninth_set,
     reductions,
     second_set,
     seventh_set,
