@@ -34,7 +34,8 @@ _OWN_CASE = re.compile(r"(?:ops|programs/in-place)/([^/]+)/")
 _FURTHER = re.compile(
     r"size=large|eps=2e-12|options=|invalid=(near|empty|0d|other)-"
     r"|values=(wide|extreme|subnormal|minus-zero|vast|minute|immense|slight|offset|staggered)"
-    r"|values=(lowest|highest|brimming|level|whole|mostly-masked)"
+    r"|values=(lowest|highest|brimming|level|whole|mostly-masked|beyond-doubles)"
+    r"|form=out-[xy]$|dtype=to-"
     r"|^ops/(cross_entropy|max_pool2d|amax|max|topk)/.*values=masked"
 )
 # The third adds complex numbers.

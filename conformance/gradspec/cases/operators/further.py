@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gradspec.cases.operators import invalid_calls, options
-from gradspec.cases.operators.description import Call, Description
+from gradspec.cases.operators.description import Call, Description, Operand
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.large_calls import (
     Large,
@@ -19,10 +19,11 @@ from gradspec.cases.operators.large_calls import (
     with_each_option,
     without_optional_operands,
 )
-from gradspec.cases.operators.recipe import REFUSED_FORMS, forms_of, write_forms
+from gradspec.cases.operators.recipe import INTO_AN_OPERAND, REFUSED_FORMS, forms_of, write_forms
 from gradspec.cases.values import edges, sweeps
 from gradspec.cases.values.domains import Domain
-from gradspec.model.program import ARITHMETIC
+from gradspec.cases.values.operands import BEYOND_DOUBLES
+from gradspec.model.program import ARITHMETIC, Constant
 from refgrad.registry import Declaration
 
 _SWEPT_SHAPE = (2, 3)
@@ -39,6 +40,7 @@ _OF_MASKED_SCORES = (
 )
 _WITH_A_MAXIMUM = ("max", "min", "sumexp", "topk", "sort", "kthvalue", "median", "cross_entropy")
 _ROUNDING = ("round", "floor", "ceil", "trunc", "frac", "frexp", "fmod", "remainder", "pow")
+_OF_INTEGERS = ("elementwise", "compare", "reduce")
 _SLIGHT_EPS = 2e-12
 _NARROW = ("float32", "float16", "bfloat16")
 # Values at which an option often decides alone, as a replacement for NaN does.
@@ -59,6 +61,9 @@ def further_cases(operator: Declaration) -> Iterator[Further]:
     yield from _with_other_options(operator, described)
     yield from _swept(operator, described)
     yield from _at_other_scales(operator, described)
+    yield from _into_an_operand(operator, described)
+    yield from _of_long_integers(operator, described)
+    yield from _narrowing(operator)
     yield from _of_small_matrices(operator, described)
     yield from _with_extreme_options(operator, described)
     yield from _large(operator, described)
@@ -126,6 +131,32 @@ def _at_other_scales(operator: Declaration, described: Description) -> Iterator[
             if "masked" in _kinds(operator, described):
                 choices = {"values": "mostly-masked", "dtype": "float32"}
                 yield Further(call, choices, not call.departures)
+
+
+def _into_an_operand(operator: Declaration, described: Description) -> Iterator[Further]:
+    first = described.calls[0]
+    if described.is_pointwise and "out" in forms_of(operator):
+        for form in INTO_AN_OPERAND[: len(first.operands)]:
+            yield Further(first, {"form": form}, is_standard=True)
+
+
+def _of_long_integers(operator: Declaration, described: Description) -> Iterator[Further]:
+    """A product of them would overflow."""
+    multiplies = any(e in operator.name for e in ("mul", "pow", "square", "prod", "exp", "vander"))
+    if "int64" not in described.takes or multiplies or operator.family not in _OF_INTEGERS:
+        return
+    first, choices = described.calls[0], {"values": BEYOND_DOUBLES, "dtype": "int64"}
+    for call in [first, *with_each_option(operator, described.calls, first)]:
+        for among in [{}, {"among": "all"}][: len(call.operands)]:
+            yield Further(call, choices | among, is_standard=call is first)
+
+
+def _narrowing(operator: Declaration) -> Iterator[Further]:
+    """A cast to half precision must round, overflow and underflow."""
+    for dtype, kind in itertools.product(_NARROW[1:], sweeps.KINDS):
+        if operator.name == "to":
+            call = Call((Operand((sweeps.LENGTH,)), Constant(dtype)))
+            yield Further(call, {"values": kind, "dtype": f"to-{dtype}"}, is_standard=True)
 
 
 def _of_small_matrices(operator: Declaration, described: Description) -> Iterator[Further]:

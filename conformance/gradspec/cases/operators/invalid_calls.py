@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any
 from gradspec.cases.operators.description import Call, Operand, Structure
 from gradspec.cases.operators.options import is_amount
 from gradspec.cases.operators.recipe import OPERAND_NAMES
+from gradspec.cases.values import domains
 from gradspec.model.arrays import Array
 from refgrad.geometry import Shape
 from refgrad.registry import Declaration
@@ -29,12 +31,30 @@ def further_mistakes(operator: Declaration, calls: list[Call]) -> Iterator[tuple
         yield calls[0], f"near-{name}", mistaken
     yield from _in_other_arguments(operator, calls)
     yield from _in_one_matrix(calls)
+    yield from _beyond_a_domain(calls[0])
     empty = (each for each in calls if any(0 in operand.shape for operand in each.operands))
     scalar = (each for each in calls[1:] if not each.operands[0].shape)
     for kind, call in {"empty": next(empty, None), "0d": next(scalar, None)}.items():
         for name, mistaken in mistakes(operator, call) if call else ():
             assert call
             yield call, f"{kind}-{name}", mistaken
+
+
+def _beyond_a_domain(call: Call) -> Iterator[tuple[Call, str, Call]]:
+    for name, operand in zip(OPERAND_NAMES, call.operands, strict=False):
+        for side, limit, step in zip(
+            ("below", "above"), operand.domain.limits, (-1, 1), strict=True
+        ):
+            if math.isfinite(limit) and not (operand.structure or operand.dtype):
+                make = partial(_ending_in, limit + step / 4, operand.domain)
+                changed = replace(operand, structure=Structure("t", make))
+                yield call, f"other-{name}-{side}-its-domain", _with_operand(call, operand, changed)
+
+
+def _ending_in(last: float, domain: domains.Domain, seed: str, shape: Shape) -> Array:
+    values = domains.ordinary(seed, shape, domain).copy()
+    values.flat[-1:] = last
+    return values
 
 
 def _in_one_matrix(calls: list[Call]) -> Iterator[tuple[Call, str, Call]]:

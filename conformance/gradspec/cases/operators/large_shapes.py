@@ -244,12 +244,14 @@ _add("pad.reflect pad.replicate pad.circular", ((1, 1, 131, 255), {"pad": (1, 2,
 # Each dimension in turn beyond 65,536, which is as far as 16 bits or a GPU's grid count. And two
 # at once beyond 256 or 512, where both are tiled.
 LONGEST, SQUARE, GRID = 65_539, (515, 517), (259, 263)
-_FLAT, _THIN = (2, LONGEST), (LONGEST, 2)
+# The last is tall, and wider than a vector register.
+_FLAT, _THIN, _COLUMNS = (2, LONGEST), (LONGEST, 2), (4099, 35)
 _further(
     "sum mean nansum amax amin argmax logsumexp var std max min median kthvalue topk sort "
     "norm linalg.vector_norm softmax log_softmax cumsum cummax cummin logcumsumexp normalize",
     *((shape, {"dim": dim}) for shape in (_THIN, GRID) for dim in (0, -1)),
     (_FLAT, {"dim": 0}),
+    (_COLUMNS, {"dim": 0}),
 )
 _further("softmax log_softmax logcumsumexp cummax cummin normalize", (_FLAT, {"dim": -1}))
 _further("prod cumprod", *((Operand(GRID, _NEAR_ONE), {"dim": dim}) for dim in (0, -1)))
@@ -260,7 +262,7 @@ _further("diag diag_embed", ((515,),))
 _further("copy_", (SQUARE, SQUARE))
 _further("masked_select masked_fill", (GRID, mask(*GRID)))
 _further("masked_scatter", (GRID, mask(*GRID), GRID))
-for _shape in (_FLAT, _THIN, GRID):
+for _shape in (_FLAT, _THIN, GRID, _COLUMNS):
     _further("cat stack", *(call([Operand(_shape), Operand(_shape)], dim) for dim in (0, 1)))
     _further("layer_norm", call(Operand(_shape), _shape[1:], *(tensor(_shape[1]) for _ in "wb")))
     _further("rms_norm", call(Operand(_shape), _shape[1:], tensor(_shape[1])))

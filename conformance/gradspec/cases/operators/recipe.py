@@ -14,7 +14,7 @@ from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.invariants import Tensors
 from gradspec.cases.values import edges, sweeps
 from gradspec.cases.values.layouts import lay_out
-from gradspec.cases.values.operands import values_of
+from gradspec.cases.values.operands import BEYOND_DOUBLES, values_of
 from gradspec.model.arrays import Array
 from gradspec.model.program import ARITHMETIC, SYMBOLS, Constant, Form, Ref, Step, leaves_of
 from refgrad.registry import Declaration, Forms
@@ -22,6 +22,7 @@ from refgrad.tensors import Tensor
 
 OPERAND_NAMES = "xyzuvwabcdefghijklmnopqrs"
 REFUSED_FORMS = ("inplace-on-leaf", "out-tracked")
+INTO_AN_OPERAND = ("out-x", "out-y")
 _FAR_FROM_ORDINARY = (*edges.OF_MATRICES, *edges.MAGNITUDES, *edges.SCALES, *sweeps.KINDS)
 _MIXED = ("mixed", "mixed-half", "mixed-int", "real-complex", "complex-real")
 WRITES = {"inplace": Form.INPLACE, "augmented": Form.AUGMENTED, "flag": Form.FUNCTION}
@@ -90,6 +91,8 @@ class Recipe:
         outputs = self._add_invariants(builder, results, given.args[0] if is_write else None)
         if choices.get("values") in edges.OF_MATRICES:  # They are for results that still fit.
             require(all(np.isfinite(builder[name].array).all() for name in outputs))
+        if choices.get("values") == BEYOND_DOUBLES:  # A floating result rounds them anyway.
+            require(not any(builder[name].dtype.can_require_grad for name in outputs))
         if overwritten := choices.get("overwrite"):
             require(results and choices.get("cotangent", "expanded") == "expanded")
             builder.note_results(outputs)
@@ -216,6 +219,11 @@ class Recipe:
         result = builder.peek(step)
         require(result is not None)
         several = isinstance(result, tuple)
+        if self.form in INTO_AN_OPERAND:
+            target = builder[name := self.form[-1]]
+            require(not several and (result.shape, result.dtype) == (target.shape, target.dtype))
+            builder.do(replace(step, kwargs=call.kwargs | {"out": Ref(name)}))
+            return [name]
         names = names_of(result) if several else ("result",)
         parts = zip(names, result if several else [result], strict=True)
         rooms = [self._add_out(builder, name, like) for name, like in parts]

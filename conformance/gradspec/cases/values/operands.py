@@ -21,6 +21,8 @@ DTYPES = {
         for name in ("float64", "float32", "float16", "bfloat16", "int64", "bool")
     },
     "mixed": ("float32", "float64"),
+    "to-float16": ("float32", "float16"),
+    "to-bfloat16": ("float32", "bfloat16"),
     "mixed-half": ("float16", "float32"),
     "mixed-int": ("int64", "float64"),
     "complex128": ("complex128", "complex128"),
@@ -29,8 +31,10 @@ DTYPES = {
     "complex-real": ("complex128", "float64"),
 }
 
-# Added to small integers, it gives numbers that neither int32 nor float32 can hold.
+# Integers that no double holds: in the first operand, or with `among` in all.
+BEYOND_DOUBLES = "beyond-doubles"
 _SCALING = (*edges.MAGNITUDES, *edges.OF_MATRICES)
+# Added to small integers, it gives numbers that neither int32 nor float32 can hold.
 _BEYOND_32_BITS = 2**40
 
 # Each choice, and the operands that it changes.
@@ -68,6 +72,10 @@ def values_of(
             pass  # That kind of values is for another operand.
         elif kind in sweeps.KINDS:
             array, any_changed = sweeps.swept(kind, own_seed, operand.domain, dtype, position), True
+        elif kind == BEYOND_DOUBLES:
+            array = _cast(array, dtype, operand)
+            if not operand.dtype and (not position or "among" in choices):
+                array, any_changed = array + 2**55 + 1, True
         elif kind == "huge" and dtype == "int64" and not operand.dtype:
             array, any_changed = _cast(array, dtype, operand) + _BEYOND_32_BITS, True
         elif kind and not operand.dtype and (kind in _SCALING or not operand.structure):
