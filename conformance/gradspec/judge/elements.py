@@ -23,10 +23,10 @@ def doubted(
         return []
     # Arbitrary values may be hard on any formula. They count only where nothing else is judged.
     chosen = unjudged if answer.has_arbitrary_values else facts
-    return [e for e in chosen if _is_of_elements(answer, e) and _is_off(answer, e, facts[e])]
+    return [e for e in chosen if is_of_elements(answer, e) and _is_off(answer, e, facts[e])]
 
 
-def _is_of_elements(answer: Answer, fact: Fact) -> bool:
+def is_of_elements(answer: Answer, fact: Fact) -> bool:
     if fact.aspect is Aspect.GRADIENT:
         return not (answer.has_kink or (answer.longest_sum and has_sums(answer, fact)))
     return fact.aspect is Aspect.VALUE and fact.subject in answer.outputs

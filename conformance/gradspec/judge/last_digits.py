@@ -8,7 +8,7 @@ from gradreport.results import Verdict
 from gradspec.judge.tolerance import scale
 from gradspec.model.answer import Answer
 from gradspec.model.arrays import gaps
-from gradspec.model.facts import DERIVATIVES
+from gradspec.model.facts import DERIVATIVES, Fact
 from gradspec.model.finding import Finding, Mismatch
 from gradspec.model.observation import Observation
 
@@ -32,12 +32,21 @@ def loses_last_digits(
     else:
         return False
     gap = gaps(mismatch.expected, mismatch.actual)[mismatch.wrong].max(initial=0)
-    has_digits = answer.precision.eps <= float(np.finfo(np.float32).eps)
+    return bool(gap <= _bound(answer, mismatch.fact, mismatch.tolerance, times, is_foreign))
+
+
+def last_digits_of_a_framework(answer: Answer, fact: Fact, tolerance: float) -> float:
+    """The largest gap that only differs."""
+    return max(_bound(answer, fact, tolerance, _LAST_DIGITS, True), tolerance) if tolerance else 0
+
+
+def _bound(answer: Answer, fact: Fact, tolerance: float, times: int, is_foreign: bool) -> float:
+    if answer.precision.eps > float(np.finfo(np.float32).eps):
+        return -1  # Half precision has no digits to spare.
     # Subnormal numbers have few digits to begin with, and a kernel may stop at the smallest normal.
     floor = answer.precision.smallest if is_foreign else 0
     # An error that reaches the leading digits is not in the last ones, however wide the bound.
-    bound = min(times * mismatch.tolerance, _LEADING_DIGITS * scale(answer, mismatch.fact))
-    return bool(has_digits and gap <= max(bound, _LAST_DIGITS * floor))
+    return max(min(times * tolerance, _LEADING_DIGITS * scale(answer, fact)), _LAST_DIGITS * floor)
 
 
 def is_lost_in_last_digits(answer: Answer, finding: Finding, seen: Observation) -> bool:

@@ -14,7 +14,8 @@ from gradspec.judge.facts import comparable_facts
 from gradspec.judge.programs import Judgement
 from gradspec.judge.tolerance import MARGIN
 from gradspec.judge.wording import wrong_fact
-from gradspec.model.arrays import Array, gaps
+from gradspec.model.answer import Answer
+from gradspec.model.arrays import Array, gaps, wide
 from gradspec.model.facts import Fact
 from gradspec.model.finding import Finding, Mismatch
 from gradspec.model.observation import Observation
@@ -28,7 +29,9 @@ def by_element(judgement: Judgement, oracle: Oracle, seen: Observation) -> Judge
     findings, unjudged, answer = list(judgement.findings), list(judgement.unjudged), oracle.answer
     for fact in judgement.doubted:
         actual = np.asarray(comparable_facts(answer, seen)[fact])
-        told = [e.mismatch.wrong for e in findings if e.mismatch and e.mismatch.fact == fact]
+        # What only differs beside the large elements may yet be far off for its own size.
+        failed = (each.mismatch for each in findings if each.verdict is Verdict.FAIL)
+        told = [each.wrong for each in failed if each and each.fact == fact]
         exempt = np.any([answer.undefined(fact), *told], 0)
         close = Mismatch(fact, answer.facts[fact], actual, own_rounding(answer, fact), exempt)
         lost = _widened(close, oracle, is_least=True)
@@ -54,6 +57,24 @@ def _widened(mismatch: Mismatch, oracle: Oracle, *, is_least: bool) -> Mismatch:
     return widened
 
 
+@np.errstate(over="ignore")
+def bounds_for_a_framework(oracle: Oracle, fact: Fact) -> tuple[Array, Array]:
+    """For each element: the largest gap that passes, and the largest that only differs."""
+    answer = oracle.answer
+    least, usual = (
+        MARGIN * np.max([_moves(fact, oracle, n, is_least=each) for n in range(_NOISY_RUNS)], 0)
+        for each in (True, False)
+    )
+    sizes = np.nan_to_num(np.abs(wide(answer.facts[fact])), posinf=0)
+    close = own_rounding(answer, fact) + least
+    return close, close + usual + _of_other_formulas(answer, sizes)
+
+
+def _of_other_formulas(answer: Answer, sizes: Array) -> Array:
+    """They may be accurate only beside a number of ordinary size."""
+    return np.asarray(64 * MARGIN * answer.precision.eps * np.maximum(sizes, 1))
+
+
 def _moves(fact: Fact, oracle: Oracle, number: int, *, is_least: bool) -> Array:
     expected = oracle.answer.facts[fact]
     noisy = oracle.first_order_with(number, is_least=is_least).facts.get(fact)
@@ -66,8 +87,7 @@ def _findings(
     """What the usual formula loses too only differs."""
     answer = oracle.answer
     if seen.translation or seen.is_on_device or answer.has_arbitrary_values:
-        # Other formulas may be accurate only beside a number of ordinary size.
-        ordinary = 64 * MARGIN * answer.precision.eps * np.maximum(lost.sizes, 1)
+        ordinary = _of_other_formulas(answer, lost.sizes)
         beyond = replace(beyond, tolerance=np.asarray(beyond.tolerance + ordinary))
     if beyond.wrong.any():
         yield wrong_fact(Verdict.FAIL, rule_of_fact(answer, lost.fact), beyond)

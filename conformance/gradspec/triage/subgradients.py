@@ -5,7 +5,7 @@ Nothing here runs until a backend's gradient is unlike the reference's in a prog
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,29 @@ class Ruling(NamedTuple):
     invalid: Array
     # A second derivative that does not exist from either side.
     meaningless: Array
+
+
+class Ranges(NamedTuple):
+    reached: Array
+    unbounded: Array
+    low: Array
+    high: Array
+    rounding: Array
+    slack: Array
+
+
+class Valid(NamedTuple):
+    """Over the real gradients of one pass, end to end."""
+
+    reached: Array
+    low: Array
+    high: Array
+    may_be_nan: Array
+    meaningless: Array
+    # These elements may move from the answer only along the rows of `spanned`, up to `leeway`.
+    related: Array
+    spanned: Array
+    leeway: float
 
 
 class Subgradients:
@@ -72,10 +95,26 @@ class Subgradients:
                 self.is_cut_short |= idle < _PATIENCE and self.tried > start + idle * _ROUND
                 return judged.rulings(pools_ties=self.is_cut_short and judged.aspect in FIRST_ORDER)
             best = progress
-            for number in range(self.tried, self.tried + _ROUND):
-                kind = number % _ROUND // 2
-                random = at_random(number, doubted if kind > 1 else [])
-                self._try(random if kind else by_convention(number))
+            self._try_a_round(doubted)
+
+    def all_valid(self, facts: Sequence[Fact]) -> Valid | None:
+        """For the gradients of one pass, before any is seen. `None` if the sides run out."""
+        best, idle = (0, 0), 0
+        while self.tried < self.most:
+            gradients = _Pass(self, {fact: self.answer.facts[fact] for fact in facts})
+            valid = gradients.valid()
+            progress = (int(valid.reached.sum()), len(valid.spanned))
+            best, idle = progress, idle + 1 if progress == best else 0
+            if idle >= (_PATIENCE_WHEN_NEAR if best[0] > _LONG_TIE else _PATIENCE):
+                return valid if valid.related.sum() <= _MOST_RELATED else None
+            self._try_a_round(gradients.parted(~valid.reached))
+        return None
+
+    def _try_a_round(self, doubted: list[Array]) -> None:
+        for number in range(self.tried, self.tried + _ROUND):
+            kind = number % _ROUND // 2
+            random = at_random(number, doubted if kind > 1 else [])
+            self._try(random if kind else by_convention(number))
 
     def _try(self, side: Side, *, tests_growth: bool = False) -> None:
         self.tried += 1
@@ -116,8 +155,7 @@ class _Pass:
             [*map(real_numbers, (wide(by_fact[e]) for e in self.facts), self.shapes)]
         )
 
-    @np.errstate(all="ignore")
-    def rulings(self, *, pools_ties: bool = False) -> dict[Fact, Ruling]:
+    def _ranges(self, near: Array, *, pools_ties: bool = False) -> Ranges:
         """`pools_ties` is for ties so long that not every element has had its turn to win."""
         low, high = np.fmin.reduce(self.samples), np.fmax.reduce(self.samples)
         if pools_ties:
@@ -130,18 +168,36 @@ class _Pass:
         # At the edge of a domain the one valid gradient is the infinite limit (KINK-6).
         reached = (high - low > self.floor) & np.isfinite(self.expected)
         unbounded = self.unbounded & reached
-        rounding = MARGIN * self.answer.precision.eps * np.abs(np.clip(self.actual, low, high))
+        rounding = MARGIN * self.answer.precision.eps * np.abs(np.clip(near, low, high))
         slack = np.fmax(self.tolerance, rounding) + self.floor
         width = np.where(self._has_many_values(reached), high - low, 0)
         low = np.where(unbounded & (low < 0), -np.inf, low - width - slack)
         high = np.where(unbounded & (high > 0), np.inf, high + width + slack)
+        return Ranges(reached, unbounded, low, high, rounding, slack)
+
+    def _meaningless(self) -> Array:
+        is_open = self.unbounded | ~np.isfinite([*self.samples, self.expected]).all(0)
+        return np.asarray(is_open & (self.aspect in HIGHER_ORDER))
+
+    @np.errstate(all="ignore")
+    def valid(self) -> Valid:
+        furthest = np.take_along_axis(self.samples, np.abs(self.samples).argmax(0)[None], 0)[0]
+        reached, unbounded, low, high, _, slack = self._ranges(furthest)
+        related = reached & ~unbounded & np.isfinite(self.samples).all(0)
+        related &= self.aspect is not Aspect.SECOND_GRADIENT
+        spanned, floor = self._spanned(related & (related.sum() <= _MOST_RELATED))
+        leeway = float(np.linalg.norm(slack[related]) + np.linalg.norm(floor))
+        may_be_nan = reached & ((np.isinf(low) & np.isinf(high)) | self.meets_nan)
+        return Valid(reached, low, high, may_be_nan, self._meaningless(), related, spanned, leeway)
+
+    @np.errstate(all="ignore")
+    def rulings(self, *, pools_ties: bool = False) -> dict[Fact, Ruling]:
+        ranges = self._ranges(self.actual, pools_ties=pools_ties)
+        reached, unbounded, low, high, rounding, slack = ranges
         is_between = (low <= self.actual) & (self.actual <= high)
         has_no_slope = (np.isinf(low) & np.isinf(high)) | self.meets_nan
         valid = reached & (is_between | (np.isnan(self.actual) & has_no_slope))
-        meaningless = np.zeros_like(reached)
-        if self.aspect in HIGHER_ORDER:
-            meaningless = self.unbounded | ~np.isfinite(self.samples).all(0)
-            meaningless |= ~np.isfinite(self.expected)
+        meaningless = self._meaningless()
         if self.aspect is Aspect.COTANGENT_GRADIENT:  # The tangent of a NaN may be NaN.
             facts = self.answer.facts
             results = self._joined({f: facts[Fact(Aspect.KEPT, f.subject)] for f in self.facts})
@@ -160,10 +216,10 @@ class _Pass:
                 )
         is_near = np.abs(self.actual - self.expected) <= 2 * (high - low)
         self.is_near = bool((reached & is_near)[invalid].all())
-        masks = (self._parted(each) for each in (reached, invalid, meaningless))
+        masks = (self.parted(each) for each in (reached, invalid, meaningless))
         return {fact: Ruling(*each) for fact, *each in zip(self.facts, *masks, strict=True)}
 
-    def _parted(self, joined: Array) -> list[Array]:
+    def parted(self, joined: Array) -> list[Array]:
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes])
         parts = zip(np.split(joined, ends[:-1]), self.shapes, strict=True)
         return [np.asarray(part.reshape(shape).any(-1)) for part, shape in parts]
@@ -182,14 +238,22 @@ class _Pass:
             many[reached] = (steps > self.floor[reached]).sum(0) >= _FEW_VALUES
         return many
 
+    def _moves(self, related: Array) -> tuple[Array, Array]:
+        """From side to side, and how much of that a smooth gradient has too."""
+        moves = self.samples[:, related] - self.centre[related]
+        return moves, self.floor[related] + _SMOOTH * np.abs(moves).max(0)
+
+    def _spanned(self, related: Array) -> tuple[Array, Array]:
+        moves, floor = self._moves(related)
+        _, lengths, directions = np.linalg.svd(moves, full_matrices=False)
+        return directions[lengths > np.linalg.norm(floor) * len(moves) ** 0.5], floor
+
     def _breaking_relations(self, related: Array, slack: Array, differs: Array) -> Array:
         """What all sides agree on, such as the sum of a tie's shares, must hold."""
-        moves = self.samples[:, related] - self.centre[related]
+        moves, floor = self._moves(related)
         moved = self.actual[related] - self.expected[related]
-        floor = self.floor[related] + _SMOOTH * np.abs(moves).max(0)
         if related.sum() <= _MOST_RELATED:
-            _, lengths, directions = np.linalg.svd(moves, full_matrices=False)
-            spanned = directions[lengths > np.linalg.norm(floor) * len(moves) ** 0.5]
+            spanned, _ = self._spanned(related)
             self.rank = len(spanned)
             left = moved - spanned.T @ (spanned @ moved)
             if np.linalg.norm(left) <= np.linalg.norm(slack + floor):

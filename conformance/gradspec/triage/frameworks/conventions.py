@@ -53,7 +53,7 @@ def _ruling(finding: Finding, oracle: Oracle) -> Finding:
         return finding
     fact, how = mismatch.fact, "differs at a NaN"
     if not mismatch.is_comparable:
-        if (converted := _in_expected_dtype(mismatch, oracle)) is None:
+        if (converted := in_expected_dtype(mismatch, oracle)) is None:
             return finding
         if (mismatch := mismatch_of(oracle.with_spread(), fact, converted)) is None:
             return _differs(finding, f"{fact} has another dtype")
@@ -73,7 +73,7 @@ def _differs(finding: Finding, message: str) -> Finding:
     return replace(finding, verdict=Verdict.DIFFERS, message=message)
 
 
-def _in_expected_dtype(mismatch: Mismatch, oracle: Oracle) -> Array | None:
+def in_expected_dtype(mismatch: Mismatch, oracle: Oracle) -> Array | None:
     """The backend's values, if its dtype is one that other rules of promotion could give."""
     expected, actual, program = mismatch.expected, mismatch.actual, oracle.program
     if not (isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,22 +30,67 @@ _BRANCHING = "hardshrink softshrink leaky_relu prelu rrelu elu celu selu"
 _ROUNDINGS = 8
 
 
+class Reading(NamedTuple):
+    """Another answer, and how far from it each element may be. Where that is NaN, there is none."""
+
+    values: Array
+    tolerance: Array
+
+
 def sensible_elements(oracle: Oracle, mismatch: Mismatch) -> Array:
     """Where the backend's answer is one of those that a NaN or an infinity leaves open."""
-    fact, actual = mismatch.fact, wide(mismatch.actual)
+    sensible = _is_complex_infinity(oracle, mismatch)
+    for each in other_readings(oracle, mismatch.fact, mismatch.tolerance):
+        sensible = sensible | (gaps(each.values, mismatch.actual) <= each.tolerance)
+    return np.asarray(sensible)
+
+
+def other_readings(oracle: Oracle, fact: Fact, tolerance: float | Array) -> Iterator[Reading]:
+    expected = oracle.answer.facts[fact]
+    eps = oracle.answer.precision.eps * is_floating(expected)
+
+    def near(answer: Array) -> Reading:
+        """The tolerance is the case's own, so that a huge stand-in cannot widen it."""
+        if answer.shape != expected.shape:
+            return Reading(expected, np.full(expected.shape, np.nan))
+        rounding = _ROUNDINGS * eps * np.abs(np.nan_to_num(answer, posinf=0, neginf=0))
+        return Reading(answer, np.asarray(tolerance + rounding))
+
     if fact.aspect is Aspect.COTANGENT_GRADIENT:
         # A NaN, such as the mean of nothing, has no derivative.
-        result = wide(oracle.answer.facts[Fact(Aspect.KEPT, fact.subject)])
-        return np.asarray(np.isnan(result) & (np.isnan(actual) | (actual == 0)))
-    sensible = _is_complex_infinity(oracle, mismatch)
-    if fact.aspect is Aspect.PRIMAL:
-        fact = Fact(Aspect.READBACK if oracle.program.after else Aspect.VALUE, fact.subject)
-        mismatch = replace(mismatch, fact=fact)
-    if fact.aspect not in DERIVATIVES:
-        for answer in _with_nans_replaced(oracle, fact):
-            sensible |= _agree(oracle, mismatch, answer, actual)
-        sensible |= _is_limit(oracle, mismatch)
-    return sensible
+        is_nan = np.isnan(wide(oracle.answer.facts[Fact(Aspect.KEPT, fact.subject)]))
+        for each in (np.nan, 0):
+            yield Reading(np.full(expected.shape, each), np.where(is_nan, 0, np.nan))
+    elif fact.aspect in DERIVATIVES:
+        yield from map(near, _at_plus_zero(oracle, fact))
+    else:
+        if fact.aspect is Aspect.PRIMAL:
+            fact = Fact(Aspect.READBACK if oracle.program.after else Aspect.VALUE, fact.subject)
+        yield from map(near, _with_nans_replaced(oracle, fact))
+        if limits := [near(each) for each in _limits(oracle, fact)]:
+            yield _common(limits[0], limits[1], np.isnan(wide(expected)))
+
+
+def _at_plus_zero(oracle: Oracle, fact: Fact) -> Iterator[Array]:
+    """A pole at -0.0 is the one at 0.0, and its slope may have the sign of either side."""
+    program, is_pole = oracle.program, np.isinf(wide(oracle.answer.facts[fact]))
+    real = {name: each for name, each in program.buffers.items() if not is_complex(each)}
+    if is_pole.any() and any(np.signbit(wide(each)[each == 0]).any() for each in real.values()):
+        unsigned = {name: np.where(e == 0, np.zeros_like(e), e) for name, e in real.items()}
+        other = _answer(Oracle(replace(program, buffers={**program.buffers, **unsigned})), fact)
+        if other.shape == is_pole.shape:
+            yield np.where(is_pole & np.isinf(other), other, wide(oracle.answer.facts[fact]))
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _common(first: Reading, second: Reading, where: Array) -> Reading:
+    """What lies within both."""
+    low = np.maximum(first.values - first.tolerance, second.values - second.tolerance)
+    high = np.minimum(first.values + first.tolerance, second.values + second.tolerance)
+    is_one = (gaps(first.values, second.values) == 0) & (first.tolerance >= 0)
+    tolerance = np.where(is_one, first.tolerance, (high - low) / 2)
+    values = np.where(is_one, first.values, (low + high) / 2)
+    return Reading(values, np.where(where & (tolerance >= 0), tolerance, np.nan))
 
 
 def _is_complex_infinity(oracle: Oracle, mismatch: Mismatch) -> Array:
@@ -52,6 +98,7 @@ def _is_complex_infinity(oracle: Oracle, mismatch: Mismatch) -> Array:
     expected, actual = wide(mismatch.expected), wide(mismatch.actual)
     is_computed = all(np.isfinite(wide(each)).all() for each in oracle.program.buffers.values())
     is_open = is_computed and is_complex(expected)
+    is_open &= mismatch.fact.aspect is not Aspect.COTANGENT_GRADIENT
     return np.asarray(is_open & ~np.isfinite(expected) & ~np.isfinite(actual))
 
 
@@ -100,25 +147,22 @@ def _keeps_one(step: Step) -> bool:
     return is_scatter and any(each in arguments for each in ("amax", "amin"))
 
 
-def _is_limit(oracle: Oracle, mismatch: Mismatch) -> Array:
-    """Where PyTorch makes a NaN of an infinity, but the result has a limit, as `silu` has."""
+def _limits(oracle: Oracle, fact: Fact) -> Iterator[Array]:
+    """PyTorch may make a NaN of an infinity although the result has a limit, as `silu` has."""
     program, huge = _forward_only(oracle.program), math.sqrt(oracle.answer.precision.largest) / 4
-    actual, buffers = wide(mismatch.actual), program.buffers
-    is_limit = np.asarray(np.isnan(wide(mismatch.expected)))
+    buffers = program.buffers
     # A complex infinity is approached from no one side.
-    is_real = not any(map(is_complex, (actual, *buffers.values())))
+    is_real = not any(map(is_complex, (oracle.answer.facts[fact], *buffers.values())))
     if not (is_real and any(np.isinf(wide(each)).any() for each in buffers.values())):
-        return np.zeros_like(is_limit)
+        return
     # Two approaches at uneven speeds, as `inf - inf` and `sin(inf)` have no limit.
     for side in (1, -1):
         buffers = {
             name: _finite(each, huge * (1 + side * weights(f"limit/{name}", each.shape) / 8))
             for name, each in program.buffers.items()
         }
-        near = _answer(Oracle(replace(program, buffers=buffers)), mismatch.fact)
-        limit = np.where(np.abs(near) > math.sqrt(huge), np.copysign(np.inf, near), near)
-        is_limit = is_limit & _agree(oracle, mismatch, limit, actual)
-    return is_limit
+        near = _answer(Oracle(replace(program, buffers=buffers)), fact)
+        yield np.where(np.abs(near) > math.sqrt(huge), np.copysign(np.inf, near), near)
 
 
 def _finite(values: Array, sizes: Array) -> Array:
@@ -135,12 +179,3 @@ def _forward_only(program: Program) -> Program:
 def _answer(other: Oracle, fact: Fact) -> Array:
     """Empty if that run was refused before it got so far."""
     return wide(other.answer.facts.get(fact, ()))
-
-
-def _agree(oracle: Oracle, mismatch: Mismatch, answer: Array, actual: Array) -> Array:
-    """The tolerance is the case's own, so that a huge stand-in cannot widen it."""
-    if answer.shape != actual.shape:
-        return np.zeros(actual.shape, bool)
-    eps = oracle.answer.precision.eps * is_floating(np.asarray(mismatch.expected))
-    rounding = _ROUNDINGS * eps * np.abs(np.nan_to_num(answer, posinf=0, neginf=0))
-    return np.asarray(gaps(answer, actual) <= mismatch.tolerance + rounding)
