@@ -15,6 +15,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import checking
+import replaying
 import yardsticks
 from command import Run, gradspec
 from gradreport.results import Verdict
@@ -183,6 +184,14 @@ def search() -> Iterator[Row]:
     )
 
 
+def protocol() -> Iterator[Row]:
+    selection = Selection(case=("ops/*/plain", "ops/*/?=transposed"), shard=(1, 4))
+    cases = [e for batch in selection.batches() for e in selection.cases(batch, with_answers=True)]
+    count, seconds = replaying.cost_of_the_protocol(cases)
+    what = f"The protocol, both ends, {count:,} cases"
+    yield Row(what, f"{1000 * seconds / count:.2f} ms a case", "", "", "under 1 ms")
+
+
 def check() -> Iterator[Row]:
     for what, is_tracked in (("a convolution", False), ("that and its image's gradient", True)):
         # NumPy's BLAS would spend processor time in threads that wait.
@@ -213,7 +222,18 @@ def _faster(what: str, run: Run, other: str, theirs: Run, least: float) -> Row:
 
 _MEASUREMENTS: dict[str, Callable[[], Iterator[Row]]] = {
     each.__name__: each
-    for each in (operators, full, standard, modes, workers, start, inductor, search, check)
+    for each in (
+        operators,
+        full,
+        standard,
+        modes,
+        workers,
+        start,
+        inductor,
+        search,
+        protocol,
+        check,
+    )
 }
 
 if __name__ == "__main__":

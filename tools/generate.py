@@ -9,6 +9,7 @@ import catalogue
 import covering_array
 
 from gradreport.schema import schema
+from gradspec.backends.protocol import messages
 from gradspec.cases.operators.recipe import write_forms
 from gradspec.cases.programs import frozen
 from gradspec.cases.search.fitting import small_calls
@@ -36,6 +37,9 @@ def generated() -> dict[str, str]:
         **definitions.pages(),
         _FINDINGS: by_hand + page.markdown(),
         "reports/gradreport/results.schema.json": json.dumps(schema(), indent=1),
+        "conformance/gradspec/backends/protocol/protocol.schema.json": json.dumps(
+            messages.schema(), indent=1
+        ),
         "conformance/gradspec/cases/programs/frozen_calls.json": _frozen_calls(),
     }
     return {path: f"{text}\n" for path, text in texts.items()}

@@ -9,7 +9,7 @@ from gradspec.model.observation import Observation, Translation
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.findings import judge_in_full
 
-TRANSLATED = Translation([], [], [], [], [], "", None, {}, [], is_refused=False)
+TRANSLATED = Translation(passes=[], results={})
 RESULT, INDICES = Fact(Aspect.VALUE, "result"), Fact(Aspect.VALUE, "indices")
 GRADIENT = Fact(Aspect.GRADIENT, "x")
 SKEW = np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 0]])

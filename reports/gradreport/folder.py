@@ -17,10 +17,9 @@ from .junit import junit
 from .owning import SIGNATURE, is_ours, require_ours
 from .page import RuleText, page
 from .results import Failure, Results
+from .scripts import JAVASCRIPT, MARK, PYTHON, language_of
 from .summary import summary
 
-# The first line of a reproduction, by which a later run recognises the files that it may replace.
-MARK = "# Written by gradspec. Exits 1 while the fault is there."
 _REPRODUCTIONS = "repro"
 _NO_RESULT = (
     "The last run in this folder could not start, or has not finished. If a results.json is here, "
@@ -54,10 +53,12 @@ def withdraw_reports(out: Path) -> None:
 def write_run(out: Path, results: Results, keep: Path | None = None) -> Results:
     """Writes `results.json`, and replaces the reproductions of earlier runs, except `keep`."""
     require_ours(out)
-    for old in (out / _REPRODUCTIONS).glob("*.py"):
-        with contextlib.suppress(OSError):  # What cannot be read is not ours.
-            if old.read_bytes().startswith(MARK.encode()) and not (keep and old.samefile(keep)):
-                _remove(old)
+    for _, suffix, comment in (PYTHON, JAVASCRIPT):
+        for old in (out / _REPRODUCTIONS).glob(f"*{suffix}"):
+            with contextlib.suppress(OSError):  # What cannot be read is not ours.
+                is_marked = old.read_bytes().startswith(f"{comment} {MARK}".encode())
+                if is_marked and not (keep and old.samefile(keep)):
+                    _remove(old)
     results = replace(results, failures=[_with_file(each, out) for each in results.failures])
     results.write(out / "results.json")
     return results
@@ -88,7 +89,8 @@ def _with_file(failure: Failure, out: Path) -> Failure:
         return replace(failure, reproduction=None)
     words = "_".join(filter(None, [failure.verdict.value, failure.rule, failure.cause]))
     stem = f"{_REPRODUCTIONS}/{re.sub('[^a-z0-9_]+', '_', words.lower())[:80]}"
-    names = itertools.chain([f"{stem}.py"], (f"{stem}_{each}.py" for each in itertools.count(2)))
+    stems = itertools.chain([stem], (f"{stem}_{each}" for each in itertools.count(2)))
+    names = (each + language_of(failure.script).suffix for each in stems)
     name = next(each for each in names if not os.path.lexists(out / each))
     write_text(out / name, failure.script)
     return replace(failure, reproduction=name)

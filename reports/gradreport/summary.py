@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from .comparison import Column, Comparison
 from .results import Failure, Verdict
 from .scores import Score, conclusion, gate_notes, scope
+from .scripts import language_of
 from .text import counted, shortened
 
 _MOST_FAILURES, _MOST_SCRIPTS, _LONGEST_SCRIPT = 30, 3, 3000
@@ -106,8 +107,9 @@ def _row(failure: Failure) -> list[str]:
 
 def _reproduction(failure: Failure) -> list[str]:
     # The table already has what the script's opening comments say.
-    code = re.sub(r"\A(#.*\n)+", "", failure.script or "").rstrip()
+    language = language_of(failure.script or "")
+    code = re.sub(rf"\A({language.comment}.*\n)+", "", failure.script or "").rstrip()
     if not 0 < len(code) <= _LONGEST_SCRIPT:
         return []
     fence = "`" * max([2, *map(len, re.findall("`+", code))]) + "`"
-    return [f"Reproduces {inert(failure.case)}:", "", f"{fence}python", code, fence, ""]
+    return [f"Reproduces {inert(failure.case)}:", "", fence + language.name, code, fence, ""]

@@ -14,6 +14,7 @@ from importlib.machinery import PathFinder
 from typing import Protocol
 
 from gradreport.results import Backend
+from gradspec.backends.protocol.commands import EXEC
 from gradspec.backends.pytorch.surroundings import CONTEXT, SUBCLASS, named_by
 from gradspec.backends.pytorch.transforms import COMPILE
 from gradspec.model.errors import UsageError, unknown
@@ -92,6 +93,7 @@ _COMPILED = "gradspec.backends.pytorch.transformed:Compiled"
 _EAGER = "gradspec.backends.pytorch.surrounded:Surrounded"
 ANY_COMPILER = f"{COMPILE}NAME"
 ANY_SUBCLASS, ANY_CONTEXT = f"{SUBCLASS}MODULE", f"{CONTEXT}MODULE:NAME"
+ANY_PROGRAM = f"{EXEC}COMMAND"
 ENTRY_POINTS = "gradspec.backends"
 
 
@@ -111,6 +113,10 @@ def _framework(
 ) -> Registration:
     target = f"gradspec.backends.adapters.frameworks.{name}:{adapter}"
     return _custom(target, summary, name, distribution)
+
+
+def _speaking(summary: str) -> Registration:
+    return Registration("gradspec.backends.protocol.adapter:Speaking", summary, module=None)
 
 
 REGISTRY = {
@@ -136,6 +142,9 @@ REGISTRY = {
     "mlx": _framework("mlx", "MLX", "mlx"),
     "tinygrad": _framework("tinygrad", "tinygrad", "tinygrad"),
     "paddle": _framework("paddle", "PaddlePaddle in dynamic mode", "paddlepaddle"),
+    "tfjs": _speaking("TensorFlow.js, from node_modules"),
+    "jax-js": _speaking("jax-js, from node_modules"),
+    ANY_PROGRAM: _speaking("a program in any language, over stdin and stdout"),
     "reference": Registration(
         "gradspec.backends.pytorch.reference:Reference",
         "gradspec's own, checked by finite differences",
@@ -160,6 +169,8 @@ def registration(name: str) -> Registration:
         return REGISTRY[name]
     if name.startswith(COMPILE) and name != COMPILE:
         return REGISTRY[ANY_COMPILER]
+    if name.startswith(EXEC):
+        return REGISTRY[ANY_PROGRAM]
     if around := named_by(name):
         return REGISTRY[ANY_SUBCLASS if around.subclass else ANY_CONTEXT]
     if name in plugged_in():

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from gradspec.backends import REGISTRY, Registration, plugged_in
 from gradspec.backends.custom import how_to_install
+from gradspec.backends.protocol.commands import NPM_PACKAGES, installed_version, what_is_missing
 from gradspec.backends.pytorch.eager import HOW_TO_INSTALL
 from gradspec.model.version import VERSION
 
@@ -30,19 +31,23 @@ def print_backends(console: Console) -> None:
     advice = []
     for name, registered in (REGISTRY | plugged_in()).items():
         version, missing = _state(name, registered)
-        table.add_row(*map(Text, (name, "no" if missing else version, *_abilities(registered))))
+        table.add_row(
+            *map(Text, (name, "no" if missing else version, *_abilities(name, registered)))
+        )
         advice += [missing] if missing else []
     console.print(table)
     for text in (_NOTES, *dict.fromkeys(advice)):
         console.print(Text(text), soft_wrap=True)
 
 
-def _abilities(registered: Registration) -> tuple[str, str, str, str]:
+def _abilities(name: str, registered: Registration) -> tuple[str, str, str, str]:
     if registered.package:
         adapter = pkgutil.resolve_name(registered.target)
         summary = f"{registered.summary}: {len(adapter.mapped)} operators"
         return "no", str(adapter.order), "yes" if adapter.mutable_views else "no", summary
-    if registered.target:
+    if name in NPM_PACKAGES:
+        return "no", str(registered.order), "no", registered.summary
+    if not registered.module:
         return "?", "?", "?", registered.summary
     return (
         "yes" if registered.runs_rules else "no",
@@ -56,7 +61,9 @@ def _state(name: str, registered: Registration) -> tuple[str, str | None]:
     """The version, and how to get what is missing."""
     if registered.is_reference:
         return VERSION, None
-    if registered.target and not registered.package:
+    if name in NPM_PACKAGES:
+        return installed_version(name) or "", what_is_missing(name)
+    if not (registered.module or registered.package):
         return "yes", None
     try:
         version = importlib.metadata.version(registered.distribution or "torch")

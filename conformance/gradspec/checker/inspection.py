@@ -6,8 +6,8 @@ import bisect
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gradreport.folder import MARK
 from gradreport.results import CaseResult, Harm, Verdict
+from gradreport.scripts import MARK
 from gradspec.backends import Outcome
 from gradspec.cases.case import Case
 from gradspec.checker.coverage import Coverage, compares, shortfall
@@ -186,8 +186,8 @@ class Inspection:
 
 def complained(complaint: Complaint, name: str, ops: list[str]) -> Assessment:
     cause, rule, message, script = complaint
-    if script and not script.startswith(MARK):
-        script = f"{MARK}\n# {ascii(message)[1:-1]}\n{script}"
+    if script and not script.startswith(f"# {MARK}"):
+        script = f"# {MARK}\n# {ascii(message)[1:-1]}\n{script}"
     result = CaseResult(f"programs/check/{name}", Verdict.FAIL, ops, rule, "Check", message)
     return Assessment(replace(result, harm=Harm.WRONG), Evidence("", cause, (1, 0), script=script))
 

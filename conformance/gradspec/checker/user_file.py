@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gradreport.folder import MARK
 from gradreport.results import Backend
+from gradreport.scripts import MARK
 from gradspec.backends import modes_for
 from gradspec.backends.pytorch.eager import import_torch
 from gradspec.backends.pytorch.surroundings import SUBCLASS
@@ -42,7 +42,7 @@ class UserFile:
                 if "program" not in defined:
                     return self._checked_function(defined, inputs, modes)
                 options = _given(defined, "order", "cotangents", "after", "surrogates")
-                options["is_reproduction"] = self.path.read_bytes().startswith(MARK.encode())
+                options["is_reproduction"] = self.path.read_bytes().startswith(f"# {MARK}".encode())
                 code = UserCode(defined["program"], inputs, modes=modes, **options)
                 return record(code, torch, self.device, self.backend)
         except UsageError as error:

@@ -17,7 +17,7 @@ from gradspec.judge.wording import wrong_fact
 from gradspec.model.answer import Answer
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Finding, Mismatch, Symptom
-from gradspec.model.observation import ErrorKind, Observation, Raised, Translation
+from gradspec.model.observation import ErrorKind, Observation, PythonSource, Raised, Translation
 
 _ORDER = list(Aspect)
 
@@ -75,7 +75,7 @@ def judge_mismatch(answer: Answer, seen: Observation, wrong: Mismatch) -> Findin
 
 def _mistake(raised: Raised, translation: Translation | None) -> Finding:
     message, step = f"the adapter has a mistake: {raised}", raised.stage.step
-    if translation:
+    if isinstance(translation, PythonSource):
         where = raised.stage if step is None else f"`{translation.steps[step]}`"
         message = f"the adapter has a mistake: {where} gives {raised}"
     return Finding(Verdict.ERROR, None, Symptom.UNEXPECTED_ERROR, message)

@@ -47,16 +47,28 @@ class Declared(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """One of a program's derivatives, as code that follows the tracking and sets `grads`."""
+    """One of a program's derivatives, as code that sets `grads`."""
 
     phase: Phase
     lines: list[str]
     facts: list[Fact]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Translation:
-    """A program as source code for a framework with an API of its own."""
+    """What was asked of a framework with an API of its own."""
+
+    passes: list[Pass]
+    # The shape and the dtype of each cotangent.
+    results: dict[str, tuple[tuple[int, ...], str]]
+    by_design: list[Declared] = field(default_factory=list)
+    # Whether the reference refuses the last step. Only an adapter in Python sets it.
+    is_refused: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class PythonSource(Translation):
+    """A program as an adapter has spelt it."""
 
     buffers: list[str]
     # One for each of the program's steps.
@@ -65,15 +77,21 @@ class Translation:
     tracking: list[str]
     # Follows the body, where the framework compiles it.
     compiled: list[str]
-    passes: list[Pass]
     # As the adapter declares them.
     to_numpy: str
     dtype_name: str | None
-    # The shape and the dtype of each cotangent.
-    results: dict[str, tuple[tuple[int, ...], str]]
-    by_design: list[Declared]
-    # Whether the reference refuses the last step.
-    is_refused: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exchange(Translation):
+    """A program as a request of the protocol."""
+
+    # Its id is another in each run, and must not tell two observations apart.
+    request: bytes = field(repr=False)
+    # The tensors whose values it asks for.
+    read: list[str]
+    # The JavaScript that ran, if the backend has told. The passes then have their lines too.
+    forward: list[str] = field(default_factory=list)
 
 
 class ChangedState(NamedTuple):

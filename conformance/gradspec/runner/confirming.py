@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from gradreport.results import Verdict
+from gradreport.scripts import PYTHON, language_of
 from gradspec.backends.guarded import guarded
 from gradspec.runner.cores import usable_cores
 from gradspec.triage.assess import Evidence
@@ -50,9 +51,11 @@ def _fails(evidence: Evidence, is_over: Callable[[], bool]) -> bool | None:
     if is_over() or not evidence.script:
         return None
     with tempfile.TemporaryDirectory() as folder:
-        (script := Path(folder, "reproduction.py")).write_text(evidence.script, encoding="utf-8")
+        language = language_of(evidence.script)
+        script = Path(folder, f"reproduction{language.suffix}")
+        script.write_text(evidence.script, encoding="utf-8")
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        with guarded([sys.executable, script], **streams) as run:
+        with guarded([sys.executable if language is PYTHON else "node", script], **streams) as run:
             while run.poll() is None:
                 if is_over():
                     return None

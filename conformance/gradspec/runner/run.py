@@ -142,7 +142,7 @@ def _support(settings: Settings) -> Support:
     wanted = set(settings.selection.ops)
     listed = settings.expectations.broken_operators if settings.expectations else set()
     support = Support(avoided=tuple(sorted(listed - wanted)))
-    if not registration(settings.backend).target:
+    if registration(settings.backend).module:
         return support._replace(extensions=True)
     with closing(settings.start_backend()) as process:
         abilities = process.backend.abilities

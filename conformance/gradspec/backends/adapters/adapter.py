@@ -28,6 +28,7 @@ from gradspec.model.observation import (
     ErrorKind,
     Observation,
     Pass,
+    PythonSource,
     Raised,
     Translation,
     Unsupported,
@@ -125,7 +126,7 @@ class Translating:
 class _Run:
     """Each order starts from new inputs, since the program may write to them."""
 
-    def __init__(self, adapter: Translating, program: Program, translation: Translation) -> None:
+    def __init__(self, adapter: Translating, program: Program, translation: PythonSource) -> None:
         self.adapter, self.program, self.translation = adapter, program, translation
         self.observation = Observation(translation=translation)
         self.stage, self.is_located = Stage(Phase.SETUP), True

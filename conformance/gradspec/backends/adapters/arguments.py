@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
@@ -19,7 +19,9 @@ from refgrad.tensors import Tensor
 
 REQUIRED = inspect.Parameter.empty
 # No operator of the spec, but some factorisations are read through it.
-HELPERS: dict[str, dict[str, Any]] = {"new_ones": {"input": REQUIRED, "size": REQUIRED}}
+HELPERS: dict[str, dict[str, Any]] = {
+    "new_ones": {"input": REQUIRED, "size": REQUIRED, "dtype": None}
+}
 # For the operators that the reference defines by other means than one plain signature.
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "getitem": {"input": REQUIRED, "index": REQUIRED},
@@ -116,11 +118,20 @@ def by_name(step: Step, tensors: Mapping[str, Tensor], dtypes: Mapping[str, str]
         is_dtype = isinstance(argument, Constant) and argument.name in dtypes
         return _Spelt(dtypes[argument.name]) if is_dtype else argument
 
+    given = named(step, lambda name: tensors[name].dtype.name)
+    arguments = {name: present(each) for name, each in given.items()}
+    if step.is_subscript:
+        arguments["index"] = Subscript(arguments["index"])
+    return arguments
+
+
+def named(step: Step, dtype_of: Callable[[str], str]) -> dict[str, Any]:
+    """Every parameter's argument, as the step has it. A subscript's index is a tuple."""
     parameters, args = parameters_of(step.op), list(step.args)
     if step.op == "where" and step.form is Form.METHOD:
         args[:2] = args[1::-1]
     if step.op == "to" and args[1:] and isinstance(args[1], Ref):
-        args[1] = Constant(tensors[args[1].name].dtype.name)
+        args[1] = Constant(dtype_of(args[1].name))
     spreads = step.op in OPERATORS and OPERATORS[step.op].spreads_sizes
     if spreads and args[1:] and not isinstance(args[1], Constant | None):
         args[1:] = [gather_sizes(tuple(args[1:]))]
@@ -130,8 +141,6 @@ def by_name(step: Step, tensors: Mapping[str, Tensor], dtypes: Mapping[str, str]
         args[first:] = [tuple(rest[0] if rest and isinstance(rest[0], list | tuple) else rest)]
     given = dict(zip(parameters, args, strict=False)) | dict(step.kwargs)
     given.pop("inplace", None)
-    arguments = dict(parameters) | {key: present(each) for key, each in given.items()}
-    if step.is_subscript:
-        index = arguments["index"]
-        arguments["index"] = Subscript(index if isinstance(index, tuple) else (index,))
-    return arguments
+    if step.is_subscript and not isinstance(given["index"], tuple):
+        given["index"] = (given["index"],)
+    return dict(parameters) | given

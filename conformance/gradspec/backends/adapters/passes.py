@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,32 @@ from gradspec.model.parts import Parts
 from gradspec.model.passes import facts_of
 from gradspec.model.program import Program, indented
 from gradspec.model.vectors import Batch, cotangent_moves, others
+
+
+def require_mode(program: Program, order: int, once_differentiable: Collection[str]) -> None:
+    if program.way.mode is Mode.VJP:
+        return
+    if not program.cotangents:
+        raise NoEquivalent("an adapter has only the gradients of a second call")
+    is_twice_differentiable = order > 1 and set(once_differentiable).isdisjoint(program.ops)
+    if program.way.mode.order > 1 and not is_twice_differentiable:
+        raise NoEquivalent("there are no second derivatives")
+    if written(program).intersection(program.inputs):
+        raise NoEquivalent("the program writes to its inputs")
+
+
+def phases_asked(program: Program) -> list[Phase]:
+    """A pass with a graph is the inner function of the one that differentiates it."""
+    phases = [each.phase for each in program.derivatives if not each.create_graph]
+    return [each for each in phases if each is not Phase.ACCUMULATION]
+
+
+def facts_asked(program: Program, phase: Phase) -> list[Fact]:
+    facts = facts_of(program, phase)
+    if phase is Phase.PARTIAL_BACKWARD:
+        return [each for each in facts if each.subject in program.tracked]
+    left_out = (Aspect.PRIMAL, *[Aspect.TANGENT] * (phase is Phase.FORWARD_OVER_FORWARD))
+    return [each for each in facts if each.aspect not in left_out]
 
 
 def _list(items: Iterable[str]) -> str:
@@ -42,21 +68,10 @@ class Passes:
         self.conjugates = framework.complex_gradients == "conjugate" and any(map(is_complex, ends))
         if framework.jit and any(step.targets for step in program.steps):
             raise NoEquivalent("a compiled function cannot write in place")
-        if program.way.mode is not Mode.VJP and not program.cotangents:
-            raise NoEquivalent("an adapter has only the gradients of a second call")
-        if program.way.mode.order > 1 and not self._is_twice_differentiable():
-            raise NoEquivalent("there are no second derivatives")
-        if program.way.mode is not Mode.VJP and written(program).intersection(program.inputs):
-            raise NoEquivalent("the program writes to its inputs")
-
-    def _is_twice_differentiable(self) -> bool:
-        once = self.framework.once_differentiable.split()
-        return self.framework.order > 1 and set(once).isdisjoint(self.program.ops)
+        require_mode(program, framework.order, framework.once_differentiable.split())
 
     def all(self) -> list[Pass]:
-        """A pass with a graph is the inner function of the one that differentiates it."""
-        phases = [each.phase for each in self.program.derivatives if not each.create_graph]
-        return [self._pass(each) for each in phases if each is not Phase.ACCUMULATION]
+        return [self._pass(each) for each in phases_asked(self.program)]
 
     def compiled_forward(self) -> list[str]:
         """Follows the steps, and puts the results of the compiled function in place of theirs."""
@@ -119,15 +134,7 @@ class Passes:
             earlier = [f"{name} * 0.75" for name in self.tracked]
             lines += [f"derivative({', '.join([*earlier, *given])})"] * is_called_twice
             result = f"derivative({', '.join([*self.tracked, *given])})"
-        return Pass(phase, [*lines, f"grads = {result}"], self._facts(phase))
-
-    def _facts(self, phase: Phase) -> list[Fact]:
-        facts = facts_of(self.program, phase)
-        if phase is Phase.PARTIAL_BACKWARD:
-            return [each for each in facts if each.subject in self.tracked]
-        is_second = phase is Phase.FORWARD_OVER_FORWARD
-        left_out = (Aspect.PRIMAL, *[Aspect.TANGENT] * is_second)
-        return [each for each in facts if each.aspect not in left_out]
+        return Pass(phase, [*lines, f"grads = {result}"], facts_asked(self.program, phase))
 
     def _parts(self, phase: Phase) -> tuple[list[str], dict[str, str], str]:
         """The functions that it defines, the vectors by their variables, and what gives `grads`."""

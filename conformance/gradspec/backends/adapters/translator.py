@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from gradspec.backends.adapters.arguments import by_name, parameters_of
 from gradspec.backends.adapters.declaration import Difference, Framework, Spelling
+from gradspec.backends.adapters.following import Follower
 from gradspec.backends.adapters.passes import Passes
 from gradspec.backends.adapters.sources import (
     EntryFailed,
@@ -21,16 +22,12 @@ from gradspec.backends.adapters.sources import (
 )
 from gradspec.backends.adapters.spelling import call_of, called, filled, names_in
 from gradspec.cases.catalogue import need_of
-from gradspec.model.dataflow import SEES_STRIDES
 from gradspec.model.derivatives import tuple_of
-from gradspec.model.observation import Declared, Translation
+from gradspec.model.observation import Declared, PythonSource
 from gradspec.model.program import DTYPES, SYMBOLS, Form, Program, Step, leaves_of
 from gradspec.oracle.audit import Audit, auditing
-from gradspec.oracle.scope import ReferenceScope
-from refgrad.errors import rule_of
 from refgrad.geometry import Shape
 from refgrad.registry import OPERATORS
-from refgrad.tensors import Storage, Tensor
 
 _IN_PYTORCH = {name: f"torch.{name}" for name in (*DTYPES, "int32")}
 # The shape and the dtype of each differentiable output.
@@ -42,7 +39,7 @@ class Translator:
         self.framework, self.table = framework, framework.table
         self.writes = sorted(e for e in self.table if e.endswith("_") or e.startswith("setitem"))
 
-    def translate(self, program: Program, results: Results | None = None) -> Translation:
+    def translate(self, program: Program, results: Results | None = None) -> PythonSource:
         """The cotangents fit `results`, where the framework's are not those of the reference."""
         if lacked := program.dtypes - self.framework.dtypes.keys():
             raise NoEquivalent(f"there is no {min(lacked)}")
@@ -66,25 +63,21 @@ class Translator:
 class _Walk:
     def __init__(self, translator: Translator, program: Program) -> None:
         self.framework, self.table, self.program = translator.framework, translator.table, program
-        self.scope, self.has_writes = ReferenceScope(), any(step.targets for step in program.steps)
-        self.scope.tensors = {name: Tensor.holding(each) for name, each in program.buffers.items()}
+        self.follower = Follower(
+            program, self.framework.dtypes, self.framework.mutable_views.split()
+        )
         self.by_design: list[Declared] = []
-        self.laid_out_freely: list[Storage] = []
-        self.is_refused = False
 
-    def translation(self, results: Results | None) -> Translation:
-        program, framework, tensors = self.program, self.framework, self.scope.tensors
-        steps = [self._step(*each) for each in enumerate(program.setup)]
-        for name in program.tracked:
-            tensors[name].requires_grad_()
-        steps += [self._step(*each) for each in enumerate(program.body + program.after, len(steps))]
-        self._require_complex(program.cotangents)
+    def translation(self, results: Results | None) -> PythonSource:
+        program, framework, tensors = self.program, self.framework, self.follower.tensors
+        steps = [self._step(*each) for each in enumerate(program.steps)]
+        self.follower.require_complex(program.cotangents)
         cotangents = {}
         for name, each in program.cotangents.items():
             shape, dtype = results[name] if results else (tensors[name].shape, each.dtype.name)
             cotangents[name] = np.resize(each, shape).astype(dtype)
         passes = Passes(framework, replace(program, cotangents=cotangents), steps)
-        return Translation(
+        return PythonSource(
             buffers=[
                 f"{name} = {tensor_of(framework, each)}" for name, each in program.buffers.items()
             ],
@@ -96,18 +89,18 @@ class _Walk:
             dtype_name=framework.dtype_name,
             results={name: (each.shape, each.dtype.name) for name, each in cotangents.items()},
             by_design=self.by_design,
-            is_refused=self.is_refused,
+            is_refused=self.follower.is_refused,
         )
 
     def _step(self, stage: int, step: Step) -> str:
         if step.op == "manual_seed":
             return source("seed", str(self.framework.seed), seed=step.args[0])
-        arguments = by_name(step, self.scope.tensors, self.framework.dtypes)
+        arguments = by_name(step, self.follower.tensors, self.framework.dtypes)
         differences = [
             each for each in self.framework.differences if step.op in each.operators.split()
         ]
-        in_pytorch = by_name(step, self.scope.tensors, _IN_PYTORCH) if differences else {}
-        self._follow(step)
+        in_pytorch = by_name(step, self.follower.tensors, _IN_PYTORCH) if differences else {}
+        self.follower.follow(stage, step)
         try:
             code = self._call(step, arguments)
             for each in differences:
@@ -116,7 +109,7 @@ class _Walk:
         except NoEquivalent:
             raise
         except Exception as error:
-            if self.is_refused:
+            if self.follower.is_refused:
                 raise NoEquivalent(f"this invalid call of {step.op} cannot be spelt") from None
             raise EntryFailed(f"{need_of(step)}: {type(error).__name__}: {error}") from None
         if step.item is not None:
@@ -125,37 +118,6 @@ class _Walk:
             names = step.result if isinstance(step.result, str) else tuple_of(step.result)
             code = f"{names} = {code}"
         return f"with {self.framework.no_grad}:\n    {code}" if step.no_grad else code
-
-    def _follow(self, step: Step) -> None:
-        """Runs the step on the reference, and sees whether writes could go through its result."""
-        tensors = self.scope.tensors
-        memories = [tensors[name].storage for name in step.operands]
-        sees_strides = step.op.startswith("as_strided") or (
-            self.has_writes and step.op in SEES_STRIDES
-        )
-        if sees_strides and any(each in self.laid_out_freely for each in memories[:1]):
-            raise NoEquivalent(f"{step.op} depends here on how PyTorch lays out a computed result")
-        try:
-            self.scope.run(step)
-        except Exception as error:
-            if rule_of(error) is None:
-                raise
-            self.is_refused = True
-            return
-        if step.op != "linalg.eig":  # Its results are read by their parts, in any precision.
-            self._require_complex(step.results)
-        is_view = any(tensors[name].storage in memories for name in step.results)
-        if not is_view:
-            results = (tensors[name] for name in step.results)
-            self.laid_out_freely += [each.storage for each in results if not each.is_contiguous()]
-        if self.has_writes and is_view and step.op not in self.framework.mutable_views.split():
-            raise NoEquivalent(f"the program writes in place, and {step.op} gives no mutable view")
-
-    def _require_complex(self, names: Iterable[str]) -> None:
-        """Real operands can have a complex result, whose dtype the program does not name."""
-        for each in (self.scope.tensors[name] for name in names):
-            if each.is_complex() and (dtype := each.array.dtype.name) not in self.framework.dtypes:
-                raise NoEquivalent(f"there is no {dtype}")
 
     def _call(self, step: Step, arguments: dict[str, Any]) -> str:
         key, defaults = need_of(step), parameters_of(step.op)

@@ -292,8 +292,8 @@ _further(
     ((1, 1, 4099, 4), (1, 1, 35, 4), (1, 1, 35, 4)),
 )
 _further("linalg.inv linalg.det", (Operand((LONGEST, 2, 2), _SMALL, diagonal=1),))
-for _shape in [(259, 259), (4099, 3, 3)]:
-    _further("linalg.cholesky", (Operand(_shape, _SMALL, diagonal=2, may_be_tracked=False),))
+for _matrices in [(259, 259), (4099, 3, 3)]:
+    _further("linalg.cholesky", (Operand(_matrices, _SMALL, diagonal=2, may_be_tracked=False),))
 _further("linalg.svdvals linalg.pinv", (Operand((4099, 9)),))
 _further("linalg.qr", (Operand((515, 67)),))
 _PLANES: dict[int, list[Shape]] = {

@@ -11,7 +11,7 @@ from gradspec.backends.adapters.sources import numpy_literal
 from gradspec.model.arrays import is_complex, wide
 from gradspec.model.facts import DERIVATIVES, SHOWN_BY, Aspect, Phase
 from gradspec.model.finding import Finding, Mismatch, Symptom
-from gradspec.model.observation import Translation
+from gradspec.model.observation import PythonSource
 from gradspec.model.program import nested
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.reproductions.guarding import guarded, may_refuse
@@ -40,7 +40,7 @@ def _defined_by(statement: ast.stmt) -> list[str]:
 
 
 class TranslatedScript:
-    def __init__(self, oracle: Oracle, finding: Finding, translation: Translation) -> None:
+    def __init__(self, oracle: Oracle, finding: Finding, translation: PythonSource) -> None:
         self.program, self.answer = oracle.program, oracle.answer
         self.finding, self.translation = finding, translation
 

@@ -6,8 +6,8 @@ import os
 import re
 from importlib.machinery import PathFinder
 
-from gradreport.folder import MARK
 from gradreport.results import Backend
+from gradreport.scripts import JAVASCRIPT, MARK, PYTHON
 from gradspec import spec
 from gradspec.backends import registration
 from gradspec.backends.pytorch.surroundings import HELPERS, Surroundings, surroundings_of
@@ -15,10 +15,11 @@ from gradspec.cases.case import Case
 from gradspec.eager.rewriting import for_subclass
 from gradspec.model.example import Example
 from gradspec.model.finding import Finding, Symptom
-from gradspec.model.observation import Translation
+from gradspec.model.observation import Exchange, PythonSource, Translation
 from gradspec.model.program import indented
 from gradspec.model.version import VERSION
 from gradspec.oracle.answers import Oracle
+from gradspec.triage.reproductions.exchanged import javascript, replay
 from gradspec.triage.reproductions.helpers import used_of
 from gradspec.triage.reproductions.script import Script
 from gradspec.triage.reproductions.translated_script import TranslatedScript, needed_of
@@ -34,11 +35,17 @@ def reproduction(
     timeout: float,
     translation: Translation | None = None,
 ) -> str:
+    if oracle and isinstance(translation, Exchange):
+        if translation.forward:
+            sign, lines = JAVASCRIPT.comment, javascript(oracle, finding, translation, backend)
+        else:
+            sign, lines = PYTHON.comment, replay(oracle, finding, translation, backend, timeout)
+        return "\n".join([*_heading(sign, case, finding, backend), *lines]) + "\n"
     around = surroundings_of(backend, oracle and oracle.program)
     helpers = [HELPERS] if around.subclass else []
     if isinstance(case.subject, Example):
         body = _example(case.subject, backend.device, around)
-    elif oracle and translation:
+    elif oracle and isinstance(translation, PythonSource):
         body = TranslatedScript(oracle, finding, translation).lines()
     else:
         assert oracle is not None
@@ -51,17 +58,6 @@ def reproduction(
         body += indented(check) if oracle else check
     source = "\n".join(body)
     source = "\n".join([*used_of("\n".join(helpers), source), source]).lstrip("\n")
-    details = {
-        "Expected": finding.expected,
-        "Actual": finding.actual,
-        "Finite differences": finding.second_opinion,
-    }
-    facts = [
-        f"{finding.rule or 'Crash'}: {finding.message}",
-        *(f"{label}: {text[:_LONGEST_COMMENT]}" for label, text in details.items() if text),
-        f"Seen on {backend.name} {backend.version}, device {backend.device}, "
-        f"by gradspec {VERSION} in {case.id}",
-    ]
     standard = {
         "import faulthandler": r"faulthandler\.",
         "import pkgutil": r"pkgutil\.",
@@ -79,10 +75,25 @@ def reproduction(
     imports += around.origin
     if _needs_the_current_folder("\n".join([*imports, code])):
         imports = ["import sys", 'sys.path.insert(0, "")  # As in the run.', *imports]
-    # `ascii` keeps a backend's words on their comment line.
-    comments = [f"# {ascii(fact)[1:-1]}" for fact in facts]
-    text = "\n".join([MARK, *comments, *imports, "", source])
+    text = "\n".join([*_heading(PYTHON.comment, case, finding, backend), *imports, "", source])
     return text.replace("\n\n\n", "\n\n").rstrip() + "\n"
+
+
+def _heading(sign: str, case: Case, finding: Finding, backend: Backend) -> list[str]:
+    details = {
+        "Expected": finding.expected,
+        "Actual": finding.actual,
+        "Finite differences": finding.second_opinion,
+    }
+    facts = [
+        MARK,
+        f"{finding.rule or 'Crash'}: {finding.message}",
+        *(f"{label}: {text[:_LONGEST_COMMENT]}" for label, text in details.items() if text),
+        f"Seen on {backend.name} {backend.version}, device {backend.device}, "
+        f"by gradspec {VERSION} in {case.id}",
+    ]
+    # `ascii` keeps a backend's words on their comment line.
+    return [f"{sign} {ascii(fact)[1:-1]}" for fact in facts]
 
 
 def _needs_the_current_folder(source: str) -> bool:

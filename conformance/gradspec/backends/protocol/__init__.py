@@ -1,0 +1,1 @@
+"""Backends in any language. docs/protocol.md describes what passes between them and us."""
