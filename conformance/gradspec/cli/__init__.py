@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from gradspec.cli.commands import WritesReports
+from gradspec.cli.exporting import vectors
 from gradspec.cli.looking_up import backends, explain
 from gradspec.cli.reporting import diff, expect, report
 from gradspec.cli.running import check, fuzz, run
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (run, fuzz, check, report, diff, expect, backends, explain):
+for command in (run, fuzz, check, report, diff, expect, vectors, backends, explain):
     app.command(cls=WritesReports if command in (run, fuzz, check, report) else None)(command)
 
 

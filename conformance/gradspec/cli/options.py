@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gradspec.backends.process import LEAST_SECONDS_TO_START
+from gradspec.cases.sizes import Size
+from gradspec.cases.suite import Part
 from gradspec.model.errors import UsageError
 from gradspec.model.modes import Mode
 from gradspec.runner.cores import usable_cores
@@ -107,7 +110,47 @@ Expect = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Excuse the failures that `gradspec expect` listed there."),
 ]
+Only = Annotated[Part | None, typer.Option(help="Run one part of the suite.")]
+SizeOption = Annotated[
+    Size,
+    typer.Option(help="smoke touches every operator and rule. standard is for every commit."),
+]
+Dtypes = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="T,...",
+        help="The dtypes to run. By default float64,float32,int64,bool and a sample of the "
+        "complex cases. float16, bfloat16, complex64 and complex128 run if named.",
+    ),
+]
+Ops = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME,...", help="Keep the cases that use one of these operators."),
+]
+Own = Annotated[
+    bool, typer.Option("--own", help="With --ops, keep only those operators' own cases.")
+]
+Cases = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="GLOB",
+        help="Keep the cases whose id matches, such as 'rules/VIEW-*'. Repeatable.",
+    ),
+]
+ShardOption = Annotated[
+    str | None,
+    typer.Option(metavar="I/N", help="Run the Ith of N even parts. `gradspec report` merges them."),
+]
 DEFAULT_OUT = Path("gradspec-results")
+
+
+def shard_named(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not (match and 1 <= int(match[1]) <= int(match[2])):
+        raise UsageError(f"--shard takes I/N, with I from 1 to N, and not {text!r}")
+    return int(match[1]), int(match[2])
 
 
 def worker_count(given: str, device: str) -> int:

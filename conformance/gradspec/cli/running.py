@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import random
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -15,37 +14,36 @@ from gradreport.expectations import read_expectations
 from gradspec.backends import modes_for, registration
 from gradspec.backends.process import head_start
 from gradspec.cases.sizes import Size
-from gradspec.cases.suite import Part, Selection
+from gradspec.cases.suite import Selection
 from gradspec.cli.exits import one_line_errors
 from gradspec.cli.options import (
     DEFAULT_OUT,
     BackendOption,
+    Cases,
     Device,
+    Dtypes,
     Expect,
     Imports,
     Modes,
+    Only,
+    Ops,
     Order,
     Out,
+    Own,
+    ShardOption,
+    SizeOption,
     StartTimeout,
     Strict,
     Timeout,
     Verbose,
     Workers,
+    shard_named,
     worker_count,
 )
 from gradspec.cli.spellings import dtypes, operators
 from gradspec.model.errors import UsageError
 from gradspec.model.modes import up_to_order
 from gradspec.runner.settings import Settings
-
-
-def _shard(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
-    if not (match and 1 <= int(match[1]) <= int(match[2])):
-        raise UsageError(f"--shard takes I/N, with I from 1 to N, and not {text!r}")
-    return int(match[1]), int(match[2])
 
 
 def _in_modes(selection: Selection, backend: str, names: list[str] | None) -> Selection:
@@ -60,41 +58,15 @@ def run(
     backend: BackendOption = "torch",
     device: Device = "cpu",
     imports: Imports = None,
-    only: Annotated[Part | None, typer.Option(help="Run one part of the suite.")] = None,
-    size: Annotated[
-        Size,
-        typer.Option(help="smoke touches every operator and rule. standard is for every commit."),
-    ] = Size.FULL,
-    dtype: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="T,...",
-            help="The dtypes to run. By default float64,float32,int64,bool and a sample of the "
-            "complex cases. float16, bfloat16, complex64 and complex128 run if named.",
-        ),
-    ] = None,
-    ops: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME,...", help="Keep the cases that use one of these operators."),
-    ] = None,
-    own: Annotated[
-        bool, typer.Option("--own", help="With --ops, keep only those operators' own cases.")
-    ] = False,
+    only: Only = None,
+    size: SizeOption = Size.FULL,
+    dtype: Dtypes = None,
+    ops: Ops = None,
+    own: Own = False,
     order: Order = 2,
     mode: Modes = None,
-    case: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="GLOB",
-            help="Keep the cases whose id matches, such as 'rules/VIEW-*'. Repeatable.",
-        ),
-    ] = None,
-    shard: Annotated[
-        str | None,
-        typer.Option(
-            metavar="I/N", help="Run the Ith of N even parts. `gradspec report` merges them."
-        ),
-    ] = None,
+    case: Cases = None,
+    shard: ShardOption = None,
     expect: Expect = None,
     list_only: Annotated[
         bool, typer.Option("--list", help="Print the ids of the selected cases, and run nothing.")
@@ -129,7 +101,14 @@ def run(
     """
     with one_line_errors():
         selection = Selection(
-            only, operators(ops), tuple(case or []), dtypes(dtype), size, _shard(shard), own, order
+            only,
+            operators(ops),
+            tuple(case or []),
+            dtypes(dtype),
+            size,
+            shard_named(shard),
+            own,
+            order,
         )
         selection = _in_modes(selection, backend, mode)
         listed = read_expectations(expect) if expect else None
