@@ -10,6 +10,7 @@ import {
   named,
   paddings,
   pair,
+  requireFew,
   sliced,
   swapped,
 } from "./spelling.mjs";
@@ -146,8 +147,10 @@ const shapes = {
   "tril triu": ({ input, diagonal }, op) => `np.${op}(${input}, ${diagonal})`,
   diagonal: ({ input, offset, dim1, dim2 }) => `np.diagonal(${input}, ${offset}, ${dim1}, ${dim2})`,
   "pad constant_pad_nd": ({ input, pad }) => `np.pad(${input}, ${paddings(input, pad)})`,
-  index_select: ({ input, dim, index }) =>
-    index.rank === 1 && `np.take(${input}, ${index}, ${axis(dim, input)})`,
+  index_select: ({ input, dim, index }) => {
+    requireFew(input.shape.at(dim), index.size);
+    return index.rank === 1 && `np.take(${input}, ${index}, ${axis(dim, input)})`;
+  },
 };
 
 const layers = {

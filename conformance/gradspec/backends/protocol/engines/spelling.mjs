@@ -60,6 +60,11 @@ export function paddings(tensor, pad) {
   );
 }
 
+// The gradient of a gather compares each index with each place, which would seem to be a hang.
+export function requireFew(places, indices) {
+  if (places * indices > 2 ** 24) throw new NoEquivalent("a gather this long takes minutes");
+}
+
 // A basic index: for each dimension where to start and stop and how far to step, and the shape.
 export function sliced(tensor, index) {
   const counted = index.filter((each) => each !== null && !each.constant).length;
@@ -79,6 +84,7 @@ export function sliced(tensor, index) {
     } else if (item.slice && length !== undefined && (item.slice[2] ?? 1) > 0) {
       const [start, step] = [within(item.slice[0] ?? 0), item.slice[2] ?? 1];
       const stop = Math.max(within(item.slice[1] ?? length), start);
+      if (step > 1) requireFew(tensor.size, length / step);
       bounds.push([start, stop, step]);
       shape.push(Math.ceil((stop - start) / step));
     } else {

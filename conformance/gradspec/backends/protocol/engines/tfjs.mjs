@@ -11,6 +11,7 @@ import {
   paddings,
   pair,
   range,
+  requireFew,
   sliced,
   swapped,
 } from "./spelling.mjs";
@@ -172,8 +173,10 @@ const shapes = {
     `tf.pad(${input}, ${paddings(input, pad)}, ${value ?? 0})`,
   "pad.reflect": ({ input, pad, mode }) =>
     mode === "reflect" && `tf.mirrorPad(${input}, ${paddings(input, pad)}, "reflect")`,
-  index_select: ({ input, dim, index }) =>
-    index.rank === 1 && `tf.gather(${input}, ${index}, ${axis(dim, input)})`,
+  index_select: ({ input, dim, index }) => {
+    requireFew(input.shape.at(dim), index.size);
+    return index.rank === 1 && `tf.gather(${input}, ${index}, ${axis(dim, input)})`;
+  },
 };
 
 const layers = {
