@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gradreport.results import Verdict
+from gradspec.judge.tolerance import tolerance
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.observation import Observation, Translation
 from gradspec.oracle.answers import Oracle
@@ -23,6 +24,10 @@ def other_indices(indices):
     return (3 - indices).astype(np.int32)
 
 
+def at_poles(change):
+    return lambda values: np.where(np.isinf(values), change(values), values)
+
+
 @pytest.mark.parametrize(
     "case_id, fact, change, verdict",
     [
@@ -34,6 +39,9 @@ def other_indices(indices):
         ("ops/relu/t2x3/values=infinite", RESULT, lambda each: each * np.nan, Verdict.FAIL),
         ("ops/add/t2x3,t2x3/dtype=mixed", RESULT, narrowed, Verdict.DIFFERS),
         ("ops/add/t2x3,t2x3/plain", RESULT, narrowed, Verdict.FAIL),
+        ("ops/rsqrt/t2x3/values=minus-zero", GRADIENT, at_poles(np.negative), Verdict.DIFFERS),
+        ("ops/rsqrt/t2x3/values=minus-zero", GRADIENT, at_poles(np.zeros_like), Verdict.FAIL),
+        ("ops/rsqrt/t2x3/values=one-zero", GRADIENT, at_poles(np.negative), Verdict.FAIL),
         ("ops/linalg.eigh/symmetric3x3/plain", GRADIENT, SKEW.__add__, Verdict.DIFFERS),
         ("ops/linalg.eigh/symmetric3x3/plain", GRADIENT, abs(SKEW).__add__, Verdict.FAIL),
     ],
@@ -46,3 +54,15 @@ def test_a_changed_fact(cases, case_id, fact, change, verdict):
     assert finding.verdict is verdict
     (on_pytorch,) = judge_in_full(oracle, Observation(facts)).findings
     assert on_pytorch.verdict is Verdict.FAIL
+
+
+def test_the_last_digits_of_a_large_element_excuse_no_small_one(cases):
+    (case,) = cases("ops/square/t199/values=wide")
+    answer = (oracle := Oracle(case.subject)).with_spread()
+    verdicts = []
+    for find in (np.argmax, np.argmin):
+        values = answer.facts[RESULT].copy()
+        values[find(values)] += 8 * tolerance(answer, RESULT)
+        seen = Observation(answer.facts | {RESULT: values}, translation=TRANSLATED)
+        verdicts.append(judge_in_full(oracle, seen).findings[0].verdict)
+    assert verdicts == [Verdict.DIFFERS, Verdict.FAIL]

@@ -105,3 +105,15 @@ def test_two_options_come_in_each_order_and_every_form(cases):
         for step in (each.subject.body[-1] for each in found)
     }
     assert len(orders) == 3 * 3
+
+
+def test_the_gradient_beside_an_impossible_alignment_is_judged(cases):
+    (case,) = cases("ops/ctc_loss/t5x2x3,i2x2,(5,1),(2,2),2,zero_infinity=True/plain")
+    spoiled = assessed(case, lambda facts: {BY_X: np.where(facts[BY_X], facts[BY_X], np.nan)})
+    assert (assessed(case).result.verdict, spoiled.result.verdict) == (Verdict.KNOWN, Verdict.FAIL)
+
+
+def test_a_singular_matrix_must_be_refused_only_by_an_operator_that_checks_it(cases):
+    refusing = {case.id.split("/")[1] for case in cases("ops/[cl]*/invalid=other-last-matrix-zero")}
+    assert {"linalg.inv", "linalg.cholesky", "linalg.solve"} <= refusing
+    assert refusing.isdisjoint(["linalg.lu", "linalg.solve_triangular", "cholesky_solve"])

@@ -144,7 +144,7 @@ def test_the_shipped_schema_holds_for_a_request_and_for_the_examples_of_the_docs
         ("reply['values'][0]['shape'] = [-2, -3]", "`$.values[0].shape[0]`"),
         ("reply['values'][0]['dtype'] = 'f64'", "`$.values[0].dtype`"),
         ("reply['values'][0]['values'][2] = None", 'values[2]`; NaN travels as "NaN"'),
-        ("reply['values'][0]['values'][2] = math.nan", "malformed"),
+        ("reply['values'][0]['values'][2] = float('nan')", "malformed"),
         ("reply['values'][0]['values'][2] = '1'", "`$.values[0].values[2]`"),
         ("reply['values'][0]['dtype'] = 'int64'", "`$.values[0]` is no tensor of int64"),
         ("reply['error'] = {'stage': 9, 'message': ''}", "`$.error.stage` is 9"),
@@ -152,10 +152,22 @@ def test_the_shipped_schema_holds_for_a_request_and_for_the_examples_of_the_docs
 )
 def test_a_malformed_reply_names_its_field_and_costs_one_case(cases, how, words):
     (wrong,), (right,) = cases("ops/cos/t2x3/plain"), cases("ops/sin/t2x3/plain")
-    with closing(Speaking(backend(how.replace("math.nan", "float('nan')")), "cpu")) as adapter:
+    with closing(Speaking(backend(how), "cpu")) as adapter:
         first, second = result(adapter, wrong), result(adapter, right)
     assert (first.verdict, second.verdict) == (Verdict.ERROR, Verdict.PASS)
     assert words in first.message
+
+
+def test_a_reply_may_have_a_byte_order_mark_and_a_carriage_return(cases):
+    how = "sys.stdout.reconfigure(newline='\\r\\n', encoding='utf-8'); print(end='\\ufeff')"
+    with closing(Speaking(backend(f"import sys; {how}"), "cpu")) as adapter:
+        assert result(adapter, *cases("ops/cos/t2x3/plain")).verdict is Verdict.PASS
+
+
+def test_a_program_that_closes_its_output_is_a_crash(cases):
+    with closing(Speaking(backend("close"), "cpu")) as adapter:
+        found = result(adapter, *cases("ops/cos/t2x3/plain"))
+    assert found.verdict is Verdict.CRASH and "closed its stdout" in found.message
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,8 @@ def ctc_loss(
     ):
         require(blank not in row[:count], "a label cannot be the blank")
         own = -_of_all_alignments(log_probs[:length, at], row[:count], blank)
-        if own.item() > -_NEVER / 2:  # No alignment fits, and so no score counts.
+        needed = count + np.count_nonzero(np.diff(row[:count]) == 0)  # A blank parts equal labels.
+        if length < needed or own.item() > -_NEVER / 2:  # No alignment fits, so no score counts.
             own = log_probs[:0].sum() + (0 if zero_infinity else math.inf)
         losses.append((own / max(count, 1) if reduction == "mean" else own).reshape(1))
     return reduced(cat(losses), None, None, reduction)

@@ -1,7 +1,8 @@
-"""The lines that pass to and from a backend's program. Its caller's caller keeps the time."""
+"""The lines that pass to and from a backend's program. `BackendProcess` keeps the time."""
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import signal
 import subprocess
@@ -49,7 +50,7 @@ class Conversation:
         if not answer:
             raise Ended(self._cause_of_death())
         try:
-            return msgspec.json.decode(answer, type=expected)
+            return msgspec.json.decode(answer.removeprefix(codecs.BOM_UTF8), type=expected)
         except msgspec.ValidationError as error:
             hint = '; NaN travels as "NaN"' * (
                 "got `null`" in str(error) and "values[" in str(error)
