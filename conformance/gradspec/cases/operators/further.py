@@ -13,6 +13,7 @@ from gradspec.cases.operators.description import Call, Description, Operand
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.large_calls import (
     Large,
+    few_settings,
     large_calls,
     larger_calls,
     with_all_options,
@@ -146,17 +147,19 @@ def _of_long_integers(operator: Declaration, described: Description) -> Iterator
     if "int64" not in described.takes or multiplies or operator.family not in _OF_INTEGERS:
         return
     first, choices = described.calls[0], {"values": BEYOND_DOUBLES, "dtype": "int64"}
-    for call in [first, *with_each_option(operator, described.calls, first)]:
+    few = few_settings(operator, described.calls)
+    for call in [first, *with_each_option(operator, few, first)]:
         for among in [{}, {"among": "all"}][: len(call.operands)]:
             yield Further(call, choices | among, is_standard=call is first)
 
 
 def _narrowing(operator: Declaration) -> Iterator[Further]:
     """A cast to half precision must round, overflow and underflow."""
+    if operator.name != "to":
+        return
     for dtype, kind in itertools.product(_NARROW[1:], sweeps.KINDS):
-        if operator.name == "to":
-            call = Call((Operand((sweeps.LENGTH,)), Constant(dtype)))
-            yield Further(call, {"values": kind, "dtype": f"to-{dtype}"}, is_standard=True)
+        call = Call((Operand((sweeps.LENGTH,)), Constant(dtype)))
+        yield Further(call, {"values": kind, "dtype": f"to-{dtype}"}, is_standard=True)
 
 
 def _of_small_matrices(operator: Declaration, described: Description) -> Iterator[Further]:
@@ -251,14 +254,14 @@ def _large_with_other_options(
     halves = itertools.cycle(_NARROW[:0:-1] if described.takes_halves else _NARROW[:1])
     # Half precision has many ties, which matter to an operator that ranks.
     usual = "float16" if described.invariants and "ties" in described.values else "float32"
-    found = []
+    few, found = few_settings(operator, described.calls), []
     for number, call in enumerate(calls):
-        changed = list(with_each_option(operator, described.calls, call))
+        changed = with_each_option(operator, few, call)
         found += [(each, usual) for each in changed if not number]
         in_turn = changed[(number - 1) % len(calls) :: len(calls)]
         found += [(e, next(halves)) for e in [without_optional_operands(operator, call), *in_turn]]
     larger = list(larger_calls(operator, described.calls))
-    combined = with_all_options(operator, described.calls, [*calls[1:], *larger])
+    combined = with_all_options(operator, few, [*calls[1:], *larger])
     found += [(each, "float32") for each in [*larger, *combined]]
     taken = {call.label for call, _ in large}
     distinct = {(call.label, dtype): call for call, dtype in found if call.label not in taken}

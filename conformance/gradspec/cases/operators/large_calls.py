@@ -57,7 +57,7 @@ def without_optional_operands(operator: Declaration, large: Call) -> Call:
     return large
 
 
-def _options(operator: Declaration, calls: list[Call]) -> list[Setting]:
+def few_settings(operator: Declaration, calls: list[Call]) -> list[Setting]:
     """A kernel's path for large sizes may know of fewer options. A number gets one other value."""
     chosen = {
         (name, value if isinstance(value, str) or name in ("p", "ord") else None): value
@@ -67,14 +67,16 @@ def _options(operator: Declaration, calls: list[Call]) -> list[Setting]:
     return [(name, value) for (name, _), value in chosen.items()]
 
 
-def with_each_option(operator: Declaration, calls: list[Call], large: Call) -> Iterator[Call]:
-    return (large.with_argument(operator, *each) for each in _options(operator, calls))
+def with_each_option(operator: Declaration, few: list[Setting], call: Call) -> list[Call]:
+    return [call.with_argument(operator, *each) for each in few]
 
 
-def with_all_options(operator: Declaration, calls: list[Call], large: list[Call]) -> Iterator[Call]:
+def with_all_options(
+    operator: Declaration, few: list[Setting], large: list[Call]
+) -> Iterator[Call]:
     """Those with several values take them in turn. Not all go together, so some are left out."""
     values: dict[str, list[Any]] = defaultdict(list)
-    for name, value in _options(operator, calls):
+    for name, value in few:
         values[name].append(value)
     for number, call in enumerate(large if values else ()):
         chosen = [(name, each[number % len(each)]) for name, each in values.items()]
