@@ -7,11 +7,11 @@ import importlib.util
 import os
 import pkgutil
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import PathFinder
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from gradreport.results import Backend
 from gradspec.backends.protocol.commands import EXEC
@@ -20,7 +20,7 @@ from gradspec.backends.pytorch.transforms import COMPILE
 from gradspec.model.errors import UsageError, unknown
 from gradspec.model.example import Example
 from gradspec.model.modes import Mode, modes_named
-from gradspec.model.observation import Crash, ExampleOutcome, Observation, Unsupported
+from gradspec.model.observation import Crash, ExampleOutcome, Observation, Translation, Unsupported
 from gradspec.model.program import Program
 
 Outcome = Observation | ExampleOutcome | Unsupported | Crash
@@ -52,6 +52,13 @@ class Adapter(Protocol):
 
     def is_usable(self) -> bool:
         """Asked after each case, since an error on a GPU can leave the process unable to go on."""
+
+
+@runtime_checkable
+class Announcing(Protocol):
+    """An adapter that tells what it is about to run, which is all that a crash leaves of it."""
+
+    announce: Callable[[Translation], None]
 
 
 @dataclass(frozen=True)

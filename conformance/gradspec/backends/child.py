@@ -14,10 +14,8 @@ import sys
 import warnings
 from dataclasses import replace
 
-from gradspec.backends import Adapter, FinalOutcome, Inquiry, start_adapter
-from gradspec.backends.adapters.adapter import Translating
+from gradspec.backends import Adapter, Announcing, FinalOutcome, Inquiry, start_adapter
 from gradspec.backends.garbage import collecting_seldom
-from gradspec.backends.protocol.adapter import Speaking
 from gradspec.backends.wire import send
 from gradspec.model.errors import UsageError
 from gradspec.model.example import Example
@@ -55,7 +53,7 @@ def serve(backend: str, device: str, *modules: str) -> None:
         return
     gc.freeze()
     gc.enable()
-    if isinstance(adapter, Translating | Speaking):
+    if isinstance(adapter, Announcing):
         adapter.announce = reply
     reply(replace(adapter.backend, imports=list(modules)))
     warnings.simplefilter("ignore")

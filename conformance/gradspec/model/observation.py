@@ -7,7 +7,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from gradspec.model.arrays import Array
-from gradspec.model.facts import Aspect, Fact, Phase, Stage
+from gradspec.model.facts import OF_OUTPUTS, Aspect, Fact, Phase, Stage
 
 
 class ErrorKind(Enum):
@@ -93,6 +93,15 @@ class Exchange(Translation):
     # The JavaScript that ran, if the backend has told. The passes then have their lines too.
     forward: list[str] = field(default_factory=list)
 
+    def paths(self) -> dict[Fact, list[str | int]]:
+        """Where each fact stands in a reply."""
+        paths: dict[Fact, list[str | int]] = {}
+        for key, aspect in (("values", Aspect.VALUE), ("values_after", Aspect.READBACK)):
+            paths |= {Fact(aspect, name): [key, at] for at, name in enumerate(self.read)}
+        for position, each in enumerate(self.passes):
+            paths |= {fact: ["passes", position, at] for at, fact in enumerate(each.facts)}
+        return paths
+
 
 class ChangedState(NamedTuple):
     """A global setting that a case did not leave as it found it."""
@@ -128,6 +137,13 @@ class Observation:
     translation: Translation | None = None
     # What the backend was not asked, or has no way to show. Any other missing fact is wrong.
     omitted: set[Aspect] = field(default_factory=set)
+
+    def value_like(self, derivative: Fact) -> Array | bool | None:
+        """The value that has a derivative's shape and dtype. An output's is its last one."""
+        last = self.facts.get(Fact(Aspect.READBACK, derivative.subject))
+        if derivative.aspect in OF_OUTPUTS and last is not None:
+            return last
+        return self.facts.get(Fact(Aspect.VALUE, derivative.subject))
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from gradspec.judge.last_digits import last_digits_of_a_framework
 from gradspec.judge.refusals import judge_errors
 from gradspec.judge.tolerance import scale, tolerance
 from gradspec.model.arrays import Array, gaps, is_complex, is_floating, wide
-from gradspec.model.facts import DERIVATIVES, OF_OUTPUTS, Aspect, Fact
+from gradspec.model.facts import DERIVATIVES, OF_OUTPUTS, Fact
 from gradspec.model.finding import Mismatch
 from gradspec.model.observation import Exchange, Observation, Raised
 from gradspec.oracle.answers import Oracle
@@ -39,7 +39,7 @@ _KINDS: tuple[Kind, ...] = ("raised", "stale", "unsupported")
 
 
 def answer_to(exchange: Exchange, oracle: Oracle) -> Answer:
-    paths = {fact: path for fact, path in _paths(exchange) if fact in oracle.answer.facts}
+    paths = {fact: path for fact, path in exchange.paths().items() if fact in oracle.answer.facts}
     _require_bounds(oracle, list(paths))
     checks = {fact: _check(oracle, fact, path) for fact, path in paths.items()}
     relations = allow_subgradients(checks, oracle) if oracle.answer.has_kink else []
@@ -49,15 +49,6 @@ def answer_to(exchange: Exchange, oracle: Oracle) -> Answer:
             relations += _allow_any_spread(check, position, oracle, fact)
     without_error = _verdict_on(None, exchange, oracle)
     return Answer(list(checks.values()), relations, without_error, list(_errors(exchange, oracle)))
-
-
-def _paths(exchange: Exchange) -> Iterator[tuple[Fact, list[str | int]]]:
-    for field, aspect in (("values", Aspect.VALUE), ("values_after", Aspect.READBACK)):
-        for at, name in enumerate(exchange.read):
-            yield Fact(aspect, name), [field, at]
-    for position, each in enumerate(exchange.passes):
-        for at, fact in enumerate(each.facts):
-            yield fact, ["passes", position, at]
 
 
 def _require_bounds(oracle: Oracle, facts: list[Fact]) -> None:

@@ -188,9 +188,7 @@ class _Run:
         if len(grads) != len(facts):
             raise _NotATensor(f"`vjp` gave {len(grads)} gradients for {len(facts)} inputs")
         for fact, grad in zip(facts, grads, strict=True):
-            like = noted.get(Fact(Aspect.READBACK, fact.subject))
-            if fact.aspect not in OF_OUTPUTS or like is None:
-                like = noted[Fact(Aspect.VALUE, fact.subject)]
+            like = self.observation.value_like(fact)
             noted[fact] = np.zeros_like(like) if grad is None else self._read(grad)
             if fact.aspect in OF_OUTPUTS:
                 noted[fact] = self._in_programs_dtype(fact.subject, np.asarray(noted[fact]))

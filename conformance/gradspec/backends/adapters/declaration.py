@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -107,9 +107,17 @@ class Framework:
     @property
     def mapped(self) -> list[str]:
         """The operators that have an equivalent in any form."""
-        return sorted(OPERATORS.keys() & map(operator_of, self.table))
+        return operators_in(self.table)
 
 
 def operator_of(key: str) -> str:
     """A table has the in-place form of `add` as `add_`."""
     return key if key in OPERATORS else key.removesuffix("_")
+
+
+def operators_in(keys: Iterable[str]) -> list[str]:
+    return sorted(OPERATORS.keys() & map(operator_of, keys))
+
+
+def writes_in(keys: Iterable[str]) -> list[str]:
+    return sorted(each for each in keys if each.endswith("_") or each.startswith("setitem"))

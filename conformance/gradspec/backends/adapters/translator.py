@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradspec.backends.adapters.arguments import by_name, parameters_of
-from gradspec.backends.adapters.declaration import Difference, Framework, Spelling
+from gradspec.backends.adapters.declaration import Difference, Framework, Spelling, writes_in
 from gradspec.backends.adapters.following import Follower
 from gradspec.backends.adapters.passes import Passes
 from gradspec.backends.adapters.sources import (
@@ -37,7 +37,7 @@ Results = Mapping[str, tuple[Shape, str]]
 class Translator:
     def __init__(self, framework: Framework) -> None:
         self.framework, self.table = framework, framework.table
-        self.writes = sorted(e for e in self.table if e.endswith("_") or e.startswith("setitem"))
+        self.writes = writes_in(self.table)
 
     def translate(self, program: Program, results: Results | None = None) -> PythonSource:
         """The cotangents fit `results`, where the framework's are not those of the reference."""

@@ -9,7 +9,7 @@ import msgspec
 
 from gradreport.results import Abilities, Backend
 from gradspec.backends import Outcome
-from gradspec.backends.adapters.declaration import operator_of
+from gradspec.backends.adapters.declaration import operators_in, writes_in
 from gradspec.backends.adapters.sources import NoEquivalent
 from gradspec.backends.asking import asked_of
 from gradspec.backends.protocol import commands
@@ -31,7 +31,6 @@ from gradspec.model.observation import (
     Unsupported,
 )
 from gradspec.model.program import DTYPES, Program
-from refgrad.registry import OPERATORS
 
 
 class Speaking:
@@ -116,9 +115,9 @@ def abilities_of(declared: Declaration) -> Abilities:
         dtypes=[each for each in DTYPES if each in declared.dtypes],
         order=declared.order,
         rules=False,
-        operators=sorted(OPERATORS.keys() & map(operator_of, declared.operators)),
+        operators=operators_in(declared.operators),
         once_differentiable=sorted(declared.once_differentiable),
         mutable_views=bool(declared.mutable_views),
         version_checks=declared.version_checks,
-        writes=sorted(e for e in declared.operators if e.endswith("_") or e.startswith("setitem")),
+        writes=writes_in(declared.operators),
     )

@@ -10,7 +10,7 @@ import numpy as np
 from gradspec.backends.protocol.encoding import decoded
 from gradspec.backends.protocol.messages import Error, Malformed, Reply, Tensor
 from gradspec.model.arrays import name_of
-from gradspec.model.facts import OF_OUTPUTS, Aspect, Fact, Stage
+from gradspec.model.facts import Aspect, Fact, Stage
 from gradspec.model.observation import ErrorKind, Exchange, Observation, Raised
 from gradspec.model.program import Program
 
@@ -86,10 +86,7 @@ def _note_derivatives(
 ) -> None:
     _require_length(field, tensors, len(facts))
     for at, (fact, tensor) in enumerate(zip(facts, tensors, strict=True)):
-        like = seen.facts.get(Fact(Aspect.READBACK, fact.subject))
-        if fact.aspect not in OF_OUTPUTS or like is None:
-            like = seen.facts.get(Fact(Aspect.VALUE, fact.subject))
         if tensor:
             seen.facts[fact] = decoded(tensor, f"{field}[{at}]")
-        elif like is not None:
+        elif (like := seen.value_like(fact)) is not None:
             seen.facts[fact] = np.zeros_like(like)

@@ -13,7 +13,6 @@ from gradspec.backends.protocol.commands import command_of
 from gradspec.backends.protocol.encoding import number
 from gradspec.backends.protocol.messages import VERSION
 from gradspec.model.arrays import wide
-from gradspec.model.facts import Aspect
 from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.observation import Exchange
 from gradspec.model.program import indented
@@ -28,9 +27,9 @@ def javascript(oracle: Oracle, finding: Finding, exchange: Exchange, backend: Ba
     """The source that ran, and one check."""
     lines = [*exchange.forward, "console.log(values.map((each) => each && read(each)));"]
     if mismatch := finding.mismatch:
-        field, *place = _place(mismatch, exchange)
+        field, *place = exchange.paths()[mismatch.fact]
         is_derivative = field == "passes"
-        lines = exchange.passes[place[0]].lines if is_derivative else exchange.forward
+        lines = exchange.passes[int(place[0])].lines if is_derivative else exchange.forward
         tensor = f"grads[{place[1]}]" if is_derivative else f"values[{place[0]}]"
         lines = [*lines, *_javascript_check(mismatch, tensor, may_be_absent=is_derivative)]
     elif finding.stage and not finding.stage.is_forward:
@@ -105,7 +104,7 @@ def replay(
 def _replay_check(oracle: Oracle, finding: Finding, exchange: Exchange) -> list[str]:
     if mismatch := finding.mismatch:
         expected = np.asarray(mismatch.expected)
-        lines = ["actual = reply" + "".join(f"[{e!r}]" for e in _place(mismatch, exchange))]
+        lines = ["actual = reply" + "".join(f"[{e!r}]" for e in exchange.paths()[mismatch.fact])]
         if not mismatch.is_comparable:
             kind = [expected.dtype.name, list(expected.shape)]
             return [*lines, f"assert [actual['dtype'], actual['shape']] == {kind}, actual"]
@@ -136,16 +135,6 @@ def _zero(like: Any) -> Any:
 
 def _telling_words(finding: Finding) -> str:
     return re.split(r"[\n'\"\\]", str(finding.actual).partition(": ")[2])[0][:40]
-
-
-def _place(mismatch: Mismatch, exchange: Exchange) -> tuple[Any, ...]:
-    """Of the wrong tensor, in a reply."""
-    fact = mismatch.fact
-    for at, each in enumerate(exchange.passes):
-        if fact in each.facts:
-            return "passes", at, each.facts.index(fact)
-    field = "values_after" if fact.aspect is Aspect.READBACK else "values"
-    return field, exchange.read.index(fact.subject)
 
 
 def _worst(mismatch: Mismatch) -> list[tuple[int, Any, float]]:
