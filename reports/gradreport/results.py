@@ -177,6 +177,8 @@ class Failure:
     # Those whose cases have symptoms are grouped anew instead.
     signatures: list[str] = field(default_factory=list)
     size: list[int] = field(default_factory=list)
+    # The operators that the reproduction uses. Among several, `cause` may be a guess.
+    ops: list[str] | None = None
 
     @property
     def rank(self) -> tuple[int, int, int, str, str]:

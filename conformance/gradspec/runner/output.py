@@ -90,4 +90,5 @@ def _failure(group: Group, *, in_shard: bool) -> Failure:
         script=evidence.script,
         signatures=[group.signature] if in_shard and group.signature else [],
         size=list(group.members[0][1].size),
+        ops=evidence.program.ops if evidence.program else result.ops,
     )
