@@ -25,14 +25,14 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       # Change: build or install your backend in place of this one.
       - run: pip install torch==2.13.0 "$GRADSPEC"
       # A cache cannot be updated, so each run saves a new one and restores the latest.
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         with:
           path: ${{ env.GRADSPEC_CACHE }}
           key: gradspec-${{ matrix.shard }}-${{ env.SIZE }}-${{ github.run_id }}
@@ -41,7 +41,7 @@ jobs:
             gradspec-${{ matrix.shard }}-
       # Change: add -b, --device or --import, and --expect expectations.txt.
       - run: gradspec run --size "$SIZE" --shard ${{ matrix.shard }}/${{ strategy.job-total }} --out results
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: shard-${{ matrix.shard }}
@@ -53,19 +53,19 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: pip install "$GRADSPEC"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           path: shards
       - run: gradspec report shards/* --out report
       - run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
         if: ${{ !cancelled() }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: gradspec-report
