@@ -84,9 +84,11 @@ def test_a_planted_fault_shows_everywhere_and_can_be_adopted(shell):
     assert shell.gradspec(*RUN, "--out=clean").returncode == 0
     assert shell.gradspec("expect", "clean", "expected.txt").returncode == 0
     gate = (*RUN, "--expect=expected.txt")
-    assert shell.gradspec(*gate, "--out=broken", **PLANTED).returncode == 1
+    red = shell.gradspec(*gate, "--out=broken", **PLANTED)
 
     broken, failures = shell.folder / "broken", read(shell, "broken")["summary"]["fail"]
+    changed = f"1 new failure in {failures} cases."
+    assert red.returncode == 1 and red.stdout.startswith(changed)
     assert "the gradient of x is wrong" in (broken / "index.html").read_text()
     assert "| fail | OP-3 | erf |" in (broken / "summary.md").read_text()
     assert ElementTree.parse(broken / "junit.xml").getroot().get("failures") == str(failures)
@@ -96,11 +98,12 @@ def test_a_planted_fault_shows_everywhere_and_can_be_adopted(shell):
         shell.gradspec("diff", "broken", "clean"),
     )
     assert worse.returncode == 1 and "pass -> fail: OP-3 erf" in worse.stdout
-    assert better.returncode == 0 and f"0 regressions and {failures} fixed" in better.stdout
+    assert worse.stdout.startswith(changed)
+    assert better.returncode == 0 and f"No regression. {failures} cases fixed." in better.stdout
 
     shell.gradspec("expect", "broken", "expected.txt")
     listed = (shell.folder / "expected.txt").read_text()
-    assert 0 < listed.count("  # ") < failures
+    assert "## OP-3 erf" in listed and listed.count("\nfail ") < 5 and "\npass " not in listed
     assert shell.gradspec(*gate, "-x", "--out=adopted", **PLANTED).returncode == 0
     assert read(shell, "adopted")["summary"]["known"] == failures
     shell.gradspec("expect", "adopted", "expected.txt")

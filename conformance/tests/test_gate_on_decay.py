@@ -83,12 +83,13 @@ def test_a_listed_error_that_grows_breaks_the_gate(shell):
     shell.gradspec("expect", "old", "expected.txt")
     assert " gradient<=1e-08 " in (shell.folder / "expected.txt").read_text()
     alike = shell.gradspec(*RUN, GATE, SLOPE_ERROR="2e-9")
-    assert alike.returncode == 0 and "excused 1 failure." in alike.stdout.splitlines()[0]
+    assert alike.returncode == 0 and "excused 1 case." in alike.stdout.splitlines()[0]
     for worse in (
         shell.gradspec(*RUN, GATE, "--out=new", SLOPE_ERROR="99"),
         shell.gradspec("diff", "old", "new"),
     ):
         assert worse.returncode == 1 and "gradient is off by 99, beyond 1e-08" in worse.stdout
+        assert worse.stdout.startswith("1 worse failure in 1 case.")
 
 
 def test_a_library_that_loses_double_backward_breaks_the_gate(shell):

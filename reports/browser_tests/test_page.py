@@ -89,7 +89,7 @@ def test_unjudged_and_excused_cases_are_counted_apart(show):
     results.cases[3] = replace(results.cases[3], verdict=Verdict.KNOWN, observed=Verdict.FAIL)
     for runs in ([results], [run("good"), results]):
         card = show(*runs).locator(".card").last
-        for words in ("33.3%correct", "60%of 5 judged", "1 unjudged", "excused 1 failure"):
+        for words in ("33.3%correct", "60%of 5 judged", "1 unjudged", "excused 1 case"):
             expect(card).to_contain_text(words)
 
 

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from rich.console import Console
 
 from .abilities import held_by, lost
+from .changes import LOST, Change, by_cause, by_kind, headline
 from .limits import limits_for
 from .results import CaseResult, Results
 from .scores import first_few, scope
 from .standing import Standing, excess_of, standing_of
 from .terminal import plain
 from .text import counted
-
-Change = tuple[Standing, CaseResult]
 
 
 @dataclass
@@ -72,53 +70,50 @@ def compare(old: Results, new: Results, *, strict: bool) -> Diff:
             changes = diff.fixes
         else:
             changes = diff.others if was_untold or is_harmless else diff.regressions
-        changes.append((was, replace(case, excess=excess)))
+        changes.append(Change(was, replace(case, excess=excess)))
     return diff
 
 
 def print_diff(diff: Diff, console: Console) -> None:
+    """The verdict comes first, and again at the end of a list that may have scrolled."""
+
     def say(text: str, style: str = "") -> None:
         console.print(plain(text, style), soft_wrap=True)
 
+    worse = headline(diff.regressions, diff.lost) or "No regression." * (not diff.doubt)
+    fixed = f"{counted(len(diff.fixes), 'case')} fixed." * bool(diff.fixes)
+    verdict = " ".join(filter(None, [worse, diff.doubt, fixed]))
+    common = f"{counted(diff.common, 'common case')}, {diff.judged_by_both:,} judged by both"
+    say(f"{verdict} Compared {common}.", "bold")
     for name, results in (("Old", diff.old), ("New", diff.new)):
         alone = len(results.cases) - diff.common
         notes = [*scope(results), *[f"{counted(alone, 'case')} not in the other"] * bool(alone)]
         say("; ".join([f"{name}: {results.backend}", *notes]))
     if diff.old.suite != diff.new.suite:
         say("The suites differ, so only their common cases are compared.")
-    if diff.lost:
-        console.print()
-        say("Lost abilities", "bold red")
-        for ability in first_few(diff.lost):
-            say(f"  {ability}")
     sections = [
-        ("Regressions", diff.regressions, "red"),
-        ("Fixes", diff.fixes, "green"),
-        ("Other changes", diff.others, "yellow"),
+        *(
+            (kind.value, "red", _lines(e, diff.new))
+            for kind, e in by_kind(diff.regressions).items()
+        ),
+        (LOST, "red", first_few(diff.lost)),
+        ("Fixes", "green", _lines(diff.fixes, diff.new)),
+        ("Other changes", "yellow", _lines(diff.others, diff.new)),
     ]
-    for title, changes, colour in sections:
-        for position, (heading, cases) in enumerate(_grouped(changes, diff.new).items()):
-            if position == 0:
-                console.print()
-                say(title, f"bold {colour}")
-            say(f"  {heading} ({counted(len(cases), 'case')})")
-            for case in first_few(cases):
-                say(f"    {case}")
-    console.print()
-    counts = f"{counted(len(diff.regressions), 'regression')} and {len(diff.fixes):,} fixed"
-    common = f"{counted(diff.common, 'common case')}, {diff.judged_by_both:,} judged by both"
-    loss = f"Lost abilities: {len(diff.lost):,}." * bool(diff.lost)
-    say(" ".join(filter(None, [f"{counts}, of {common}.", loss, diff.doubt])), "bold")
+    sections = [(title, colour, lines) for title, colour, lines in sections if lines]
+    for title, colour, lines in sections:
+        console.print()
+        say(f"{title}:", f"bold {colour}")
+        for line in lines:
+            say(f"  {line}")
+    if sections:
+        console.print()
+        say(verdict, "bold")
 
 
-def _grouped(changes: list[Change], new: Results) -> dict[str, list[str]]:
-    groups = defaultdict(list)
-    for was, case in changes:
-        what = "/".join(case.id.split("/")[:2])
-        if case.failure is not None:
-            failure = new.failures[case.failure]
-            what = " ".join(filter(None, [failure.rule, f"{failure.cause}: {failure.message}"]))
-        groups[f"{was.value} -> {standing_of(case).value}: {what}"].append(
-            ": ".join(filter(None, [case.id, case.excess]))
-        )
-    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+def _lines(changes: list[Change], new: Results) -> list[str]:
+    return [
+        line
+        for cause, cases in by_cause(changes, new).items()
+        for line in (cause, *(f"  {case}" for case in first_few(cases)))
+    ]

@@ -131,6 +131,8 @@ class CaseResult:
     lacks: list[str] | None = None
     # With an expectations file: the pattern that lists the case,
     entry: str | None = None
+    # the verdict of that entry,
+    listed: str | None = None
     # the verdict that `known` stands for,
     observed: Verdict | None = None
     # how it goes beyond the limits of that entry,
@@ -208,8 +210,12 @@ class Results:
     shard: Shard | None = None
     strict: bool = False
     backend: Backend
-    # The abilities that an expectations file lists, and the backend lacks.
+    # Whether the run had an expectations file,
+    gated: bool = False
+    # the abilities that it lists and the backend lacks,
     lost: list[str] = field(default_factory=list)
+    # and what it lists as lacked that the backend has.
+    gained: list[str] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     cases: list[CaseResult]
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from .changes import LOST, Regression, against_the_file, by_cause, by_kind, headline
 from .results import CaseResult, Results, Verdict, tally
 from .text import counted
 
@@ -109,19 +110,21 @@ def extent(results: Results) -> Iterator[str]:
         share = f"{score.judged:,} of {counted(score.total, 'case')} ({score.coverage})"
         yield f"Judged {share}{in_part}{order}."
     if score.excused:
-        yield f"The expectations file excused {counted(score.excused, 'failure')}."
+        yield f"The expectations file excused {counted(score.excused, 'case')}."
 
 
 def outcome(results: Results) -> str:
     score = Score.of(results.cases)
     status, counts = results.exit_status, score.counts
+    cut_short = "The run was cut short" + (", or shards are missing." if results.shard else ".")
+    if status == 1:
+        changed = headline(against_the_file(results), results.lost)
+        sentences = [changed, "Does not conform.", cut_short * (not results.complete)]
+        return " ".join(filter(None, sentences))
     if not results.complete:
-        cause = "The run was cut short" + (", or shards are missing." if results.shard else ".")
-        return "Does not conform. " * (status == 1) + cause
+        return cut_short
     if status == 2:
         return "Some cases could not be judged." if counts[Verdict.ERROR] else "No case was judged."
-    if status == 1:
-        return "Does not conform" + ": it has lost an ability" * bool(results.lost) + "."
     selected = " on the selected cases" if _narrowing(results) or results.shard else ""
     selected = selected if score.covers_nearly_all else " only as far as it was judged"
     known = ", apart from known failures" if counts[Verdict.KNOWN] else ""
@@ -129,24 +132,25 @@ def outcome(results: Results) -> str:
 
 
 def gate_notes(results: Results) -> dict[str, list[str]]:
-    """What a run says of its expectations file, by heading."""
-    listed: dict[str, Counter[bool]] = defaultdict(Counter)
-    worse, lost = [], []
-    # An entry for a second gradient may still be right.
-    is_asked_less = results.selection.get("order") == 1
-    for case in results.cases:
-        if case.unexpected:
-            lost.append(f"{case.id}: {case.message}")
-        elif case.entry and case.breaks_gate(strict=results.strict):
-            worse.append(f"{case.id}: {case.excess or (case.harm or case.verdict).value}")
-        if case.entry and not is_asked_less:
-            listed[case.entry][case.verdict in (Verdict.PASS, Verdict.UNJUDGED)] += 1
+    """What a run says of its expectations file, by heading. A new failure needs no note."""
     notes = {
-        "The expectations file lists these abilities, and the backend lacks them:": results.lost,
-        "Worse than the expectations file lists them:": worse,
-        "Unsupported, and not listed as such:": lost,
+        f"{kind.value}:": [
+            f"{cause}, such as {cases[0]}" if cases[1:] else f"{cause}, {cases[0]}"
+            for cause, cases in by_cause(changes, results).items()
+        ]
+        for kind, changes in by_kind(against_the_file(results)).items()
+        if kind is not Regression.NEW
+    }
+    listed: dict[str, Counter[bool]] = defaultdict(Counter)
+    # Under `--order 1`, an entry for a second gradient may still be right.
+    for case in results.cases if results.selection.get("order") != 1 else ():
+        if case.entry:
+            listed[case.entry][case.verdict in (Verdict.PASS, Verdict.UNJUDGED)] += 1
+    notes |= {
+        f"{LOST}:": results.lost,
         "These entries now pass. Remove them, or run `gradspec expect`:": [
-            entry for entry, passing in listed.items() if not passing[False]
+            *(entry for entry, passing in listed.items() if not passing[False]),
+            *(f"lacks {name}" for name in results.gained),
         ],
         "These entries now pass in part. `gradspec expect` narrows them:": [
             f"{entry} ({passing[True]:,} of {counted(passing.total(), 'case')})"

@@ -10,6 +10,7 @@ from .results import Failure, Verdict
 from .scores import Score, conclusion, gate_notes, scope
 from .scripts import language_of
 from .text import counted, shortened
+from .titles import title_of
 
 _MOST_FAILURES, _MOST_SCRIPTS, _LONGEST_SCRIPT = 30, 3, 3000
 # What Markdown or GitHub would take for markup, a link, a mention, an emoji or a formula.
@@ -81,6 +82,8 @@ def _cell(score: Score | None) -> str:
 
 def _findings(column: Column, runs: int) -> list[str]:
     lines, failures = [], list(column.failures.values())
+    # Under `--strict`, a difference that breaks the gate comes before what is known.
+    failures.sort(key=lambda e: not e.verdict.breaks_conformance(strict=column.results.strict))
     for heading, notes in gate_notes(column.results).items():
         lines += [f"**{heading}**", "", *(f"- {inert(each)}" for each in notes), ""]
     shown = failures[: max(_MOST_FAILURES // runs, 3)]
@@ -100,8 +103,9 @@ def _row(failure: Failure) -> list[str]:
     values = (
         f" Expected {inert(failure.expected or '', 80)}, got {inert(failure.actual or '', 120)}"
     )
-    what = inert(failure.message).rstrip(".") + "." + values * bool(failure.expected)
-    cells = [failure.verdict.value, inert(failure.rule or ""), inert(failure.cause, 60), what]
+    rule, cause, message = title_of(failure)
+    what = inert(message).rstrip(".") + "." + values * bool(failure.expected)
+    cells = [failure.verdict.value, inert(rule or ""), inert(cause, 60), what]
     return [*cells, f"{failure.count:,}"]
 
 

@@ -14,6 +14,7 @@ from .comparison import Comparison
 from .results import CaseResult, Failure, Results, Verdict, tally
 from .scores import conclusion, gate_notes, outcome, scope
 from .text import counted, printable, shortened
+from .titles import title_of
 from .unlocking import Unlock
 
 _STYLES = {
@@ -52,6 +53,8 @@ def print_summary(
 def print_comparison(comparison: Comparison, out: Path, console: Console) -> None:
     for column in comparison.columns:
         score, limits = column.score, "; ".join(scope(column.results)) or "full run"
+        if column.results.gated:
+            console.print(plain(outcome(column.results), "bold"), soft_wrap=True)
         shares = f"{score.correctness} correct, {score.coverage} judged"
         shares += f", {score.excused:,} excused" * bool(score.excused)
         console.print(plain(f"{column.label} ({limits}): {shares}", "bold"), soft_wrap=True)
@@ -143,9 +146,10 @@ def _style(verdict: Verdict) -> str:
 
 
 def _title(failure: Failure) -> Text:
-    title = " ".join(filter(None, [failure.verdict.value.upper(), failure.rule]))
-    rest = f" {failure.cause} ({counted(failure.count, 'case')}): {failure.message}"
-    return Text.assemble(plain(title, f"bold {_style(failure.verdict)}"), plain(rest))
+    verdict = plain(failure.verdict.value.upper(), f"bold {_style(failure.verdict)}")
+    title = title_of(failure)
+    rest = f" {title.subject} ({counted(failure.count, 'case')}): {title.message}"
+    return Text.assemble(verdict, plain(rest))
 
 
 def _in_brief(failure: Failure) -> Text:

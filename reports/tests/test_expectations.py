@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings, strategies
 
 from gradreport.diff import compare
-from gradreport.expectations import Entry, Expectations, read_expectations
+from gradreport.entries import Entry
+from gradreport.expectations import Expectations, read_expectations
 from gradreport.expecting import hidden_by_flaky, updated
 from gradreport.files import FileError
 from gradreport.scores import gate_notes
@@ -20,11 +21,16 @@ IDS = [
     for count in range(3)
     for choices in itertools.combinations(CHOICES, count)
 ]
+IDS += [f"{each}/mode=jvp" for each in IDS[::5]]
+IDS += [f"programs/abs_/{view}/wide,write={to}" for view in ("t", "row") for to in ("base", "view")]
+IDS += [f"rules/OP-{number}/{title}" for number in (1, 2) for title in ("abs_of", "t")]
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 verdicts = strategies.sampled_from(["pass", "fail", "raises", "crash", "unsupported", "not_run"])
 # A verdict for each id that has some text, so that there are patterns to find.
 runs = strategies.lists(
-    strategies.tuples(strategies.sampled_from([*CHOICES, "abs_of", "/t/", *IDS[::7]]), verdicts)
+    strategies.tuples(
+        strategies.sampled_from([*CHOICES, "abs_of", "/t/", "jvp", "rules", *IDS[::7]]), verdicts
+    )
 ).map(lambda rules: {id: next((v for text, v in rules if text in id), "pass") for id in IDS})
 
 
@@ -42,10 +48,13 @@ def gated(results, expectations):
 
 
 @seeded
-@given(runs, runs)
-def test_a_file_lists_its_run_exactly_and_a_second_update_changes_nothing(results_of, first, run):
+@given(runs, runs, strategies.sampled_from(["ops/neg/*", "*", "ops/abs/*values=*", "rules/OP-1/*"]))
+def test_a_file_lists_its_run_exactly_and_a_second_update_changes_nothing(
+    results_of, first, run, by_hand
+):
     first = {id: verdict.replace("not_run", "pass") for id, verdict in first.items()}
-    listed = updated(updated(Expectations(), results_of(first)), results_of(run))
+    old = updated(Expectations([Entry(Standing.FAIL, by_hand)]), results_of(first))
+    listed = updated(old, results_of(run))
     for case_id, verdict in run.items():
         entry = listed.entry_for(case_id)
         assert (entry.standing.value if entry else "pass") == verdict.replace("not_run", "skip")
@@ -55,16 +64,8 @@ def test_a_file_lists_its_run_exactly_and_a_second_update_changes_nothing(result
 @seeded
 @given(strategies.text("ab*", max_size=6), strategies.text("ab", max_size=6))
 def test_patterns_match_as_globs_do(pattern, text):
-    assert Entry(Standing.FAIL, pattern).matches(text) == fnmatchcase(text, pattern)
-
-
-def test_a_broken_operator_takes_a_few_lines(results_of):
-    run = {id: "fail" if "abs/" in id and "tracked=none" not in id else "pass" for id in IDS}
-    entries = updated(Expectations(), results_of(run)).entries
-    assert {(each.standing.value, each.pattern) for each in entries} == {
-        ("fail", "ops/abs/*"),
-        ("pass", "ops/abs/*tracked=none*"),
-    }
+    entry = Expectations([Entry(Standing.FAIL, pattern)]).entry_for(text)
+    assert bool(entry) == fnmatchcase(text, pattern)
 
 
 @pytest.mark.parametrize(

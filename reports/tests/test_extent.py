@@ -7,7 +7,8 @@ import pytest
 
 from gradreport.badge import badge
 from gradreport.comparison import Comparison
-from gradreport.expectations import Entry, Expectations
+from gradreport.entries import Entry
+from gradreport.expectations import Expectations
 from gradreport.junit import junit
 from gradreport.results import Abilities, Backend
 from gradreport.scores import conclusion
@@ -43,7 +44,7 @@ def test_what_was_excused_or_judged_in_part_is_counted(results_of):
     listed = Expectations([Entry(Standing.FLAKY, "ops/*")])
     results.cases[:] = map(listed.applied, results.cases)
     results.cases[0].unjudged = results.cases[4].unjudged = ["the gradient of x"]
-    told = "Judged 4 of 5 cases (80%), 1 of them in part. The expectations file excused 2 failures."
+    told = "Judged 4 of 5 cases (80%), 1 of them in part. The expectations file excused 2 cases."
     assert conclusion(results).endswith(told) and told in summary(alone(results))
     assert "2 excused" in badge(alone(results))
     assert "| Excused |" in summary(Comparison.of({Path("a"): results, Path("b"): results}))

@@ -50,7 +50,7 @@ def parsed(tmp_path_factory):
 
 def gated(results, listed):
     cases = [listed.applied(case) for case in results.cases]
-    return replace(results, cases=cases, lost=listed.lost_by(results.backend))
+    return replace(results, cases=cases, gated=True, lost=listed.lost_by(results.backend))
 
 
 def statuses(old, new, parsed):
@@ -138,7 +138,7 @@ def test_an_entry_without_limits_excuses_any_size_and_one_with_them_says_what_gr
     results = failing({"value": UNBOUNDED})
     assert gated(results, parsed("fail ops/*")).exit_status == 0
     assert list(gate_notes(gated(results, parsed("fail ops/* value<=1"))).values()) == [
-        [f"{IDS[0]}: value is off without bound, beyond 1"]
+        [f"ops/abs (1 case), {IDS[0]}: value is off without bound, beyond 1"]
     ]
 
 

@@ -89,9 +89,9 @@ def expect(
         old = read_expectations(file) if file.exists() else Expectations()
         new = updated(old, run)
         write_text(file, str(new))
-    before, after = ({e.pattern: e for e in each.entries} for each in (old, new))
+    before, after = ({e.key: e for e in each.entries} | each.lacks for each in (old, new))
     added, removed = len(after.keys() - before.keys()), len(before.keys() - after.keys())
-    changed = sum(after[pattern] != before[pattern] for pattern in after.keys() & before.keys())
+    changed = sum(after[key] != before[key] for key in after.keys() & before.keys())
     counts = f"{len(after):,} listed, {added:,} added, {changed:,} changed, {removed:,} removed"
     lines = [f"{file}: {counts}"]
     if lost := old.lost_by(run.backend):

@@ -104,7 +104,9 @@ def exists(out: Path) -> bool:
 
 def fresh(out: Path, settings: Settings) -> Checkpoint:
     selection, listed = settings.selection, settings.expectations
-    entries = listed and sorted(str(replace(each, comments=())) for each in listed.entries)
+    entries = listed and sorted(
+        [*(str(replace(e, reason=e.why, comments=())) for e in listed.entries), *listed.lacks]
+    )
     terms = {
         "gradspec": VERSION,
         "the suite": digest(),

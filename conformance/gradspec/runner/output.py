@@ -46,7 +46,7 @@ def write(
     for position, group in enumerate(groups):
         for result, _ in group.members:
             result.failure = position
-    shard = None
+    shard, listed = None, settings.expectations
     if numbers := settings.selection.shard:
         specimens = [_failure(each, in_shard=True) for each in grouping.specimens()]
         shard = Shard([numbers[0]], numbers[1], specimens=specimens)
@@ -60,7 +60,9 @@ def write(
         shard=shard,
         strict=settings.strict,
         backend=backend,
-        lost=settings.expectations.lost_by(backend) if settings.expectations else [],
+        gated=listed is not None,
+        lost=listed.lost_by(backend) if listed else [],
+        gained=listed.gained_by(backend) if listed else [],
         failures=[_failure(each, in_shard=bool(shard)) for each in groups],
         cases=grouping.results,
     )

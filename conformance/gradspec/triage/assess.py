@@ -103,7 +103,7 @@ def against(expectations: Expectations, assessment: Assessment) -> Assessment:
     if result.observed and evidence:
         entry = expectations.entry_for(result.id)
         assert entry
-        evidence = replace(evidence, kind="", cause=entry.reason or entry.pattern, subject=None)
+        evidence = replace(evidence, kind="", cause=entry.why or entry.name, subject=None)
     return Assessment(result, evidence)
 
 

@@ -18,7 +18,7 @@ _LONGEST = 100
 
 def lack_in(subject: Program | Example, outcome: Outcome) -> str:
     if isinstance(outcome, Unsupported):
-        return outcome.reason[:_LONGEST]
+        return outcome.reason.removeprefix("there is no equivalent of ")[:_LONGEST]
     assert isinstance(outcome, Observation | ExampleOutcome) and outcome.raised
     raised, stage = outcome.raised, outcome.raised.stage
     if kernel := _KERNEL.search(raised.message):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradreport.expectations import Entry
+from gradreport.entries import Entry
 from gradreport.results import CaseResult, Harm, Verdict
 from gradspec.cases.case import Case, Unbuilt
 from gradspec.model.observation import Crash
@@ -21,7 +21,7 @@ def given_up(case: Case, op: str) -> Assessment:
 
 
 def skipped(case: Case | Unbuilt, entry: Entry) -> Assessment:
-    return _not_run(case, entry.reason or "the expectations file skips it", entry.pattern)
+    return _not_run(case, entry.why or "the expectations file skips it", entry.name)
 
 
 def _not_run(case: Case | Unbuilt, message: str, cause: str) -> Assessment:
