@@ -19,7 +19,7 @@ from gradreport.reading import read_results
 from gradreport.summary import LEGEND, by_chapter, matrix
 from gradspec.cases.suite import digest
 from gradspec.model.program import DTYPES
-from gradspec.spec.rule_texts import rule_texts
+from gradspec.spec.for_page import spec_for_page
 from gradspec.store.folder import key
 from porting import porting_table
 
@@ -85,7 +85,7 @@ def publish(kept: Path) -> None:
         flags=re.M,
     )
     readme.write_text(text, "utf-8")
-    write_reports(kept / "frameworks", Comparison(everything.columns[:5]), rule_texts())
+    write_reports(kept / "frameworks", Comparison(everything.columns[:5]), spec_for_page())
     _picture(kept / "frameworks" / "index.html", _PUBLISHED / "page.png")
 
 

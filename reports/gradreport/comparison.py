@@ -1,24 +1,41 @@
-"""Runs side by side: what each is called, and on which cases it is scored."""
+"""Runs side by side: a column for each, and what it is called."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from .joining import Parts, histories, joined
 from .results import CaseResult, Failure, Results, Verdict
-from .scores import Score
+from .scores import Score, scope
 from .text import shortened
+
+DIFFERENT_SUITES = "These runs are of different suites, so some have cases that others lack."
 
 
 @dataclass(frozen=True)
 class Column:
     label: str
-    results: Results
-    # All of its cases, or those that it has in common with the others.
-    cases: list[CaseResult]
+    # Runs of one version of a backend on different cases, such as other dtypes or modes.
+    parts: list[Results]
+    # The run of this backend before it.
+    earlier: Column | None = None
+
+    @cached_property
+    def results(self) -> Results:
+        return joined(self.parts)
+
+    @property
+    def cases(self) -> list[CaseResult]:
+        return self.results.cases
+
+    @property
+    def scopes(self) -> list[str]:
+        """One for each part."""
+        return ["; ".join(scope(each)) or "full" for each in self.parts]
 
     @cached_property
     def score(self) -> Score:
@@ -52,22 +69,31 @@ class Column:
 @dataclass(frozen=True)
 class Comparison:
     columns: list[Column]
-    note: str | None = None
 
     @staticmethod
     def of(runs: Mapping[Path, Results]) -> Comparison:
-        labelled = zip(_labels(runs), map(_with_failures, runs.values()), strict=True)
-        columns = [Column(label, results, results.cases) for label, results in labelled]
-        if len({each.suite for each in runs.values()}) == 1:
-            return Comparison(columns)
-        common = set.intersection(*({case.id for case in each.cases} for each in columns))
-        return Comparison(
-            [
-                replace(each, cases=[case for case in each.cases if case.id in common])
-                for each in columns
-            ],
-            f"These runs are of different suites, so only {len(common):,} common cases count.",
-        )
+        backends = histories({path: _with_failures(each) for path, each in runs.items()})
+        labels = _labels([parts for history in backends for parts in history])
+        columns: list[Column] = []
+        for history in backends:
+            earlier = None
+            for parts in history:
+                earlier = Column(next(labels), list(parts.values()), earlier)
+                columns.append(earlier)
+        return Comparison(columns)
+
+    @property
+    def suites_differ(self) -> bool:
+        return len({part.suite for each in self.columns for part in each.parts}) > 1
+
+    @property
+    def note(self) -> str | None:
+        notes = [
+            f"{each.label} joins {len(each.parts)} runs: ({') and ('.join(each.scopes)})."
+            for each in self.columns
+            if each.parts[1:]
+        ]
+        return " ".join([DIFFERENT_SUITES] * self.suites_differ + notes) or None
 
     @property
     def chapters(self) -> list[str]:
@@ -80,15 +106,15 @@ def chapter_of(case: CaseResult) -> str:
     return case.chapter or case.id.partition("/")[0]
 
 
-def _labels(runs: Mapping[Path, Results]) -> list[str]:
+def _labels(runs: Sequence[Parts]) -> Iterator[str]:
     """For each run, the shortest name that tells it from the others."""
     choices = []
-    for path, results in runs.items():
+    for path, results in (next(iter(parts.items())) for parts in runs):
         backend = results.backend
         name = shortened(backend.name + f" on {backend.device}" * (backend.device != "cpu"), 60)
         choices.append([name, f"{name} {shortened(backend.version, 30)}", f"{name} ({path})"])
     uses = Counter(name for names in choices for name in names)
-    return [next((name for name in names if uses[name] == 1), names[-1]) for names in choices]
+    return (next((name for name in names if uses[name] == 1), names[-1]) for names in choices)
 
 
 def _with_failures(results: Results) -> Results:

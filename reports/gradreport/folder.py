@@ -6,7 +6,6 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +14,8 @@ from .comparison import Comparison
 from .files import FileError, write_text
 from .junit import junit
 from .owning import SIGNATURE, is_ours, require_ours
-from .page import RuleText, page
+from .page import page
+from .page.spec import Spec
 from .results import Failure, Results
 from .scripts import JAVASCRIPT, MARK, PYTHON, language_of
 from .summary import summary
@@ -64,10 +64,10 @@ def write_run(out: Path, results: Results, keep: Path | None = None) -> Results:
     return results
 
 
-def write_reports(out: Path, comparison: Comparison, rules: Mapping[str, RuleText]) -> None:
+def write_reports(out: Path, comparison: Comparison, spec: Spec) -> None:
     require_ours(out)
     reports = {
-        "index.html": page(comparison, rules),
+        "index.html": page(comparison, spec),
         "summary.md": summary(comparison),
         "junit.xml": junit(comparison),
         "badge.svg": badge(comparison),

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from .blaming import SCAFFOLD, Blame, Symptoms, blamed
 from .results import CaseResult, Symptom, Verdict
 
+# The cause of a fault that most programs have.
+ANY_WRITE = "any write"
 # The kinds of wrong result. Each can lead to those after it, in the steps that follow.
 WRONG_RESULTS = (
     "value",
@@ -38,7 +40,7 @@ def cause_of(key: Key, symptoms: Sequence[Symptom], shown: str) -> str:
     """What to call a group. `shown` is the operator that its script is about."""
     if key.operator != SCAFFOLD:
         return key.operator or "example"
-    return shown if all(shown in each.suspects for each in symptoms) else "any write"
+    return shown if all(shown in each.suspects for each in symptoms) else ANY_WRITE
 
 
 def grouped(cases: Sequence[CaseResult], symptoms: Symptoms) -> dict[Key, list[str]]:

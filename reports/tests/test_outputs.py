@@ -61,11 +61,11 @@ def test_a_partial_run_says_so(results_of, render, fields, word):
     assert word not in render(side_by_side(results_of("pass")))
 
 
-def test_different_suites_are_compared_on_their_common_cases(results_of):
+def test_runs_of_different_suites_keep_all_their_cases_and_say_so(results_of):
     newer = results_of("pass", "pass", "fail", suite="newer")
     comparison = side_by_side(results_of("pass", "fail"), newer)
-    assert [column.score.correctness for column in comparison.columns] == ["50%", "100%"]
-    assert not comparison.columns[1].failures and "only 2 common cases" in summary(comparison)
+    assert [column.score.correctness for column in comparison.columns] == ["50%", "66.6%"]
+    assert "different suites" in summary(comparison)
     assert len({column.label for column in comparison.columns}) == 2
 
 

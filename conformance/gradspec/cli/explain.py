@@ -8,7 +8,7 @@ from gradspec import spec
 from gradspec.cases.rule_cases import operators_in
 from gradspec.model.errors import unknown
 from gradspec.spec.definitions import with_helpers
-from gradspec.spec.operator_table import FORMER_NAMES
+from gradspec.spec.operator_table import FORMER_NAMES, names_of
 from gradspec.triage.known import KNOWN_FAILURES
 from gradspec.triage.known.page import section
 from refgrad.registry import OPERATORS, Declaration
@@ -20,15 +20,11 @@ def explain(name: str) -> str:
     if name.upper() in rules:
         return rules[name.upper()].markdown
     bare = re.sub(r"^(torch\.|Tensor\.|nn\.functional\.|F\.)+", "", name).strip("_")
-    found = [operator for operator in OPERATORS.values() if bare in _names(operator)]
+    found = [operator for operator in OPERATORS.values() if bare in names_of(operator)]
     if found:
         return "\n\n".join(map(_operator, found))
     hint = "give a rule such as VIEW-3 or an operator such as narrow"
     raise unknown("rule or operator", name, [*rules, *OPERATORS, *FORMER_NAMES.values()], hint)
-
-
-def _names(operator: Declaration) -> set[str]:
-    return {operator.name, operator.stem, FORMER_NAMES.get(operator.name, operator.stem).strip("_")}
 
 
 def _operator(operator: Declaration) -> str:

@@ -22,7 +22,7 @@ from gradreport.text import counted
 from gradspec.cli.exits import one_line_errors
 from gradspec.cli.options import Out, Strict
 from gradspec.model.errors import UsageError
-from gradspec.spec.rule_texts import rule_texts
+from gradspec.spec.for_page import spec_for_page
 
 _RESULTS = "A results.json, or the folder that holds it."
 
@@ -47,7 +47,7 @@ def report(
         if len(runs) == 1:
             runs = {path: write_run(out, run) for path, run in runs.items()}
         comparison = Comparison.of(runs)
-        write_reports(out, comparison, rule_texts())
+        write_reports(out, comparison, spec_for_page())
         print_comparison(comparison, out, Console())
         for run in runs.values():
             if missing := missing_shards(run):

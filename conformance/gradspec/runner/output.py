@@ -16,7 +16,7 @@ from gradspec.model.errors import UsageError
 from gradspec.model.version import VERSION
 from gradspec.runner.interrupts import interrupts
 from gradspec.runner.settings import Settings
-from gradspec.spec.rule_texts import rule_texts
+from gradspec.spec.for_page import spec_for_page
 from gradspec.triage.grouping import Group, Grouping
 
 
@@ -68,7 +68,7 @@ def write(
     )
     with interrupts(allowed=False):
         results = write_run(out, results.in_order_of_harm(), keep)
-        write_reports(out, Comparison.of({out: results}), rule_texts())
+        write_reports(out, Comparison.of({out: results}), spec_for_page())
     return results
 
 

@@ -127,10 +127,19 @@ def section(operator: Declaration) -> str:
     return "\n".join([*lines, "", _fenced(_code(operator.stem, operator.operator))])
 
 
-def with_helpers(operator: Declaration) -> str:
+def _particular_helpers(operator: Declaration) -> dict[tuple[str, str], Any]:
     """Those for shapes and dtypes, which nearly all operators share, are left to their page."""
-    helpers = _helpers(operator).items()
-    own = [_code(name, each) for (name, module), each in helpers if ".ops." in module]
+    return {key: each for key, each in _helpers(operator).items() if ".ops." in key[1]}
+
+
+def _with_helpers_named(operator: Declaration) -> str:
+    helpers = _particular_helpers(operator)
+    names = ", ".join(f"`{module.rpartition('.')[2]}.{name}`" for name, module in helpers)
+    return section(operator) + f"\n\nIt uses {names}." * bool(names)
+
+
+def with_helpers(operator: Declaration) -> str:
+    own = [_code(name, each) for (name, _), each in _particular_helpers(operator).items()]
     return "\n\n".join([section(operator), *["It uses:", _fenced("\n\n".join(own))] * bool(own)])
 
 
@@ -142,7 +151,8 @@ def pages() -> dict[str, str]:
     texts = {"README": f"{_INTRODUCTION}\n\nThe families: {links}."}
     for family in families:
         opening = f"# Definitions: {family}\n\n{_GENERATED} See [how to read them](README.md)."
-        texts[family] = "\n\n".join([opening, *(section(e) for e in ordered if e.family == family)])
+        sections = (_with_helpers_named(each) for each in ordered if each.family == family)
+        texts[family] = "\n\n".join([opening, *sections])
     helpers = {key: each for operator in ordered for key, each in _helpers(operator).items()}
     texts["helpers"] = f"# Helpers\n\n{_GENERATED} Each is listed under the file that has it."
     for module in sorted({module for _, module in helpers}):

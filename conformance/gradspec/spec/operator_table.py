@@ -44,6 +44,10 @@ FORMER_NAMES = {
 }  # fmt: skip
 
 
+def names_of(operator: Declaration) -> set[str]:
+    return {operator.name, operator.stem, FORMER_NAMES.get(operator.name, operator.stem).strip("_")}
+
+
 def _spellings(operator: Declaration) -> list[str]:
     stem, is_functional = operator.stem, operator.module == FUNCTIONAL
     if stem in ("getitem", "setitem"):

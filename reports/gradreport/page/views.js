@@ -1,85 +1,90 @@
-const MOST_FAILURES = 500;
-const rowName = (row) => row.replace(/^(ops|rules)\//, "");
-const wordsOf = (failure) => [failure.rule, failure.cause, failure.message, failure.case, failure.actual, failure.harm];
-
+// Each view gives a line that says what it shows, and its content.
 function failuresView() {
-  const all = shownRuns().flatMap((run) => {
-    const rows = new Map(run.failures.map((failure) => [failure.id, []]));
-    for (const [row, cell] of run.cells) for (const [id] of cell.failures) rows.get(id).push(row);
-    return run.failures
-      .filter((failure) => isShown(failure.verdict) && isSearchedFor(...wordsOf(failure), ...rows.get(failure.id)))
-      .map((failure) => ({ run, failure }));
-  });
-  all.sort(({ failure: a }, { failure: b }) => a.rank.map((each, at) => each - b.rank[at]).find(Boolean) ?? 0);
-  const item = ({ run, failure }) => el("li", {},
-    el("a", { href: link({ open: `${run.position}:${failure.id}` }) },
-      el("span", {}, headline(failure)),
-      el("span", { class: "quiet" }, DATA.runs.length > 1 && `${run.label}, `, counted(failure.count, "case")),
-      failure.expected && el("code", { class: "values" }, `expected ${failure.expected}, got ${failure.actual}`)));
-  const rest = all.length > MOST_FAILURES ? ` The first ${MOST_FAILURES} are shown: search for the rest.` : "";
-  return [
-    all.length ? `${counted(all.length, "distinct failure")}, silently wrong results first.${rest}` : "No failure to show.",
-    el("ul", { class: "failures" }, all.slice(0, MOST_FAILURES).map(item)),
-  ];
+  const isNamed = rowsNamed(state.q).length > 0;
+  const { own, stray, elsewhere } = Cases.of(isNamed ? searchedRows() : ROWS.filter((row) => [row.chapter, ""].includes(state.chapter))).asked;
+  const isFound = ({ failure, row }) => failure && (isNamed || failureHasTheWords(failure) || rowHasTheWords(row));
+  const entries = [...own, ...elsewhere, ...(isNamed ? [] : stray)].filter(isFound);
+  const failures = failuresAmong(entries);
+  if (failures.length) return [`${counted(failures.length, "distinct failure")} in ${counted(sum(entries), "case")}, the most harmful first.`, failureList(failures)];
+  const { judged } = Cases.of(searchedRows());
+  return [judged ? `No ${state.show ? "such " : ""}failure among ${counted(judged, "judged case")}.` : "No such case was judged."];
 }
 
-function grid(corner, bodies) {
-  const head = (run) => el("th", { scope: "col", style: `width: ${80 / shownRuns().length}%` }, run.label, el("small", {}, run.scope.map((each) => each.split(" ")[0]).join(", ")));
-  const table = el("table", {}, el("thead", {}, el("tr", {}, el("th", { scope: "col" }, corner), shownRuns().map(head))), bodies);
-  table.querySelector("a")?.setAttribute("tabindex", "0");
-  return el("div", { class: "scroll" }, table);
-}
-
-function gridCell(counts, name, href, textOf) {
-  if (!counts) return el("td", { title: "no case was run" }, "·");
-  const scored = score(counts);
-  const label = `${name}: ${inWords(scored).join(", ")}`;
-  const style = `--share: ${(100 * scored.counts[scored.worst]) / scored.total}%`;
-  return el("td", { class: scored.worst, style }, el("a", { href, tabindex: "-1", title: label, "aria-label": label }, SIGNS[scored.worst], " ", textOf(scored)));
-}
-
-function isRowShown(row, chapter) {
-  const cells = shownRuns().map((run) => [run, run.cells.get(row)]).filter(([, cell]) => cell);
-  const words = state.q ? cells.flatMap(([run, cell]) => cell.failures.map(([id]) => run.byId.get(id).message)) : [];
-  return cells.some(([, cell]) => score(cell.counts).present.some(isShown))
-    && isSearchedFor(row, chapter, RULES.get(rowName(row))?.title, ...words);
+/** Operators come first, since every backend has those. */
+function byChapter(rows) {
+  return [...groupsOf([...rows].sort((a, b) => (b.part === "ops") - (a.part === "ops")), (row) => row.chapter)];
 }
 
 function mapView() {
-  const rows = DATA.rows.filter(([row, chapter]) => isRowShown(row, chapter));
-  const textOf = ({ counts, worst, total }) => [number(counts[worst]), counts[worst] < total && el("small", {}, `/${number(total)}`)];
-  const line = ([row]) => el("tr", {},
-    el("th", { scope: "row" }, rowName(row), " ", el("small", {}, RULES.get(rowName(row))?.title)),
-    shownRuns().map((run) => gridCell(run.cells.get(row)?.counts, `${rowName(row)} on ${run.label}`, link({ open: `${run.position}:${row}` }), textOf)));
-  const body = (chapter) => {
-    const own = rows.filter((row) => row[1] === chapter);
-    const title = el("th", { scope: "rowgroup", colspan: shownRuns().length + 1 }, el("span", {}, chapter));
-    return own.length && el("tbody", {}, el("tr", {}, title), own.map(line));
+  let count = 0;
+  const line = (row) => {
+    const cases = Cases.of([row]);
+    if (cases.asked.isEmpty) return null;
+    count += 1;
+    return el("tr", {}, rowHead(el("a", { href: rowLink(row) }, row.name), row.title && el("small", {}, row.title)),
+      shownRuns.map((run) => cell(cases.in(run), `${row.name} on ${run.label}`, rowLink(row, { backend: RUNS.length > 1 ? [run.label] : [] }))));
   };
-  const legend = Object.entries(SIGNS).map(([verdict, sign]) => `${sign}\u00a0${nameOf(verdict)}`).join(", ");
-  // Operators come first, since every backend has those.
-  const isOfOperators = (chapter) => DATA.rows.some(([row, own]) => own === chapter && row.startsWith("ops/"));
-  const chapters = [...DATA.chapters].sort((a, b) => isOfOperators(b) - isOfOperators(a));
-  return [
-    rows.length ? `A cell counts its worst verdict, out of its cases: ${legend}.` : "No row to show.",
-    rows.length && grid("Operator or rule", chapters.map(body)),
-  ];
+  const body = ([chapter, rows]) => {
+    const lines = present((rows[0].part === "ops" ? rows.sort((a, b) => (a.name < b.name ? -1 : 1)) : rows).map(line));
+    return lines.length && el("tbody", {}, el("tr", {}, el("th", { scope: "rowgroup", colspan: shownRuns.length + 1 }, el("span", {}, chapter))), lines);
+  };
+  const bodies = byChapter(searchedRows()).map(body);
+  return count ? [`${counted(count, "row")}.`, [gridKey(), grid("Operator or rule", shownRuns.map(runHead), bodies)]] : ["No row has such a case."];
 }
 
 function chaptersView() {
-  const hasShown = (chapter) => shownRuns().some((run) => run.chapters.has(chapter) && score(run.chapters.get(chapter)).present.some(isShown));
-  const chapters = DATA.chapters.filter((chapter) => isSearchedFor(chapter) && hasShown(chapter));
-  const textOf = ({ counts, judged, total }) => judged > 0 && [percent(counts.pass, judged), el("small", {}, ` (${percent(judged, total)})`)];
-  const line = (chapter) => el("tr", {}, el("th", { scope: "row" }, chapter),
-    shownRuns().map((run) => gridCell(run.chapters.get(chapter), `${chapter} on ${run.label}`, link({ view: "map", q: chapter }), textOf)));
-  return [
-    chapters.length ? "The share of the judged cases that pass, and in brackets the share that was judged." : "No chapter to show.",
-    chapters.length && grid("Chapter or family", el("tbody", {}, chapters.map(line))),
-  ];
+  const lines = present(byChapter(searchedRows()).map(([chapter, rows]) => {
+    const cases = Cases.of(rows);
+    return !cases.asked.isEmpty && el("tr", {}, rowHead(el("a", { href: viewLink("map", { chapter }) }, chapter)),
+      shownRuns.map((run) => cell(cases.in(run), `${chapter} on ${run.label}`, viewLink("map", { chapter, backend: RUNS.length > 1 ? [run.label] : [] }))));
+  }));
+  if (!lines.length) return ["No chapter has such a case."];
+  return ["The rows of the heat map, summed by chapter.", [gridKey(), grid("Chapter", shownRuns.map(runHead), el("tbody", {}, lines))]];
 }
 
+function keyView() {
+  const sample = (kind, text) => el("span", { class: `sample ${kind}` }, text);
+  const list = (title, pairs) => section(title, terms(pairs, { class: "ruled" }));
+  return ["A case is one small program. Its results and gradients on a backend are compared with those of gradspec's reference.", [
+    list("Verdicts", [...MARKS].map(([mark, { meaning }]) => [tag(mark), meaning])),
+    list("Cells", [
+      [sample("pass many", "✓ 120"), `All 120 judged cases pass. The green is paler below ${MANY} cases.`],
+      [sample("pass few", "✓ 2"), `They pass, but fewer than ${FEW} were judged, which says little.`],
+      [sample("fail", "✕ 3/120"), "The worst verdict, and how many of the 120 judged cases have it."],
+      [sample("fail", "✕ +9"), "Nine cases of other rows fail, and are blamed on this operator or break this rule. They are also counted in their own rows."],
+      [sample("unsupported", "∅ 45"), "45 cases were not judged. Under a pass, this shows that most were not."],
+      [sample("", "·"), "The run has no case here."],
+      ["With an outcome chosen", "A cell counts the cases with that outcome. One that has none loses its colour."],
+    ]),
+    list("What goes wrong", [...FAULTS].map(([fault, meaning]) => [capital(fault), meaning])),
+    list("Other words", [
+      ["Own cases", "An operator's row counts the cases that were written for it, and a rule's row the rule's examples. A program of many operators is in a row of programs."],
+      ["Probably, suspected", "The case has several operators. The one that is named is a guess, from how the run's other cases fared."],
+      ["Judged in part", "Rounding could hide one of the case's results or gradients. The rest was judged."],
+      ["Smoke, standard", "Samples of the full suite. A filtered run, a shard and an incomplete run have only a part of it too."],
+      ["Regression, fix", "A case that is worse than in the backend's run before, or that passes and did not."],
+    ]),
+    list("Modes", Object.entries(DATA.spec.modes)),
+    list("Dtypes", [
+      ["float32, complex64", "For a backend without double precision, these include the cases in float64 and complex128, which it runs in single."],
+      ["mixed", "The operands have different dtypes."],
+      ["unstated", "The spec's examples, searches and checks, whose ids name no dtype."],
+    ]),
+    list("Keyboard", [["/", "Goes to the search. Enter there opens the operator's page."], ["Arrows", "Move in a table."], ["Escape", "Closes a failure."]]),
+  ]];
+}
+
+// With the filters that apply to each.
+const WAYS = ["backend", "mode", "dtype"];
 const VIEWS = new Map([
-  ["failures", ["Failures", failuresView]],
-  ["map", ["Heat map", mapView]],
-  ["chapters", ["Chapters", chaptersView]],
+  ["scores", { title: "Scores", draw: scoresView, filters: WAYS }],
+  ["failures", { title: "Failures", draw: failuresView, filters: [...WAYS, "q", "chapter", "show"] }],
+  ["map", { title: "Heat map", draw: mapView, filters: [...WAYS, "q", "chapter", "show"] }],
+  ["chapters", { title: "Chapters", draw: chaptersView, filters: [...WAYS, "q", "chapter", "show"] }],
+  ["gaps", { title: "Not judged", draw: gapsView, filters: [...WAYS, "q", "chapter"] }],
+  ["history", { title: "History", draw: historyView, filters: [...WAYS, "q", "chapter"] }],
+  ["key", { title: "Key", draw: keyView, filters: [] }],
 ]);
+if (LATEST.length === RUNS.length) VIEWS.delete("history");
+const SUBJECT = { draw: subjectPage, filters: [...WAYS, "show"] };
+const currentView = () => (state.about ? SUBJECT : VIEWS.get(state.view) ?? VIEWS.get(DEFAULTS.view));
