@@ -61,7 +61,7 @@ def _set_of(fault: Fault) -> str:
     if fault.mode != "vjp":
         return "modes"
     package = fault.behaviour.__module__.split(".")[1]
-    return {"ninth_set": "held-out", "complex_set": "complex"}.get(package, "seen")
+    return {"tenth_set": "held-out", "complex_set": "complex"}.get(package, "seen")
 
 
 def main(names: Sequence[str]) -> None:

@@ -29,6 +29,7 @@ from . import (  # noqa: F401
     second_set,
     seventh_set,
     sixth_set,
+    tenth_set,
     third_set,
     writes,
 )
