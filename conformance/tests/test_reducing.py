@@ -14,8 +14,10 @@ from gradspec.cases.values.domains import ordinary
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.program import Form, Ref, Step
 from gradspec.oracle.answers import Oracle
+from gradspec.triage.assess import assess
 from gradspec.triage.attribution import assess_drawn
 from gradspec.triage.examiner import Examiner
+from gradspec.triage.grouping import Grouping
 from gradspec.triage.shrinking.revision import revised
 from gradspec.triage.shrinking.shrink import Shrinker
 from gradspec.triage.shrinking.tape import Tape
@@ -129,3 +131,16 @@ def test_a_known_failure_that_takes_two_steps_is_found_by_shrinking(faulty, verd
     )
     assert assess_drawn(case, outcome, backend, 1).result.verdict is Verdict.FAIL
     assert assess_drawn(case, outcome, backend, 1, may_shrink=True).result.verdict is verdict
+
+
+def test_an_operator_that_shrinking_removes_is_cleared_even_if_it_brings_in_another():
+    def failing(source):
+        program, backend = program_of(source), examiner(lambda _: True)
+        case = Case("programs/search/0", "Programs", program.ops, program)
+        return assess(case, backend.observe(program), TORCH, 1)
+
+    grouping = Grouping([failing("a = x.tanh(); a")])
+    (group,) = grouping.groups()
+    assert group.cause == "tanh"
+    grouping.learn(group, failing("a = x.narrow(0, 0, 1); a"))
+    assert [each.cause for each in grouping.groups()] == ["narrow"]

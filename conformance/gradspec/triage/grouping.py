@@ -85,9 +85,11 @@ class Grouping:
         if known.own and not is_cleared:
             return
         # The others are explained as well if they have all that is left, and go wrong alike.
+        left = set(needed) & set(known.suspects)  # Shrinking may bring in plainer operators.
         for result, _ in group.members[: None if is_cleared else 1]:
             each = self.symptoms[result.id]
-            if each.kind == known.kind and set(each.suspects).issuperset(needed):
+            is_alike = bool(left) and each.kind == known.kind and left.issubset(each.suspects)
+            if is_alike or result.id == first:
                 each = narrowed(each, evidence.program)
                 self.symptoms[result.id] = replace(each, own=each.own or _named_by(evidence))
 
