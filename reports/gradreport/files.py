@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import io
 import json
+import lzma
 import os
 from pathlib import Path
+
+_MOST_DECOMPRESSED = 2**30
 
 
 class FileError(Exception):
@@ -17,12 +20,23 @@ class FileError(Exception):
 
 def read_text(path: Path) -> str:
     try:
-        data = path.read_bytes()
+        data = _decompressed(path) if path.suffix == ".xz" else path.read_bytes()
         return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except OSError as error:
         raise FileError(path, f"cannot read it: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise FileError(path, f"it is not UTF-8 or UTF-16 text, at byte {error.start}") from None
+
+
+def _decompressed(path: Path) -> bytes:
+    try:
+        with lzma.open(path) as file:
+            data = file.read(_MOST_DECOMPRESSED + 1)
+    except (lzma.LZMAError, EOFError) as error:
+        raise FileError(path, f"it is cut off, or not compressed by xz: {error}") from None
+    if len(data) > _MOST_DECOMPRESSED:
+        raise FileError(path, "it holds more than a gigabyte; unpack it first")
+    return data
 
 
 def write_text(path: Path, text: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from .comparison import Column, Comparison
 from .results import Failure, Verdict
-from .scores import Score, conclusion, gate_notes, scope
+from .scores import Score, conclusion, gate_notes
 from .scripts import language_of
 from .text import counted, shortened
 from .titles import title_of
@@ -54,7 +54,7 @@ def matrix(comparison: Comparison) -> list[str]:
         [
             inert(column.label),
             inert(column.results.backend.version, 40),
-            inert("; ".join(scope(column.results)) or "full"),
+            inert(" + ".join(column.scopes)),
             column.score.correctness,
             column.score.coverage,
             str(column.operators),

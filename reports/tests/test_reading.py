@@ -1,4 +1,5 @@
 import json
+import lzma
 import re
 from importlib.resources import files
 
@@ -40,6 +41,21 @@ def test_only_the_contracts_fields_are_needed_and_unknown_ones_are_passed_over(t
     jsonschema.validate(document, schema())
     (tmp_path / "a.json").write_text(json.dumps(document, indent=2), "utf-8-sig", newline="\r\n")
     assert [case.id for case in read_results(tmp_path / "a.json").cases] == ["ops/abs/0"]
+
+
+def test_a_compressed_file_reads_as_the_plain_one_unless_it_is_cut_or_huge(tmp_path, monkeypatch):
+    plain, packed = tmp_path / "a.json", tmp_path / "a.json.xz"
+    plain.write_text(json.dumps(SMALLEST))
+    data = lzma.compress(plain.read_bytes())
+    for wrong in (data[:-20], plain.read_bytes()):
+        packed.write_bytes(wrong)
+        with pytest.raises(FileError, match=r"a\.json\.xz: it is cut off, or not compressed"):
+            read_results(packed)
+    packed.write_bytes(data)
+    assert read_results(packed) == read_results(plain)
+    monkeypatch.setattr("gradreport.files._MOST_DECOMPRESSED", 100)
+    with pytest.raises(FileError, match="unpack it first"):
+        read_results(packed)
 
 
 @pytest.mark.parametrize(

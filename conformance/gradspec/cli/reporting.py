@@ -24,7 +24,7 @@ from gradspec.cli.options import Out, Strict
 from gradspec.model.errors import UsageError
 from gradspec.spec.for_page import spec_for_page
 
-_RESULTS = "A results.json, or the folder that holds it."
+_RESULTS = "A results.json or results.json.xz, or the folder of a run."
 
 
 def report(
