@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import lzma
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 
 from gradspec.cases.case import Batch, Candidate, Filter
 from gradspec.cases.catalogue import FILE, Needs, Page, needs_by_id, needs_of
 from gradspec.cases.suite import Part, Selection
 from gradspec.model.program import Program
+from gradspec.runner.cores import usable_cores
 
 
 def batches() -> list[Batch]:
@@ -21,7 +23,8 @@ def built_needs(candidate: Candidate) -> Needs:
     return needs_of(built.subject) if built and isinstance(built.subject, Program) else Needs()
 
 
-def _page(batch: Batch) -> Page:
+def _page(place: int) -> Page:
+    batch = batches()[place]
     known = needs_by_id(batch.prefix)
     page: Page = defaultdict(list)
     for each in batch.candidates(Filter()):
@@ -31,5 +34,8 @@ def _page(batch: Batch) -> Page:
 
 
 def write() -> None:
-    text = json.dumps({each.prefix: _page(each) for each in batches()}, separators=(",", ":"))
+    prefixes = [each.prefix for each in batches()]
+    with ProcessPoolExecutor(usable_cores()) as pool:
+        pages = dict(zip(prefixes, pool.map(_page, range(len(prefixes))), strict=True))
+    text = json.dumps(pages, separators=(",", ":"))
     FILE.write_bytes(lzma.compress(text.encode()))

@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 import lzma
 import random
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
@@ -60,6 +60,8 @@ _WORTH_OF_A_PAIR = np.array([0.5, 1, 3])
 _WORTH_OF_ONE_CHOICE = 9
 # A row must be worth this much. It sets the size of the array.
 _LEAST_WORTH = 5.15
+# And this much, for the standard size to take it.
+_WORTH_FOR_STANDARD = 18
 _STARTS_FOR_A_ROW = 6
 _TRIES_AT_THE_END = 12
 
@@ -150,7 +152,8 @@ class _Search:
             can_show[self.cells(row, shown)] = True
         self.hides = (~can_show).astype(np.float32)
         worth = _worth_of_pairs(self.shared, len(keys))
-        self.uncovered: Array = (can_show * worth).astype(np.float32)
+        self.to_cover: Array = (can_show * worth).astype(np.float32)
+        self.uncovered = self.to_cover.copy()
 
     def row(self, call: int, choices: Mapping[str, str]) -> _Row:
         return _Row(call, tuple(sorted(self.place[each] for each in choices.items())))
@@ -230,6 +233,16 @@ class _Search:
                 add(row, shown)
         return rows
 
+    def ranked(self, rows: list[_Row]) -> Iterator[tuple[_Row, float]]:
+        """The best first, each with what it adds to those before it."""
+        self.uncovered = self.to_cover.copy()
+        cells = {row: self.cells(row, self.shown_by(row)) for row in rows}
+        while cells:
+            worths = {row: float(self.uncovered[each].sum()) for row, each in cells.items()}
+            best = max(worths, key=worths.__getitem__)
+            self.uncovered[cells.pop(best)] = 0
+            yield best, worths[best]
+
 
 def digest(name: str) -> str:
     described = [(each.label, axes_of(OPERATORS[name], each)) for each in DESCRIPTIONS[name].calls]
@@ -248,10 +261,16 @@ def extended(name: str, earlier: Rows) -> Rows:
         for number, call in enumerate(search.calls)
         for each in earlier.by_call.get(call.label, ())
     ]
-    by_call: dict[str, list[str]] = {}
-    for row in sorted(search.rows(kept), key=lambda each: each.call):
-        by_call.setdefault(search.calls[row.call].label, []).append(search.variation(row).label)
-    return Rows(digest(name), by_call)
+
+    def by_call(rows: Iterable[_Row]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for row in sorted(rows, key=lambda each: each.call):
+            found.setdefault(search.calls[row.call].label, []).append(search.variation(row).label)
+        return found
+
+    rows = search.rows(kept)
+    minor = (row for row, worth in search.ranked(rows) if worth < _WORTH_FOR_STANDARD)
+    return Rows(digest(name), by_call(rows), by_call(minor))
 
 
 def write() -> None:

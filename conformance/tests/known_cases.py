@@ -11,6 +11,24 @@ from gradspec.cases.suite import Selection
 from gradspec.model.modes import Mode
 
 CASE_IDS = {
+    "loss-gradient-overflows-float16": [
+        "ops/gaussian_nll_loss/t199,t199,t199,full=True,reduction=none/values=wide,dtype=float16",
+        "ops/binary_cross_entropy/t199,t199,weight=t199,reduction=none/values=subnormal,dtype=float16",
+    ],
+    "logaddexp-second-gradient-overflows": ["ops/logaddexp/t2x3,t2x3/values=tails,dtype=float32"],
+    "attention-hides-a-nan-query": [
+        "ops/scaled_dot_product_attention/t1x2x2x4,t1x2x3x4,t1x2x3x4/values=last-nan,dtype=float32"
+    ],
+    "distance-from-nan": [
+        "ops/cdist/t2x3,t2x3,p=inf/values=last-nan,dtype=float32",
+        "ops/pdist/t3x4,p=0/values=last-nan,dtype=float32",
+    ],
+    "margin-loss-hides-a-nan": [
+        "ops/multi_margin_loss/t4x3,i4,weight=t3,reduction=sum/values=last-nan,dtype=float32"
+    ],
+    "inverse-root-of-minus-zero": ["ops/pow/t199,-0.5/values=special,dtype=float32"],
+    "ldexp-of-a-negative-integer": ["ops/ldexp/t2x3,t2x3/dtype=mixed-int-last"],
+    "matrix-exp-of-a-permuted-batch": ["ops/matrix_exp/t2x2x1x2x3x3/rank=high,x=channels-last"],
     "eig-gradient-of-the-vectors-alone": ["ops/linalg.eig/tracked3x3/values=huge/mode=partial"],
     "complex-value-of-real-factors": [
         "ops/addcdiv/t2x3,t2x3,t2x3,value=(1.5-0.75j)/dtype=complex-real"

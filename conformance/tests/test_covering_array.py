@@ -38,9 +38,13 @@ def test_it_is_up_to_date():
 
 
 @pytest.mark.parametrize("operator", ["mul", "layer_norm", "unfold"])
-def test_every_row_is_a_case_of_the_standard_size(operator):
-    ids = {case.id.removeprefix(f"ops/{operator}/") for case in selected(operator, Size.STANDARD)}
-    assert ids_of(rows_of(operator)) <= ids
+def test_every_row_is_a_case_and_standard_has_all_but_the_minor_ones(operator):
+    def ids(size):
+        return {case.id.removeprefix(f"ops/{operator}/") for case in selected(operator, size)}
+
+    rows, minor = ids_of(rows_of(operator)), ids_of(Rows(by_call=rows_of(operator).minor))
+    assert set() < minor < rows <= ids(Size.FULL)
+    assert (rows & ids(Size.STANDARD)) - ids(Size.SMOKE) == rows - minor - ids(Size.SMOKE)
 
 
 @pytest.mark.parametrize("operator", ["sigmoid", "mm"])
@@ -48,8 +52,11 @@ def test_most_pairs_meet_in_a_standard_case_that_has_a_gradient(operator):
     own = [e for e in selected(operator, Size.FULL) if e.id.rpartition("/")[2].count("=") <= 2]
     plain = DESCRIPTIONS[operator].calls[0].label
     wanted = {each for each in pairs_with_a_gradient(own, plain) if "plain" not in each}
-    met = pairs_with_a_gradient(selected(operator, Size.STANDARD), plain)
-    assert len(wanted & met) > 0.7 * len(wanted)
+    standard = selected(operator, Size.STANDARD)
+    assert len(wanted & pairs_with_a_gradient(standard, plain)) > 0.5 * len(wanted)
+    rows = ids_of(rows_of(operator))
+    array = [e for e in selected(operator, Size.FULL) if e.id.split("/", 2)[2] in rows]
+    assert len(wanted & pairs_with_a_gradient([*standard, *array], plain)) > 0.7 * len(wanted)
 
 
 def test_a_new_call_only_adds_rows(monkeypatch):

@@ -8,7 +8,9 @@ import pytest
 from gradreport.editions import edition_of
 from gradreport.results import Verdict
 from gradspec.backends.pytorch.eager import PyTorch
+from gradspec.judge.wording import wrong_fact
 from gradspec.model.facts import Aspect, Fact
+from gradspec.model.finding import Mismatch
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.finite_differences import Confirmation, confirm
 from gradspec.triage.assess import assess
@@ -117,3 +119,18 @@ def test_a_singular_matrix_must_be_refused_only_by_an_operator_that_checks_it(ca
     refusing = {case.id.split("/")[1] for case in cases("ops/[cl]*/invalid=other-last-matrix-zero")}
     assert {"linalg.inv", "linalg.cholesky", "linalg.solve"} <= refusing
     assert refusing.isdisjoint(["linalg.lu", "linalg.solve_triangular", "cholesky_solve"])
+
+
+def test_special_values_meet_in_every_pair(cases):
+    (case,) = cases("ops/hypot/t199,t199/values=special,dtype=float32")
+    x, y = (list(map(repr, each.tolist())) for each in case.subject.buffers.values())
+    assert {"nan", "inf", "-inf", "0.0", "-0.0", "1.0"} < set(x)
+    assert len(set(zip(x, y, strict=True))) == len(set(x)) ** 2
+
+
+def test_a_nan_is_worded_after_a_call_that_left_an_error_number_behind():
+    nan, one = np.array(np.nan, np.float32), np.array(1, np.float32)
+    mismatch = Mismatch(Fact(Aspect.VALUE, "result"), nan, one, 0.0)
+    with np.errstate(over="ignore"):
+        np.array(1e300) ** np.array(2.5)  # CPython's `abs` of a complex NaN then raises.
+    assert wrong_fact(Verdict.FAIL, "OP-1", mismatch).expected == "nan"

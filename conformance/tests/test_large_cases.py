@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from gradreport.results import Verdict
 from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.cases.operators.families import DESCRIPTIONS
-from gradspec.cases.operators.large_calls import large_calls
+from gradspec.cases.operators.further.large_calls import large_calls
 from gradspec.cases.suite import Selection
+from gradspec.cases.values import large
+from gradspec.cases.values.domains import REAL
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.generator import SEEDS, Generated, code_for
 from gradspec.model.modes import Mode
@@ -45,6 +47,19 @@ def test_the_code_for_generated_values_gives_them_again(seed, shape, dtype, boun
     assert again.astype(dtype).tobytes() == values.tobytes()
     values.flat[0] += 1
     assert code_for(values) is None
+
+
+@pytest.mark.parametrize("kind", ["masked", "last-masked", "nan", "last-nan", "one-zero", "level"])
+def test_a_run_of_special_values_has_its_code_too(kind):
+    values = large.floats("seed", (3, 1031), "float32", REAL, kind=kind)
+    again = np.array(eval(code_for(values), {"inf": np.inf, "nan": np.nan}), "float32")
+    assert again.tobytes() == values.tobytes()
+    assert np.isfinite(values.flat[-1]) != kind.startswith("last")
+
+
+def test_long_sizes_also_come_as_powers_of_two(cases):
+    (case,) = cases("ops/index_select/t65536x3,0,i16384/*lengths=even,dtype=float16")
+    assert [each.shape for each in case.subject.buffers.values()] == [(65_536, 3), (16_384,)]
 
 
 def test_generated_values_differ_and_end_in_an_extreme_one():

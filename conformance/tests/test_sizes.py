@@ -31,7 +31,8 @@ def test_standard_has_every_choice_of_an_operator():
         return {choice for each in case_ids for choice in each.rpartition("/")[2].split(",")}
 
     only = {"case": ("ops/add/*",)}
-    assert choices(ids(Size.STANDARD, **only)) == choices(ids(Size.FULL, **only))
+    left_out = choices(ids(Size.FULL, **only)) - choices(ids(Size.STANDARD, **only))
+    assert left_out == {"lengths=even"}  # It has one large call.
 
 
 def test_shards_and_filters_do_not_change_what_standard_takes():

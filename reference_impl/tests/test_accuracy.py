@@ -123,3 +123,11 @@ def test_a_saturated_sigmoid_keeps_its_gradient_after_its_input_is_overwritten()
     x = torch.tensor(45.0, dtype=torch.float64, requires_grad=True)
     (x.clone().sigmoid_() * math.exp(45)).backward()
     assert x.grad.item() == pytest.approx(1)
+
+
+def test_the_ends_of_lgamma_and_log_ndtr():
+    assert torch.tensor([-INF, INF]).lgamma().tolist() == [INF, INF]
+    x = torch.tensor([-90.0, 90.0], dtype=torch.float64, requires_grad=True)
+    (first,) = torch.autograd.grad(S.log_ndtr(x).sum(), x, create_graph=True)
+    (second,) = torch.autograd.grad(first.sum(), x)
+    assert second.tolist() == pytest.approx([-1 + 1 / 90**2, 0], abs=1e-6)

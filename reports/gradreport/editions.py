@@ -35,7 +35,8 @@ _FURTHER = re.compile(
     r"size=large|eps=2e-12|options=|invalid=(near|empty|0d|other)-"
     r"|values=(wide|extreme|subnormal|minus-zero|vast|minute|immense|slight|offset|staggered)"
     r"|values=(lowest|highest|brimming|level|whole|mostly-masked|beyond-doubles)"
-    r"|form=out-[xy]$|dtype=to-"
+    r"|values=(special|tails|last-nan|nan-row|infinite-row)|rank=high|tensors=many"
+    r"|form=out-([xy]$|transposed)|dtype=(to-|mixed-(wider-first|int-last|half-kinds))"
     r"|^ops/(cross_entropy|max_pool2d|amax|max|topk)/.*values=masked"
 )
 # The third adds complex numbers.

@@ -73,7 +73,7 @@ def _side_by_side(mismatch: Mismatch, expected: Array, actual: Array) -> tuple[s
     worst = tuple(int(each) for each in np.unravel_index(apart.argmax(), apart.shape))
     worst = mismatch.worst(1)[0][0] if mismatch.is_by_element and mismatch.wrong.any() else worst
     gap = float(apart[worst])
-    relative = gap / max(abs(complex(expected[worst])), gap, 1e-300)
+    relative = gap / max(float(np.abs(complex(expected[worst]))), gap, 1e-300)
     digits = 4 - math.floor(math.log10(relative)) if 0 < relative < 0.01 else 4
     if expected.size <= MOST_SHOWN:
         return numbers(expected, digits), numbers(actual, digits)

@@ -26,7 +26,7 @@ class Generated(NamedTuple):
     high: float
     # Added on the diagonals of the last two dimensions.
     diagonal: int = 0
-    # So many elements at the start are `leader` in its place.
+    # So many elements at the start, or if negative at the end, are `leader` instead.
     run: int = 0
     leader: float = 0
 
@@ -37,7 +37,7 @@ class Generated(NamedTuple):
         values = self.low + (self.high - self.low) * (numbers + 0.5) / PRIME
         if self.diagonal:
             values = values + self.diagonal * np.eye(shape[-2], shape[-1])
-        values.flat[: self.run] = self.leader
+        values.flat[slice(self.run, None) if self.run < 0 else slice(self.run)] = self.leader
         # As PyTorch does, this rounds to half precision by way of float32.
         return np.asarray(values if dtype.itemsize == 8 else values.astype(np.float32), dtype)
 
@@ -53,7 +53,8 @@ class Generated(NamedTuple):
         if self.diagonal:
             code += f" + {self.diagonal} * ({names[-2]} == {names[-1]})"
         if self.run:
-            code = f"{self.leader} if {place} < {self.run} else {code}"
+            side = f"< {self.run}" if self.run > 0 else f">= {math.prod(shape) + self.run}"
+            code = f"{self.leader} if {place} {side} else {code}"
         for name, size in zip(names[::-1], shape[::-1], strict=True):
             code = f"[{code} for {name} in range({size})]"
         return code
@@ -63,8 +64,9 @@ def _multiplier(seed: int) -> int:
     return 7919 * (seed + 1)
 
 
-def _numbers(seed: int, count: int) -> Array:
-    bases = (np.arange(1 - count, 1) * _multiplier(seed) - seed % 2) % PRIME
+def _numbers(seed: int, count: int, places: Array | None = None) -> Array:
+    places = np.arange(count) if places is None else places
+    bases = ((places + 1 - count) * _multiplier(seed) - seed % 2) % PRIME
     return np.asarray(bases**3 % PRIME)
 
 
@@ -77,9 +79,11 @@ def code_for(values: Array) -> str | None:
         guess = _of_integers(seed, values) if is_whole else _fitted(seed, values)
         if not guess:
             continue
-        if not is_whole and not 0 < abs(leader := float(values.flat[0])) < math.inf:
-            run = np.isclose(values.ravel().astype(float), leader, 0, 0, equal_nan=True).argmin()
-            guess = guess._replace(run=int(run), leader=leader)
+        for step in () if is_whole else (1, -1):
+            flat = values.ravel()[::step].astype(float)
+            if not (np.isfinite(flat[0]) and (flat[0] or step < 0)):
+                run = np.isclose(flat, flat[0], 0, 0, equal_nan=True).argmin()
+                guess = guess._replace(run=step * int(run), leader=float(flat[0]))
         if np.array_equal(guess.values(values.shape, values.dtype), values, equal_nan=not is_whole):
             return guess.code(values.shape, is_whole=is_whole)
     return None
@@ -93,12 +97,15 @@ def _of_integers(seed: int, values: Array) -> Generated | None:
 
 
 def _fitted(seed: int, values: Array) -> Generated | None:
-    """The line through the last elements."""
-    last, terms = values.ravel()[-FEWEST_ELEMENTS:].astype(float), np.ones((FEWEST_ELEMENTS, 3))
-    if not np.isfinite(last).all():
+    """The line through the last finite elements."""
+    places = np.flatnonzero(np.isfinite(values.ravel()))[-FEWEST_ELEMENTS:]
+    if places.size < FEWEST_ELEMENTS:
         return None
-    terms[:, 1] = (_numbers(seed, last.size) + 0.5) / PRIME
-    *_, rows, columns = np.unravel_index(np.arange(values.size)[-last.size :], (1, *values.shape))
+    last, terms = values.ravel()[places].astype(float), np.ones((FEWEST_ELEMENTS, 3))
+    if (last == last[0]).all():
+        return Generated(seed, float(last[0]), float(last[0]))
+    terms[:, 1] = (_numbers(seed, values.size, places) + 0.5) / PRIME
+    *_, rows, columns = np.unravel_index(places, (1, *values.shape))
     terms[:, 2] = (rows == columns) & (values.ndim > 1)
     (low, width, diagonal), *_ = np.linalg.lstsq(terms, last)
     with np.errstate(all="ignore"):

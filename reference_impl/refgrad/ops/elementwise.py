@@ -18,7 +18,9 @@ from ..promotion import (
     floating,
     of_input,
     only_floating,
+    promote,
     promoted,
+    require_floating,
     require_identical,
     result_type,
 )
@@ -239,8 +241,14 @@ def addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Number = 1) 
     return input + value * tensor1 * tensor2
 
 
+def _addcdiv_dtype(args: Arguments) -> DType:
+    """The quotient of two integers is refused too, since it once was rounded."""
+    require_floating(promote([args.tensor1, args.tensor2]))
+    return only_floating(args)
+
+
 @elementwise(
-    only_floating,
+    _addcdiv_dtype,
     input=unchanged,
     tensor1=lambda grad, ctx: grad * ctx.value / ctx.tensor2,
     tensor2=lambda grad, ctx: -grad * ctx.value * (ctx.tensor1 / ctx.tensor2) / ctx.tensor2,

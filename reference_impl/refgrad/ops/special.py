@@ -88,12 +88,16 @@ def ndtr(input: Tensor) -> Tensor:
     return refined(erfc(input / -math.sqrt(2)), 1 + erf(input.detach() / math.sqrt(2))) / 2
 
 
-@elementwise(
-    floating,
-    input=lambda grad, ctx: grad * math.sqrt(2 / math.pi) / erfcx(ctx.input / -math.sqrt(2)),
-    saves="input result",
-    **_OF_MODULE,
-)
+def _log_ndtr_by_input(grad: Tensor, ctx: Arguments) -> Any:
+    """`erfcx` overflows far above zero, and the density underflows far below."""
+    is_above = ctx.input.gt(0)
+    above, below = ctx.input.where(is_above, 0), ctx.input.where(~is_above, 0)
+    density = exp(above * above / -2) / math.sqrt(2 * math.pi)
+    ratio = math.sqrt(2 / math.pi) / erfcx(below / -math.sqrt(2))
+    return grad * (density / ndtr(above)).where(is_above, ratio)
+
+
+@elementwise(floating, input=_log_ndtr_by_input, saves="input result", **_OF_MODULE)
 def log_ndtr(input: Array) -> Any:
     return scipy.special.log_ndtr(input)
 
@@ -120,6 +124,7 @@ def lgamma(input: Array) -> Any:
     series += np.where(input > 1.5, np.log1p(near), 0) - np.euler_gamma * near
     beside_the_pole = np.abs(input) < 1e-300  # SciPy's overflows there.
     usual = np.where(beside_the_pole, -np.log(np.abs(input)), scipy.special.gammaln(input))
+    usual = np.where(np.isinf(input), np.inf, usual)  # As in C99.
     return np.where(np.abs(near) < 0.02, series, usual)
 
 

@@ -7,7 +7,7 @@ and lets a new choice add cases without changing any other. The covering array a
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from gradspec.cases.builder import build
@@ -36,10 +36,13 @@ Covers = Callable[[str, Mapping[str, str]], Hashable]
 
 
 def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:
-    calls, rows = DESCRIPTIONS[operator.name].calls, rows_of(operator.name).by_call
+    calls, array = DESCRIPTIONS[operator.name].calls, rows_of(operator.name)
     row_ids = {
         label: [f"ops/{operator.name}/{label}/{name}" for name in names]
-        for label, names in rows.items()
+        for label, names in array.by_call.items()
+    }
+    minor = {
+        f"ops/{operator.name}/{label}/{e}" for label, names in array.minor.items() for e in names
     }
     every_row = [each for ids in row_ids.values() for each in ids]
     may_need_invariants = wanted.ops and wanted.ops.isdisjoint({*_HELPERS, operator.name})
@@ -73,7 +76,7 @@ def _candidates(operator: Declaration, wanted: Filter) -> Iterator[Candidate]:
         yield from complex_candidates()
         return
     for call in calls:
-        covers = partial(_covers, call, row_ids.get(call.label, every_row))
+        covers = partial(_covers, call, row_ids.get(call.label, every_row), minor)
         yield from of(call, call.label, pairwise(operator, call), covers, Smoke.MAYBE)
         names = (e.rpartition("/")[2] for e in row_ids.get(call.label, ()) if wanted.matches_id(e))
         others = (e for e in map(Variation.named, names) if len(e.choices) + call.departures > 2)
@@ -93,10 +96,13 @@ def _itself_if(is_standard: bool, case_id: str, _: Mapping[str, str]) -> Hashabl
     return case_id if is_standard else None
 
 
-def _covers(call: Call, rows: Sequence[str], case_id: str, choices: Mapping[str, str]) -> Hashable:
+def _covers(
+    call: Call, rows: Sequence[str], minor: Container[str], case_id: str, choices: Mapping[str, str]
+) -> Hashable:
     """A row covers itself. Any other case stands in for one, should that not be able to run."""
     if (dtype := choices.get("dtype")) not in HALF_PRECISION:
-        return case_id if case_id in rows or not rows else pick(case_id, rows)
+        row = case_id if case_id in rows or not rows else pick(case_id, rows)
+        return None if row in minor else row
     if call.departures == 0:
         values = choices.get("values")
         kind = values if values in (None, *MAGNITUDES) else "special"

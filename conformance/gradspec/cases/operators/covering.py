@@ -21,6 +21,8 @@ class Rows(msgspec.Struct):
     of: str = ""
     # The last parts of their ids, by the label of the call.
     by_call: dict[str, list[str]] = {}
+    # Those of them that add too little for the standard size.
+    minor: dict[str, list[str]] = {}
 
 
 @cache

@@ -14,8 +14,9 @@ from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.invariants import Tensors
 from gradspec.cases.values import edges, sweeps
 from gradspec.cases.values.layouts import lay_out
-from gradspec.cases.values.operands import BEYOND_DOUBLES, values_of
+from gradspec.cases.values.operands import BEYOND_DOUBLES, OTHER_MIXTURES, values_of
 from gradspec.model.arrays import Array
+from gradspec.model.hashing import pick
 from gradspec.model.program import ARITHMETIC, SYMBOLS, Constant, Form, Ref, Step, leaves_of
 from refgrad.registry import Declaration, Forms
 from refgrad.tensors import Tensor
@@ -23,7 +24,10 @@ from refgrad.tensors import Tensor
 OPERAND_NAMES = "xyzuvwabcdefghijklmnopqrs"
 REFUSED_FORMS = ("inplace-on-leaf", "out-tracked")
 INTO_AN_OPERAND = ("out-x", "out-y")
+# Tensors in one list.
+MANY = 259
 _FAR_FROM_ORDINARY = (*edges.OF_MATRICES, *edges.MAGNITUDES, *edges.SCALES, *sweeps.KINDS)
+_NOT_FINITE = (*edges.NOT_FINITE, *edges.ELSEWHERE, sweeps.SPECIAL)
 _MIXED = ("mixed", "mixed-half", "mixed-int", "real-complex", "complex-real")
 WRITES = {"inplace": Form.INPLACE, "augmented": Form.AUGMENTED, "flag": Form.FUNCTION}
 
@@ -75,6 +79,9 @@ class Recipe:
         if call.is_random:
             builder.prepare(Step("manual_seed", Form.FUNCTION, (0,)))
         given = call.with_operands(self._add_operands(builder))
+        if "tensors" in choices and isinstance(few := given.args[0], list | tuple):
+            many = [pick(f"{builder.seed}/{each}", few) for each in range(MANY)]
+            given = given.but(args=(many, *given.args[1:]))
         is_write = self.form in (*WRITES, "inplace-on-leaf")
         try:
             results = (self._add_write if is_write else self._add_call)(builder, given)
@@ -82,7 +89,9 @@ class Recipe:
             # Dtypes that cannot be combined are one mistake, whatever else the case varies.
             if choices.get("dtype") in _MIXED and refusal.rule == "OP-6":
                 require(len(choices) + call.departures == 1)
-            require("size" not in choices and choices.get("values") not in sweeps.KINDS)
+            require(choices.keys().isdisjoint(("size", "rank")))
+            require(choices.get("values") not in (*sweeps.KINDS, sweeps.SPECIAL, *edges.ELSEWHERE))
+            require(choices.get("dtype") not in OTHER_MIXTURES)
             require(choices.get("options") != "together")
             require("options" not in choices or "values" not in choices)
             raise
@@ -140,7 +149,7 @@ class Recipe:
     @property
     def _has_only_constants(self) -> bool:
         unrecorded_out = self.form.startswith("out") and self.form != "out-tracked"
-        return unrecorded_out or self.choices.get("values") in edges.NOT_FINITE  # UNDEF-5
+        return unrecorded_out or self.choices.get("values") in _NOT_FINITE  # UNDEF-5
 
     def _add_operands(self, builder: Builder) -> list[Ref]:
         operands = dict(zip(OPERAND_NAMES, self.call.operands, strict=False))
@@ -234,7 +243,8 @@ class Recipe:
     def _add_out(self, builder: Builder, name: str, like: Tensor) -> str:
         """Adds a tensor for a result to go to, and returns the name of its base."""
         shape = (0,) if self.form == "out-empty" else like.shape
-        layout = {"out-strided": "strided", "out-conjugated": "conjugated"}.get(self.form)
+        kind = self.form.removeprefix("out-")
+        layout = kind if kind in ("strided", "transposed", "conjugated") else None
         laid_out = lay_out(np.ones(shape, like.dtype.numpy), layout)
         room = f"around_{name}" if laid_out.op else name
         options = {"dtype": Constant(like.dtype.name)}
@@ -247,7 +257,7 @@ class Recipe:
         self, builder: Builder, results: list[str], target: Ref | None
     ) -> list[str]:
         renamed = {"result": target.name, "x": "before"} if target else {}
-        is_finite = self.choices.get("values") not in edges.NOT_FINITE
+        is_finite = self.choices.get("values") not in _NOT_FINITE
         tensors = Tensors(
             renamed,
             is_tied=builder.audit.tied,

@@ -58,6 +58,24 @@ def _mostly_masked(ordinary: Array, site: Site) -> Array:
     return np.where(is_kept | bool(site.position), ordinary, -np.inf)
 
 
+def _ending_in_nan(ordinary: Array, site: Site) -> Array:
+    """It has the sign bit, as that of 0 / 0 has on x86."""
+    return ordinary if site.position else np.flip(_with(-np.nan)(np.flip(ordinary), site))
+
+
+def _with_rows(first: float, last: float) -> Callable[[Array, Site], Array]:
+    """The first row of the first operand, and the end of its last."""
+
+    def place(ordinary: Array, site: Site) -> Array:
+        if site.position:
+            return ordinary
+        rows = ordinary.reshape(-1, *ordinary.shape[-1:]).copy()
+        rows[0], rows[-1, -2:] = first, last
+        return rows.reshape(ordinary.shape)
+
+    return place
+
+
 def _scaled(factor: float, in_float16: float) -> Callable[[Array, Site], Array]:
     return lambda ordinary, site: ordinary * (in_float16 if site.dtype == "float16" else factor)
 
@@ -76,6 +94,7 @@ _KINDS: dict[str, Callable[[Array, Site], Array]] = {
     "huge": _scaled(1e9, 64),
     # `exp` of these overflows, in float32 and in float16.
     "large": _scaled(40, 8),
+    "tails": _scaled(40, 8),  # The same, with second gradients.
     # Squares of these leave the range of float16.
     "vast": _scaled(1, 256),
     "minute": _scaled(1, 2**-12),
@@ -95,6 +114,9 @@ _KINDS: dict[str, Callable[[Array, Site], Array]] = {
     "minus-zero": _with(-0.0, -0.0),
     "infinite": _with(np.inf, -np.inf),
     "nan": _with(np.nan),
+    "last-nan": _ending_in_nan,
+    "nan-row": _with_rows(np.nan, np.nan),
+    "infinite-row": _with_rows(-np.inf, np.inf),
     # As `infinite`, but for operators that have a gradient there.
     "masked": _with(-np.inf),
     "mostly-masked": _mostly_masked,
@@ -108,6 +130,8 @@ SCALES = dict.fromkeys(["vast", "minute", "brimming"], "float16") | dict.fromkey
 )
 OF_MATRICES = ("enormous", "faint")
 NOT_FINITE = ("infinite", "nan")
+# Each with the kind that has such values in the first elements.
+ELSEWHERE = {"last-nan": "nan", "nan-row": "nan", "infinite-row": "infinite"}
 FINITE = (*ZEROS, "ties", "halves", "bounds", *MAGNITUDES)
 EVERY_KIND = (*FINITE, *NOT_FINITE)
 # For operators that are linear in each operand, and for those that only move values.

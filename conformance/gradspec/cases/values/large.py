@@ -30,6 +30,9 @@ def floats(
         "masked": {"run": math.prod(shape) // 9, "leader": -math.inf},  # Whole blocks are masked.
         "nan": {"run": 1, "leader": math.nan},
         "one-zero": {"run": 1},
+        "last-masked": {"run": -math.prod(shape) // 9, "leader": -math.inf},
+        "last-nan": {"run": -1, "leader": math.nan},
+        "level": {"low": 1.25, "high": 1.25},
     }
     return plain._replace(**changes[kind]).values(shape, dtype)
 

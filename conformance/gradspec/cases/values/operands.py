@@ -14,6 +14,11 @@ from gradspec.model.arrays import Array, dtype_of_parts, name_of
 from gradspec.model.generator import FEWEST_ELEMENTS
 from gradspec.model.hashing import permutations
 
+OTHER_MIXTURES = {
+    "mixed-wider-first": ("float64", "float32"),
+    "mixed-int-last": ("float32", "int64"),
+    "mixed-half-kinds": ("float16", "bfloat16"),
+}
 # For each choice, the dtype of the first operand that takes the case's, and that of the others.
 DTYPES = {
     **{
@@ -25,6 +30,7 @@ DTYPES = {
     "to-bfloat16": ("float32", "bfloat16"),
     "mixed-half": ("float16", "float32"),
     "mixed-int": ("int64", "float64"),
+    **OTHER_MIXTURES,
     "complex128": ("complex128", "complex128"),
     "complex64": ("complex64", "complex64"),
     "real-complex": ("float64", "complex64"),
@@ -36,6 +42,8 @@ BEYOND_DOUBLES = "beyond-doubles"
 _SCALING = (*edges.MAGNITUDES, *edges.OF_MATRICES)
 # Added to small integers, it gives numbers that neither int32 nor float32 can hold.
 _BEYOND_32_BITS = 2**40
+# So many of them add up to more than 32 bits hold.
+_LARGE_INTEGERS = 500_009
 
 # Each choice, and the operands that it changes.
 INDEX_CHOICES: dict[str, Callable[[Operand], bool]] = {
@@ -72,6 +80,8 @@ def values_of(
             pass  # That kind of values is for another operand.
         elif kind in sweeps.KINDS:
             array, any_changed = sweeps.swept(kind, own_seed, operand.domain, dtype, position), True
+        elif kind == sweeps.SPECIAL:
+            array, any_changed = sweeps.special(own_seed, position), True
         elif kind == BEYOND_DOUBLES:
             array = _cast(array, dtype, operand)
             if not operand.dtype and (not position or "among" in choices):
@@ -92,9 +102,8 @@ def values_of(
 def _generated(operand: Operand, seed: str, dtype: str, kind: str | None) -> Array:
     if "float" in dtype:
         return large.floats(seed, operand.shape, dtype, operand.domain, operand.diagonal, kind)
-    return large.integers(
-        seed, operand.shape, dtype, operand.indices.size if operand.indices else 2
-    )
+    count = operand.indices.size if operand.indices else 2 if dtype == "bool" else _LARGE_INTEGERS
+    return large.integers(seed, operand.shape, dtype, count)
 
 
 def _ordinary(operand: Operand, seed: str, choices: Mapping[str, str]) -> Array:

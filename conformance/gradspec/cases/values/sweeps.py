@@ -13,6 +13,7 @@ from gradspec.model.hashing import permutations
 
 # In a `wide` one every square fits the dtype. In an `extreme` one most do not.
 KINDS = ("wide", "extreme", "subnormal", "whole")
+SPECIAL = "special"
 LENGTH = 199
 
 _ORDINARY = [0.37, 0.83, 1.7]
@@ -23,6 +24,7 @@ _TAILS = [
 ]  # fmt: skip
 _OF_THE_SMALLEST = np.array([0.013, 0.11, 0.37, 0.83, 1.3])
 _POWERS = [1.3 * 10.0**each for each in (-16, -12, -8, -6, -4, -3, -2, -1, 3, 4, 6, 9, 12, 16)]
+_SPECIAL = np.array([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 0.37, -0.37, 2, -2, 3, -3, -1.7])
 _POLES_AND_ZEROS = [
     point * (1 + side * 2.0**-bits)
     for point in (1, 0.5, 2, 3, math.pi / 2, math.pi)
@@ -61,3 +63,9 @@ def swept(kind: str, seed: str, domain: Domain, dtype: str, position: int) -> Ar
     points = points[domain.has_zero | ~np.isin(points, range(-30, 0))]  # Those may be poles.
     values = np.resize(points, LENGTH)
     return values[permutations(seed, (LENGTH,))] if position else values
+
+
+def special(seed: str, position: int) -> Array:
+    """The first two operands have every pair of these, and the others have them shuffled."""
+    values = np.resize(np.repeat(_SPECIAL, len(_SPECIAL)) if position else _SPECIAL, LENGTH)
+    return values[permutations(seed, (LENGTH,))] if position > 1 else values

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradspec.model.arrays import Array, wide
-from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, VALUES, Aspect
+from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, VALUES, Aspect
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call
 from gradspec.triage.known.entry import KnownFailure
@@ -55,8 +55,9 @@ def _lost_by_cancelling(call: Call, _: Array) -> float:
 
 
 def _lost_beside_the_logit(call: Call, sizes: Array) -> Any:
-    logits = _size(call.input)
-    return 4 * float(call.limits.eps) * (logits if logits.shape == sizes.shape else logits.max())
+    logits = _size(call.input) * (1 if call.weight is None else _size(call.weight))
+    lost = 4 * float(call.limits.eps) * (logits if logits.shape == sizes.shape else logits.max())
+    return np.where(lost > float(call.limits.max), np.inf, lost)  # The right loss may overflow.
 
 
 def _has_a_small_result(call: Call) -> Any:
@@ -101,6 +102,23 @@ def _with_nan_slopes_where_nothing_is_summed(call: Call) -> Any:
     result = call.run()
     nans = constant(np.where(np.isneginf(result.array.real), np.nan, 0).astype(result.dtype.numpy))
     return with_gradients(result, (call.input, lambda g: g * nans * with_values(call.input, 1)))
+
+
+@np.errstate(all="ignore")
+def _has_a_slope_beyond_float16(call: Call) -> Any:
+    """With room for a cotangent."""
+    if call.input.dtype is not float16 or call.reduction != "none":
+        return False
+    x = wide(call.input.array)
+    miss = np.abs(x - wide(call.target.array))
+    if call.step.op == "gaussian_nll_loss":
+        return (miss / np.maximum(_size(call.var), call.eps)) ** 2 > call.limits.max / 2
+    return (miss / (x * (1 - x)) > call.limits.max / 2) & (call.weight is not None)
+
+
+def _has_operands_far_apart(call: Call) -> Any:
+    log = np.log if call.step.op == "logaddexp" else np.log2
+    return _size(wide(call.input.array) - wide(call.other.array)) > log(float(call.limits.max))
 
 
 def _entry(
@@ -355,5 +373,31 @@ u, s, vh = torch.linalg.svd(a)
 (u * s @ vh).sum().backward()  # The identity.
 assert (a.grad - 1).abs().max() < 1e-3, a.grad
 """,
+    ),
+    _entry(
+        "loss-gradient-overflows-float16",
+        "binary_cross_entropy gaussian_nll_loss",
+        "the gradient overflows float16 before it is weighted or halved",
+        _has_a_slope_beyond_float16,
+        """
+var = torch.tensor([2.0**-8], dtype=torch.float16, requires_grad=True)
+x = torch.tensor([1.25], dtype=torch.float16)
+torch.nn.functional.gaussian_nll_loss(x, torch.zeros_like(x), var).backward()
+assert var.grad.isfinite(), var.grad  # -51,072
+""",
+        only=FIRST_ORDER,
+    ),
+    _entry(
+        "logaddexp-second-gradient-overflows",
+        "logaddexp logaddexp2",
+        "the second gradient is NaN once the exponential of the operands' difference overflows",
+        _has_operands_far_apart,
+        """
+x = torch.tensor(0.0, requires_grad=True)
+(first,) = torch.autograd.grad(x.logaddexp(torch.tensor(100.0)), x, create_graph=True)
+(second,) = torch.autograd.grad(first, x)
+assert abs(second.item()) < 1e-30, second
+""",
+        only=HIGHER_ORDER,
     ),
 ]

@@ -94,6 +94,12 @@ def _lost_in_a_squared_exponent(call: Call, sizes: Array) -> Array:
     return np.asarray(_by_element(call, sizes, shares) * np.maximum(sizes, _WEIGHTS))
 
 
+def _lost_in_its_square(call: Call, sizes: Array) -> Array:
+    """The second derivative is the difference of two terms of about the input's square."""
+    lost = _eps(call) * wide(call.input.array).clip(max=0) ** 4
+    return _by_element(call, sizes, lost)
+
+
 @np.errstate(over="ignore")
 def _lost_in_the_exponent(call: Call, sizes: Array) -> Array:
     """The formula takes `exp` of the difference of two terms as large as the input."""
@@ -282,7 +288,10 @@ assert abs(x.grad.item() / -3.2898681e-05 - 1) < 1e-3, x.grad  # -x * pi ** 2 / 
         "special.log_ndtr",
         "far below zero the derivative loses its digits, and in the end its size",
         lambda call: (call.input.array < -4).any(),
-        [Within(DERIVATIVES, _lost_in_a_squared_exponent)],
+        [
+            Within(DERIVATIVES, _lost_in_a_squared_exponent),
+            Within(OF_CURVATURE, _lost_in_its_square),
+        ],
         """
 x = torch.tensor(-1e4, requires_grad=True)
 torch.special.log_ndtr(x).backward()

@@ -521,4 +521,18 @@ except TypeError as error:
 assert y.shape == (1, 2, 2)
 """,
     ),
+    KnownFailure(
+        "matrix-exp-of-a-permuted-batch",
+        "matrix_exp",
+        "it raises if the batch dimensions cannot be viewed as one",
+        lambda call: call.input.ndim > 3 and not call.input.is_contiguous(),
+        [Raises(Phase.BODY, "view size is not compatible")],
+        """
+try:
+    y = torch.matrix_exp(torch.zeros(2, 3, 2, 2).transpose(0, 1))
+except RuntimeError as error:
+    raise AssertionError(error) from None
+assert y.shape == (3, 2, 2, 2)
+""",
+    ),
 ]

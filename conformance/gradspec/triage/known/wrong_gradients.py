@@ -220,6 +220,10 @@ _LEAVES_THE_BIAS_OUT = Differentiates(_with_a_constant_gradient_of_the_bias)
 _MISSES_THE_WEIGHT = Raises(Phase.SECOND_BACKWARD, "proper Tensor but got")
 
 
+def _with_a_whole_power_as_the_slope(call: Call) -> Tensor:
+    return with_values(call.run(input=call.input * call.other.ge(0)), call.run())
+
+
 ENTRIES = [
     KnownFailure(
         "as-strided-scatter-gradient",
@@ -455,6 +459,18 @@ assert grad.isfinite().all(), grad
 x = torch.zeros(1, 1, 2, requires_grad=True)
 torch.nn.functional.ctc_loss(x, torch.tensor([[1]]), (1,), (1,)).backward()  # -x[0, 0, 1]
 assert x.grad.flatten().tolist() == [0, -1], x.grad
+""",
+    ),
+    KnownFailure(
+        "ldexp-of-a-negative-integer",
+        "ldexp",
+        "backward takes the power of two in integers, so a negative exponent gives zero",
+        lambda call: not call.other.dtype.can_require_grad and (call.other.array < 0).any(),
+        [Computes(_with_a_whole_power_as_the_slope)],
+        """
+x = torch.ones(1, requires_grad=True)
+torch.ldexp(x, torch.tensor([-1])).backward()
+assert x.grad.item() == 0.5, x.grad
 """,
     ),
 ]

@@ -172,6 +172,11 @@ def _zeroing_its_input(call: Call) -> None:
     (call.input.detach() if base.is_leaf else call.input).zero_()
 
 
+def _is_an_inverse_root_of_zero(call: Call) -> bool:
+    is_root = not isinstance(call.exponent, Tensor) and call.exponent == -0.5
+    return is_root and not call.input.array.all()
+
+
 ENTRIES = [
     KnownFailure(
         "median-along-an-expanded-dimension",
@@ -440,5 +445,16 @@ losses = torch.nn.functional.ctc_loss(scores, labels, (1, 1), (1, 1), reduction=
 assert losses.tolist() == [1, 2], losses
 """,
         devices=("cpu",),
+    ),
+    KnownFailure(
+        "inverse-root-of-minus-zero",
+        "pow",
+        "x ** -0.5 is taken as `rsqrt`, and so is -inf at -0.0, where C99's `pow` is inf",
+        _is_an_inverse_root_of_zero,
+        [Computes(lambda call: call.input.rsqrt(), VALUES)],
+        """
+y = torch.tensor(-0.0) ** -0.5
+assert y > 0, y
+""",
     ),
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from gradspec.cases.operators.description import Call, Operand
-from gradspec.cases.operators.large_shapes import (
+from gradspec.cases.operators.further.large_shapes import (
     FURTHER_ROWS_OF,
     GRID,
     LONG,
@@ -21,11 +22,13 @@ from gradspec.cases.operators.large_shapes import (
 )
 from gradspec.cases.operators.options import Setting, has_operands, settings, with_settings
 from gradspec.cases.values.domains import POSITIVE
+from gradspec.model.program import with_leaves
 from refgrad.geometry import Shape
 from refgrad.registry import Declaration
 
-# These would make a large call small, or its result far larger.
+# These would make a large call small, or its results far larger or more.
 _SIZES = ("size", "scale_factor", "output_size", "n", "k", "repeats", "dtype")
+_SHORT = 8
 # With this call, and this layout of its first operand.
 Large = tuple[Call, str]
 
@@ -48,6 +51,19 @@ def larger_calls(operator: Declaration, calls: list[Call]) -> Iterator[Call]:
         yield _changed(operator, calls[0], row)
 
 
+def aligned(large: Call) -> Call:
+    """With powers of two for its long sizes, which fast paths ask for."""
+
+    def rounded(given: Any) -> Any:
+        if isinstance(given, Operand):
+            indices = given.indices and given.indices._replace(size=rounded(given.indices.size))
+            return replace(given, shape=tuple(map(rounded, given.shape)), indices=indices)
+        return 2 ** round(math.log2(given)) if type(given) is int and given > _SHORT else given
+
+    kwargs = {name: with_leaves(each, rounded) for name, each in large.kwargs.items()}
+    return large.but(args=with_leaves(large.args, rounded), kwargs=kwargs)
+
+
 def without_optional_operands(operator: Declaration, large: Call) -> Call:
     """A kernel often has a path of its own for a call with no weight or bias."""
     defaults = Call(()).by_name(operator)
@@ -62,7 +78,7 @@ def few_settings(operator: Declaration, calls: list[Call]) -> list[Setting]:
     chosen = {
         (name, value if isinstance(value, str) or name in ("p", "ord") else None): value
         for name, value in settings(operator, calls)[::-1]
-        if not (has_operands(value) or "dim" in name or name in _SIZES)
+        if not (has_operands(value) or "dim" in name or "split" in name or name in _SIZES)
     }
     return [(name, value) for (name, _), value in chosen.items()]
 

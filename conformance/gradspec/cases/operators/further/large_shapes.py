@@ -97,7 +97,15 @@ _add("pixel_unshuffle", ((1, 2, 130, 134),))
 _add("expand broadcast_to", call(tensor(1, 3), TALL), call(tensor(3, 1), WIDE))
 _add("unfold", call(tensor(LONG), 0, 3, 1))
 _add("flatten getitem.basic diagonal", (TILES,))
-_add("hstack vstack", (TILES, TILES))
+_add("hstack vstack dstack column_stack block_diag", (TILES, TILES))
+_add("transpose t narrow select", (TILES,))
+_add("permute permute_copy", ((33, 31, 35),))
+_add("reshape", call(Operand(TILES), TILES[::-1]))
+_add("split", call(Operand(WIDE), 4099, 1))
+_add("chunk", (WIDE,))
+_add("unbind", (WIDE,))
+_add("select_scatter", (TILES, TILES[:1]))
+_add("diagonal_scatter", (TILES, TILES[:1]))
 _add("slice_scatter", (TILES, (131, 254)))
 _add("setitem.basic", (TALL, (HALF - 1, 2)))
 _add("flip roll tril triu repeat_interleave", (WIDE,), (TALL,))
@@ -132,6 +140,7 @@ _add("setitem.advanced", call(tensor(5, HALF), (_at(3, 5),), Operand(WIDE)))
 _add("masked_select masked_fill", (TILES, mask(*TILES)), ((LONG,), mask(LONG)))
 _add("masked_scatter", (TILES, mask(*TILES), TILES))
 _add("nonzero", (TILES,))
+_add("one_hot", call(_at(HALF, 3), num_classes=3), call(_at(3, HALF), num_classes=HALF))
 
 # Products: tiles, a long sum and a long batch.
 for _rows, _terms, _columns in [(129, 257, 131), (3, HALF, 2), (HALF, 3, 2)]:
@@ -153,6 +162,7 @@ _add("linear", ((2, 3), TALL, (HALF,)), ((131, 127, 3), (2, 3), (2,)))
 _add("dot vdot", *_alike(2, (LONG,), (LONGER,)))
 _add("outer", ((131,), (255,)), ((3,), (HALF,)))
 _add("addr", (TILES, (131,), (255,)))
+_add("linalg.multi_dot", (WIDE, (HALF, 2), (2, 131)))
 _add("kron", ((65, 127), (2, 3)))
 _add("tensordot", ((3, 129, 127), (129, 127, 2)))
 _add("linalg.cross", (TALL, TALL))
@@ -188,7 +198,9 @@ _add("linalg.lu_solve", (None, None, WIDE))
 _add("complex polar", *_alike(2, (LONG,)))
 # A power of two, a prime, and a long batch.
 _add("fft.fft fft.rfft fft.irfft", ((32_768,),), ((LONG,),), (TALL,))
-_add("fft.ifft fft.fft2 fft.rfft2 fft.irfft2", (TILES,))
+_add("fft.ifft fft.fft2 fft.rfft2 fft.irfft2 fft.hfft fft.ihfft fft.fftshift", (TILES,))
+_add("fft.fftn fft.ifftn fft.rfftn fft.irfftn", ((33, 31, 35),))
+_add("stft", ((2, HALF),))
 
 # Normalisations.
 for _shape in (WIDE, TALL, TILES, ROWS):
@@ -209,6 +221,8 @@ for _shape in (WIDE, TALL, TILES):
 _add("nll_loss.2d cross_entropy", ((2, 3, 67, 129), _at((2, 67, 129), 3)))
 _add("cross_entropy", (WIDE, _at(3, HALF), (HALF,), {"label_smoothing": 0.25}))
 _add("cross_entropy", *(call(Operand(e), Operand(e, PROBABILITY)) for e in (WIDE, TALL)))
+_add("hinge_embedding_loss", (TILES, TILES))
+_add("margin_ranking_loss", (TILES, TILES, TILES))
 _add("cosine_embedding_loss", (WIDE, WIDE, (3,)))
 _add("triplet_margin_loss", *_alike(3, WIDE, TALL))
 
@@ -228,6 +242,7 @@ _add("conv1d", ((1, 2, HALF), (3, 2, 67)), ((1, 131, 259), (67, 131, 3), (67,)))
 _add("conv2d", ((1, 67, 23, 25), (35, 67, 3, 3), (35,)))
 _add("conv2d max_pool2d avg_pool2d", (_IMAGES[2][0], {"stride": 2, "padding": 1}))
 _add("conv2d.dilated unfold.im2col", (_IMAGES[2][0],))
+_add("conv3d.dilated", (_IMAGES[3][0],))
 _add("conv2d.depthwise", ((1, 3, 127, 129),), (_IMAGES[2][1],))
 _add("fold", call(tensor(1, 4, 128 * 130), (129, 131), kernel_size=2))
 for _mode in ("", ".area", ".linear", ".bicubic"):
@@ -293,8 +308,15 @@ _further(
 )
 _further("linalg.inv linalg.det", (Operand((LONGEST, 2, 2), _SMALL, diagonal=1),))
 for _matrices in [(259, 259), (4099, 3, 3)]:
-    _further("linalg.cholesky", (Operand(_matrices, _SMALL, diagonal=2, may_be_tracked=False),))
+    _further(
+        "linalg.cholesky linalg.eigvalsh cholesky_inverse",
+        (Operand(_matrices, _SMALL, diagonal=2, may_be_tracked=False),),
+    )
+_further("linalg.svd", (Operand((515, 67), may_be_tracked=False),))
+_further("linalg.lstsq", (Operand((4099, 9)), (4099, 2)))
+_further("linalg.lu", (Operand((183, 183), _SMALL, diagonal=1),))
 _further("linalg.svdvals linalg.pinv", (Operand((4099, 9)),))
+_further("matrix_exp", (Operand((183, 183), _SMALL),), (Operand((4099, 3, 3)),))
 _further("linalg.qr", (Operand((515, 67)),))
 _PLANES: dict[int, list[Shape]] = {
     1: [(*GRID, 3)],
