@@ -7,6 +7,7 @@ from pathlib import Path
 
 import catalogue
 import covering_array
+import findings
 
 from gradreport.schema import schema
 from gradspec.backends.protocol import messages
@@ -18,7 +19,6 @@ from gradspec.triage.known import page
 from refgrad.registry import OPERATORS
 
 ROOT = Path(__file__).parents[1]
-_FINDINGS = "docs/findings.md"
 
 
 def _frozen_calls() -> str:
@@ -30,12 +30,12 @@ def _frozen_calls() -> str:
 
 def generated() -> dict[str, str]:
     """The text of each file, by its path from the root."""
-    by_hand = (ROOT / _FINDINGS).read_text(encoding="utf-8").partition(f"{page.HEADING}\n")[0]
     texts = {
         "spec/contents.md": contents.markdown(),
         "spec/operator-table.md": operator_table.markdown(),
         **definitions.pages(),
-        _FINDINGS: by_hand + page.markdown(),
+        **page.pages(),
+        findings.INDEX: findings.index(),
         "reports/gradreport/results.schema.json": json.dumps(schema(), indent=1),
         "conformance/gradspec/backends/protocol/protocol.schema.json": json.dumps(
             messages.schema(), indent=1

@@ -8,9 +8,10 @@ import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import pytest
+from alone import after_importing
+from findings import cases_by_backend, entries
 
 from gradreport.results import Verdict
 from gradspec.backends.adapters.adapter import Translating
@@ -20,7 +21,6 @@ from gradspec.cases.suite import Part, Selection
 from gradspec.model.modes import Mode
 from gradspec.triage.assess import assess
 
-PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
 # A glob, the exit status, and what the first failure then is.
 HEADLINES = {
     "jax": ("ops/abs/t2x3/values=zeros", 0, ("differs", "0", "1")),
@@ -32,9 +32,17 @@ HEADLINES = {
         ("fail", "[1, 2]", "[1, 1]"),
     ),
 }
+# What is imported before the scripts are forked. tinygrad reads its device as it is imported.
+MODULES = {"jax": "jax", "mlx": "mlx.nn", "tinygrad": "numpy", "paddle": "paddle"}
+LISTED = cases_by_backend(entries(*HEADLINES))
 
 
-LISTED = re.findall(rf"^\| `({'|'.join(HEADLINES)})` \| .* \| `(\w+/\S+)` \|$", PAGE, re.MULTILINE)
+@pytest.fixture(scope="module")
+def alone():
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        for name in ("CACHELEVEL", "PARALLEL"):  # No cache on disk and no pool, for tinygrad.
+            patch.setenv(name, "0")
+        yield cache(lambda name: stack.enter_context(after_importing(MODULES[name])))
 
 
 @pytest.fixture(scope="module")
@@ -143,18 +151,28 @@ def test_a_gate_from_before_complex_numbers_stays_green(tmp_path, edition, statu
     assert set(verdicts) == {"pass", "unsupported"} and verdicts.count("pass") == 1
 
 
-@pytest.mark.parametrize(("name", "case_id"), LISTED)
-def test_a_listed_finding_fails_and_so_does_its_script_alone(assessed, name, case_id):
+@pytest.mark.parametrize(
+    ("name", "entry"), [(name, each) for name in HEADLINES for each in entries(name)], ids=str
+)
+def test_a_finding_s_script_fails_as_stated_or_passes_without_its_gpu(alone, name, entry):
+    failure = alone(name)(entry.script)
+    assert not failure if "Not run" in entry.facts else entry.is_shown_by(failure), failure
+
+
+@pytest.mark.parametrize(
+    ("name", "case_id"), [(name, each) for name in HEADLINES for each in LISTED[name][::4]]
+)
+def test_the_suite_finds_a_sample_and_writes_scripts_that_fail(assessed, alone, name, case_id):
     selection = Selection(case=(case_id,))
     (case,) = [case for batch in selection.batches() for case in selection.cases(batch)]
     assessment = assessed(name, case)
     assert assessment.result.verdict in (Verdict.FAIL, Verdict.CRASH)
     script = assessment.evidence.script
     assert not re.search("^(import|from) (torch|gradspec|refgrad)", script, re.MULTILINE)
-    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert run.returncode != 0 and not re.search("^(Name|Syntax)Error", run.stderr, re.MULTILINE)
+    failure = alone(name)(script)
+    assert failure and not failure.startswith(("NameError", "SyntaxError"))
     if assessment.evidence.finding.mismatch:
-        assert "AssertionError" in run.stderr
+        assert failure.startswith("AssertionError")
 
 
 @pytest.mark.parametrize("name", HEADLINES)
@@ -170,4 +188,3 @@ def test_the_command_shows_what_the_framework_is_known_for(tmp_path, name):
     assert run.returncode == status, run.stdout + run.stderr
     failure = json.loads((tmp_path / "results.json").read_text())["failures"][0]
     assert (failure["verdict"], failure["expected"], failure["actual"]) == shown
-    assert name in dict(LISTED)

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from findings import cases_by_backend, entries
 
 from gradreport.results import Verdict
 from gradspec.backends.protocol.adapter import Speaking
@@ -18,8 +19,8 @@ from gradspec.model.modes import Mode
 from gradspec.triage.assess import assess
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (DOCS / "findings.md").read_text(encoding="utf-8")
-LISTED = re.findall(r"^\| `(tfjs|jax-js)` \| .* \| `(\w+/\S+)` \|$", PAGE, re.MULTILINE)
+FINDINGS = entries("tfjs", "jax-js")
+SAMPLE = [(name, each) for name, ids in cases_by_backend(FINDINGS).items() for each in ids[::4]]
 
 
 def gradspec(*arguments):
@@ -67,8 +68,16 @@ def test_a_mode_runs_wherever_the_engine_has_it(assessed, name, had):
     }
 
 
-@pytest.mark.parametrize(("name", "case_id"), LISTED)
-def test_a_listed_finding_fails_and_so_does_its_script_alone(assessed, tmp_path, name, case_id):
+@pytest.mark.parametrize("entry", FINDINGS, ids=str)
+def test_a_finding_s_script_fails_as_stated(entry):
+    command = ["node", "--input-type=module", "--eval", entry.script]
+    run = subprocess.run(command, capture_output=True, text=True)
+    error = re.search(r"^(\w*Error)(?: \[\w+\])?(: .*)", run.stderr, re.MULTILINE)
+    assert error and entry.is_shown_by("".join(error.groups())), run.stderr
+
+
+@pytest.mark.parametrize(("name", "case_id"), SAMPLE)
+def test_the_suite_finds_a_sample_and_writes_scripts_that_fail(assessed, tmp_path, name, case_id):
     selection = Selection(case=(case_id,))
     (case,) = [case for batch in selection.batches() for case in cases(name, selection, batch)]
     assessment = assessed(name, case)

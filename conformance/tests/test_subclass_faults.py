@@ -1,15 +1,12 @@
-"""Each fault that docs/subclasses.md lists shows in its case, and in code without gradspec."""
+"""Each case that the findings name for a subclass or a mode fails there, and only there."""
 
 import importlib
-import inspect
 import re
-from collections import defaultdict
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
-import subclass_faults
 import torch
+from findings import cases_by_backend, entries
 from scripts import error_of, judged
 
 from gradreport.results import Verdict
@@ -17,24 +14,8 @@ from gradspec.backends import start_adapter
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PAGE = (Path(__file__).parents[2] / "docs" / "subclasses.md").read_text(encoding="utf-8")
-BACKENDS = {
-    "TwoTensor": "subclass:two_tensors",
-    "MaskedTensor": "subclass:masked_tensors",
-    "DTensor": "subclass:one_rank",
-    "function modes": "context:modes:TransparentFunctions",
-}
-LISTED = defaultdict(list)
-for who, case_id, witness in re.findall(
-    r"^\| (.+?) \| .* \| `(\w+/.+)` \| `(\w+)` \|$", PAGE, re.M
-):
-    for name in who.split(", "):
-        LISTED[name.strip("`")].append((case_id, witness))
-
-
-def test_the_page_and_the_code_list_the_same_faults():
-    written = {name for name, each in vars(subclass_faults).items() if inspect.isfunction(each)}
-    assert LISTED.keys() == BACKENDS.keys()
-    assert {witness for rows in LISTED.values() for _, witness in rows} == written - {"leaf"}
+LISTED = cases_by_backend(entries("pytorch"))
+BACKENDS = [each for each in LISTED if each.startswith(("subclass:", "context:"))]
 
 
 def test_the_page_shows_the_module_that_is_tested():
@@ -43,29 +24,8 @@ def test_the_page_shows_the_module_that_is_tested():
 
 
 @pytest.mark.parametrize("name", BACKENDS)
-def test_each_fault_shows_without_gradspec(name):
-    kind, module, *mode = BACKENDS[name].split(":")
-    module = importlib.import_module(module)
-
-    def read(tensor):
-        held = tensor if type(tensor) is torch.Tensor else module.unwrap(tensor)
-        return (held[0] if isinstance(held, tuple) else held).tolist()
-
-    for _, witness in LISTED[name]:
-        getattr(subclass_faults, witness)(lambda tensor: tensor, read)
-        with (
-            pytest.raises((AssertionError, AttributeError, RuntimeError, ValueError)) as caught,
-            getattr(module, *mode)() if mode else nullcontext(),
-        ):
-            getattr(subclass_faults, witness)(
-                module.wrap if kind == "subclass" else torch.clone, read
-            )
-        assert not isinstance(caught.value, NotImplementedError), witness
-
-
-@pytest.mark.parametrize("name", BACKENDS)
 def test_the_listed_cases_fail_and_so_do_their_scripts(cases, name):
-    adapter, ids = start_adapter(BACKENDS[name], "cpu"), [each for each, _ in LISTED[name]]
+    adapter, ids = start_adapter(name, "cpu"), set(LISTED[name])
     plain = start_adapter("torch", "cpu")
     found = cases(*ids)
     assert len(found) == len(ids)

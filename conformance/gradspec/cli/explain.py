@@ -38,5 +38,6 @@ def _operator(operator: Declaration) -> str:
         lines.append(f"- Appears in: {', '.join(shown_in)}")
     lines.append(f"- Run its cases: `gradspec run --ops {operator.name}`")
     if known := [each for each in KNOWN_FAILURES if operator.name in each.ops.split()]:
-        lines += ["", "Known failures of PyTorch:", *(f"\n{section(each)}" for each in known)]
+        lines += ["", "Known failures of PyTorch:"]
+        lines += [f"\n{section(each, depth=4)}" for each in known]
     return "\n".join(lines)
