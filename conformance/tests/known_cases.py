@@ -11,6 +11,7 @@ from gradspec.cases.suite import Selection
 from gradspec.model.modes import Mode
 
 CASE_IDS = {
+    "celu-slope-in-float32": ["ops/celu/t2x3,alpha=0.901/options=inexact"],
     "loss-gradient-overflows-float16": [
         "ops/gaussian_nll_loss/t199,t199,t199,full=True,reduction=none/values=wide,dtype=float16",
         "ops/binary_cross_entropy/t199,t199,weight=t199,reduction=none/values=subnormal,dtype=float16",

@@ -92,7 +92,7 @@ class Recipe:
             require(choices.keys().isdisjoint(("size", "rank")))
             require(choices.get("values") not in (*sweeps.KINDS, sweeps.SPECIAL, *edges.ELSEWHERE))
             require(choices.get("dtype") not in OTHER_MIXTURES)
-            require(choices.get("options") != "together")
+            require(choices.get("options") not in ("together", "inexact"))
             require("options" not in choices or "values" not in choices)
             raise
         require(choices.get("values") not in sweeps.KINDS or not builder.audit.mixes_elements)

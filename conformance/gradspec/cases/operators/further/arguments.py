@@ -30,6 +30,7 @@ _OF_FIXED_RANKS = ("conv", "pool", "recurrent", "resample", "random")
 def with_other_arguments(operator: Declaration, described: Description) -> Iterator[Further]:
     yield from _mistaken(operator, described.calls)
     yield from _with_other_options(operator, described)
+    yield from _with_inexact_numbers(operator, described.calls)
     yield from _into_other_tensors(operator, described)
     yield from _of_high_rank(operator, described)
     yield from _of_other_mixtures(operator, described)
@@ -49,6 +50,17 @@ def _with_other_options(operator: Declaration, described: Description) -> Iterat
         for call in () if operator.spreads_sizes else make(operator, described.calls):
             for way in [{}, *([] if call.only_operator else ways), *kinds]:
                 yield Further(call, {"options": name} | way, is_standard=not way)
+
+
+def _with_inexact_numbers(operator: Declaration, calls: list[Call]) -> Iterator[Further]:
+    """Most described numbers fit float32, and so hide a kernel that rounds them to it."""
+    seen = set()
+    for call in (e for e in calls if e.departures < 2 and not (e.is_random or e.only_operator)):
+        for name, given in call.by_name(operator).items():
+            if type(given) is float and 0.1 < abs(given) < 100 and name not in seen:
+                seen.add(name)
+                changed = call.with_argument(operator, name, round(0.9 * given + 0.001, 6))
+                yield Further(changed, {"options": "inexact"}, is_standard=True)
 
 
 def _into_other_tensors(operator: Declaration, described: Description) -> Iterator[Further]:

@@ -273,6 +273,8 @@ _further("prod cumprod", *((Operand(GRID, _NEAR_ONE), {"dim": dim}) for dim in (
 _further("sum mean", call(tensor(2**20 + 3)))
 _further("flip tril triu roll contiguous clone to pad diag trace nonzero", (SQUARE,))
 _further("flip tril triu roll", (_FLAT,), (_THIN,), ((LONGEST, 2, 2),))
+_further("pad constant_pad_nd contiguous clone tile repeat_interleave t_copy", (_FLAT,), (_THIN,))
+_further("pad.reflect pad.replicate pad.circular", ((1, *_FLAT),))
 _further("diag diag_embed", ((515,),))
 _further("copy_", (SQUARE, SQUARE))
 _further("masked_select masked_fill", (GRID, mask(*GRID)))
@@ -307,6 +309,10 @@ _further(
     ((1, 1, 4099, 4), (1, 1, 35, 4), (1, 1, 35, 4)),
 )
 _further("linalg.inv linalg.det", (Operand((LONGEST, 2, 2), _SMALL, diagonal=1),))
+# Without a large diagonal, most rows are swapped.
+_SWAPPED = Operand((17, 45, 45), Domain(-0.5, 0.5))
+_further("linalg.det linalg.slogdet linalg.inv linalg.lu_factor", (_SWAPPED,))
+_further("linalg.solve", (_SWAPPED, (17, 45, 2)))
 for _matrices in [(259, 259), (4099, 3, 3)]:
     _further(
         "linalg.cholesky linalg.eigvalsh cholesky_inverse",
