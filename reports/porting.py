@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from pathlib import Path
 
 from gradreport.results import Verdict
 from gradreport.summary import table
@@ -99,19 +97,13 @@ def _differences(cases: Sequence[Case], process: BackendProcess) -> list[str] | 
     return [found[word] for word in sorted(found, key=lambda word: "kink" not in word)]
 
 
-def _column(framework: str, kept: Path) -> dict[str, list[str] | None]:
-    path = kept / f"porting-{framework}.json"
-    if not path.exists():
-        with closing(BackendProcess(framework, "cpu", [], _SECONDS)) as process:
-            path.write_text(
-                json.dumps({op: _differences(cases, process) for op, cases in _cases()})
-            )
-    column: dict[str, list[str] | None] = json.loads(path.read_text())
-    return column
+def _column(framework: str) -> dict[str, list[str] | None]:
+    with closing(BackendProcess(framework, "cpu", [], _SECONDS)) as process:
+        return {op: _differences(cases, process) for op, cases in _cases()}
 
 
-def porting_table(frameworks: Sequence[str], kept: Path) -> str:
-    columns = {name: _column(name, kept) for name in frameworks}
+def porting_table(frameworks: Sequence[str]) -> str:
+    columns = {name: _column(name) for name in frameworks}
     notes: dict[str, int] = {}
 
     def cell(framework: str, op: str) -> str:

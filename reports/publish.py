@@ -1,93 +1,129 @@
-"""Regenerates `published/`, and the matrix and the picture in the README: `tox -e publish`.
+"""Rewrites `published/`, and the table and the picture in the README: `tox -e publish -- NAME ...`
 
-The runs are kept in the folder that is given, and a complete one is repeated only if the source
-has changed.
+It first repeats the runs that are named, or with `all` each of them. `porting` rewrites the porting
+table. All else is made from the committed results.
 """
 
 from __future__ import annotations
 
+import lzma
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from gradreport.comparison import Comparison
+from gradreport.comparison import Column, Comparison
 from gradreport.folder import write_reports
 from gradreport.reading import read_results
-from gradreport.summary import LEGEND, by_chapter, matrix
-from gradspec.cases.suite import digest
-from gradspec.model.program import DTYPES
+from gradreport.results import Results, Verdict
+from gradreport.summary import LEGEND, by_chapter, inert, matrix, table
 from gradspec.spec.for_page import spec_for_page
-from gradspec.store.folder import key
 from porting import porting_table
+from published_runs import FRAMEWORKS, RUNS
 
-_ROOT = Path(__file__).parents[1]
-_PUBLISHED = _ROOT / "reports" / "published"
-_FRAMEWORKS = ("jax", "mlx", "tinygrad", "paddle")
-_TRANSFORMS = (
-    "compile:eager",
-    "compile:aot_eager",
-    "compile:inductor",
-    "functionalize",
-    "export",
-    "trace",
-    "forward",
-)
-_RUNS = {
-    "torch": f"--dtype {','.join(DTYPES)}",
-    **{name: f"-b {name} --size smoke" for name in (*_FRAMEWORKS, *_TRANSFORMS)},
-    "lazy": "--device lazy --size smoke",
-}
+ROOT = Path(__file__).parents[1]
+_PUBLISHED = ROOT / "reports" / "published"
 _OPENING = """\
 # Published results
 
-`tox -e publish` writes this folder, from one `gradspec run` for each backend on the CPU of an x86-64 Linux machine.
-[Findings](../../docs/findings.md) explains the failures, and [the porting table](porting.md) what differs.
-[The runs on CUDA](cuda.md) are made apart.
+`results/` has a `results.json` for each run below, compressed by xz. This builds the page that sets them side by side, and needs no framework:
+
+```sh
+pip install . && gradspec report reports/published/results/*.xz   # then open gradspec-report/index.html
+```
+
+The runs are on the CPU of an x86-64 Linux machine, and [those on CUDA](cuda.md) are made apart. `--shard 1/N` marks a sample: every Nth case of each operator.
+[Findings](../../docs/findings.md) explains the failures, and [the porting table](porting.md) what differs. `tox -e publish -- NAME` repeats the run of
+that file, and rewrites this page.
 """
 
 
-def _gradspec(flags: str, out: Path) -> None:
-    command = [sys.executable, "-m", "gradspec", "run", *flags.split(), "--out", str(out)]
-    if subprocess.run(command).returncode not in (0, 1):
-        sys.exit(f"gradspec run {flags} could not judge its backend")
+def file_of(name: str) -> Path:
+    """The number puts the page's columns in order."""
+    return _PUBLISHED / "results" / f"{list(RUNS).index(name) + 1:02}-{name}.json.xz"
 
 
-def _picture(page: Path, path: Path) -> None:
+def _as_a_sample(results: Results) -> Results:
+    """A shard becomes a run of its own, whose other shards nobody waits for."""
+    if not (shard := results.shard):
+        return results
+    return replace(
+        results,
+        shard=None,
+        selection=results.selection | {"shard": f"{shard.numbers[0]}/{shard.of}"},
+        cases=[replace(each, position=None, symptom=None) for each in results.cases],
+        failures=[replace(each, signatures=[]) for each in results.failures],
+    )
+
+
+def keep(name: str, out: Path) -> None:
+    """Takes the results in that folder as the published ones."""
+    results = read_results(out)
+    if results.exit_status == 2 or not results.complete:
+        sys.exit(f"the run {name} could not judge all of its cases")
+    with tempfile.TemporaryDirectory() as folder:
+        _as_a_sample(results).write(plain := Path(folder, "results.json"))
+        file_of(name).write_bytes(lzma.compress(plain.read_bytes()))
+
+
+def _run(name: str) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        subprocess.run([sys.executable, "-m", "gradspec", "run", *RUNS[name].split(), "--out", out])
+        keep(name, Path(out))
+
+
+def published() -> Comparison:
+    return Comparison.of({file_of(name): read_results(file_of(name)) for name in RUNS})
+
+
+def _row(column: Column) -> list[str]:
+    counts = column.score.counts
+    failing = sum(counts[each] for each in (Verdict.FAIL, Verdict.CRASH, Verdict.KNOWN))
+    figures = (column.operators, column.score.judged, failing)
+    version = inert(column.results.backend.version)
+    return [inert(column.label), version, *(f"{each:,}" for each in figures), column.score.correctness]
+
+
+def pages(comparison: Comparison) -> dict[Path, str]:
+    """The text of each file that is made from the results."""
+    heads = ["Backend", "Version", "Operators", "Cases judged", "Wrong", "Correct"]
+    short = "\n".join(table(heads, map(_row, comparison.columns), text_columns=2)).strip()
+    readme = (ROOT / "README.md").read_text("utf-8")
+    lines = [_OPENING, *matrix(comparison), LEGEND, "", "## Correct, and judged, by chapter", ""]
+    return {
+        ROOT / "README.md": re.sub(r"^\| Backend \| Version .*(\n\|.*)*", lambda _: short, readme, flags=re.M),
+        _PUBLISHED / "README.md": "\n".join(lines + by_chapter(comparison)),
+    }
+
+
+def _take_picture(comparison: Comparison) -> None:
     chromium = shutil.which("chromium") or sys.exit("the picture needs chromium on the PATH")
     as_root = ["--no-sandbox"] * (os.geteuid() == 0)
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    view = ["--headless", "--hide-scrollbars", "--window-size=1280,1000", f"--screenshot={path}"]
-    address = f"{page.resolve().as_uri()}#show=broken"
-    subprocess.run([chromium, *as_root, *quiet, *view, address], check=True, capture_output=True)
+    view = ["--headless", "--hide-scrollbars", "--window-size=1280,760"]
+    with tempfile.TemporaryDirectory() as out:
+        write_reports(Path(out), comparison, spec_for_page())
+        shot = f"--screenshot={_PUBLISHED / 'page.png'}", f"{Path(out, 'index.html').as_uri()}#about=ops/pow"
+        subprocess.run([chromium, *as_root, *quiet, *view, *shot], check=True, capture_output=True)
 
 
-def publish(kept: Path) -> None:
-    runs = {}
-    for name, flags in _RUNS.items():
-        folder = kept / name.replace(":", "-")
-        if not (folder / "results.json").exists() or not read_results(folder).complete:
-            _gradspec(flags, folder)
-        runs[folder] = read_results(folder)
-    everything = Comparison.of(runs)
-    lines = [_OPENING, *matrix(everything), LEGEND, "", "## Correct, and judged, by chapter", ""]
-    (_PUBLISHED / "README.md").write_text("\n".join(lines + by_chapter(everything)), "utf-8")
-    (_PUBLISHED / "porting.md").write_text(porting_table(_FRAMEWORKS, kept), "utf-8")
-
-    readme = _ROOT / "README.md"
-    table = "\n".join(matrix(everything)).strip()
-    text = re.sub(
-        r"^\| Backend \| Version .*(\n\|.*)*",
-        lambda _: table,
-        readme.read_text("utf-8"),
-        flags=re.M,
-    )
-    readme.write_text(text, "utf-8")
-    write_reports(kept / "frameworks", Comparison(everything.columns[:5]), spec_for_page())
-    _picture(kept / "frameworks" / "index.html", _PUBLISHED / "page.png")
+def publish(names: Sequence[str]) -> None:
+    if set(names) - {*RUNS, "porting", "all"}:
+        sys.exit(f"choose from all, porting, {', '.join(RUNS)}")
+    for name in (each for each in RUNS if {each, "all"} & {*names}):
+        _run(name)
+    if {"porting", "all"} & {*names}:
+        (_PUBLISHED / "porting.md").write_text(porting_table(FRAMEWORKS), "utf-8")
+    comparison = published()
+    for path, text in pages(comparison).items():
+        path.write_text(text, "utf-8")
+    _take_picture(comparison)
 
 
 if __name__ == "__main__":
-    publish(Path(sys.argv[1], key() + digest()))
+    publish(sys.argv[1:])
