@@ -86,7 +86,12 @@ def _row(column: Column) -> list[str]:
     failing = sum(counts[each] for each in (Verdict.FAIL, Verdict.CRASH, Verdict.KNOWN))
     figures = (column.operators, column.score.judged, failing)
     version = inert(column.results.backend.version)
-    return [inert(column.label), version, *(f"{each:,}" for each in figures), column.score.correctness]
+    return [
+        inert(column.label),
+        version,
+        *(f"{each:,}" for each in figures),
+        column.score.correctness,
+    ]
 
 
 def pages(comparison: Comparison) -> dict[Path, str]:
@@ -96,7 +101,9 @@ def pages(comparison: Comparison) -> dict[Path, str]:
     readme = (ROOT / "README.md").read_text("utf-8")
     lines = [_OPENING, *matrix(comparison), LEGEND, "", "## Correct, and judged, by chapter", ""]
     return {
-        ROOT / "README.md": re.sub(r"^\| Backend \| Version .*(\n\|.*)*", lambda _: short, readme, flags=re.M),
+        ROOT / "README.md": re.sub(
+            r"^\| Backend \| Version .*(\n\|.*)*", lambda _: short, readme, flags=re.M
+        ),
         _PUBLISHED / "README.md": "\n".join(lines + by_chapter(comparison)),
     }
 
@@ -108,7 +115,10 @@ def _take_picture(comparison: Comparison) -> None:
     view = ["--headless", "--hide-scrollbars", "--window-size=1280,760"]
     with tempfile.TemporaryDirectory() as out:
         write_reports(Path(out), comparison, spec_for_page())
-        shot = f"--screenshot={_PUBLISHED / 'page.png'}", f"{Path(out, 'index.html').as_uri()}#about=ops/pow"
+        shot = (
+            f"--screenshot={_PUBLISHED / 'page.png'}",
+            f"{Path(out, 'index.html').as_uri()}#about=ops/pow",
+        )
         subprocess.run([chromium, *as_root, *quiet, *view, *shot], check=True, capture_output=True)
 
 

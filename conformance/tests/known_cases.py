@@ -22,7 +22,6 @@ CASE_IDS = {
     ],
     "distance-from-nan": [
         "ops/cdist/t2x3,t2x3,p=inf/values=last-nan,dtype=float32",
-        "ops/pdist/t3x4,p=0/values=last-nan,dtype=float32",
     ],
     "margin-loss-hides-a-nan": [
         "ops/multi_margin_loss/t4x3,i4,weight=t3,reduction=sum/values=last-nan,dtype=float32"

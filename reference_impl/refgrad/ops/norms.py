@@ -217,8 +217,7 @@ def cdist(
     compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
 ) -> Tensor:
     require(sides(x1)[1] == sides(x2)[1] and p >= 0, "expected rows of one length, and p >= 0")
-    differences = x1.unsqueeze(-2) - x2.unsqueeze(-3)
-    return p_norm(differences, p if x1.shape[-1] else 1, -1, False)
+    return _lengths(x1.unsqueeze(-2) - x2.unsqueeze(-3), p)
 
 
 @composite(
@@ -228,4 +227,10 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     """Of each row from each later one."""
     require(input.ndim == 2 and p >= 0, "expected one matrix, and p >= 0")
     first, second = (input.index_select(0, constant(e)) for e in np.triu_indices(len(input), 1))
-    return p_norm(first - second, p if input.shape[1] else 1, -1, False)
+    return _lengths(first - second, p)
+
+
+def _lengths(gaps: Tensor, p: float) -> Tensor:
+    """Unlike the norm of order 0, they are NaN where a gap is."""
+    lengths = p_norm(gaps, p if gaps.shape[-1] else 1, -1, False)
+    return lengths if p else lengths + constant(np.where(np.isnan(gaps.array).any(-1), np.nan, 0))

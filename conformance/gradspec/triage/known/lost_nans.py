@@ -25,14 +25,13 @@ def _with_zeros_for_nan_queries(call: Call) -> Tensor:
     return with_values(result, np.where(has_nan, 0, result.array))
 
 
-def _with_nan_out_of_place(call: Call) -> Tensor:
+def _without_nan_gaps(call: Call) -> Tensor:
     if call.step.op == "cdist":
         gaps = wide(call.x1.array)[..., None, :] - wide(call.x2.array)[..., None, :, :]
     else:
         first, second = np.triu_indices(len(call.input), 1)
         gaps = wide(call.input.array[first]) - wide(call.input.array[second])
-    largest = np.fmax.reduce(np.abs(gaps), -1, initial=0)
-    return with_values(call.run(), largest if call.p else np.abs(np.sign(gaps)).sum(-1))
+    return with_values(call.run(), np.fmax.reduce(np.abs(gaps), -1, initial=0))
 
 
 def _without_nan_scores(call: Call) -> Any:
@@ -60,9 +59,9 @@ assert y.isnan().all(), y
     KnownFailure(
         "distance-from-nan",
         "cdist pdist",
-        "unlike `norm`, p=inf passes over a NaN, and p=0 does not count it but gives NaN",
-        lambda call: call.p in (0, math.inf) and any(map(_has_nan, call.operands)),
-        [Computes(_with_nan_out_of_place)],
+        "unlike `norm`, p=inf passes over a NaN",
+        lambda call: call.p == math.inf and any(map(_has_nan, call.operands)),
+        [Computes(_without_nan_gaps)],
         """
 y = torch.cdist(torch.tensor([[1, float("nan")]]), torch.zeros(1, 2), p=float("inf"))
 assert y.isnan().all(), y
