@@ -77,7 +77,7 @@ def full() -> Iterator[Row]:
             alone = sum(pool.starmap(yardsticks.seconds_of_pytorch_alone, parts)) / 2
     for (state, run), aim in zip(runs, (7, 4), strict=True):
         yield _slower(f"The full run, {state}", run.seconds, "PyTorch alone", alone, aim)
-    yield _share_of_large_cases(runs[1][1])
+    yield from _share_of_large_cases(runs)
     _, imported = yardsticks.importing_torch()
     for state, run in runs:
         yield Row(
@@ -91,19 +91,21 @@ def full() -> Iterator[Row]:
 
 def standard() -> Iterator[Row]:
     with _new_store():
-        (state, empty), (_, filled) = _twice("run", "-n2", "--size=standard")
+        (state, empty), (_, filled) = runs = _twice("run", "-n2", "--size=standard")
     what = f"`--size standard`, {len(empty.results.cases):,} cases, {state}"
     beside, ratio = f"Filled store: {filled.seconds:.1f} s", empty.seconds / filled.seconds
     yield Row(what, f"{empty.seconds:.1f} s", beside, f"{ratio:.1f}x", "about two minutes")
-    yield _share_of_large_cases(empty, "--size=standard")
+    yield from _share_of_large_cases(runs, "--size=standard")
 
 
-def _share_of_large_cases(whole: Run, *flags: str) -> Row:
-    """With what starting a run costs, and so a little too high."""
-    large = gradspec("run", "-n2", "--case=*size=large*", "--only=ops", *flags)
-    what, beside = f"Its {len(large.results.cases):,} large cases", f"All: {whole.seconds:.0f} s"
-    share = f"{large.seconds / whole.seconds:.0%}"
-    return Row(what, f"{large.seconds:.0f} s", beside, share, "at most 20%")
+def _share_of_large_cases(wholes: list[tuple[str, Run]], *flags: str) -> Iterator[Row]:
+    """With what starting a run and naming its cases cost, and so too high."""
+    with _new_store():
+        runs = _twice("run", "-n2", "--case=*size=large*", "--only=ops", *flags)
+    for (state, whole), (_, large) in zip(wholes, runs, strict=True):
+        what = f"Its {len(large.results.cases):,} large cases, {state}"
+        beside, share = f"All: {whole.seconds:.0f} s", f"{large.seconds / whole.seconds:.0%}"
+        yield Row(what, f"{large.seconds:.0f} s", beside, share, "at most 20%")
 
 
 def workers() -> Iterator[Row]:

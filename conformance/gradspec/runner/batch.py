@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import time
 from collections import deque
@@ -104,6 +105,8 @@ def _in_portions(
         with closing(_unless_skipped(portion, settings, crashes, assessing)) as assessments:
             for case, assessment in zip(portion, assessments, strict=True):
                 yield case, assessment, case is portion[-1] and not following
+        if sum(map(_elements_of, portion)) > _ELEMENTS_AT_ONCE:
+            gc.collect()  # A graph that saves its result is a cycle, of few objects and many bytes.
         portion = following
 
 
@@ -111,10 +114,13 @@ def _portion_of(work: Iterator[Work]) -> Iterator[Work]:
     elements = 0
     for each in itertools.islice(work, _CASES_AT_ONCE):
         yield each
-        if isinstance(each, Case) and each.answer:
-            elements += each.answer.elements
+        elements += _elements_of(each)
         if elements > _ELEMENTS_AT_ONCE:
             return
+
+
+def _elements_of(work: Work) -> int:
+    return work.answer.elements if isinstance(work, Case) and work.answer else 0
 
 
 def _no_better_than(first: Assessment | None, again: Assessment) -> Assessment:

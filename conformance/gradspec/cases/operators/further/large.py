@@ -84,7 +84,9 @@ def _at_other_values(
         return
     for kind in ("masked", "nan", *["one-zero"] * is_product):
         if kind in kinds:
-            yield first, {"values": kind}
+            # Beside a zero, the recorded backward of cumprod takes the square of a row's length.
+            is_square = (operator.name, kind) == ("cumprod", "one-zero")
+            yield calls[-1] if is_square else first, {"values": kind}
             yield from ((each, {"values": f"last-{kind}"}) for each in calls[:2] if not is_product)
     if "ties" in kinds and seeks_an_extremum(operator):
         yield from ((each, {"values": "level"}) for each in calls[:2])

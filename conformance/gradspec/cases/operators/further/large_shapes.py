@@ -62,6 +62,7 @@ _add(
 _add("cumsum cummax cummin sort quantile softmin normalize diff trapezoid", *_ALONG[:3])
 _add("logcumsumexp cumulative_trapezoid nanquantile mode", _ALONG[0])
 _add("prod cumprod", *((Operand(shape, _NEAR_ONE), along) for shape, along in _ALONG[:2]))
+_add("cumprod", (Operand(TILES, _NEAR_ONE), {"dim": -1}))
 _add("max.all min.all median.all nanmedian.all linalg.norm", *_alike(1, (LONGER,), TILES))
 _add("sum mean var", *(Call((Operand(each),)) for each in ((LONG,), TILES)))
 _add("histc", *_alike(1, (LONG,), TILES))
@@ -319,9 +320,9 @@ for _matrices in [(259, 259), (4099, 3, 3)]:
         (Operand(_matrices, _SMALL, diagonal=2, may_be_tracked=False),),
     )
 _further("linalg.svd", (Operand((515, 67), may_be_tracked=False),))
-_further("linalg.lstsq", (Operand((4099, 9)), (4099, 2)))
+_further("linalg.lstsq", (Operand((1031, 33)), (1031, 2)))
 _further("linalg.lu", (Operand((183, 183), _SMALL, diagonal=1),))
-_further("linalg.svdvals linalg.pinv", (Operand((4099, 9)),))
+_further("linalg.svdvals linalg.pinv", (Operand((1031, 33)),))
 _further("matrix_exp", (Operand((183, 183), _SMALL),), (Operand((4099, 3, 3)),))
 _further("linalg.qr", (Operand((515, 67)),))
 _PLANES: dict[int, list[Shape]] = {
