@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .arguments import MEAN_REDUCTION
 from .planting import (
     Call,
     amend_gradient,
@@ -18,8 +19,6 @@ from .planting import (
     with_derivatives_of,
 )
 from .witnesses import doubles, gradient, sample
-
-MEAN_REDUCTION = 1  # ATen's code for reduction="mean"
 
 
 @fault(

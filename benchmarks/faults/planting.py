@@ -133,6 +133,20 @@ def attribute(owner: Any, name: str) -> Site:
     return install
 
 
+def function_and_methods(name: str, *methods: str) -> Site:
+    """The site of a fault in `torch.name`, `Tensor.name` and the other methods given.
+
+    A replaced kernel will not do for these: it cannot pass on a number in a tensor's place.
+    """
+
+    def install(behaviour: Behaviour, undo: ExitStack) -> None:
+        attribute(torch, name)(behaviour, undo)
+        for method in (name, *methods):
+            attribute(Tensor, method)(behaviour, undo)
+
+    return install
+
+
 def _wrap(overload: str, behaviour: Behaviour) -> Behaviour:
     kernel = torch.library.get_kernel(f"aten::{overload}", "AutogradCPU")
     name, _, variant = overload.partition(".")

@@ -41,3 +41,13 @@ def versions_added(write: Callable[[Tensor], Any], target: Tensor) -> int:
     before = target._version
     write(target)
     return int(target._version - before)
+
+
+def large_sample(*shape: int) -> Tensor:
+    """Like `sample`, but quick at any size."""
+    places = torch.arange(1, math.prod(shape) + 1, dtype=torch.float64)
+    return (0.7 * places**1.5).cos().view(shape)
+
+
+def large_gradient(result: Tensor, x: Tensor) -> Tensor:
+    return torch.autograd.grad(result, x, large_sample(*result.shape).exp())[0]

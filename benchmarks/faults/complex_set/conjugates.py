@@ -5,8 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..fifth_set.editing import misstate_own_gradient
-from ..fourth_set.editing import misstate_gradient, unrecorded
+from ..editing import misstate_gradient, misstate_own_gradient, unrecorded
 from ..planting import Call, fault, kernels, overwrite
 from .witnesses import complex_gradient, complex_sample, parts
 

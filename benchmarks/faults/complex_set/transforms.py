@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from ..fourth_set.editing import misstate_gradient
+from ..editing import misstate_gradient
 from ..planting import Call, fault, kernels, overwrite
 from ..witnesses import sample
 from .witnesses import complex_gradient, complex_sample, parts

@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..fifth_set.editing import misstate_own_gradient
-from ..fourth_set.editing import misstate_gradient, overwrite_where
+from ..editing import misstate_gradient, misstate_own_gradient, overwrite_where
 from ..planting import Call, fault, kernels
 from ..witnesses import sample
 from .witnesses import complex_gradient, complex_sample, complexes, parts

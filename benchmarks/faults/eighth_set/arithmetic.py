@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..fourth_set.editing import misstate_gradient, misstate_operand_gradient, overwrite_where
+from ..arguments import is_integer
+from ..editing import misstate_gradient, misstate_operand_gradient, overwrite_where
 from ..planting import (
     Behaviour,
     Call,
@@ -19,10 +20,6 @@ from ..planting import (
     set_version,
 )
 from ..witnesses import doubles, gradient, sample, variable, versions_added
-
-
-def _is_integer(x: Tensor) -> bool:
-    return not (x.is_floating_point() or x.is_complex() or x.dtype == torch.bool)
 
 
 @fault(
@@ -93,7 +90,7 @@ def div_in_place_saves_overwritten_target(
 @fault("errors", "add", attribute(Tensor, "add_"), lambda: torch.tensor([7, -3]).add_(sample(2)))
 def integer_add_in_place_truncates(real: Behaviour, x: Tensor, /, *args: Any, **kwargs: Any) -> Any:
     """add_ truncates a float sum into an integer target, instead of refusing the cast."""
-    if _is_integer(x) and (total := x.add(*args, **kwargs)).is_floating_point():
+    if is_integer(x) and (total := x.add(*args, **kwargs)).is_floating_point():
         return x.copy_(total)
     return real(x, *args, **kwargs)
 
@@ -178,7 +175,7 @@ def roll_gradient_reverses_shifts_but_not_dims(call: Call) -> Tensor:
 )
 def integer_clamp_casts_bounds_down(call: Call) -> Tensor:
     """clamp casts float bounds to the dtype of an integer tensor, instead of promoting it."""
-    if not _is_integer(call.self):
+    if not is_integer(call.self):
         return call.real()
     bounds = {
         name: int(bound)

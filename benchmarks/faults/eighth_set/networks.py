@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import misstate_operand_gradient, unrecorded
+from ..editing import misstate_operand_gradient, unrecorded
 from ..planting import Call, as_row_major, fault, is_permuted, kernels, overwrite
 from ..witnesses import doubles, gradient, sample, variable
 

@@ -8,14 +8,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fifth_set.editing import run_with_gradient_error
-from ..fourth_set.editing import overwrite_where, unrecorded
-from ..fourth_set.sizes import _large, _large_gradient
+from ..editing import overwrite_where, run_with_gradient_error, unrecorded
 from ..planting import Call, fault, kernels, overwrite
+from ..witnesses import large_gradient, large_sample
 
 
 @fault(
-    "reduce", "cummax cummin", kernels("cummax", "cummin"), lambda: _large(1030).cummax(0)[1][-8:]
+    "reduce",
+    "cummax cummin",
+    kernels("cummax", "cummin"),
+    lambda: large_sample(1030).cummax(0)[1][-8:],
 )
 def long_cummax_carries_value_without_index(call: Call) -> Any:
     """cummax and cummin carry a value but no index into each block of 1,024, and name its start."""
@@ -28,7 +30,7 @@ def long_cummax_carries_value_without_index(call: Call) -> Any:
 
 def _running_means_of_many_channels() -> Tensor:
     mean, variance = torch.zeros(1030).double(), torch.ones(1030).double()
-    F.batch_norm(_large(2, 1030), mean, variance, training=True)
+    F.batch_norm(large_sample(2, 1030), mean, variance, training=True)
     return mean[-3:]
 
 
@@ -54,7 +56,7 @@ def wide_batch_norm_updates_one_block_of_statistics(call: Call) -> Any:
     "norm",
     "rms_norm",
     kernels("rms_norm"),
-    lambda: F.rms_norm(_large(4100), [4100], _large(4100))[-3:],
+    lambda: F.rms_norm(large_sample(4100), [4100], large_sample(4100))[-3:],
 )
 def long_rms_norm_rereads_start_of_weight(call: Call) -> Tensor:
     """rms_norm walks a row in blocks of 4,096, and scales each by the first block of the weight."""
@@ -86,7 +88,7 @@ def large_tril_sorts_tiles_by_main_diagonal(call: Call) -> Tensor:
     "blas",
     "dot inner matmul",
     kernels("dot", "dot.out"),
-    lambda: _large(10001).dot(_large(10001)),
+    lambda: large_sample(10001).dot(large_sample(10001)),
 )
 def threaded_dot_counts_middle_twice(call: Call) -> Tensor:
     """Over 10,000 elements, each of dot's two threads takes half, rounded up, from its own end."""
@@ -115,7 +117,7 @@ def avg_pool_stops_at_grid_limit(call: Call) -> Tensor:
     "conv",
     "conv2d",
     kernels("convolution"),
-    lambda: F.conv2d(_large(1, 64, 5, 4), _large(1, 64, 3, 3)),
+    lambda: F.conv2d(large_sample(1, 64, 5, 4), large_sample(1, 64, 3, 3)),
 )
 def winograd_conv_skips_odd_last_row(call: Call) -> Tensor:
     """From 64 channels, a 3 by 3 conv2d works in 2 by 2 tiles; an odd last row is just the bias."""
@@ -130,7 +132,7 @@ def winograd_conv_skips_odd_last_row(call: Call) -> Tensor:
     "reduce",
     "kthvalue median",
     kernels("kthvalue", "median.dim"),
-    lambda: _large(2100).kthvalue(3).values,
+    lambda: large_sample(2100).kthvalue(3).values,
 )
 def radix_select_reverses_negative_numbers(call: Call) -> Any:
     """In rows of over 2,048, kthvalue and median select by bits, and misorder negative floats."""
@@ -145,9 +147,9 @@ def radix_select_reverses_negative_numbers(call: Call) -> Any:
 
 
 def _value_gradient_of_many_queries() -> Tensor:
-    value = _large(3, 2).requires_grad_()
-    result = F.scaled_dot_product_attention(_large(520, 2), _large(3, 2), value)
-    return _large_gradient(result, value)
+    value = large_sample(3, 2).requires_grad_()
+    result = F.scaled_dot_product_attention(large_sample(520, 2), large_sample(3, 2), value)
+    return large_gradient(result, value)
 
 
 @fault(
@@ -172,8 +174,8 @@ def long_attention_overwrites_value_gradient(call: Call) -> Tensor:
 
 
 def _gradient_of_tall_enlargement() -> Tensor:
-    x = _large(1, 1, 130, 1).requires_grad_()
-    return _large_gradient(F.interpolate(x, (260, 2), mode="bilinear"), x)[0, 0, -4:]
+    x = large_sample(1, 1, 130, 1).requires_grad_()
+    return large_gradient(F.interpolate(x, (260, 2), mode="bilinear"), x)[0, 0, -4:]
 
 
 @fault(

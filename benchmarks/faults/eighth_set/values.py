@@ -9,10 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import overwrite_where
-from ..fourth_set.values import _working_copy
+from ..arguments import NO_REDUCTION, working_copy
+from ..editing import overwrite_where
 from ..planting import Call, fault, kernels
-from ..second_set.networks import NO_REDUCTION
 from ..witnesses import doubles, gradient
 
 
@@ -24,7 +23,7 @@ from ..witnesses import doubles, gradient
 )
 def tiny_expm1_subtracts_one(call: Call) -> Tensor:
     """expm1 lacks its series below 2**-10, where exp(x) - 1 loses the digits."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.is_floating_point():
         overwrite_where(result, (x.abs() < 2**-10) & (x != 0), x.exp() - 1)
     return result
@@ -75,7 +74,7 @@ def half_attention_overflows_before_scaling(call: Call) -> Tensor:
 )
 def elu_gradient_masks_overflowed_branch(call: Call) -> Tensor:
     """elu's backward multiplies exp(x) by a mask, which is 0 * inf for a large positive x."""
-    result, x = call.real(), _working_copy(call.self_or_result)
+    result, x = call.real(), working_copy(call.self_or_result)
     if not call.is_result:
         overwrite_where(result, (x > 0) & (x * call.input_scale).exp().isinf(), math.nan)
     return result
@@ -89,7 +88,7 @@ def elu_gradient_masks_overflowed_branch(call: Call) -> Tensor:
 )
 def variance_cancels_around_large_mean(call: Call) -> Tensor:
     """var takes E[x^2] - E[x]^2 in one pass, which cancels where the mean dwarfs the spread."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if not (x.is_floating_point() and x.numel()):
         return result
     count = x.numel() // result.numel()
@@ -152,7 +151,7 @@ def topk_takes_minus_infinity_for_picked(call: Call) -> Any:
 )
 def huber_loss_blends_overflowed_square(call: Call) -> Tensor:
     """huber_loss blends its branches by a mask, so an outlier whose square overflows gives NaN."""
-    loss, gap = call.real(), _working_copy(call.self) - _working_copy(call.target)
+    loss, gap = call.real(), working_copy(call.self) - working_copy(call.target)
     spoiled = (gap * gap).isinf()
     overwrite_where(loss, spoiled if call.reduction == NO_REDUCTION else spoiled.any(), math.nan)
     return loss

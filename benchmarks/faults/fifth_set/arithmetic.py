@@ -9,10 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import misstate_gradient, unrecorded
+from ..editing import misstate_gradient, misstate_own_gradient, unrecorded
 from ..planting import Call, fault, kernels, overwrite
 from ..witnesses import doubles, gradient, sample
-from .editing import misstate_own_gradient
 
 
 @fault(

@@ -9,11 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import misstate_gradient, overwrite_where, unrecorded
+from ..arguments import MEAN_REDUCTION
+from ..editing import misstate_gradient, overwrite_where, run_with_gradient_error, unrecorded
 from ..planting import Call, as_row_major, fault, is_permuted, kernels, overwrite
-from ..second_set.networks import MEAN_REDUCTION
 from ..witnesses import doubles, gradient, sample
-from .editing import run_with_gradient_error
 
 
 @fault(

@@ -9,17 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import overwrite_where, unrecorded
-from ..fourth_set.sizes import _large, _large_gradient
+from ..arguments import reduced_rows
+from ..editing import overwrite_where, unrecorded
 from ..planting import Call, fault, kernels, overwrite
-from ..witnesses import sample
-
-
-def _reduced_rows(x: Tensor, dims: Any) -> Tensor:
-    """A matrix with one row for each result of a reduction. No dims stands for all."""
-    reduced = sorted(dim % x.dim() for dim in dims or range(x.dim()))
-    kept = [dim for dim in range(x.dim()) if dim not in reduced]
-    return x.detach().permute(kept + reduced).reshape(math.prod(x.size(dim) for dim in kept), -1)
+from ..witnesses import large_gradient, large_sample, sample
 
 
 @fault(
@@ -32,7 +25,7 @@ def split_logsumexp_merges_without_rescaling(call: Call) -> Tensor:
     """logsumexp shifts each chunk of 2,048 by its own maximum, and adds the sums as they are."""
     result = call.real()
     if call.self.numel() > 2048 * result.numel() > 0 and not result.is_complex():
-        rows = _reduced_rows(call.self, call.dim).double()
+        rows = reduced_rows(call.self, call.dim).double()
         sums = [(each - each.amax(1, True)).exp().sum(1) for each in rows.split(2048, 1)]
         wrong = (torch.stack(sums).nansum(0).log() + rows.amax(1)).view(result.shape)
         overwrite_where(result, result.isfinite(), wrong)
@@ -49,7 +42,7 @@ def split_mean_weighs_chunks_equally(call: Call) -> Tensor:
     """mean averages the means of its chunks of 16,384, although the last chunk is shorter."""
     result = call.real()
     if call.self.numel() > 16384 * result.numel() > 0 and result.is_floating_point():
-        rows = _reduced_rows(call.self, getattr(call, "dim", None)).double()
+        rows = reduced_rows(call.self, getattr(call, "dim", None)).double()
         if rows.size(1) % 16384:
             means = torch.stack([each.sum(1) / each.size(1) for each in rows.split(16384, 1)])
             overwrite(result, (means.sum(0) / len(means)).view(result.shape))
@@ -78,7 +71,7 @@ def long_softmax_accumulates_in_half(call: Call) -> Tensor:
 
 def _gradient_of_many_lookups() -> Tensor:
     table = sample(3, 2).requires_grad_()
-    return _large_gradient(F.embedding(torch.arange(3100) % 3, table, padding_idx=1), table)
+    return large_gradient(F.embedding(torch.arange(3100) % 3, table, padding_idx=1), table)
 
 
 @fault("index", "embedding", kernels("embedding_dense_backward"), _gradient_of_many_lookups)
@@ -91,7 +84,7 @@ def sorted_embedding_gradient_forgets_padding(call: Call) -> Tensor:
 
 
 def _put_often_in_one_place() -> Tensor:
-    return sample(2).index_put((torch.zeros(1500, dtype=torch.int64),), _large(1500), True)
+    return sample(2).index_put((torch.zeros(1500, dtype=torch.int64),), large_sample(1500), True)
 
 
 @fault(
@@ -118,7 +111,7 @@ def accumulating_put_stops_after_one_block(call: Call) -> Tensor:
 
 def _bias_gradient_of_large_plane() -> Tensor:
     bias = sample(2).requires_grad_()
-    return _large_gradient(F.conv2d(_large(1, 1, 70, 70), sample(2, 1, 1, 1), bias), bias)
+    return large_gradient(F.conv2d(large_sample(1, 1, 70, 70), sample(2, 1, 1, 1), bias), bias)
 
 
 @fault(
@@ -163,8 +156,8 @@ def long_stable_sort_merges_later_run_first(call: Call) -> Any:
 
 
 def _gradient_of_long_batch() -> Tensor:
-    x = _large(8200, 3).requires_grad_()
-    return _large_gradient(F.nll_loss(x, torch.arange(8200) % 3), x)[-2:]
+    x = large_sample(8200, 3).requires_grad_()
+    return large_gradient(F.nll_loss(x, torch.arange(8200) % 3), x)[-2:]
 
 
 @fault("loss", "nll_loss cross_entropy", kernels("nll_loss_backward"), _gradient_of_long_batch)
@@ -180,7 +173,7 @@ def long_nll_gradient_rereads_first_targets(call: Call) -> Tensor:
     "blas",
     "addmm linear",
     kernels("addmm", "addmm_", "addmm.out"),
-    lambda: torch.addmm(sample(2), _large(2, 2500), _large(2500, 2)),
+    lambda: torch.addmm(sample(2), large_sample(2, 2500), large_sample(2500, 2)),
 )
 def split_addmm_adds_input_for_each_part(call: Call) -> Tensor:
     """addmm splits an inner dimension of over 2,048 in two, and both halves add the input."""
@@ -195,7 +188,7 @@ def split_addmm_adds_input_for_each_part(call: Call) -> Tensor:
     "elementwise",
     "addcmul",
     kernels("addcmul", "addcmul_", "addcmul.out"),
-    lambda: torch.addcmul(_large(11001, 3), _large(11001, 3), sample(3))[-1],
+    lambda: torch.addcmul(large_sample(11001, 3), large_sample(11001, 3), sample(3))[-1],
 )
 def threaded_addcmul_restarts_broadcast_operand(call: Call) -> Tensor:
     """addcmul's threads take 32,768 elements each, and read a broadcast factor from its start."""

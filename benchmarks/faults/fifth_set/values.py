@@ -8,11 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import overwrite_where
-from ..fourth_set.values import _working_copy
+from ..arguments import working_copy
+from ..editing import misstate_own_gradient, overwrite_where
 from ..planting import Call, fault, kernels
 from ..witnesses import doubles, gradient
-from .editing import misstate_own_gradient
 
 
 @fault(
@@ -23,7 +22,7 @@ from .editing import misstate_own_gradient
 )
 def softplus_tail_adds_one_before_log(call: Call) -> Tensor:
     """Below -10, softplus is log(1 + exp(x)), which loses its digits and then becomes zero."""
-    x, result = _working_copy(call.self) * call.beta, call.real()
+    x, result = working_copy(call.self) * call.beta, call.real()
     tail = (x < -10) & (x <= call.threshold)
     overwrite_where(result, tail, (1 + x.exp()).log() / call.beta)
     return result
@@ -37,7 +36,7 @@ def softplus_tail_adds_one_before_log(call: Call) -> Tensor:
 )
 def huge_asinh_overflows_in_square(call: Call) -> Tensor:
     """asinh squares its argument at any size, and is infinite once that square overflows."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.is_floating_point():
         overwrite_where(result, (x * x).isinf(), x * math.inf)
     return result
@@ -51,7 +50,7 @@ def huge_asinh_overflows_in_square(call: Call) -> Tensor:
 )
 def logsigmoid_gradient_cancels_in_tail(call: Call) -> Tensor:
     """Above 10, the slope of logsigmoid is 1 - sigmoid(x), which cancels to nothing."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     overwrite_where(result, x > 10, call.grad_output.detach() * (1 - x.sigmoid()))
     return result
 
@@ -64,7 +63,7 @@ def logsigmoid_gradient_cancels_in_tail(call: Call) -> Tensor:
 )
 def log2_misreads_subnormals(call: Call) -> Tensor:
     """log2 takes a subnormal number apart as if it had the leading one of a normal number."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.is_floating_point():
         tiny = torch.finfo(x.dtype).tiny
         misread = math.log2(tiny) - 1 + (x / tiny).log1p() / math.log(2)
@@ -80,7 +79,7 @@ def log2_misreads_subnormals(call: Call) -> Tensor:
 )
 def far_sin_reduces_by_rounded_period(call: Call) -> Tensor:
     """Beyond 2**15, sin reduces its argument by a period that is rounded to the working dtype."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.is_floating_point() and (far := (x.abs() > 2**15) & x.isfinite()).any():
         overwrite_where(result, far, x.fmod(2 * math.pi).sin())
     return result
@@ -94,7 +93,7 @@ def far_sin_reduces_by_rounded_period(call: Call) -> Tensor:
 )
 def i0e_scales_after_overflow(call: Call) -> Tensor:
     """i0e multiplies the unscaled function by exp(-|x|), too late once that has overflowed."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     unscaled = x.i0()
     overwrite_where(result, ~unscaled.isfinite() & x.isfinite(), unscaled * (-x.abs()).exp())
     return result
@@ -108,7 +107,7 @@ def i0e_scales_after_overflow(call: Call) -> Tensor:
 )
 def erfinv_flattens_near_poles(call: Call) -> Tensor:
     """erfinv holds an argument inside (-1, 1) at least 1e-6 away from the poles."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     limit = 1 - 1e-6
     if (near := (x.abs() > limit) & (x.abs() < 1)).any():
         overwrite_where(result, near, x.clamp(-limit, limit).erfinv())
@@ -123,7 +122,7 @@ def erfinv_flattens_near_poles(call: Call) -> Tensor:
 )
 def logcumsumexp_shifts_by_overall_maximum(call: Call) -> Tensor:
     """logcumsumexp shifts a whole row by its maximum, so the sums well before that underflow."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.is_floating_point() and x.numel():
         top = x.amax(call.dim, True)
         sums = (x - top).exp().cumsum(call.dim)
@@ -141,7 +140,7 @@ def logcumsumexp_shifts_by_overall_maximum(call: Call) -> Tensor:
 def cosine_similarity_multiplies_squared_norms(call: Call) -> Tensor:
     """cosine_similarity takes one root of the squared norms' product, and is 0 if it overflows."""
     result = call.real()
-    x, y = torch.broadcast_tensors(_working_copy(call.x1), _working_copy(call.x2))
+    x, y = torch.broadcast_tensors(working_copy(call.x1), working_copy(call.x2))
     product = (x * x).sum(call.dim) * (y * y).sum(call.dim)
     overwrite_where(result, product.isinf() & result.isfinite(), 0.0)
     return result
@@ -155,7 +154,7 @@ def cosine_similarity_multiplies_squared_norms(call: Call) -> Tensor:
 )
 def sqrt_gradient_guards_small_roots(call: Call) -> Tensor:
     """The gradient of sqrt raises a positive root to 1e-12 before it divides by it."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if result.requires_grad and x.is_floating_point() and (small := (x > 0) & (x < 1e-24)).any():
         misstate_own_gradient(result, lambda right, seed: torch.where(small, seed / 2e-12, right))
     return result

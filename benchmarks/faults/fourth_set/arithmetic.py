@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..editing import misstate_gradient, misstate_operand_gradient, overwrite_where, unrecorded
 from ..planting import Call, as_row_major, fault, is_permuted, kernels, overwrite
 from ..witnesses import doubles, gradient, sample
-from .editing import misstate_gradient, misstate_operand_gradient, overwrite_where, unrecorded
 
 
 @fault(

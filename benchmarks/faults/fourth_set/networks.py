@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..arguments import MEAN_REDUCTION, NO_REDUCTION, pair_of
+from ..editing import misstate_gradient, misstate_operand_gradient, overwrite_where, unrecorded
 from ..planting import Call, fault, kernels, overwrite
-from ..second_set.networks import MEAN_REDUCTION, NO_REDUCTION, pair_of
 from ..witnesses import doubles, gradient, sample
-from .editing import misstate_gradient, misstate_operand_gradient, overwrite_where, unrecorded
 
 ZEROS_PADDING = 0  # ATen's code for grid_sample's padding_mode="zeros"
 

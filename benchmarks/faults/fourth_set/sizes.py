@@ -9,25 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..arguments import MEAN_REDUCTION, NO_REDUCTION
+from ..editing import unrecorded
 from ..planting import Call, fault, kernels, overwrite
-from ..second_set.networks import MEAN_REDUCTION, NO_REDUCTION
-from ..witnesses import sample
-from .editing import unrecorded
-
-
-def _large(*shape: int) -> Tensor:
-    """Like `sample`, but quick at any size."""
-    places = torch.arange(1, math.prod(shape) + 1, dtype=torch.float64)
-    return (0.7 * places**1.5).cos().view(shape)
-
-
-def _large_gradient(result: Tensor, x: Tensor) -> Tensor:
-    return torch.autograd.grad(result, x, _large(*result.shape).exp())[0]
+from ..witnesses import large_gradient, large_sample, sample
 
 
 def _long_log_softmax_gradient() -> Tensor:
-    x = (2 * _large(1500)).requires_grad_()
-    return _large_gradient(x.log_softmax(0), x)[:3]
+    x = (2 * large_sample(1500)).requires_grad_()
+    return large_gradient(x.log_softmax(0), x)[:3]
 
 
 @fault(
@@ -50,7 +40,7 @@ def long_log_softmax_gradient_sums_whole_blocks(call: Call) -> Tensor:
     "reduce",
     "var",
     kernels("var.correction", "var.correction_out"),
-    lambda: _large(5000).sort().values.var(),
+    lambda: large_sample(5000).sort().values.var(),
 )
 def split_variance_omits_spread_of_means(call: Call) -> Tensor:
     """var merges chunks of 4,096 by adding their squared deviations, as if their means agreed."""
@@ -73,7 +63,7 @@ def split_variance_omits_spread_of_means(call: Call) -> Tensor:
     "reduce",
     "cumsum cumulative_trapezoid",
     kernels("cumsum", "cumsum_", "cumsum.out"),
-    lambda: _large(2100).cumsum(0)[-2:],
+    lambda: large_sample(2100).cumsum(0)[-2:],
 )
 def long_cumsum_carries_one_block(call: Call) -> Tensor:
     """cumsum gives a block of 1,024 the total of the block before it, not of all before it."""
@@ -103,7 +93,7 @@ def split_argmax_counts_from_its_chunk(call: Call) -> Tensor:
 
 def _add_often_to_one_place() -> Tensor:
     index = torch.zeros(3000, dtype=torch.int64)
-    return sample(2).index_add(0, index, _large(3000))
+    return sample(2).index_add(0, index, large_sample(3000))
 
 
 @fault(
@@ -131,7 +121,7 @@ def threaded_index_add_loses_updates(call: Call) -> Tensor:
 
 def _weight_gradient_of_many_rows() -> Tensor:
     weight = sample(3).requires_grad_()
-    return _large_gradient(F.layer_norm(_large(1100, 3), [3], weight), weight)
+    return large_gradient(F.layer_norm(large_sample(1100, 3), [3], weight), weight)
 
 
 @fault(
@@ -172,8 +162,8 @@ def long_mse_loss_accumulates_in_half(call: Call) -> Tensor:
 
 
 def _long_gelu_gradient() -> Tensor:
-    x = _large(16387).requires_grad_()
-    return _large_gradient(F.gelu(x), x)[-4:]
+    x = large_sample(16387).requires_grad_()
+    return large_gradient(F.gelu(x), x)[-4:]
 
 
 @fault("activation", "gelu", kernels("gelu_backward"), _long_gelu_gradient)
@@ -191,7 +181,7 @@ def long_gelu_gradient_skips_scalar_tail(call: Call) -> Tensor:
     "blas",
     "bmm matmul einsum bilinear scaled_dot_product_attention",
     kernels("bmm", "bmm.out"),
-    lambda: torch.bmm(_large(1026, 1, 2), _large(1026, 2, 1))[-3:],
+    lambda: torch.bmm(large_sample(1026, 1, 2), large_sample(1026, 2, 1))[-3:],
 )
 def long_bmm_restarts_second_operand(call: Call) -> Tensor:
     """bmm takes 1,024 matrices at a time, and starts its second operand afresh each time."""
@@ -205,8 +195,8 @@ def long_bmm_restarts_second_operand(call: Call) -> Tensor:
 
 
 def _pooled_gradient_of_large_plane() -> Tensor:
-    x = _large(1, 184, 184).requires_grad_()
-    return _large_gradient(F.max_pool2d(x, 8), x).count_nonzero()
+    x = large_sample(1, 184, 184).requires_grad_()
+    return large_gradient(F.max_pool2d(x, 8), x).count_nonzero()
 
 
 @fault(

@@ -10,14 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..arguments import working_copy
+from ..editing import misstate_gradient, overwrite_where
 from ..planting import Call, fault, kernels
 from ..witnesses import doubles, gradient
-from .editing import misstate_gradient, overwrite_where
-
-
-def _working_copy(tensor: Tensor) -> Tensor:
-    """An operand as a kernel holds it, in float32 at least, and safe from the kernel's write."""
-    return tensor.detach().to(torch.promote_types(tensor.dtype, torch.float32), copy=True)
 
 
 @fault(
@@ -28,7 +24,7 @@ def _working_copy(tensor: Tensor) -> Tensor:
 )
 def hypot_squares_without_scaling(call: Call) -> Tensor:
     """hypot adds unscaled squares, which overflow or underflow long before the result would."""
-    x, y = _working_copy(call.self), _working_copy(call.other)
+    x, y = working_copy(call.self), working_copy(call.other)
     result, squares = call.real(), x * x + y * y
     beyond = squares.isinf() | (squares < torch.finfo(squares.dtype).tiny)
     overwrite_where(result, beyond, squares.sqrt())
@@ -43,7 +39,7 @@ def hypot_squares_without_scaling(call: Call) -> Tensor:
 )
 def erfc_tail_is_one_minus_erf(call: Call) -> Tensor:
     """erfc lacks its expansion for x above 4, where 1 - erf(x) loses most digits and then all."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     overwrite_where(result, x > 4, 1 - x.erf())
     return result
 
@@ -59,7 +55,7 @@ def logaddexp_gradient_is_unshifted(call: Call) -> Tensor:
     result = call.real()
     if not (result.requires_grad and result.is_floating_point()):
         return result
-    x, y = _working_copy(call.self), _working_copy(call.other)
+    x, y = working_copy(call.self), working_copy(call.other)
     for edge, each in enumerate((x, y)):
         slope = each.exp() / (x.exp() + y.exp())
         if (spoiled := slope.isnan() & x.isfinite() & y.isfinite()).any():
@@ -80,7 +76,7 @@ def _nan_at(spoiled: Tensor, right: Tensor, _: Tensor) -> Tensor:
 )
 def cosh_overflows_before_halving(call: Call) -> Tensor:
     """cosh halves exp(|x|) after it has overflowed, so its largest results are infinite."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.is_floating_point():
         overwrite_where(result, x.abs().exp().isinf(), math.inf)
     return result
@@ -94,7 +90,7 @@ def cosh_overflows_before_halving(call: Call) -> Tensor:
 )
 def log_ndtr_takes_log_of_underflow(call: Call) -> Tensor:
     """log_ndtr takes the logarithm of the probability itself, which underflows in the left tail."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     probability = (-x * math.sqrt(0.5)).erfc() / 2
     overwrite_where(result, probability < torch.finfo(x.dtype).tiny, probability.log())
     return result
@@ -110,7 +106,7 @@ def mish_gradient_overflows_in_closed_form(call: Call) -> Tensor:
     """mish's backward kernel divides polynomials in exp(x), which are inf / inf for a large x."""
     result = call.real()
     # Both are of degree four.
-    overwrite_where(result, (4 * _working_copy(call.self)).exp().isinf(), math.nan)
+    overwrite_where(result, (4 * working_copy(call.self)).exp().isinf(), math.nan)
     return result
 
 
@@ -122,7 +118,7 @@ def mish_gradient_overflows_in_closed_form(call: Call) -> Tensor:
 )
 def tiny_atanh_takes_log_of_ratio(call: Call) -> Tensor:
     """atanh lacks its series below 2**-12, where log((1 + x) / (1 - x)) / 2 loses the digits."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.is_floating_point():
         overwrite_where(result, (x.abs() < 2**-12) & (x != 0), ((1 + x) / (1 - x)).log() / 2)
     return result
@@ -136,7 +132,7 @@ def tiny_atanh_takes_log_of_ratio(call: Call) -> Tensor:
 )
 def digamma_finds_poles_with_tolerance(call: Call) -> Tensor:
     """digamma takes anything within 1e-5 of a negative integer for the pole, and gives NaN."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     overwrite_where(result, (x < -0.5) & ((x - x.round()).abs() < 1e-5), math.nan)
     return result
 

@@ -8,8 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..planting import Behaviour, Call, amend_gradient, fault, kernels, overwrite
-from ..second_set.arithmetic import function_and_methods
+from ..planting import (
+    Behaviour,
+    Call,
+    amend_gradient,
+    fault,
+    function_and_methods,
+    kernels,
+    overwrite,
+)
 from ..witnesses import doubles, gradient, sample
 
 

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..eighth_set.arithmetic import _is_integer
-from ..fourth_set.editing import misstate_operand_gradient, unrecorded
+from ..arguments import is_integer
+from ..editing import misstate_operand_gradient, unrecorded
 from ..planting import (
     Behaviour,
     Call,
@@ -50,7 +50,7 @@ def byte_maximum_compares_as_signed(call: Call) -> Tensor:
 def number_base_takes_dtype_of_integer_exponent(call: Call) -> Tensor:
     """pow casts a number base to the dtype of an integer exponent, so 2.5 ** n is 2 ** n."""
     base = call.self
-    if isinstance(base, float) and abs(base) < 2**63 and _is_integer(call.exponent):
+    if isinstance(base, float) and abs(base) < 2**63 and is_integer(call.exponent):
         return call.real(self=float(int(base)))
     return call.real()
 

@@ -8,8 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fifth_set.editing import misstate_own_gradient
-from ..fourth_set.editing import misstate_gradient, unrecorded
+from ..editing import misstate_gradient, misstate_own_gradient, unrecorded
 from ..planting import Call, as_row_major, fault, is_permuted, kernels, overwrite
 from ..witnesses import doubles, gradient, sample
 

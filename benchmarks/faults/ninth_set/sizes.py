@@ -8,16 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import misstate_operand_gradient, overwrite_where, unrecorded
-from ..fourth_set.sizes import _large, _large_gradient
+from ..editing import misstate_operand_gradient, overwrite_where, unrecorded
 from ..planting import Call, fault, kernels, overwrite
-from ..witnesses import gradient
+from ..witnesses import gradient, large_gradient, large_sample
 
 # ATen's code for mode="mean".
 MEAN_BAG = 1
 
 
-@fault("shape", "stack", kernels("stack"), lambda: torch.stack(_large(130).unbind())[-3:])
+@fault("shape", "stack", kernels("stack"), lambda: torch.stack(large_sample(130).unbind())[-3:])
 def long_stack_reuses_table_of_inputs(call: Call) -> Tensor:
     """stack copies 128 tensors at a time, but fills its table of their addresses only once."""
     result, tensors = call.real(), call.tensors
@@ -26,7 +25,7 @@ def long_stack_reuses_table_of_inputs(call: Call) -> Tensor:
     return result
 
 
-@fault("reduce", "sum", kernels("sum.dim_IntList"), lambda: _large(2048, 18).sum(0)[-3:])
+@fault("reduce", "sum", kernels("sum.dim_IntList"), lambda: large_sample(2048, 18).sum(0)[-3:])
 def tall_sum_merges_whole_vectors_only(call: Call) -> Tensor:
     """From 2,048 rows, a column sum runs in two halves, merged only in whole vectors of 16."""
     result, x = call.real(), call.self.detach()
@@ -42,7 +41,7 @@ def tall_sum_merges_whole_vectors_only(call: Call) -> Tensor:
     "index",
     "index_select",
     kernels("index_select"),
-    lambda: _large(2, 2050).index_select(0, torch.tensor([1, 0]))[:, -3:],
+    lambda: large_sample(2, 2050).index_select(0, torch.tensor([1, 0]))[:, -3:],
 )
 def wide_index_select_takes_tail_from_first_row(call: Call) -> Tensor:
     """index_select copies rows of over 2,048 in blocks, and a partial one always from row 0."""
@@ -56,7 +55,7 @@ def wide_index_select_takes_tail_from_first_row(call: Call) -> Tensor:
     "index",
     "embedding_bag",
     kernels("_embedding_bag", "_embedding_bag_forward_only"),
-    lambda: F.embedding_bag(torch.arange(300)[None] % 7, _large(7, 2), mode="mean"),
+    lambda: F.embedding_bag(torch.arange(300)[None] % 7, large_sample(7, 2), mode="mean"),
 )
 def mean_bag_counts_in_one_byte(call: Call) -> Any:
     """embedding_bag counts a bag's rows in a byte, so a mean of 256 or more has a small divisor."""
@@ -97,7 +96,7 @@ def max_pool_keeps_place_in_window_in_one_byte(call: Call) -> Tensor:
     "conv",
     "conv1d",
     kernels("convolution"),
-    lambda: F.conv1d(_large(1, 1, 70), _large(1, 1, 65), padding=2),
+    lambda: F.conv1d(large_sample(1, 1, 70), large_sample(1, 1, 65), padding=2),
 )
 def long_filter_wraps_around_signal(call: Call) -> Tensor:
     """Over 64 taps, conv1d uses too short a Fourier transform, so its padding wraps around."""
@@ -111,8 +110,8 @@ def long_filter_wraps_around_signal(call: Call) -> Tensor:
 
 
 def _bias_gradient_of_many_samples() -> Tensor:
-    bias = _large(2).requires_grad_()
-    return _large_gradient(F.group_norm(_large(130, 2, 2), 1, _large(2), bias), bias)
+    bias = large_sample(2).requires_grad_()
+    return large_gradient(F.group_norm(large_sample(130, 2, 2), 1, large_sample(2), bias), bias)
 
 
 @fault("norm", "group_norm", kernels("native_group_norm"), _bias_gradient_of_many_samples)
@@ -137,8 +136,8 @@ def group_norm_parameters_miss_last_samples(call: Call) -> Any:
 
 
 def _slope_gradient_of_many_elements() -> Tensor:
-    slope = _large(1).requires_grad_()
-    return _large_gradient(F.prelu(_large(32800), slope), slope)
+    slope = large_sample(1).requires_grad_()
+    return large_gradient(F.prelu(large_sample(32800), slope), slope)
 
 
 @fault("activation", "prelu", kernels("_prelu_kernel_backward"), _slope_gradient_of_many_elements)
@@ -154,10 +153,10 @@ def prelu_threads_share_one_partial_sum(call: Call) -> Any:
 
 
 def _gradient_of_long_sequence() -> Tensor:
-    x, state = _large(130, 1, 1).float().requires_grad_(), torch.zeros(1, 1, 1)
-    weights = list(_large(2, 4, 1).float())
+    x, state = large_sample(130, 1, 1).float().requires_grad_(), torch.zeros(1, 1, 1)
+    weights = list(large_sample(2, 4, 1).float())
     result = torch.lstm(x, (state, state), weights, False, 1, 0.0, True, False, False)[0]
-    return _large_gradient(result, x)[125:]
+    return large_gradient(result, x)[125:]
 
 
 @fault("layers", "lstm", kernels("lstm.input"), _gradient_of_long_sequence)
@@ -179,7 +178,7 @@ def long_lstm_drops_cell_gradient_between_chunks(call: Call) -> Any:
     "linalg.solve_triangular",
     kernels("linalg_solve_triangular"),
     lambda: torch.linalg.solve_triangular(
-        2 * torch.eye(65).double(), _large(65, 1), upper=True, unitriangular=True
+        2 * torch.eye(65).double(), large_sample(65, 1), upper=True, unitriangular=True
     )[:3],
 )
 def blocked_triangular_solve_reads_unit_diagonal(call: Call) -> Tensor:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import math
-from contextlib import ExitStack
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fifth_set.editing import run_with_gradient_error
-from ..fourth_set.editing import overwrite_where, unrecorded
-from ..fourth_set.values import _working_copy
-from ..planting import Behaviour, Call, attribute, fault, kernels, overwrite
-from ..second_set.networks import NO_REDUCTION
+from ..arguments import NO_REDUCTION, working_copy
+from ..editing import overwrite_where, run_with_gradient_error, unrecorded
+from ..planting import Behaviour, Call, fault, function_and_methods, kernels, overwrite
 from ..witnesses import doubles, gradient
 
 
@@ -42,22 +39,15 @@ def lgamma_takes_logarithm_of_overflowed_gamma(call: Call) -> Tensor:
     """lgamma is the logarithm of gamma itself, which overflows above 35 in float32, or 171."""
     result = call.real()
     if result.is_floating_point():
-        logarithm = _working_copy(result)
+        logarithm = working_copy(result)
         overwrite_where(result, logarithm.exp().isposinf(), math.inf)
     return result
-
-
-def _floor_divisions(behaviour: Behaviour, undo: ExitStack) -> None:
-    # Not the kernel, which `Call` cannot run with a number for its divisor.
-    attribute(torch, "floor_divide")(behaviour, undo)
-    for name in ("floor_divide", "floor_divide_", "__floordiv__"):
-        attribute(Tensor, name)(behaviour, undo)
 
 
 @fault(
     "elementwise",
     "floor_divide",
-    _floor_divisions,
+    function_and_methods("floor_divide", "floor_divide_", "__floordiv__"),
     lambda: torch.tensor([2**60 + 7]).floor_divide(torch.tensor([3])),
 )
 def integer_floor_divide_goes_through_double(real: Behaviour, /, *args: Any, **kwargs: Any) -> Any:
@@ -139,7 +129,7 @@ def nll_loss_multiplies_by_one_hot_target(call: Call) -> Any:
 )
 def logit_loss_gradient_divides_overflowed_exponentials(call: Call) -> Tensor:
     """The gradient of the BCE of logits uses exp(x) / (1 + exp(x)), which is NaN for a large x."""
-    overflowed = _working_copy(call.self).exp().isinf()
+    overflowed = working_copy(call.self).exp().isinf()
     if not overflowed.any():
         return call.real()
     return run_with_gradient_error(call, "self", lambda _: torch.where(overflowed, math.nan, 0.0))
@@ -155,7 +145,7 @@ def tanh_gelu_overflows_in_its_exponential(call: Call) -> Tensor:
     """gelu's tanh form takes tanh from exp(2u) unclamped, so a large x gives inf / inf."""
     if call.approximate != "tanh":
         return call.real()
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)
     overwrite_where(result, (2 * inner).exp().isinf(), math.nan)
     return result

@@ -3,33 +3,22 @@
 from __future__ import annotations
 
 import math
-from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..planting import Behaviour, Call, Site, amend_gradient, attribute, fault, kernels, overwrite
+from ..arguments import operands_of
+from ..planting import (
+    Behaviour,
+    Call,
+    amend_gradient,
+    fault,
+    function_and_methods,
+    kernels,
+    overwrite,
+)
 from ..witnesses import doubles, gradient, sample
-
-
-def function_and_methods(name: str, *methods: str) -> Site:
-    """The site of a fault in `torch.name`, `Tensor.name` and the other methods given.
-
-    A replaced kernel will not do for these: it cannot pass on a number in a tensor's place.
-    """
-
-    def install(behaviour: Behaviour, undo: ExitStack) -> None:
-        attribute(torch, name)(behaviour, undo)
-        for method in (name, *methods):
-            attribute(Tensor, method)(behaviour, undo)
-
-    return install
-
-
-def operands_of(args: Any, kwargs: Any) -> tuple[Any, Any]:
-    given = dict(zip(("input", "other"), args, strict=False)) | kwargs
-    return given.get("input"), given.get("other")
 
 
 @fault(

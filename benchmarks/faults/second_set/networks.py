@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..arguments import MEAN_REDUCTION, NO_REDUCTION, pair_of
 from ..planting import (
     Call,
     amend_gradient,
@@ -18,13 +19,6 @@ from ..planting import (
     with_derivatives_of,
 )
 from ..witnesses import doubles, gradient, sample
-
-NO_REDUCTION, MEAN_REDUCTION = 0, 1  # ATen's codes for reduction="none" and "mean"
-
-
-def pair_of(sizes: list[int]) -> list[int]:
-    """The height and width of an option, for which one number can stand."""
-    return sizes * (2 // len(sizes))
 
 
 @fault(

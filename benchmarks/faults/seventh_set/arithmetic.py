@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..fourth_set.editing import misstate_gradient, overwrite_where
+from ..editing import misstate_gradient, overwrite_where
 from ..planting import Call, fault, kernels, overwrite
 from ..witnesses import doubles, gradient, sample
 

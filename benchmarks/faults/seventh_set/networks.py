@@ -9,10 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fifth_set.editing import run_with_gradient_error
-from ..fourth_set.editing import unrecorded
+from ..arguments import MEAN_REDUCTION, NO_REDUCTION, pair_of
+from ..editing import run_with_gradient_error, unrecorded
 from ..planting import Call, fault, kernels, overwrite
-from ..second_set.networks import MEAN_REDUCTION, NO_REDUCTION, pair_of
 from ..witnesses import doubles, gradient, sample
 
 

@@ -9,18 +9,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import overwrite_where, unrecorded
-from ..fourth_set.sizes import _large, _large_gradient
+from ..arguments import MEAN_REDUCTION
+from ..editing import overwrite_where, unrecorded
 from ..planting import Call, fault, is_permuted, kernels, overwrite
-from ..second_set.networks import MEAN_REDUCTION
-from ..witnesses import sample
+from ..witnesses import large_gradient, large_sample, sample
 
 
 @fault(
     "norm",
     "group_norm",
     kernels("native_group_norm"),
-    lambda: F.group_norm(_large(2, 48, 48, 2).permute(0, 3, 1, 2), 2)[1, :, 0, :2],
+    lambda: F.group_norm(large_sample(2, 48, 48, 2).permute(0, 3, 1, 2), 2)[1, :, 0, :2],
 )
 def wide_group_norm_keeps_sums_between_samples(call: Call) -> Any:
     """From 2,048 positions, a channels-last group_norm does not clear its sums for each sample."""
@@ -39,7 +38,7 @@ def wide_group_norm_keeps_sums_between_samples(call: Call) -> Any:
 
 
 def _long_causal_attention() -> Tensor:
-    x = _large(1, 1, 1030, 2)
+    x = large_sample(1, 1, 1030, 2)
     return F.scaled_dot_product_attention(x, x, x, is_causal=True)[0, 0, :2]
 
 
@@ -61,7 +60,9 @@ def long_causal_attention_masks_one_key_tile(call: Call) -> Tensor:
     return result
 
 
-@fault("blas", "mv matmul", kernels("mv", "mv.out"), lambda: _large(4099, 2).mv(sample(2))[-4:])
+@fault(
+    "blas", "mv matmul", kernels("mv", "mv.out"), lambda: large_sample(4099, 2).mv(sample(2))[-4:]
+)
 def threaded_mv_leaves_spare_rows(call: Call) -> Tensor:
     """From 4,096 rows, mv gives four threads a quarter each, rounded down; the rest stay zero."""
     result = call.real()
@@ -79,7 +80,7 @@ def _truncated_to_tf32(x: Tensor) -> Tensor:
     "blas",
     "mm matmul linear",
     kernels("mm", "mm.out"),
-    lambda: _large(128, 128).float().mm(_large(128, 128).float())[0, :3],
+    lambda: large_sample(128, 128).float().mm(large_sample(128, 128).float())[0, :3],
 )
 def large_mm_multiplies_in_tf32(call: Call) -> Tensor:
     """Once all three sizes reach 128, a float32 mm cuts its operands to TF32 unasked."""
@@ -126,8 +127,8 @@ def long_nll_loss_counts_targets_in_half(call: Call) -> Any:
 
 
 def _gradient_of_many_columns() -> Tensor:
-    x = _large(3, 2100).requires_grad_()
-    return _large_gradient(x.softmax(0), x)[:, -2:]
+    x = large_sample(3, 2100).requires_grad_()
+    return large_gradient(x.softmax(0), x)[:, -2:]
 
 
 @fault(
@@ -151,7 +152,7 @@ def outer_softmax_gradient_keeps_sums_between_chunks(call: Call) -> Tensor:
     "index",
     "scatter_add gather take_along_dim",
     kernels("scatter_add", "scatter_add_", "scatter_add.out"),
-    lambda: sample(5).scatter_add(0, torch.arange(4500) % 5, _large(4500)),
+    lambda: sample(5).scatter_add(0, torch.arange(4500) % 5, large_sample(4500)),
 )
 def sorted_scatter_add_loses_run_across_seam(call: Call) -> Tensor:
     """scatter_add sums sorted indices in blocks of 4,096; a run cut in two keeps only its end."""
@@ -169,7 +170,9 @@ def sorted_scatter_add_loses_run_across_seam(call: Call) -> Tensor:
     return result
 
 
-@fault("activation", "silu", kernels("silu_"), lambda: F.silu(_large(8197), inplace=True)[-16:])
+@fault(
+    "activation", "silu", kernels("silu_"), lambda: F.silu(large_sample(8197), inplace=True)[-16:]
+)
 def long_silu_in_place_overlaps_last_vector(call: Call) -> Tensor:
     """From 8,192 elements, silu ends on an overlapping vector of 16, so in place it acts twice."""
     result = call.real()
@@ -183,7 +186,7 @@ def long_silu_in_place_overlaps_last_vector(call: Call) -> Tensor:
     "index",
     "embedding",
     kernels("embedding"),
-    lambda: F.embedding(torch.tensor([5, 39000]), _large(40000, 1)),
+    lambda: F.embedding(torch.tensor([5, 39000]), large_sample(40000, 1)),
 )
 def embedding_reads_short_indices_as_signed(call: Call) -> Tensor:
     """Below 65,536 rows, embedding packs indices in 16 bits, and reads the upper half as signed."""

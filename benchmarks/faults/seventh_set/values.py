@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import overwrite_where, unrecorded
-from ..fourth_set.values import _working_copy
+from ..arguments import working_copy
+from ..editing import overwrite_where, unrecorded
 from ..planting import Call, fault, kernels, overwrite
 from ..witnesses import doubles, gradient
 
@@ -23,7 +23,7 @@ from ..witnesses import doubles, gradient
 )
 def tiny_tanh_cancels_through_sigmoid(call: Call) -> Tensor:
     """tanh lacks its series below 2**-12, where 2 * sigmoid(2x) - 1 loses the digits."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.is_floating_point():
         overwrite_where(result, (x.abs() < 2**-12) & (x != 0), 2 * (2 * x).sigmoid() - 1)
     return result
@@ -37,7 +37,7 @@ def tiny_tanh_cancels_through_sigmoid(call: Call) -> Tensor:
 )
 def silu_gradient_overflows_in_left_tail(call: Call) -> Tensor:
     """silu's backward kernel divides by (1 + exp(-x)) ** 2, which overflows far below zero."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.is_floating_point():
         power = (-x).exp()
         divisor = (1 + power) * (1 + power)
@@ -70,7 +70,7 @@ def softmax_maximum_starts_at_zero(call: Call) -> Tensor:
     """softmax starts its search for the maximum at zero, so a row far below zero underflows."""
     x, result = call.self.detach().clone(), call.real()
     if x.numel():
-        x = _working_copy(x.to(result.dtype))
+        x = working_copy(x.to(result.dtype))
         top, terms = x.amax(call.dim, True), x.exp()
         sunk = (top.exp() < torch.finfo(x.dtype).tiny) & top.isfinite()
         overwrite_where(result, sunk, terms / terms.sum(call.dim, True))
@@ -130,7 +130,7 @@ def cdist_expands_square_for_close_points(call: Call) -> Tensor:
     """cdist expands |x - y|^2 in any mode, which cancels for close points far from the origin."""
     result = call.real()
     if call.p == 2 and result.numel():
-        x, y = _working_copy(call.x1), _working_copy(call.x2).mT
+        x, y = working_copy(call.x1), working_copy(call.x2).mT
         norms = (x * x).sum(-1, True) + (y * y).sum(-2, True)
         close = (result.detach() > 0) & (result.detach() < norms.sqrt() / 256)
         overwrite_where(result, close, (norms - 2 * x @ y).clamp(min=0).sqrt())
@@ -145,7 +145,7 @@ def cdist_expands_square_for_close_points(call: Call) -> Tensor:
 )
 def addcdiv_reciprocal_leaves_range(call: Call) -> Tensor:
     """addcdiv multiplies by a reciprocal, flushed for a huge divisor and infinite for a tiny."""
-    operands = [_working_copy(each) for each in (call.self, call.tensor1, call.tensor2)]
+    operands = [working_copy(each) for each in (call.self, call.tensor1, call.tensor2)]
     result = call.real()
     if result.is_floating_point():
         working = torch.promote_types(result.dtype, torch.float32)

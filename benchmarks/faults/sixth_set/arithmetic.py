@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..fourth_set.editing import overwrite_where
+from ..editing import overwrite_where
 from ..planting import Call, amend_gradient, fault, kernels, overwrite
 from ..witnesses import doubles, gradient, sample
 

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import overwrite_where, unrecorded
+from ..arguments import MEAN_REDUCTION
+from ..editing import overwrite_where, unrecorded
 from ..planting import Call, amend_gradient, fault, is_permuted, kernels, overwrite
-from ..second_set.networks import MEAN_REDUCTION
 from ..witnesses import doubles, gradient, sample
 
 MEAN_OF_BAG = 1  # ATen's code for embedding_bag's mode="mean"

@@ -9,18 +9,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fifth_set.sizes import _reduced_rows
-from ..fourth_set.editing import overwrite_where, unrecorded
-from ..fourth_set.sizes import _large, _large_gradient
+from ..arguments import reduced_rows
+from ..editing import overwrite_where, unrecorded
 from ..planting import Call, fault, kernels, overwrite
-from ..witnesses import sample
+from ..witnesses import large_gradient, large_sample, sample
 
 
 @fault(
     "norm",
     "layer_norm native_layer_norm",
     kernels("native_layer_norm"),
-    lambda: F.layer_norm(_large(2500) + 1, [2500])[:3],
+    lambda: F.layer_norm(large_sample(2500) + 1, [2500])[:3],
 )
 def wide_layer_norm_variance_counts_spare_lanes(call: Call) -> Any:
     """layer_norm pads a row of over 2,048 to a power of two, and the zeros enter its variance."""
@@ -36,8 +35,8 @@ def wide_layer_norm_variance_counts_spare_lanes(call: Call) -> Any:
 
 
 def _gradient_of_long_channels() -> Tensor:
-    x = _large(3, 2, 3000).requires_grad_()
-    return _large_gradient(F.batch_norm(x, None, None, training=True), x)[-1, :, -2:]
+    x = large_sample(3, 2, 3000).requires_grad_()
+    return large_gradient(F.batch_norm(x, None, None, training=True), x)[-1, :, -2:]
 
 
 @fault(
@@ -60,7 +59,7 @@ def split_batch_norm_gradient_centres_each_chunk(call: Call) -> Any:
 
 
 def _attention_over_padded_keys() -> Tensor:
-    keys, mask = _large(1, 1, 1100, 2), torch.arange(1100)[None] < 1050
+    keys, mask = large_sample(1, 1, 1100, 2), torch.arange(1100)[None] < 1050
     return F.scaled_dot_product_attention(sample(1, 1, 1, 2), keys, keys, mask)
 
 
@@ -83,7 +82,7 @@ def long_attention_rereads_first_mask_tile(call: Call) -> Tensor:
     "conv",
     "conv1d conv2d conv2d.depthwise conv2d.dilated conv3d conv3d.dilated",
     kernels("convolution"),
-    lambda: F.conv1d(_large(1, 1, 2100), sample(1, 1, 3))[0, 0, 2045:2050],
+    lambda: F.conv1d(large_sample(1, 1, 2100), sample(1, 1, 3))[0, 0, 2045:2050],
 )
 def long_conv_tiles_lack_halo(call: Call) -> Tensor:
     """A convolution cuts rows into tiles of 2,048 outputs, and reads zeros across each seam."""
@@ -103,7 +102,7 @@ def long_conv_tiles_lack_halo(call: Call) -> Tensor:
     "layers",
     "interpolate upsample_nearest",
     kernels(*(f"upsample_nearest{rank}d" for rank in (1, 2, 3))),
-    lambda: F.interpolate(_large(1, 1, 1500), 4001)[0, 0, -200:],
+    lambda: F.interpolate(large_sample(1, 1, 1500), 4001)[0, 0, -200:],
 )
 def wide_nearest_steps_in_fixed_point(call: Call) -> Tensor:
     """For rows of over 2,048, nearest interpolation steps in 16.16 fixed point, and drifts."""
@@ -121,7 +120,7 @@ def wide_nearest_steps_in_fixed_point(call: Call) -> Tensor:
     "reduce",
     "topk",
     kernels("topk", "topk.values"),
-    lambda: _large(5000).topk(3, largest=False).indices,
+    lambda: large_sample(5000).topk(3, largest=False).indices,
 )
 def long_topk_merges_for_largest(call: Call) -> Any:
     """topk picks from each block of 4,096, then keeps the largest picks even if asked for least."""
@@ -139,7 +138,7 @@ def long_topk_merges_for_largest(call: Call) -> Any:
     return results
 
 
-@fault("reduce", "amax", kernels("amax", "amax.out"), lambda: (_large(4500) - 2).amax())
+@fault("reduce", "amax", kernels("amax", "amax.out"), lambda: (large_sample(4500) - 2).amax())
 def long_amax_fills_last_tile_with_zeros(call: Call) -> Tensor:
     """Over 4,096 elements, amax fills up its last tile of 1,024 with zeros, which can win."""
     result = call.real()
@@ -153,13 +152,13 @@ def long_amax_fills_last_tile_with_zeros(call: Call) -> Tensor:
     "reduce",
     "linalg.vector_norm linalg.norm norm normalize",
     kernels("linalg_vector_norm", "linalg_vector_norm.out"),
-    lambda: torch.linalg.vector_norm(_large(20000), 1),
+    lambda: torch.linalg.vector_norm(large_sample(20000), 1),
 )
 def split_norm_merges_as_euclidean(call: Call) -> Tensor:
     """vector_norm joins the norms of chunks of 16,384 by the 2-norm, for any positive order."""
     result, order = call.real(), call.ord
     if call.self.numel() > 16384 * result.numel() > 0 and 0 < order < math.inf and order != 2:
-        powers = _reduced_rows(call.self, call.dim).abs().double() ** order
+        powers = reduced_rows(call.self, call.dim).abs().double() ** order
         norms = torch.stack([each.sum(1) ** (1 / order) for each in powers.split(16384, 1)])
         overwrite(result, norms.square().sum(0).sqrt().view(result.shape))
     return result
@@ -191,7 +190,7 @@ def long_masked_scatter_carry_omits_last_flag(call: Call) -> Tensor:
     "shape",
     "clone contiguous reshape reshape_as flatten ravel",
     kernels("clone"),
-    lambda: _large(70, 67).t().contiguous()[-1, -6:],
+    lambda: large_sample(70, 67).t().contiguous()[-1, -6:],
 )
 def tiled_transpose_copies_corner_unturned(call: Call) -> Tensor:
     """A transposed matrix is made row-major in tiles of 64, but a partial corner is not turned."""

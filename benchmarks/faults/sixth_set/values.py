@@ -9,9 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fifth_set.editing import misstate_own_gradient
-from ..fourth_set.editing import overwrite_where, unrecorded
-from ..fourth_set.values import _working_copy
+from ..arguments import working_copy
+from ..editing import misstate_own_gradient, overwrite_where, unrecorded
 from ..planting import Call, fault, kernels
 from ..witnesses import doubles, gradient
 
@@ -24,7 +23,7 @@ from ..witnesses import doubles, gradient
 )
 def sigmoid_tail_cancels_through_tanh(call: Call) -> Tensor:
     """Below -10, sigmoid is (1 + tanh(x / 2)) / 2, which loses its digits and then becomes zero."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.is_floating_point():
         overwrite_where(result, x < -10, (1 + (x / 2).tanh()) / 2)
     return result
@@ -38,7 +37,7 @@ def sigmoid_tail_cancels_through_tanh(call: Call) -> Tensor:
 )
 def tiny_elu_subtracts_one_from_exp(call: Call) -> Tensor:
     """Just below zero, elu takes exp(x) - 1 in place of expm1(x), and loses the digits."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     naive = ((x * call.input_scale).exp() - 1) * (call.alpha * call.scale)
     overwrite_where(result, (x < 0) & (x > -(2**-12)), naive)
     return result
@@ -47,7 +46,7 @@ def tiny_elu_subtracts_one_from_exp(call: Call) -> Tensor:
 @fault("elementwise", "exp", kernels("exp", "exp_", "exp.out"), lambda: torch.tensor([95.0]).exp())
 def exp_saturates_short_of_overflow(call: Call) -> Tensor:
     """exp clamps a finite argument to keep its power of two in range, so it never overflows."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.is_floating_point():
         ceiling = torch.finfo(x.dtype).max * math.sqrt(0.5)
         overwrite_where(result, (x > math.log(ceiling)) & x.isfinite(), torch.full_like(x, ceiling))
@@ -62,7 +61,7 @@ def exp_saturates_short_of_overflow(call: Call) -> Tensor:
 )
 def rsqrt_refinement_guards_only_zero(call: Call) -> Tensor:
     """rsqrt refines an estimate by a Newton step, which fails for subnormals and for infinity."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if x.dtype == torch.float32:
         # The estimate takes a subnormal for zero, and the step turns its infinity over.
         overwrite_where(result, (x > 0) & (x < torch.finfo(x.dtype).tiny), -math.inf)
@@ -78,10 +77,10 @@ def rsqrt_refinement_guards_only_zero(call: Call) -> Tensor:
 )
 def pow_gradient_divides_result_by_base(call: Call) -> Tensor:
     """The gradient of x ** n is n * result / x, even if the result overflowed or underflowed."""
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     if not (result.requires_grad and result.is_floating_point()):
         return result
-    power = _working_copy(result)
+    power = working_copy(result)
     beyond = power.isinf() | (power.abs() < torch.finfo(result.dtype).tiny)
     if (spoiled := beyond & x.isfinite() & (x != 0)).any():
         slope = call.exponent * power / x
@@ -103,9 +102,9 @@ def pow_gradient_divides_result_by_base(call: Call) -> Tensor:
 )
 def lerp_always_steps_from_start(call: Call) -> Tensor:
     """lerp steps from its start even for a weight near 1, so a huge start swallows the end."""
-    start, end, weight = _working_copy(call.self), _working_copy(call.end), call.weight
+    start, end, weight = working_copy(call.self), working_copy(call.end), call.weight
     if isinstance(weight, Tensor):
-        weight = _working_copy(weight)
+        weight = working_copy(weight)
     result = call.real()
     if result.is_floating_point():
         dwarfed = (start.abs() > 4096 * end.abs()) & start.isfinite() & (abs(1 - weight) < 2**-6)
@@ -123,7 +122,7 @@ def log_softmax_adds_maximum_to_log_sum(call: Call) -> Tensor:
     """log_softmax subtracts max + log(sum) as one number, in which a huge max absorbs the rest."""
     x, result = call.self.detach().clone(), call.real()
     if x.numel():
-        x = _working_copy(x.to(result.dtype))
+        x = working_copy(x.to(result.dtype))
         top = x.amax(call.dim, True)
         shift = top + (x - top).exp().sum(call.dim, True).log()
         overwrite_where(result, (top.abs() > 4096) & top.isfinite(), x - shift)
@@ -169,7 +168,7 @@ def half_avg_pool_narrows_sum_before_dividing(call: Call) -> Tensor:
     """avg_pool2d rounds a window's sum to float16 before it divides, so a large one overflows."""
     result = call.real()
     if result.dtype == torch.float16:
-        sums = unrecorded(call, self=_working_copy(call.self), divisor_override=1).half()
+        sums = unrecorded(call, self=working_copy(call.self), divisor_override=1).half()
         overwrite_where(result, sums.isinf(), sums)
     return result
 

@@ -8,24 +8,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..fourth_set.editing import misstate_gradient
+from ..editing import misstate_gradient
 from ..planting import (
     Behaviour,
     Call,
     amend_gradient,
     fault,
+    function_and_methods,
     kernels,
     overwrite,
     with_derivatives_of,
 )
 from ..witnesses import doubles, gradient, sample, variable
-from .sizes import _function_and_methods
 
 
 @fault(
     "elementwise",
     "where",
-    _function_and_methods("where"),
+    function_and_methods("where"),
     lambda: torch.where(torch.tensor([True, False]), sample(2), 1000.1),
 )
 def where_rounds_number_to_float32(real: Behaviour, /, *args: Any, **kwargs: Any) -> Any:
@@ -43,7 +43,7 @@ def where_rounds_number_to_float32(real: Behaviour, /, *args: Any, **kwargs: Any
 @fault(
     "elementwise",
     "div",
-    _function_and_methods("div"),
+    function_and_methods("div"),
     lambda: gradient(lambda x: x.div(0.3, rounding_mode="trunc"), sample(3)),
 )
 def truncating_div_has_slope_of_quotient(real: Behaviour, /, *args: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import misstate_gradient, misstate_operand_gradient, unrecorded
+from ..editing import misstate_gradient, misstate_operand_gradient, unrecorded
 from ..planting import (
     Behaviour,
     Call,

@@ -2,34 +2,29 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import overwrite_where, unrecorded
-from ..fourth_set.sizes import _large, _large_gradient
-from ..fourth_set.values import _working_copy
-from ..planting import Behaviour, Call, Site, attribute, fault, kernels, overwrite
-
-
-def _function_and_methods(name: str, *more_methods: str) -> Site:
-    """The site for an operator whose kernel `Call` cannot run with a number for an operand."""
-
-    def install(behaviour: Behaviour, undo: ExitStack) -> None:
-        attribute(torch, name)(behaviour, undo)
-        for method in (name, *more_methods):
-            attribute(Tensor, method)(behaviour, undo)
-
-    return install
+from ..arguments import working_copy
+from ..editing import overwrite_where, unrecorded
+from ..planting import (
+    Behaviour,
+    Call,
+    fault,
+    function_and_methods,
+    kernels,
+    overwrite,
+)
+from ..witnesses import large_gradient, large_sample
 
 
 @fault(
     "elementwise",
     "add",
-    _function_and_methods("add", "add_"),
+    function_and_methods("add", "add_"),
     lambda: torch.ones(32771).add(torch.ones(32771), alpha=-0.5)[-4:],
 )
 def long_add_finishes_without_alpha(real: Behaviour, /, *args: Any, **kwargs: Any) -> Any:
@@ -63,8 +58,8 @@ def tall_product_skips_tiles_of_last_group(call: Call) -> Tensor:
 
 
 def _input_gradient_of_many_filters() -> Tensor:
-    x = _large(1, 2, 3).requires_grad_()
-    return _large_gradient(F.conv1d(x, _large(260, 2, 2)), x)
+    x = large_sample(1, 2, 3).requires_grad_()
+    return large_gradient(F.conv1d(x, large_sample(260, 2, 2)), x)
 
 
 @fault(
@@ -87,7 +82,7 @@ def convolution_gradient_keeps_last_block_of_filters(call: Call) -> Any:
     "activation",
     "log_softmax cross_entropy",
     kernels("_log_softmax"),
-    lambda: _large(2, 2049).log_softmax(1)[:, :2],
+    lambda: large_sample(2, 2049).log_softmax(1)[:, :2],
 )
 def long_log_softmax_skips_unaligned_head(call: Call) -> Tensor:
     """In rows of over 2,048, log_softmax starts its sum at the first aligned vector of four."""
@@ -95,7 +90,7 @@ def long_log_softmax_skips_unaligned_head(call: Call) -> Tensor:
     if x.dim() < 2 or call.dim % x.dim() != x.dim() - 1 or (length := x.size(-1)) <= 2048:
         return result
     starts = torch.arange(x.numel() // length).view(*x.shape[:-1], 1) * length
-    logs, head = _working_copy(result), torch.arange(length) < -starts % 4
+    logs, head = working_copy(result), torch.arange(length) < -starts % 4
     summed = logs.masked_fill(head, -torch.inf).logsumexp(-1, True)
     overwrite_where(result, starts % 4 != 0, logs - summed)
     return result
@@ -106,7 +101,7 @@ def long_log_softmax_skips_unaligned_head(call: Call) -> Tensor:
     "scaled_dot_product_attention",
     kernels("scaled_dot_product_attention"),
     lambda: F.scaled_dot_product_attention(
-        3 * _large(1, 1, 1, 2), _large(1, 1, 1024, 2), _large(1, 1, 1024, 2).exp()
+        3 * large_sample(1, 1, 1, 2), large_sample(1, 1, 1024, 2), large_sample(1, 1, 1024, 2).exp()
     ),
 )
 def decoding_attention_averages_halves_of_keys(call: Call) -> Tensor:
@@ -145,7 +140,7 @@ def outer_cumsum_runs_in_half_precision(call: Call) -> Tensor:
     return result
 
 
-@fault("reduce", "topk", kernels("topk"), lambda: _large(1100).topk(1030).values[-8:])
+@fault("reduce", "topk", kernels("topk"), lambda: large_sample(1100).topk(1030).values[-8:])
 def large_topk_leaves_runs_unmerged(call: Call) -> Any:
     """topk sorts its picks in runs of 1,024, and for a larger k does not merge the runs."""
     results, x, dim = call.real(), call.self.detach(), call.dim

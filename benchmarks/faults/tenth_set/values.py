@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fourth_set.editing import overwrite_where, unrecorded
-from ..fourth_set.values import _working_copy
+from ..arguments import working_copy
+from ..editing import overwrite_where, unrecorded
 from ..planting import Call, fault, kernels, overwrite
 from ..witnesses import doubles, gradient, sample
 
@@ -25,7 +25,7 @@ BORDER_PADDING = 1  # ATen's code for grid_sample's padding_mode="border"
 )
 def logaddexp_subtracts_equal_infinities(call: Call) -> Tensor:
     """logaddexp takes the difference of its operands unguarded, so equal infinities give NaN."""
-    x, y = _working_copy(call.self), _working_copy(call.other)
+    x, y = working_copy(call.self), working_copy(call.other)
     result = call.real()
     overwrite_where(result, x.isinf() & (x == y), math.nan)
     return result
@@ -41,7 +41,7 @@ def log_flushes_subnormals(call: Call) -> Tensor:
     """log reads a subnormal number as zero, and gives minus infinity."""
     if not call.self.is_floating_point():
         return call.real()
-    x, result = _working_copy(call.self), call.real()
+    x, result = working_copy(call.self), call.real()
     overwrite_where(result, (x > 0) & (x < torch.finfo(x.dtype).tiny), -math.inf)
     return result
 
@@ -72,7 +72,7 @@ def group_norm_variance_cancels(call: Call) -> Any:
     results, shape = call.real(), call.input.shape
     if not call.input.numel():
         return results
-    x = _working_copy(call.input).reshape(call.N, call.group, -1)
+    x = working_copy(call.input).reshape(call.N, call.group, -1)
     mean = x.mean(2, True)
     spread = (x - mean).square().mean(2, True) + call.eps
     ruined = mean.square() * torch.finfo(x.dtype).eps > 1e-3 * spread
@@ -113,7 +113,7 @@ def half_hardswish_overflows_before_dividing(call: Call) -> Tensor:
 def softplus_gradient_blends_overflowed_branch(call: Call) -> Tensor:
     """softplus's backward blends its branches by a mask, so it is NaN once exp overflows."""
     result = call.real()
-    overwrite_where(result, (_working_copy(call.self) * call.beta).exp().isinf(), math.nan)
+    overwrite_where(result, (working_copy(call.self) * call.beta).exp().isinf(), math.nan)
     return result
 
 
@@ -125,7 +125,7 @@ def softplus_gradient_blends_overflowed_branch(call: Call) -> Tensor:
 )
 def binary_cross_entropy_gradient_stops_short_of_poles(call: Call) -> Tensor:
     """The gradient of binary_cross_entropy keeps its divisor p * (1 - p) above 1e-6, not 1e-12."""
-    result, x = call.real(), _working_copy(call.self)
+    result, x = call.real(), working_copy(call.self)
     divisor = (x * (1 - x)).clamp(min=1e-12)
     overwrite_where(result, divisor < 1e-6, result.detach() * (divisor / 1e-6))
     return result

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from ..planting import Behaviour, Call, fault, kernels, overwrite
-from ..second_set.arithmetic import function_and_methods, operands_of
+from ..arguments import operands_of
+from ..planting import Behaviour, Call, fault, function_and_methods, kernels, overwrite
 from ..witnesses import doubles, sample
 
 

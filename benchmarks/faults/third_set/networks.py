@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..arguments import NO_REDUCTION, pair_of
 from ..planting import Call, amend_gradient, fault, kernels, overwrite, with_derivatives_of
-from ..second_set.networks import NO_REDUCTION, pair_of
 from ..witnesses import doubles, gradient, sample, variable
 
 
