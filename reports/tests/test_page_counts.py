@@ -25,6 +25,8 @@ def counts_of(results):
         ("ops/sum/t3,dtype=float32/x=strided,dtype=bool/mode=vmap", ("ops/sum", "vmap", "bool")),
         ("ops/add/t3,t3/invalid=x-dtype", ("ops/add", "vjp", "float64")),
         ("ops/add/t3,t3/dtype=mixed-int/mode=jvp/after-earlier-cases", ("ops/add", "jvp", "mixed")),
+        ("ops/add/t3,t3/dtype=mixed-half-kinds", ("ops/add", "vjp", "mixed")),
+        ("ops/to/t9,float16/values=wide,dtype=to-float16", ("ops/to", "vjp", "float16")),
         ("programs/complex/many-writes/7", ("programs/complex", "vjp", "complex128")),
         ("programs/search/1/0/2/mode=third", ("programs/search", "third", "unstated")),
         ("rules/FWD-1/an-example", ("rules/FWD-1", "jvp", "unstated")),

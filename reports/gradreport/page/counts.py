@@ -18,7 +18,7 @@ from .spec import Spec
 _PLAIN_MODE, _PLAIN_DTYPE, _NO_DTYPE = "vjp", "float64", "unstated"
 # A backend that lacks the one runs its cases in the other.
 _NARROWER = {"float64": "float32", "complex128": "complex64"}
-_MIXED = ("mixed-half", "mixed-int", "real-complex", "complex-real")
+_MIXED = ("mixed", "real-complex", "complex-real")
 # Only among the axes, which come last: a call can have an argument named `dtype` too.
 _DTYPE = re.compile(r"(?:^|,)dtype=([\w-]+)")
 # A backend's messages can name shapes, and then there is no end of them.
@@ -87,13 +87,18 @@ def _place(case_id: str, plain_mode: str, spec: Spec) -> tuple[str, str, str]:
     name = rest.partition("/")[0]
     if part == "ops":
         named = "dtype=" in rest and _DTYPE.search(rest.rpartition("/")[2])
-        dtype = ("mixed" if named[1] in _MIXED else named[1]) if named else _PLAIN_DTYPE
+        dtype = _dtype_of(named[1]) if named else _PLAIN_DTYPE
     elif part == "programs" and name not in ("search", "check"):
         dtype = "complex128" if name == "complex" else _PLAIN_DTYPE
     else:
         dtype = _NO_DTYPE
         mode = spec.rules[name].mode if name in spec.rules else mode
     return f"{part}/{name}", mode or plain_mode, dtype
+
+
+def _dtype_of(choice: str) -> str:
+    """All mixtures count as one dtype, and a cast as the one that it gives."""
+    return "mixed" if choice.startswith(_MIXED) else choice.removeprefix("to-")
 
 
 def _outcome(case: CaseResult) -> Outcome:
