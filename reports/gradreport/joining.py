@@ -77,9 +77,9 @@ def joined(parts: Sequence[Results]) -> Results:
             moved.append(positions[key])
         for case in part.cases:
             if case.failure is not None:
-                cases[case.id] = replace(case, failure=moved[case.failure])
-            else:
-                cases.setdefault(case.id, case)
+                case = replace(case, failure=moved[case.failure])
+            if case.id not in cases or _weight(case) > _weight(cases[case.id]):
+                cases[case.id] = case
     return replace(
         min(parts, key=lambda each: (len(scope(each)), -len(each.cases))),
         complete=all(each.complete for each in parts),
@@ -87,3 +87,8 @@ def joined(parts: Sequence[Results]) -> Results:
         failures=failures,
         cases=list(cases.values()),
     )
+
+
+def _weight(case: CaseResult) -> tuple[bool, bool, bool]:
+    """Of two results for one case, the one that says more against the backend stands."""
+    return case.breaks_gate(strict=False), case.failure is not None, case.verdict.is_judged

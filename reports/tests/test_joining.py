@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from gradreport.comparison import Comparison
 from gradreport.results import Backend, Failure, Verdict
 from gradreport.scores import scope
@@ -25,6 +27,17 @@ def test_runs_of_other_cases_are_one_column_that_counts_a_shared_case_once(resul
         assert (column.score.total, column.score.counts[Verdict.FAIL]) == (8, 1)
         assert column.label == "toy" and not scope(column.results)
         assert "(full)" in comparison.note and "(filtered by --dtype float16)" in comparison.note
+
+
+@pytest.mark.parametrize(
+    "stands, yields", [("crash", "not_run"), ("fail", "known"), ("pass", "unsupported")]
+)
+def test_a_shared_case_keeps_the_weightier_verdict_in_either_order(results_of, stands, yields):
+    shared = "rules/OP-1/a"
+    parts = results_of(PLAIN | {shared: stands}), results_of(HALVES | {shared: yields})
+    for order in (1, -1):
+        (column,) = compared(*parts[::order]).columns
+        assert [each.verdict.value for each in column.cases if each.id == shared] == [stands]
 
 
 def test_a_failure_of_several_parts_is_listed_once(results_of):
