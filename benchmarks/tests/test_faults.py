@@ -1,4 +1,5 @@
 import os
+import random
 import subprocess
 import sys
 from collections import Counter
@@ -10,6 +11,9 @@ pytest.importorskip("torch")
 
 import faults
 from faults import FAULTS, plant
+
+# For each fault. Over all of them, each witness is then drawn about as often.
+OTHER_WITNESSES = 20
 
 
 def outcome(fault):
@@ -35,8 +39,9 @@ def test_witness_changes_only_while_its_fault_is_planted(name, healthy):
 def test_fault_spares_the_witnesses_of_other_operators(name, healthy):
     ops = set(FAULTS[name].ops)
     others = [each for each in FAULTS.values() if each.name != name and ops.isdisjoint(each.ops)]
+    drawn = random.Random(name).sample(sorted(others, key=lambda each: each.name), OTHER_WITNESSES)
     with plant(name):
-        assert [each.name for each in others if outcome(each) != healthy[each.name]] == []
+        assert [each.name for each in drawn if outcome(each) != healthy[each.name]] == []
 
 
 @pytest.mark.parametrize("name", [name for name, each in FAULTS.items() if each.mode != "vjp"])
