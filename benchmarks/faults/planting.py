@@ -25,6 +25,9 @@ Witness = Callable[[], Any]
 Behaviour = Callable[..., Any]
 Site = Callable[[Behaviour, ExitStack], None]
 
+# The place of each one's source. They do not promote, so a tensor can stand for a number there.
+_CASTS = {"copy_": 1, "_to_copy": 0}
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -151,8 +154,13 @@ def _wrap(overload: str, behaviour: Behaviour) -> Behaviour:
     kernel = torch.library.get_kernel(f"aten::{overload}", "AutogradCPU")
     name, _, variant = overload.partition(".")
     schema = getattr(getattr(torch.ops.aten, name), variant or "default")._schema
+    # The kernel would raise for such a number, and the suite would catch that and not the fault.
+    if torch._C._should_allow_numbers_as_tensors(name) and name not in _CASTS:
+        raise ValueError(f"{name} takes a number in a tensor's place; use function_and_methods")
 
     def wrapper(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (at := _CASTS.get(name)) is not None and not isinstance(args[at], Tensor):
+            args = (*args[:at], torch.tensor(args[at], dtype=type(args[at])), *args[at + 1 :])
         call = Call(kernel, keys, schema, args, kwargs)
         # Sparse tensors arrive under the same key, and the faults assume strides.
         if any(isinstance(each, Tensor) and each.layout != torch.strided for each in args):

@@ -3,14 +3,18 @@ import random
 import subprocess
 import sys
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 pytest.importorskip("torch")
 
+import torch
+
 import faults
 from faults import FAULTS, plant
+from faults.planting import Call, kernels
 
 # For each fault. Over all of them, each witness is then drawn about as often.
 OTHER_WITNESSES = 20
@@ -50,6 +54,18 @@ def test_fault_of_another_mode_spares_ordinary_witnesses_of_its_operators(name, 
     near = [each for each in FAULTS.values() if each.mode == "vjp" and ops & set(each.ops)]
     with plant(name):
         assert [each.name for each in near if outcome(each) != healthy[each.name]] == []
+
+
+@pytest.mark.parametrize("number", [0.1, 2**40 + 1, True, 0.1j])
+def test_a_replaced_kernel_copies_a_number(number):
+    with ExitStack() as undo:
+        kernels("copy_", "_to_copy")(Call.real, undo)
+        assert torch.zeros(2, dtype=torch.complex128).copy_(number).tolist() == [number] * 2
+
+
+def test_a_kernel_that_promotes_numbers_is_no_site():
+    with ExitStack() as undo, pytest.raises(ValueError, match="use function_and_methods"):
+        kernels("mul.Tensor")(Call.real, undo)
 
 
 def test_every_area_has_several_faults():

@@ -38,7 +38,7 @@ def constant_copied_into_view_keeps_tangent(call: Call) -> Tensor:
     """Copying a tensor that has no tangent into a view leaves the view's old tangent in place."""
     if not call.self._is_view() or (tangent := _tangent_of(call.self)) is None:
         return call.real()
-    if not isinstance(call.src, Tensor) or _tangent_of(call.src) is not None:
+    if _tangent_of(call.src) is not None:
         return call.real()
     stale = tangent.clone()
     result = call.real()
