@@ -73,6 +73,13 @@ def test_a_tie_between_two_inputs(x, y, verdict):
     assert verdict_of(case, {"x": x, "y": y}) == verdict
 
 
+@pytest.mark.parametrize(("share", "verdict"), [(1 / 4, Verdict.DIFFERS), (1 / 3, Verdict.FAIL)])
+def test_every_element_of_many_short_ties_gets_its_turn(cases, share, verdict):
+    (case,) = cases("ops/max_pool2d/t1x19x4x4,kernel_size=2/values=zeros")
+    (cotangent,) = case.subject.cotangents.values()
+    assert verdict_of(case, {"x": share * cotangent.repeat(2, -1).repeat(2, -2)})[0] is verdict
+
+
 @pytest.mark.parametrize("aspects", [FIRST_ORDER, [Aspect.SECOND_GRADIENT]])
 def test_garbage_in_a_case_with_a_kink(cases, aspects):
     (case,) = cases("ops/abs/t2x3/values=one-zero")

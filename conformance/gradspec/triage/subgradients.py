@@ -81,21 +81,25 @@ class Subgradients:
 
     def rule_on(self, actual: Mapping[Fact, Array]) -> dict[Fact, Ruling]:
         """`actual` holds the gradients of one pass, since a tie can be shared among inputs."""
-        best, idle, start = (0, 0), 0, self.tried
+        best, idle, start = (0, 0, 0), 0, self.tried
         while True:
             judged = _Pass(self, actual)
             rulings = judged.rulings()
             doubted = [each.invalid for each in rulings.values()]
-            progress = (-sum(int(each.sum()) for each in doubted), judged.rank)
+            unreached = [each.invalid & ~each.reached for each in rulings.values()]
+            progress = (_count(doubted), _count(unreached), judged.rank)
             idle = 0 if progress != best else idle + 1
             patience = _PATIENCE_WHEN_NEAR if judged.is_near else _PATIENCE
-            if not progress[0] or idle >= patience:
+            # One element that has not yet won its tie breaks the sum of all the others. A lead that
+            # they all get is none, so it has a last round to itself.
+            has_last_round = 0 < progress[1] < progress[0]
+            if not progress[0] or idle >= patience + has_last_round:
                 return rulings
             if self.tried >= self.most:
                 self.is_cut_short |= idle < _PATIENCE and self.tried > start + idle * _ROUND
                 return judged.rulings(pools_ties=self.is_cut_short and judged.aspect in FIRST_ORDER)
             best = progress
-            self._try_a_round(doubted)
+            self._try_a_round(doubted if idle < patience else unreached)
 
     def all_valid(self, facts: Sequence[Fact]) -> Valid | None:
         """For the gradients of one pass, before any is seen. `None` if the sides run out."""
@@ -125,6 +129,10 @@ class Subgradients:
         for fact, each in (further or {}).items():
             floor = _SMOOTH * scale(self.answer, fact)
             self.unbounded[fact] |= np.abs(near[fact]) > 1.05 * np.abs(each) + floor
+
+
+def _count(masks: list[Array]) -> int:
+    return sum(int(each.sum()) for each in masks)
 
 
 class _Pass:
