@@ -100,6 +100,18 @@ def cases_of(*globs, **filters):
     return [case for batch in selection.batches() for case in selection.cases(batch)]
 
 
+@pytest.mark.parametrize(
+    ("name", "case_id", "verdict"),
+    [
+        ("mlx", "ops/gather/t3x4,-1,i3x3/invalid=near-index-below-range", "differs"),
+        ("mlx", "ops/triplet_margin_loss/*,p=0,margin=1.0/options=reordered", "unsupported"),
+    ],
+)
+def test_a_valid_choice_is_no_failure(assessed, name, case_id, verdict):
+    (case,) = cases_of(case_id)
+    assert assessed(name, case).result.verdict is Verdict(verdict)
+
+
 @pytest.mark.parametrize("name", ["jax", "jax:jit", "mlx"])
 def test_the_declared_convention_holds_in_every_mode(assessed, name):
     cases = cases_of("ops/sin/t2x3/dtype=complex64", mode=tuple(Mode))

@@ -170,3 +170,30 @@ def test_an_attribute_error_inside_the_framework_is_no_lack(
     setup = f"import slipping_engine as engine\n{SETUP}"
     seen = observed(RELU, {"relu": spelling}, setup=setup, lacks="Error", refuses="Error")
     assert seen.observation.raised.error_kind is error_kind
+
+
+@pytest.mark.parametrize(
+    ("place", "verdict"), [("{index} % 4", Verdict.DIFFERS), ("{index}.clamp(min=0)", Verdict.FAIL)]
+)
+@pytest.mark.parametrize(
+    ("case_id", "op", "spelling"),
+    [
+        ("ops/index_select/t3x4,-1,i3", "index_select", "{input}.index_select({dim}, PLACE)"),
+        (
+            "ops/scatter_add/t3x4,-1,i3x3,t3x3",
+            "scatter_add",
+            "{input}.scatter_add({dim}, PLACE, {src})",
+        ),
+        ("ops/embedding/i2x2,t4x3", "embedding", "{weight}[PLACE]"),
+    ],
+)
+def test_a_negative_index_may_only_count_from_the_end(case_id, op, spelling, place, verdict):
+    place = place.replace("index", "input") if op == "embedding" else place
+    operators = {op: spelling.replace("PLACE", place)}
+    seen = observed(f"{case_id}/invalid=near-index-below-range", operators)
+    assert result_of(*seen).verdict is verdict
+
+
+def test_an_index_beyond_the_end_may_not_wrap():
+    wrapping = {"index_select": "{input}.index_select({dim}, {index} % 4)"}
+    assert result_of(*observed(OUT_OF_RANGE, wrapping)).verdict is Verdict.FAIL

@@ -9,19 +9,26 @@ import ml_dtypes
 import numpy as np
 
 from gradreport.results import Verdict
+from gradspec.backends.adapters.arguments import named
+from gradspec.backends.adapters.spelling import call_of
 from gradspec.judge.last_digits import loses_last_digits
 from gradspec.judge.tolerance import mismatch as mismatch_of
 from gradspec.judge.wording import wrong_fact
 from gradspec.model.arrays import Array, is_complex, is_floating, wide
 from gradspec.model.facts import DERIVATIVES, OF_OUTPUTS
 from gradspec.model.finding import Finding, Mismatch, Symptom
-from gradspec.model.observation import Observation
+from gradspec.model.observation import Declared, Observation
+from gradspec.model.program import spell
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.frameworks.differences import Judge, held_to_declarations
 from gradspec.triage.frameworks.non_finite import sensible_elements
 
 # Reading beyond a tensor has no meaning in any API, unless its docs give it one.
 _INDEX_OUT_OF_RANGE = re.compile(r"\bindex\b.* out of (range|bounds)")
+_WITHOUT_NEGATIVE_INDICES = (
+    "embedding gather index_add index_copy index_reduce index_select "
+    "scatter scatter_add scatter_reduce"
+)
 
 
 def reconsidered(
@@ -30,12 +37,35 @@ def reconsidered(
     translation = actual.translation
     assert translation
     findings = [each for each in findings if not _is_a_refusal_in_other_words(each)]
+    wrapping = _counting_from_the_end(findings, oracle)
+    if wrapping and all(each.step != wrapping.step for each in translation.by_design):
+        translation = replace(translation, by_design=[*translation.by_design, wrapping])
     if translation.by_design and any(each.verdict is Verdict.FAIL for each in findings):
         findings = held_to_declarations(findings, oracle, translation, actual.facts, judge)
         if any(each.gives for each in translation.by_design):
             # Its facts were judged in full, by the formulas.
             return [each if each.mismatch else _ruling(each, oracle) for each in findings]
     return [_ruling(each, oracle) for each in findings]
+
+
+def _counting_from_the_end(findings: list[Finding], oracle: Oracle) -> Declared | None:
+    """What NumPy makes of a negative index, for a call that was accepted with one."""
+    refusal = oracle.answer.refusal
+    is_accepted = any(each.symptom is Symptom.MISSING_ERROR for each in findings)
+    if not (is_accepted and refusal and _INDEX_OUT_OF_RANGE.search(str(refusal))):
+        return None
+    if (position := refusal.stage.step) is None:
+        return None
+    step = oracle.program.steps[position]
+    if step.op not in _WITHOUT_NEGATIVE_INDICES.split():
+        return None
+    given = {name: spell(each) for name, each in named(step, str).items()}
+    if step.op == "embedding":
+        index, size = given["input"], f"{given['weight']}.shape[0]"
+    else:
+        index, size = given["index"], f"({given['input']}.shape or [1])[{given['dim']}]"
+    wrapped = f"{index} = {index}.where({index} >= 0, {index} + {size})\n{call_of(step)}"
+    return Declared(position, "a negative index counts from the end", wrapped)
 
 
 def _is_a_refusal_in_other_words(finding: Finding) -> bool:

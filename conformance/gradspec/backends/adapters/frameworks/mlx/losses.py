@@ -26,6 +26,22 @@ def _kl_div(input: Operand, target: Operand, reduction: str, log_target: bool) -
     return f"nn.losses.kl_div_loss({input}, {target}, -1, {'mean' if is_batched else 'sum'!r})"
 
 
+def _triplet_loss(
+    anchor: Operand,
+    positive: Operand,
+    negative: Operand,
+    margin: float,
+    p: float,
+    eps: float,
+    reduction: str,
+) -> str | None:
+    # MLX takes the root of a sum of powers, which the orders 0 and infinity are not.
+    if p == 0 or np.isinf(p):
+        return None
+    options = f"-1, {p}, {margin}, {eps}, {reduction!r}"
+    return f"nn.losses.triplet_loss({anchor}, {positive}, {negative}, {options})"
+
+
 def _with_eps_in_the_sum(
     anchor: Operand,
     positive: Operand,
@@ -73,10 +89,7 @@ OPERATORS: dict[str, Spelling] = {
     ),
     "gaussian_nll_loss": "nn.losses.{op}({input}, {target}, {var}, {full}, {eps}, {reduction})",
     "margin_ranking_loss": "nn.losses.{op}({input1}, {input2}, {target}, {margin}, {reduction})",
-    "triplet_margin_loss": (
-        "nn.losses.triplet_loss({anchor}, {positive}, {negative}, -1, {p}, "
-        "{margin}, {eps}, {reduction})"
-    ),
+    "triplet_margin_loss": _triplet_loss,
     "cosine_similarity": _cosine_similarity,
 }
 
