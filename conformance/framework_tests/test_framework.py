@@ -104,6 +104,8 @@ def cases_of(*globs, **filters):
     ("name", "case_id", "verdict"),
     [
         ("mlx", "ops/gather/t3x4,-1,i3x3/invalid=near-index-below-range", "differs"),
+        ("mlx", "ops/scatter_add/t3x4,-1,i3x3,t3x3/invalid=near-x-dim0-shorter", "unsupported"),
+        ("mlx", "ops/scatter_add/t3x4,-1,i3x3,t3x3/invalid=x-rank-6", "unsupported"),
         ("mlx", "ops/triplet_margin_loss/*,p=0,margin=1.0/options=reordered", "unsupported"),
     ],
 )

@@ -63,6 +63,9 @@ def _scatter_reduce(
 ) -> str | None:
     if not input.ndim or src.shape != index.shape or reduce not in _UPDATES:
         return None
+    # The other dimensions get indices here, and one that is out of range would damage the heap.
+    if input.ndim != index.ndim or np.delete(np.greater(index.shape, input.shape), dim).any():
+        return None
     places = [
         f"mx.arange({size})[:{', None' * (index.ndim - 1 - axis)}]"
         for axis, size in enumerate(index.shape)
