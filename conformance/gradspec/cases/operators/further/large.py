@@ -78,7 +78,8 @@ def _at_other_values(
     operator: Declaration, described: Description, calls: list[Call]
 ) -> Iterator[_Varied]:
     first, kinds, is_product = calls[0], kinds_of(operator, described), "prod" in operator.name
-    if not (described.is_pointwise or is_product or operator.family in ("view", "linalg")):
+    is_like_floats = described.is_pointwise and not operator.name.startswith("bitwise")
+    if not (is_like_floats or is_product or operator.family in ("view", "linalg")):
         yield from ((e, {"dtype": dtype}) for e in calls[:2] for dtype in described.takes)
     if not combines(operator, described):
         return

@@ -20,6 +20,7 @@ _IMAGES: dict[int, list[Shape]] = {
     2: [(1, 2, 129, 131), (259, 3, 7, 7), (1, 1027, 5, 7), (1, 1, 257, 259), (1, 1, 5, 8195)],
     3: [(1, 2, 17, 31, 33), (131, 3, 5, 5, 5), (1, 1, 33, 63, 33)],
 }
+_POOLS = ("avg", "max", "adaptive_avg", "adaptive_max")
 _NEAR_ONE, _SMALL = Domain(0.99, 1.01), Domain(-0.04, 0.04)
 
 # For the first described call: the shapes of its leading operands, and arguments that change.
@@ -89,7 +90,7 @@ _add("copy_", (TILES, TILES), (TALL, (3,)))
 _add(
     "cat stack",
     call([Operand(TILES), Operand(TILES)]),
-    call([Operand(TALL)] * 1 + [Operand(TALL)], 1),
+    call([Operand(TALL), Operand(TALL)], 1),
 )
 _add("pad.reflect pad.replicate pad.circular", ((1, 2, HALF),), ((2049, 3, 7),))
 _add("pad.replicate", call(tensor(1, 2, 3), (HALF, 3), mode="replicate"))
@@ -229,8 +230,7 @@ _add("triplet_margin_loss", *_alike(3, WIDE, TALL))
 
 # Windows.
 for _rank, _shapes in _IMAGES.items():
-    _kinds = ("avg", "max", "adaptive_avg", "adaptive_max")
-    _add(" ".join(f"{each}_pool{_rank}d" for each in _kinds), *_alike(1, *_shapes))
+    _add(" ".join(f"{each}_pool{_rank}d" for each in _POOLS), *_alike(1, *_shapes))
     for _image in _shapes:
         _window = (2,) * _rank
         _add(f"conv{_rank}d", (_image, (3, _image[1], *_window)))
@@ -331,7 +331,7 @@ _PLANES: dict[int, list[Shape]] = {
     3: [(35, 37, 3, 3, 3), (1, 1, 4099, 3, 3), (1, 1, 3, 3, 4099)],
 }
 for _rank, _shapes in _PLANES.items():
-    _further(" ".join(f"{each}_pool{_rank}d" for each in _kinds), *_alike(1, *_shapes))
+    _further(" ".join(f"{each}_pool{_rank}d" for each in _POOLS), *_alike(1, *_shapes))
 for _mode in ("", ".area", ".linear", ".bicubic"):
     _further(
         f"interpolate{_mode}",
