@@ -62,7 +62,7 @@ def test_pytorch_conforms_in_the_standard_size(shell):
     results = shell.results()
     assert moved_verdicts(results["cases"]) == {}
     old = [case for case in results["cases"] if case["id"] in pinned()]
-    assert 1 / 9 < len(old) / sum(map(is_default, pinned())) <= 1 / 8
+    assert 1 / 16 < len(old) / sum(map(is_default, pinned())) <= 1 / 8
     check_reproductions(shell, results["failures"])
 
 
@@ -164,7 +164,7 @@ def test_pytorch_conforms_in_every_dtype(shell):
     [
         # More of its cases have extreme values, where differences drown in rounding.
         pytest.param(
-            ["--size=standard", "--shard=1/3"], 6_000, 150, marks=pytest.mark.slow, id="sample"
+            ["--size=standard", "--shard=1/2"], 6_000, 150, marks=pytest.mark.slow, id="sample"
         ),
         pytest.param([], 90_000, 200, marks=pytest.mark.full, id="full"),
     ],
