@@ -11,10 +11,11 @@ from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.cases.builder import build
 from gradspec.cases.case import Case
 from gradspec.cases.values.domains import ordinary
-from gradspec.model.facts import Aspect, Fact
+from gradspec.model.facts import Aspect, Fact, Phase, Stage
+from gradspec.model.observation import Observation, Raised
 from gradspec.model.program import Form, Ref, Step
 from gradspec.oracle.answers import Oracle
-from gradspec.triage.assess import assess
+from gradspec.triage.assess import Assessment, assess
 from gradspec.triage.attribution import assess_drawn
 from gradspec.triage.examiner import Examiner
 from gradspec.triage.grouping import Grouping
@@ -144,3 +145,25 @@ def test_an_operator_that_shrinking_removes_is_cleared_even_if_it_brings_in_anot
     assert group.cause == "tanh"
     grouping.learn(group, failing("a = x.narrow(0, 0, 1); a"))
     assert [each.cause for each in grouping.groups()] == ["narrow"]
+
+
+def test_what_shrinking_shows_of_an_error_holds_for_the_groups_that_never_lack_that_operator():
+    def raising(op, source, message="it cannot be done"):
+        program = program_of(source)
+        case = Case(f"ops/{op}/{source}", "Operators", program.ops, program)
+        seen = examiner(lambda _: False).observe(program)
+        facts = {fact: each for fact, each in seen.facts.items() if fact.aspect is Aspect.VALUE}
+        raised = Raised(Stage(Phase.BACKWARD), ("RuntimeError",), message)
+        return assess(case, Observation(facts, raised=raised), TORCH, 1)
+
+    flipped = [raising(op, f"a = x.{op}().flip(0)") for op in ("exp", "sin", "tanh")]
+    alone, unlike = raising("tanh", "a = x.tanh()"), raising("cos", "a = x.cos().flip(0)", "no")
+    others = [
+        replace(alone.result, id=f"ops/flip/{n}", verdict=Verdict.PASS, ops=["flip"])
+        for n in range(50)
+    ]
+    grouping = Grouping([*flipped, alone, unlike, *map(Assessment, others)])
+    (group,) = [each for each in grouping.groups() if each.cause == "exp"]
+    grouping.learn(group, raising("flip", "a = x.flip(0)"))
+    sizes = {each.cause: len(each.members) for each in grouping.groups()}
+    assert sizes == {"flip": 2, "tanh": 2, "cos": 1}

@@ -86,12 +86,29 @@ class Grouping:
             return
         # The others are explained as well if they have all that is left, and go wrong alike.
         left = set(needed) & set(known.suspects)  # Shrinking may bring in plainer operators.
-        for result, _ in group.members[: None if is_cleared else 1]:
+        members = group.members[: None if is_cleared else 1]
+        if is_cleared and left and known.detail:
+            members = [*members, *self._in_the_same_words(group, left)]
+        for result, _ in members:
             each = self.symptoms[result.id]
             is_alike = bool(left) and each.kind == known.kind and left.issubset(each.suspects)
             if is_alike or result.id == first:
                 each = narrowed(each, evidence.program)
                 self.symptoms[result.id] = replace(each, own=each.own or _named_by(evidence))
+
+    def _in_the_same_words(self, group: Group, needed: set[str]) -> Iterator[Member]:
+        """The cases of the other groups in which this error never comes without those operators."""
+        first = group.members[0][0]
+        known = self.symptoms[first.id]
+        for key, names in grouped(self.results, self.symptoms).items():
+            is_alike = (key.verdict, key.kind, key.detail) == (
+                first.verdict,
+                known.kind,
+                known.detail,
+            )
+            is_explained = all(needed.issubset(self.symptoms[name].suspects) for name in names)
+            if is_alike and is_explained and first.id not in names:
+                yield from (self._members[name] for name in names)
 
     def specimens(self) -> Iterable[Group]:
         """One for each set of cases that stay together, however the other shards have fared."""
