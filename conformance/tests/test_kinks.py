@@ -67,6 +67,13 @@ def test_a_first_gradient(source, x, gradient, verdict):
     assert verdict_of(summed(source, x=x), {"x": gradient}) == verdict
 
 
+@pytest.mark.parametrize(("slope", "verdict"), [(1, DIFFERS), (-1, DIFFERS), (-1.000001, FAIL)])
+def test_the_limit_of_a_curved_side_is_valid(cases, slope, verdict):
+    (case,) = cases("ops/special.i0e/t1/values=one-zero")
+    (cotangent,) = case.subject.cotangents.values()
+    assert verdict_of(case, {"x": slope * cotangent}) == verdict
+
+
 @pytest.mark.parametrize(("x", "y", "verdict"), [(1, 0, DIFFERS), (1, 1, FAIL), (0, 0.5, FAIL)])
 def test_a_tie_between_two_inputs(x, y, verdict):
     case = summed("torch.maximum(x, y)", x=[2], y=[2])

@@ -179,6 +179,8 @@ class _Pass:
         rounding = MARGIN * self.answer.precision.eps * np.abs(np.clip(near, low, high))
         slack = np.fmax(self.tolerance, rounding) + self.floor
         width = np.where(self._has_many_values(reached), high - low, 0)
+        # A side is a nudge away, so its gradient is not quite the limit, even if the answer is 0.
+        width = width + _SMOOTH * np.nan_to_num(np.where(reached, high - low, 0), posinf=0)
         low = np.where(unbounded & (low < 0), -np.inf, low - width - slack)
         high = np.where(unbounded & (high > 0), np.inf, high + width + slack)
         return Ranges(reached, unbounded, low, high, rounding, slack)
