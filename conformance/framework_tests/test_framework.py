@@ -107,6 +107,16 @@ def cases_of(*globs, **filters):
         ("mlx", "ops/scatter_add/t3x4,-1,i3x3,t3x3/invalid=near-x-dim0-shorter", "unsupported"),
         ("mlx", "ops/scatter_add/t3x4,-1,i3x3,t3x3/invalid=x-rank-6", "unsupported"),
         ("mlx", "ops/triplet_margin_loss/*,p=0,margin=1.0/options=reordered", "unsupported"),
+        ("paddle", "ops/cosine_embedding_loss/t4x3,t4x3,signs4/plain", "differs"),
+        ("paddle", "ops/frexp/t131/values=nan", "differs"),
+        ("paddle", "ops/frexp/t2x3/values=minus-zero", "differs"),
+        ("paddle", "ops/rad2deg/t2x3x1x2/dtype=bool", "unsupported"),
+        ("paddle", "ops/masked_scatter/t,bool,t/invalid=0d-y-dtype", "unsupported"),
+        (
+            "paddle",
+            "ops/scaled_dot_product_attention/t1x2x2x4,*=bool2x3/indices=all-false",
+            "unsupported",
+        ),
     ],
 )
 def test_a_valid_choice_is_no_failure(assessed, name, case_id, verdict):

@@ -95,6 +95,15 @@ KINDS = {
     "NaN that fails a comparison": Kind(
         "ops/relu/t2x3/values=nan", "at a NaN", {"relu": "{input}.where({input} > 0, 0)"}
     ),
+    "NaN that fails a hinge": Kind(
+        "ops/hinge_embedding_loss/t2x3,signs2x3/values=last-nan,dtype=float32",
+        "at a NaN",
+        {
+            "hinge_embedding_loss": (
+                "{input}.where({target} == 1, (1 - {input}).where({input} < 1, 0)).mean()"
+            )
+        },
+    ),
     "NaN passed over in a norm": Kind(
         "ops/norm/t2x3x4,p=inf/values=nan",
         "at a NaN",

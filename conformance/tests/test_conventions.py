@@ -42,6 +42,8 @@ def at_poles(change):
         ("ops/rsqrt/t2x3/values=minus-zero", GRADIENT, at_poles(np.negative), Verdict.DIFFERS),
         ("ops/rsqrt/t2x3/values=minus-zero", GRADIENT, at_poles(np.zeros_like), Verdict.FAIL),
         ("ops/rsqrt/t2x3/values=one-zero", GRADIENT, at_poles(np.negative), Verdict.FAIL),
+        ("ops/logit/t2x3/values=minus-zero", GRADIENT, at_poles(np.negative), Verdict.DIFFERS),
+        ("ops/logit/t2x3/values=one-zero", GRADIENT, at_poles(np.negative), Verdict.FAIL),
         ("ops/linalg.eigh/symmetric3x3/plain", GRADIENT, SKEW.__add__, Verdict.DIFFERS),
         ("ops/linalg.eigh/symmetric3x3/plain", GRADIENT, abs(SKEW).__add__, Verdict.FAIL),
     ],

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradspec.backends.adapters.arguments import named
 from gradspec.backends.adapters.spelling import call_of
 from gradspec.model.arrays import Array, gaps, is_complex, is_floating, wide
 from gradspec.model.facts import DERIVATIVES, Aspect, Fact
@@ -23,7 +24,7 @@ _ORDERING = (
     "maximum minimum clamp amax amin max min max.all min.all sort topk kthvalue median median.all "
     "mode max_pool2d max_pool3d adaptive_max_pool2d multi_margin_loss multilabel_margin_loss "
     "relu hardtanh threshold sign sgn relu6 hardsigmoid aminmax argmax argmin cummax cummin msort "
-    "max_pool1d adaptive_max_pool1d adaptive_max_pool3d"
+    "max_pool1d adaptive_max_pool1d adaptive_max_pool3d hinge_embedding_loss margin_ranking_loss"
 )
 # These choose a branch by comparisons, all of which a NaN fails. So it may count as zero.
 _BRANCHING = "hardshrink softshrink leaky_relu prelu rrelu elu celu selu"
@@ -63,6 +64,7 @@ def other_readings(oracle: Oracle, fact: Fact, tolerance: float | Array) -> Iter
             yield Reading(np.full(expected.shape, each), np.where(is_nan, 0, np.nan))
     elif fact.aspect in DERIVATIVES:
         yield from map(near, _at_plus_zero(oracle, fact))
+        yield from map(near, _logit_as_a_logarithm(oracle, fact))
     else:
         if fact.aspect is Aspect.PRIMAL:
             fact = Fact(Aspect.READBACK if oracle.program.after else Aspect.VALUE, fact.subject)
@@ -80,6 +82,20 @@ def _at_plus_zero(oracle: Oracle, fact: Fact) -> Iterator[Array]:
         other = _answer(Oracle(replace(program, buffers={**program.buffers, **unsigned})), fact)
         if other.shape == is_pole.shape:
             yield np.where(is_pole & np.isinf(other), other, wide(oracle.answer.facts[fact]))
+
+
+def _logit_as_a_logarithm(oracle: Oracle, fact: Fact) -> Iterator[Array]:
+    """At -0.0 PyTorch's `log` has the slope -inf, and its `logit` that of 0.0."""
+    program, expected = oracle.program, wide(oracle.answer.facts[fact])
+    formulas = {
+        stage: "{0}.log() - (1 - {0}).log()".format(step.operands[0])
+        for stage, step in enumerate(program.steps)
+        if step.op == "logit" and named(step, str)["eps"] is None
+    }
+    if formulas and np.isinf(expected).any():
+        other = _answer(oracle_with(program, formulas), fact)
+        if other.shape == expected.shape:
+            yield np.where(np.isinf(expected) & np.isinf(other), other, expected)
 
 
 @np.errstate(invalid="ignore", over="ignore")

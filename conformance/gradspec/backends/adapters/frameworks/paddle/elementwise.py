@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
 from gradspec.backends.adapters.frameworks.paddle.common import is_number, keywords_of
@@ -79,7 +81,9 @@ OPERATORS: dict[str, Spelling] = {
     ),
     "clamp clamp_": _clip,
     "where": "paddle.where({condition}, {input}, {other})",
-    "positive square deg2rad rad2deg sgn frexp": "paddle.{op}({input})",
+    "positive square sgn frexp": "paddle.{op}({input})",
+    # They are documented for numbers alone.
+    "deg2rad rad2deg": lambda op, input: None if input.dtype == "bool" else f"paddle.{op}({input})",
     "expm1 log2 log10 asinh acosh atanh": "paddle.{op}({input})",
     "square_ expm1_ log2_ log10_ asinh_ acosh_ atanh_": "paddle.{op}({input})",
     "exp2": "2.0 ** {input}",
@@ -103,4 +107,15 @@ OPERATORS: dict[str, Spelling] = {
     "mvlgamma_": "paddle.multigammaln_({input}, {p})",
 }
 
-DIFFERENCES: list[Difference] = []
+DIFFERENCES: list[Difference] = [
+    Difference(
+        "frexp",
+        "`frexp` has slope 0 at zero, and other exponents for what is not finite",
+        lambda input: not (np.isfinite(input.values) & (input.values != 0)).all(),
+        gives=(
+            "mantissa, exponent = {call}\n"
+            "exponent = (exponent + {input}.isinf()).to({input}.dtype)\n"
+            "mantissa.where({input} != 0, 0), exponent.masked_fill({input}.isnan(), nan)"
+        ),
+    ),
+]

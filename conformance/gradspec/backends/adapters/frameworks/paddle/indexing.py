@@ -26,7 +26,10 @@ OPERATORS: dict[str, Spelling] = {
     "scatter_add scatter_add_": "{input}.{op}({dim}, {index}, {src})",
     "masked_select": "paddle.masked_select({input}, {mask})",
     "masked_fill masked_fill_": "{input}.{op}({mask}, {value})",
-    "masked_scatter masked_scatter_": "{input}.{op}({mask}, {source})",
+    "masked_scatter masked_scatter_": lambda op, input, mask, source: (
+        # It does refuse any other mask, but by an `assert` without words.
+        f"{input}.{op}({mask}, {source})" if mask.dtype == "bool" else None
+    ),
     "nonzero": "paddle.nonzero({input}, {as_tuple})",
     "embedding": (
         "F.embedding({input}, {weight}, {padding_idx}, {max_norm}, {norm_type}, "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from gradspec.backends.adapters.arguments import Operand
@@ -25,6 +26,13 @@ def _attention(
         attn_mask=attn_mask, is_causal=is_causal or None, scale=scale, enable_gqa=enable_gqa or None
     )
     return f"compat_F.scaled_dot_product_attention({query}, {key}, {value}{options})"
+
+
+def _masks_every_key(attn_mask: Operand | None) -> bool:
+    if attn_mask is None or not attn_mask.ndim or not attn_mask.values.size:
+        return False
+    values = attn_mask.values
+    return bool((~values if attn_mask.dtype == "bool" else values == -math.inf).all(-1).any())
 
 
 def _pinv(input: Operand, rcond: float | None, hermitian: bool, rtol: float | None) -> str:
@@ -91,6 +99,12 @@ OPERATORS: dict[str, Spelling] = {
 }
 
 DIFFERENCES: list[Difference] = [
+    Difference(
+        "scaled_dot_product_attention",
+        "a query with every key masked has no softmax",
+        _masks_every_key,
+        undefined=True,
+    ),
     Difference(
         "cholesky_inverse",
         "the result is a function of both triangles of the factor",

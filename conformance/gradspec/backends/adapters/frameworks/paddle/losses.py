@@ -44,6 +44,17 @@ def _cross_entropy(
     return f"F.cross_entropy({arguments}, axis={1 if input.ndim > 2 else -1}{options})"
 
 
+def _with_a_larger_eps(
+    input1: Operand, input2: Operand, target: Operand, margin: float, reduction: str
+) -> str:
+    one, other = (f"(({each} * {each}).sum(-1) + 1e-11)" for each in (input1, input2))
+    return (
+        f"cosine = ({input1} * {input2}).sum(-1) / ({one} * {other}).sqrt()\n"
+        f"apart = (cosine - {margin}).clamp(min=0).where({target} == -1, 0)\n"
+        f"(apart + (1 - cosine).where({target} == 1, 0))"
+    ) + f".{reduction}()" * (reduction != "none")
+
+
 OPERATORS: dict[str, Spelling] = {
     "l1_loss mse_loss soft_margin_loss": "F.{op}({input}, {target}, {reduction})",
     # It is defined as Huber's loss divided by `beta`.
@@ -88,6 +99,20 @@ OPERATORS: dict[str, Spelling] = {
 }
 
 DIFFERENCES: list[Difference] = [
+    Difference(
+        "hinge_embedding_loss",
+        "a label must be 1 or -1",
+        lambda target: not np.isin(target.values, (1, -1)).all(),
+        undefined=True,
+    ),
+    Difference(
+        "cosine_embedding_loss",
+        "1e-11 is added to each squared norm, where PyTorch adds 1e-12",
+        lambda input1, input2, target: (
+            input1.shape == input2.shape == (*target.shape, *input1.shape[-1:])
+        ),
+        gives=_with_a_larger_eps,
+    ),
     Difference(
         "cross_entropy",
         "the losses for soft labels keep the dimension of the classes, with size 1",
