@@ -194,6 +194,10 @@ def test_a_negative_index_may_only_count_from_the_end(case_id, op, spelling, pla
     assert result_of(*seen).verdict is verdict
 
 
-def test_an_index_beyond_the_end_may_not_wrap():
+@pytest.mark.parametrize("is_refused", [True, False])
+def test_an_index_beyond_the_end_may_not_wrap(is_refused):
+    """The protocol does not say that the reference has refused a call, as an adapter does."""
     wrapping = {"index_select": "{input}.index_select({dim}, {index} % 4)"}
-    assert result_of(*observed(OUT_OF_RANGE, wrapping)).verdict is Verdict.FAIL
+    case, seen, backend = observed(OUT_OF_RANGE, wrapping)
+    seen = replace(seen, translation=replace(seen.translation, is_refused=is_refused))
+    assert result_of(case, seen, backend).verdict is Verdict.FAIL

@@ -20,6 +20,7 @@ from gradspec.model.finding import Finding, Mismatch, Symptom
 from gradspec.model.observation import Declared, Observation
 from gradspec.model.program import spell
 from gradspec.oracle.answers import Oracle
+from gradspec.oracle.formulas import oracle_with
 from gradspec.triage.frameworks.differences import Judge, held_to_declarations
 from gradspec.triage.frameworks.non_finite import sensible_elements
 
@@ -65,6 +66,8 @@ def _counting_from_the_end(findings: list[Finding], oracle: Oracle) -> Declared 
     else:
         index, size = given["index"], f"({given['input']}.shape or [1])[{given['dim']}]"
     wrapped = f"{index} = {index}.where({index} >= 0, {index} + {size})\n{call_of(step)}"
+    if oracle_with(oracle.program, {position: wrapped}).answer.refusal:
+        return None
     return Declared(position, "a negative index counts from the end", wrapped)
 
 
