@@ -117,6 +117,11 @@ def cases_of(*globs, **filters):
             "ops/scaled_dot_product_attention/t1x2x2x4,*=bool2x3/indices=all-false",
             "unsupported",
         ),
+        ("jax", "ops/take/t3x4,i2x2/invalid=near-index-below-range", "differs"),
+        ("jax", "ops/put/t3x4,i2x2,t2x2/invalid=near-index-below-range", "differs"),
+        ("jax", "ops/take_along_dim/t3x4,i3x2,1/invalid=index-out-of-range", "differs"),
+        ("tinygrad", "ops/take/t3x4,i2x2/invalid=index-out-of-range", "differs"),
+        ("tinygrad", "ops/take_along_dim/t3x4,i3x2,1/invalid=index-out-of-range", "differs"),
     ],
 )
 def test_a_valid_choice_is_no_failure(assessed, name, case_id, verdict):

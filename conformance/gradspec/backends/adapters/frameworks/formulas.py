@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,10 @@ MASKED_FILL_PROMOTES = Difference(
     lambda input: input.values.dtype.kind in "bi",
     gives="torch.where({mask}, {value}, {input})",
 )
+
+
+def flattened(input: Operand) -> Operand:
+    return replace(input, values=input.values.ravel())
 
 
 def places_in(input: Operand) -> Array:
@@ -59,6 +64,22 @@ def spare_slot(
         f"{lengthened(input, dim, filler)}"
         f"{index} = torch.where({inside}, {index} % {max(size, 1)}, {size})\n"
     )
+
+
+def reading_beyond(
+    call: str,
+    input: Operand,
+    dim: int | None,
+    index: Operand,
+    filler: object = 0,
+    *,
+    wraps: bool = True,
+) -> str:
+    """Reads `filler` at an index that is out of range. Without `dim`, the input is flat."""
+    if dim is None:
+        slot = spare_slot(flattened(input), 0, index, filler, wraps=wraps)
+        return f"{input} = {input}.flatten()\n{slot}{call}"
+    return spare_slot(input, dim, index, filler, wraps=wraps) + call
 
 
 def lengthened(input: Operand, dim: int, filler: object = 0) -> str:

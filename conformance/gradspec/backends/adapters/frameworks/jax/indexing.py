@@ -12,10 +12,12 @@ from gradspec.backends.adapters.declaration import Difference, Spelling
 from gradspec.backends.adapters.frameworks.formulas import (
     MASKED_FILL_PROMOTES,
     dropping_writes,
+    flattened,
     integer_indices,
     picked,
     places_in,
     plain,
+    reading_beyond,
     spare_slot,
 )
 from gradspec.backends.adapters.frameworks.jax.common import has_no_axis
@@ -76,6 +78,10 @@ def _is_beyond_dim(input: Operand, dim: int, index: object) -> bool:
     return -input.ndim <= dim < input.ndim and _is_beyond(index, input.shape[dim])
 
 
+def _is_beyond_all(input: Operand, index: Operand) -> bool:
+    return _is_beyond(index, input.values.size)
+
+
 def _has_indices_apart(index: Subscript) -> bool:
     """Whether a number stands apart from an array. PyTorch applies the number first."""
     places = [at for at, each in enumerate(index) if isinstance(each, int | list | Operand)]
@@ -90,10 +96,10 @@ def _as_in_numpy(input: Operand, index: Sequence[Any]) -> str:
     return picked(input, places_in(input)[tuple(parts)])
 
 
-def _reading_filler(call: str, input: Operand, dim: int, index: Operand) -> str:
+def _reading_filler(call: str, input: Operand, dim: int | None, index: Operand) -> str:
     """NaN, the least integer, or true."""
     filler = {"b": True, "i": -(2 ** (8 * input.values.itemsize - 1))}
-    return spare_slot(input, dim, index, filler.get(input.values.dtype.kind, "nan")) + call
+    return reading_beyond(call, input, dim, index, filler.get(input.values.dtype.kind, "nan"))
 
 
 def _dropping_puts(call: str, input: Operand, indices: Sequence[Operand]) -> str:
@@ -185,6 +191,35 @@ DIFFERENCES: list[Difference] = [
         f"reading at {_OUT_OF_RANGE} gives a filler, such as NaN",
         _is_beyond_dim,
         gives=_reading_filler,
+    ),
+    Difference(
+        "take",
+        f"reading at {_OUT_OF_RANGE} gives a filler, such as NaN",
+        _is_beyond_all,
+        gives=lambda call, input, index: _reading_filler(call, input, None, index),
+    ),
+    Difference(
+        "take_along_dim",
+        f"reading at {_OUT_OF_RANGE} gives a filler, such as NaN",
+        lambda input, indices, dim: (
+            _is_beyond_all(input, indices) if dim is None else _is_beyond_dim(input, dim, indices)
+        ),
+        gives=lambda call, input, indices, dim: _reading_filler(call, input, dim, indices),
+    ),
+    Difference(
+        "put",
+        f"`jnp.put` clamps {_OUT_OF_RANGE}",
+        lambda input, index, accumulate: not accumulate and _is_beyond_all(input, index),
+        gives="{index} = {index}.clamp(-{input}.numel(), {input}.numel() - 1); {call}",
+    ),
+    Difference(
+        "put",
+        f"a write to {_OUT_OF_RANGE} is dropped",
+        lambda input, index, accumulate: accumulate and _is_beyond_all(input, index),
+        gives=lambda call, input, index: (
+            f"{input} = {input}.flatten()\n"
+            f"{dropping_writes(call, flattened(input), 0, index)}.reshape({input.shape})"
+        ),
     ),
     Difference(
         "embedding",

@@ -15,6 +15,7 @@ from gradspec.backends.adapters.frameworks.formulas import (
     picked,
     places_in,
     plain,
+    reading_beyond,
     shortened,
     spare_slot,
 )
@@ -97,6 +98,24 @@ DIFFERENCES: list[Difference] = [
         OUT_OF_RANGE,
         _is_beyond_dim,
         gives=lambda call, input, dim, index: spare_slot(input, dim, index) + call,
+    ),
+    Difference(
+        "take",
+        OUT_OF_RANGE,
+        lambda input, index: is_beyond(index, input.values.size),
+        gives=lambda call, input, index: reading_beyond(call, input, None, index),
+    ),
+    Difference(
+        "take_along_dim",
+        OUT_OF_RANGE,
+        lambda input, indices, dim: (
+            is_beyond(indices, input.values.size)
+            if dim is None
+            else _is_beyond_dim(input, dim, indices)
+        ),
+        gives=lambda call, input, indices, dim: reading_beyond(
+            call, input, dim, indices, wraps=False
+        ),
     ),
     Difference(
         "gather",
