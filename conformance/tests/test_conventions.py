@@ -58,6 +58,20 @@ def test_a_changed_fact(cases, case_id, fact, change, verdict):
     assert on_pytorch.verdict is Verdict.FAIL
 
 
+@pytest.mark.parametrize(
+    ("below", "result", "verdict"),
+    [(1e-38, 0, Verdict.DIFFERS), (1e-38, 2, Verdict.FAIL), (1e-36, 0, Verdict.FAIL)],
+)
+def test_only_a_subnormal_input_may_count_as_zero(cases, below, result, verdict):
+    (case,) = cases("ops/ceil/t199/values=subnormal,dtype=float32")
+    oracle, (x,) = Oracle(case.subject), case.subject.buffers.values()
+    values = np.where((x > 0) & (x < below), np.float32(result), oracle.answer.facts[RESULT])
+    facts = oracle.answer.facts | {RESULT: values}
+    (finding,) = judge_in_full(oracle, Observation(facts, translation=TRANSLATED)).findings
+    assert finding.verdict is verdict
+    assert judge_in_full(oracle, Observation(facts)).findings[0].verdict is Verdict.FAIL
+
+
 def test_the_last_digits_of_a_large_element_excuse_no_small_one(cases):
     (case,) = cases("ops/square/t199/values=wide")
     answer = (oracle := Oracle(case.subject)).with_spread()

@@ -22,6 +22,7 @@ from gradspec.oracle.finite_differences import Confirmation, confirm
 from gradspec.oracle.replay import Replay
 from gradspec.triage.elements import by_element
 from gradspec.triage.frameworks.conventions import reconsidered
+from gradspec.triage.frameworks.subnormals import flushed_to_zero
 from gradspec.triage.kinks import at_kinks
 from gradspec.triage.known.entry import Excuse
 from refgrad.differences import ACCURACY
@@ -68,10 +69,15 @@ def judge_in_full(oracle: Oracle, seen: Observation, excuse: Excuse | None = Non
     findings = [e for e in findings if not (e.mismatch and _is_true_tangent(oracle, e.mismatch))]
     findings, unjudged = by_element(judgement._replace(findings=findings), oracle, seen)[:2]
     if seen.translation:
-        findings = reconsidered(findings, oracle, seen, lambda *a: judge_in_full(*a).findings)
+        findings = reconsidered(findings, oracle, seen, _findings_in_full)
+        findings = flushed_to_zero(findings, oracle, seen, _findings_in_full)
     findings = _worst_first(findings)
     lost = [e for e in findings if is_lost_in_last_digits(oracle.answer, e, seen)]
     return Judgement(findings, unjudged + [e.mismatch.fact for e in lost if e.mismatch])
+
+
+def _findings_in_full(oracle: Oracle, seen: Observation) -> list[Finding]:
+    return judge_in_full(oracle, seen).findings
 
 
 def _worst_first(findings: list[Finding]) -> list[Finding]:
