@@ -122,6 +122,9 @@ def cases_of(*globs, **filters):
         ("jax", "ops/take_along_dim/t3x4,i3x2,1/invalid=index-out-of-range", "differs"),
         ("tinygrad", "ops/take/t3x4,i2x2/invalid=index-out-of-range", "differs"),
         ("tinygrad", "ops/take_along_dim/t3x4,i3x2,1/invalid=index-out-of-range", "differs"),
+        ("jax", "ops/digamma/t199/values=special,dtype=float32", "differs"),
+        ("jax", "ops/relu/t199/values=subnormal,dtype=float32", "differs"),
+        ("jax", "ops/conv_transpose1d/t2x2x4,t2x3x2,t3/invalid=near-y-leading-1", "unsupported"),
     ],
 )
 def test_a_valid_choice_is_no_failure(assessed, name, case_id, verdict):

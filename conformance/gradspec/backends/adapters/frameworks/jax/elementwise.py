@@ -66,6 +66,12 @@ OPERATORS: dict[str, Spelling] = {
 
 DIFFERENCES: list[Difference] = [
     Difference(
+        "digamma",
+        "`digamma` is NaN at zero, as at its other poles",
+        lambda input: (input.values == 0).any(),
+        gives="result = {call}; result + torch.zeros_like(result).masked_fill({input} == 0, nan)",
+    ),
+    Difference(
         "pow",
         "an integer to a negative power has no defined value",
         _is_integer_to_negative,

@@ -50,6 +50,8 @@ def _transposed_convolution(
     rank = int(op[-2])
     if input.ndim != rank + 2:  # It needs a batch.
         return None
+    if weight.ndim != rank + 2:  # It does refuse that, but by an `assert` without words.
+        return None
     pads = zip(per_dim(padding, rank), per_dim(output_padding, rank), strict=True)
     layouts = tuple(each + "DHW"[-rank:] for each in ("NC", "OI", "NC"))
     return (
