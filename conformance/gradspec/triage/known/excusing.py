@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -45,6 +46,7 @@ from gradspec.triage.known.instead import (
 )
 from gradspec.triage.known.occurrences import Occurrence, occurrences
 from gradspec.triage.subgradients import Subgradients
+from refgrad.dtypes import promote_types
 
 _SAME_FORMULAS = {
     Phase.BACKWARD: OF_FIRST_BACKWARD,
@@ -199,7 +201,8 @@ class Excuses:
 
 
 def _has_its_dtype(occurrence: Occurrence, mismatch: Mismatch) -> bool:
-    dtypes = [each.dtype.numpy for each in occurrence.call.operands if each.dtype.can_require_grad]
+    floats = [each.dtype for each in occurrence.call.operands if each.dtype.can_require_grad]
+    dtypes = [each.numpy for each in [*floats, *itertools.accumulate(floats, promote_types)]]
     given = occurrence.call.arguments.values()
     dtypes += [np.dtype(float) for each in given if isinstance(each, float)]
     actual = np.asarray(mismatch.actual)

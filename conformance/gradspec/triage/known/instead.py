@@ -109,7 +109,7 @@ class MixesSamples(Computes):
 
 @dataclass(frozen=True)
 class OtherDtype:
-    """Its facts of these aspects have the right numbers, in the dtype of an operand."""
+    """Its facts of these aspects have the right numbers, in an operand's or the promoted dtype."""
 
     aspects: tuple[Aspect, ...]
 

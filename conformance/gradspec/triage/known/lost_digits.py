@@ -94,9 +94,9 @@ def _lost_in_a_squared_exponent(call: Call, sizes: Array) -> Array:
     return np.asarray(_by_element(call, sizes, shares) * np.maximum(sizes, _WEIGHTS))
 
 
-def _lost_in_its_square(call: Call, sizes: Array) -> Array:
-    """The second derivative is the difference of two terms of about the input's square."""
-    lost = _eps(call) * wide(call.input.array).clip(max=0) ** 4
+def _lost_in_its_powers(call: Call, sizes: Array, order: int) -> Array:
+    """A higher derivative is a difference of terms of about that power of the input."""
+    lost = _WEIGHTS * _eps(call) * np.abs(wide(call.input.array).clip(max=0)) ** (order + 2)
     return _by_element(call, sizes, lost)
 
 
@@ -302,7 +302,8 @@ assert abs(x.grad.item() / -3.2898681e-05 - 1) < 1e-3, x.grad  # -x * pi ** 2 / 
         lambda call: (call.input.array < -4).any(),
         [
             Within(DERIVATIVES, _lost_in_a_squared_exponent),
-            Within(OF_CURVATURE, _lost_in_its_square),
+            Within(OF_CURVATURE, partial(_lost_in_its_powers, order=2)),
+            Within((Aspect.THIRD_GRADIENT,), partial(_lost_in_its_powers, order=3)),
         ],
         """
 x = torch.tensor(-1e4, requires_grad=True)
