@@ -7,7 +7,7 @@ import pytest
 
 from gradspec.cases.builder import build
 from gradspec.judge.blame import rule_of_fact
-from gradspec.model.facts import DERIVATIVES
+from gradspec.model.facts import DERIVATIVES, Aspect, Fact
 from gradspec.model.program import Form, Step
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.finite_differences import Confirmation, confirm
@@ -99,4 +99,19 @@ def test_the_slope_of_an_infinite_result_is_not_contradicted():
 def test_a_bend_within_one_step_is_confirmed_closer_in(cases):
     choices = "x=strided,y=strided,values=two-zeros,overwrite=y"
     (case,) = cases(f"ops/rms_norm/t1,(1),t1/{choices}")
+    assert confirm(Oracle(case.subject))[0] is Confirmation.CONFIRMED
+
+
+def test_only_a_bend_that_was_seen_keeps_a_second_difference_from_contradicting(cases):
+    call = "triplet_margin_loss/t4x3,t4x3,t4x3,margin=5e-07,eps=1e-06"
+    (tied,) = cases(f"ops/{call}/options=reordered,values=ties")
+    assert confirm(Oracle(tied.subject))[0] is Confirmation.INCONCLUSIVE
+    (smooth,) = cases(f"ops/{call}/options=reordered")
+    oracle = Oracle(smooth.subject)
+    oracle.answer.facts[Fact(Aspect.SECOND_GRADIENT, "x")] += 0.1
+    assert confirm(oracle)[0] is Confirmation.CONTRADICTED
+
+
+def test_terms_that_cancel_contradict_nothing(cases):
+    (case,) = cases("ops/lerp/t199,t199,t199/same=xy,values=extreme")
     assert confirm(Oracle(case.subject))[0] is Confirmation.CONFIRMED

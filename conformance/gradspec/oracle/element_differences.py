@@ -14,6 +14,8 @@ from refgrad.errors import rule_of
 # Of the largest element to the smallest.
 _WIDE = 1e6
 _STEP, _ACCURACY = 2.0**-22, 1e-4
+# In any one run, two terms that cancel may happen to round alike.
+_NOISY_RUNS = (0, 2, 4)
 
 
 def has_a_wide_range(oracle: Oracle) -> bool:
@@ -44,8 +46,9 @@ def compare_elements(oracle: Oracle) -> tuple[int, Mismatch | None]:
         slopes, is_sure = _slopes(oracle, name)
         precision = oracle.answer.precision
         is_sure &= (precision.smallest < np.abs(slopes)) & (np.abs(slopes) < precision.largest / 4)
-        noisy = oracle.first_order_with(0, is_least=True).facts[fact]
-        bound = 4 * _ACCURACY * np.abs(slopes) + 8 * np.abs(noisy - claimed.astype(float))
+        runs = (oracle.first_order_with(each, is_least=True) for each in _NOISY_RUNS)
+        noise = np.max([np.abs(each.facts[fact] - claimed.astype(float)) for each in runs], 0)
+        bound = 4 * _ACCURACY * np.abs(slopes) + 8 * noise
         found = Mismatch(fact, slopes.astype(claimed.dtype), claimed, np.asarray(bound), ~is_sure)
         if found.wrong.any():
             return confirmed, found

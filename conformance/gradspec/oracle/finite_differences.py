@@ -117,6 +117,8 @@ class _Differences:
         self.inputs = self.replay.start().tensors
         self.rounding = _ROUNDING_MARGIN * float(oracle.answer.precision.eps)
         self.oracle = oracle
+        # The lowest order for which shorter steps have refuted the usual one.
+        self._bends_at = math.inf
         self.is_finite = {name: np.isfinite(each) for name, each in self.replay.outputs({}).items()}
         self.all_finite = all(each.all() for each in self.is_finite.values())
         self._outputs: dict[bytes, dict[str, Array]] = {}
@@ -179,11 +181,14 @@ class _Differences:
         claimed = float(terms.sum())
         is_off = abs(claimed - fine) > tolerance
         if is_off and _holds_closer_in(partial(estimate, direction), step, claimed, size, fine):
+            self._bends_at = min(self._bends_at, order)
             return Confirmation.CONFIRMED
         if not (is_conclusive and tolerance < math.inf) or (must_tell and 0 < size < tolerance):
             return Confirmation.INCONCLUSIVE
         if abs(claimed - fine) <= tolerance:
             return Confirmation.CONFIRMED
+        if self._bends_at < order:  # Its longer step spans that bend too.
+            return Confirmation.INCONCLUSIVE
         if self.oracle.with_spread().spread(fact) > tolerance:  # Within a rounding error of a kink.
             return Confirmation.INCONCLUSIVE
         if not self.all_finite:  # `x - inf` has a slope, which no difference can show.
