@@ -108,7 +108,7 @@ def test_only_a_bend_that_was_seen_keeps_a_second_difference_from_contradicting(
     assert confirm(Oracle(tied.subject))[0] is Confirmation.INCONCLUSIVE
     (smooth,) = cases(f"ops/{call}/options=reordered")
     oracle = Oracle(smooth.subject)
-    oracle.answer.facts[Fact(Aspect.SECOND_GRADIENT, "x")] += 0.1
+    oracle.with_spread().facts[Fact(Aspect.SECOND_GRADIENT, "x")] += 0.1
     assert confirm(oracle)[0] is Confirmation.CONTRADICTED
 
 
