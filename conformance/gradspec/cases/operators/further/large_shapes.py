@@ -223,8 +223,9 @@ for _shape in (WIDE, TALL, TILES):
 _add("nll_loss.2d cross_entropy", ((2, 3, 67, 129), _at((2, 67, 129), 3)))
 _add("cross_entropy", (WIDE, _at(3, HALF), (HALF,), {"label_smoothing": 0.25}))
 _add("cross_entropy", *(call(Operand(e), Operand(e, PROBABILITY)) for e in (WIDE, TALL)))
-_add("hinge_embedding_loss", (TILES, TILES))
-_add("margin_ranking_loss", (TILES, TILES, TILES))
+# The generator makes no signs, so these have one for each row.
+_add("hinge_embedding_loss", (TILES, (131, 1)))
+_add("margin_ranking_loss", (TILES, TILES, (131, 1)))
 _add("cosine_embedding_loss", (WIDE, WIDE, (3,)))
 _add("triplet_margin_loss", *_alike(3, WIDE, TALL))
 
