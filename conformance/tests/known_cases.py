@@ -23,9 +23,6 @@ CASE_IDS = {
     "distance-from-nan": [
         "ops/cdist/t2x3,t2x3,p=inf/values=last-nan,dtype=float32",
     ],
-    "margin-loss-hides-a-nan": [
-        "ops/multi_margin_loss/t4x3,i4,weight=t3,reduction=sum/values=last-nan,dtype=float32"
-    ],
     "inverse-root-of-minus-zero": ["ops/pow/t199,-0.5/values=special,dtype=float32"],
     "ldexp-of-a-negative-integer": ["ops/ldexp/t2x3,t2x3/dtype=mixed-int-last"],
     "matrix-exp-of-a-permuted-batch": ["ops/matrix_exp/t2x2x1x2x3x3/rank=high,x=channels-last"],

@@ -251,9 +251,9 @@ assert abs(x.grad.item() - 1 / 6) < 1e-15, x.grad.item()
         lambda call: call.input.dtype is float64 and float(np.float32(call.alpha)) != call.alpha,
         [Within(DERIVATIVES, lambda _, sizes: 2.0**-22 * max(sizes.max(initial=0), 1))],
         """
-x = torch.tensor(-0.9, dtype=torch.float64, requires_grad=True)
+x = torch.tensor(-1.8, dtype=torch.float64, requires_grad=True)
 torch.nn.functional.celu(x, 0.9).backward()
-assert abs(x.grad.item() - 0.36787944117144233) < 1e-14, x.grad.item()  # exp(-1)
+assert abs(x.grad.item() - 0.1353352832366127) < 1e-14, x.grad.item()  # exp(-2)
 """,
     ),
     KnownFailure(

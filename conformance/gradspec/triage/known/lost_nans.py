@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -34,14 +33,6 @@ def _without_nan_gaps(call: Call) -> Tensor:
     return with_values(call.run(), np.fmax.reduce(np.abs(gaps), -1, initial=0))
 
 
-def _without_nan_scores(call: Call) -> Any:
-    """A NaN counts as the lowest score, or for the right class as the highest."""
-    scores = call.input.array
-    is_right = np.arange(scores.shape[-1]) == call.target.array[..., None]
-    harmless = np.where(is_right.reshape(scores.shape), 1e30, -1e30)
-    return call.run(input=with_values(call.input, np.where(np.isnan(scores), harmless, scores)))
-
-
 ENTRIES = [
     KnownFailure(
         "attention-hides-a-nan-query",
@@ -65,17 +56,6 @@ assert y.isnan().all(), y
         """
 y = torch.cdist(torch.tensor([[1, float("nan")]]), torch.zeros(1, 2), p=float("inf"))
 assert y.isnan().all(), y
-""",
-    ),
-    KnownFailure(
-        "margin-loss-hides-a-nan",
-        "multi_margin_loss",
-        "a score that is NaN adds nothing to the loss",
-        lambda call: _has_nan(call.input),
-        [Computes(_without_nan_scores)],
-        """
-y = torch.nn.functional.multi_margin_loss(torch.tensor([[0, float("nan")]]), torch.tensor([0]))
-assert y.isnan(), y
 """,
     ),
 ]
