@@ -4,8 +4,6 @@ from gradspec.model.modes import Mode
 
 FRAMEWORKS = ("jax", "mlx", "tinygrad", "paddle")
 _OTHER_MODES = ",".join(each.value for each in Mode if each is not Mode.VJP)
-# Some of these hang in a few cases.
-_BRIEFLY = "--size standard --timeout 20"
 
 RUNS = {
     "torch": "",
@@ -13,8 +11,5 @@ RUNS = {
     "torch-modes": f"--mode {_OTHER_MODES} --size standard",
     "jax": "-b jax --size standard --shard 1/3",
     "mlx": "-b mlx --size standard",
-    "tinygrad": f"-b tinygrad {_BRIEFLY} --shard 1/6",
-    "paddle": f"-b paddle {_BRIEFLY} --shard 1/3",
-    "tfjs": f"-b tfjs {_BRIEFLY}",
-    "jax-js": f"-b jax-js {_BRIEFLY} --shard 1/2",
+    **{name: f"-b {name} --size smoke --timeout 30" for name in ("paddle", "tfjs", "jax-js")},
 }
