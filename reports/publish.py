@@ -117,7 +117,7 @@ def _take_picture(comparison: Comparison) -> None:
         write_reports(Path(out), comparison, spec_for_page())
         shot = (
             f"--screenshot={_PUBLISHED / 'page.png'}",
-            f"{Path(out, 'index.html').as_uri()}#about=ops/pow",
+            f"{Path(out, 'index.html').as_uri()}#about=ops/std",
         )
         subprocess.run([chromium, *as_root, *quiet, *view, *shot], check=True, capture_output=True)
 
