@@ -54,10 +54,10 @@ def _known(run: Run) -> set[str]:
 
 def operators() -> Iterator[Row]:
     globs = ("ops/*/plain", "ops/*/?=transposed", "ops/*/?=strided")
-    selection = Selection(case=globs, shard=(1, 2))
+    selection = Selection(case=globs)
     os.sched_setaffinity(0, _CORES[:1])
     with _new_store():
-        runs = _twice("run", "-n1", "--shard=1/2", *(f"--case={glob}" for glob in globs))
+        runs = _twice("run", "-n1", *(f"--case={glob}" for glob in globs))
     known = _known(runs[0][1])
     cases = [case for each in selection.batches() for case in selection.cases(each, without=known)]
     subjects = [case.subject for case in cases]

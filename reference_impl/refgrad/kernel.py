@@ -23,7 +23,7 @@ from .flags import modes
 from .geometry import Shape, broadcast_shapes, laid_out
 from .graph import Edge, named
 from .operator import Call, Operator
-from .promotion import floating, identical, promoted
+from .promotion import KEEP_FLOAT64, promoted
 from .randomness import Generator
 from .registry import Declaration, Forms, declare
 from .saved import SavingNode, snapshot
@@ -83,8 +83,8 @@ class Kernel(Operator[Tensor]):
         # Tensors without a derivative, such as the condition of `where`.
         self.constants = [name for name in arrays if name not in derivatives]
         # Whether dense float64 operands are all that it takes, and decide the kind of its result.
-        self.keeps_float64 = dtype in (promoted, floating, identical) and not (
-            self.lists or self.constants or device or "memory_format" in self.parameters.by_name
+        self.keeps_float64 = dtype in KEEP_FLOAT64 and not (
+            self.lists or device or "memory_format" in self.parameters.by_name
         )
         self.node_type = named(KernelNode, function.__name__)
         self.is_holomorphic = is_holomorphic
@@ -103,19 +103,23 @@ class Kernel(Operator[Tensor]):
         arrays, operands, has_tensor = given.copy(), [], False
         for name in self.operands:
             each = given[name]
-            if type(each) in (int, float):
-                each = _float64_of(repr(each))
-            elif type(each) is not Tensor or each.dtype is not _FLOAT64 or each.storage.is_sparse:
-                return super()._run(given, target, outs)
-            else:
+            if type(each) is Tensor and each.dtype is _FLOAT64 and not each.storage.is_sparse:
                 has_tensor = True
+            elif type(each) in (int, float):
+                each = _float64_of(repr(each))
+            else:
+                return super()._run(given, target, outs)
             arrays[name] = each.array
             operands.append(each)
-        if not has_tensor:
+        if not has_tensor or given.get("dtype") is not None:
             return super()._run(given, target, outs)
+        tensors = operands
+        for name in self.constants:
+            if isinstance(each := given[name], Tensor):
+                arrays[name], tensors = each.array, [*tensors, each]
         if self.broadcasts:
-            _require_broadcastable(operands)
-        device = common_device(operands)
+            _require_broadcastable(tensors)
+        device = common_device(tensors)
         values = np.asarray(self.evaluate(Arguments(arrays, operands)))
         is_cast = values.dtype is not _FLOAT64.numpy and values.dtype.kind != "b"
         result = Tensor.holding(dtypes.cast(values, _FLOAT64) if is_cast else values, None, device)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -14,6 +14,14 @@ from .errors import invalid_call, require
 from .tensors import Tensor
 
 Operand = Tensor | Number
+Rule = Callable[[Arguments], DType]
+KEEP_FLOAT64: set[Rule] = set()
+
+
+def keeping_float64(rule: Rule) -> Rule:
+    """For a rule that gives float64 for such tensors and real numbers, unless `dtype` is given."""
+    KEEP_FLOAT64.add(rule)
+    return rule
 
 
 def result_type(tensor: Operand, other: Operand) -> DType:
@@ -59,6 +67,7 @@ def require_floating(dtype: DType) -> DType:
     return dtype
 
 
+@keeping_float64
 def promoted(args: Arguments) -> DType:
     return promote(args.operands)
 
@@ -69,28 +78,34 @@ def promoted_alike(args: Arguments) -> DType:
     return reduce(dtypes.promote_types, found)
 
 
+@keeping_float64
 def floating(args: Arguments) -> DType:
     """As `promoted`, but integers and booleans become the default dtype."""
     dtype = promote(args.operands)
     return dtype if dtype.can_require_grad else dtypes.get_default_dtype()
 
 
+@keeping_float64
 def only_floating(args: Arguments) -> DType:
     return require_floating(promote(args.operands))
 
 
+@keeping_float64
 def identical(args: Arguments) -> DType:
     return require_identical(args.operands)
 
 
+@keeping_float64
 def identical_floating(args: Arguments) -> DType:
     return require_floating(require_identical(args.operands))
 
 
+@keeping_float64
 def floating_or_given(args: Arguments) -> DType:
     return require_floating(args.dtype or args.input.dtype)
 
 
+@keeping_float64
 def summed(args: Arguments) -> DType:
     """Integers and booleans are added and multiplied as int64."""
     natural = of_input(args) if args.input.dtype.can_require_grad else dtypes.int64

@@ -68,6 +68,8 @@ class SavingNode(Node):
             raise violation(
                 "GRAPH-8", "going backward through the graph a second time needs retain_graph=True"
             )
+        if not self.saved:
+            return {}
         needed_by = self.name()
         return {name: saved.unpack(needed_by) for name, saved in self.saved.items()}
 

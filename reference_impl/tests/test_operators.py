@@ -9,6 +9,7 @@ import refgrad as torch
 import refgrad.nn.functional as F
 from refgrad.kernel import Kernel
 from refgrad.operator import Operator
+from refgrad.ops.elementwise import where
 
 
 @pytest.mark.parametrize("upper", [True, False])
@@ -85,6 +86,7 @@ _SHORT = [
 @pytest.mark.parametrize("kernel", _SHORT, ids=lambda each: each.function.__name__)
 def test_the_short_way_through_a_kernel_gives_what_the_long_way_does(kernel, number):
     def outcome(run):
+        torch.manual_seed(0)
         matrix = torch.tensor([[2.0, 0.5], [0.5, 1.0]], dtype=torch.float64, device="other")
         matrix.requires_grad_()
         args = [matrix, *[matrix.t() if number is None else number] * (len(kernel.operands) - 1)]
@@ -96,5 +98,19 @@ def test_the_short_way_through_a_kernel_gives_what_the_long_way_does(kernel, num
             return None
         gradient = matrix.grad is not None and matrix.grad.array.tobytes()
         return result.kind, result.is_sparse, result.stride(), result.array.tobytes(), gradient
+
+    assert outcome(Kernel._run) == outcome(Operator._run)
+
+
+@pytest.mark.parametrize("device", ["cpu", "other"])
+@pytest.mark.parametrize("shape", [(2, 1), (3,), ()])
+def test_the_short_way_minds_the_shape_and_the_device_of_a_condition(shape, device):
+    def outcome(run):
+        row = torch.tensor([2.0, 0.5], dtype=torch.float64)
+        given = {"condition": torch.ones(shape, device=device) > 0, "input": row, "other": 0}
+        try:
+            return run(where, given, None, None).kind
+        except RuntimeError as error:
+            return str(error)
 
     assert outcome(Kernel._run) == outcome(Operator._run)

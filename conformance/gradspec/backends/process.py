@@ -12,7 +12,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -33,6 +34,7 @@ from gradspec.model.program import Program
 LEAST_SECONDS_TO_START = 30
 _SECONDS_FOR_A_FIRST_GRAPH = 600
 _SECONDS_TO_EXIT = 10
+_SECONDS_TO_GATHER = 0.2
 _CLOSED = object()
 
 
@@ -62,6 +64,7 @@ class _Child:
             guarded(command, stdin=pipe, stdout=pipe, stderr=self.log)
         )
         self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._gathered: deque[Any] = deque()
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
@@ -77,6 +80,15 @@ class _Child:
         with contextlib.suppress(BrokenPipeError):  # `receive` then reports the death.
             wire.send(message, self.process.stdin)
 
+    def gather(self, count: int) -> None:
+        """On a shared core, to judge each reply as it comes would keep both sides' caches cold."""
+        gathered, deadline = self._gathered, time.monotonic() + _SECONDS_TO_GATHER
+        if gathered:
+            return
+        with contextlib.suppress(queue.Empty):
+            while len(gathered) < count and not (gathered and gathered[-1] is _CLOSED):
+                gathered.append(self.replies.get(timeout=max(deadline - time.monotonic(), 0)))
+
     def receive(self, seconds: float) -> Any:
         reply = self._next(seconds)
         if not isinstance(reply, Translation):
@@ -86,7 +98,7 @@ class _Child:
 
     def _next(self, seconds: float) -> Any:
         try:
-            reply = self.replies.get(timeout=seconds)
+            reply = self._gathered.popleft() if self._gathered else self.replies.get(True, seconds)
         except queue.Empty:
             return Crash(f"the backend gave no answer in {seconds:g} seconds", hung=True)
         return Crash(self._cause_of_death()) if reply is _CLOSED else reply
@@ -200,22 +212,30 @@ class BackendProcess:
             return subject
         return asked_of(judged, subject)
 
-    def observe(self, subjects: Sequence[Program | Example]) -> Generator[Outcome, None, None]:
+    def observe(
+        self,
+        subjects: Sequence[Program | Example],
+        is_known: Callable[[Program | Example, Crash], object] = lambda subject, crash: False,
+    ) -> Generator[Outcome, None, None]:
         """One outcome for each subject. After a crash, the rest go to a new process.
 
-        So does the subject itself if others ran before it, as one of those may have done the harm.
+        So does the subject itself if others ran before it, as one of those may have done the harm,
+        unless `is_known` says that the crash is its own.
         """
         pending, suspected = list(subjects), None
         try:
             while pending:
                 self._running().send([self._asked(each, self.declared) for each in pending])
                 while pending and self._child:
+                    self._child.gather(len(pending))
                     answer = self._child.receive(self._timeout)
                     was_fresh, self._is_fresh = self._is_fresh, False
                     if isinstance(answer, Crash | FinalOutcome):
                         self.close()
                     outcome = _outcome(pending[0], answer)
-                    if isinstance(outcome, Crash) and not was_fresh:
+                    if isinstance(outcome, Crash) and not (
+                        was_fresh or is_known(pending[0], outcome)
+                    ):
                         suspected = outcome
                         continue
                     if suspected and not isinstance(outcome, Crash):

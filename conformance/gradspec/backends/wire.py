@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copyreg
 import pickle
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import IO, Any
 
 import numpy as np
@@ -17,11 +17,18 @@ from gradspec.model.facts import Aspect, Fact
 
 
 def _from_array(array: Array) -> Any:
-    if array.dtype.kind not in "bifc":  # Only these are sure to be named by their `str`.
+    if not (name := _name_of(array.dtype)):
         return array.__reduce__()
-    return np.ndarray, (array.shape, array.dtype.str, bytearray(array.tobytes()))
+    return np.ndarray, (array.shape, name, bytearray(array.tobytes()))
 
 
+@lru_cache(maxsize=64)
+def _name_of(dtype: np.dtype[Any]) -> str | None:
+    """Only some kinds are sure to be named by their `str`."""
+    return dtype.str if dtype.kind in "bifc" else None
+
+
+@lru_cache(maxsize=1024)
 def _from_fact(fact: Fact) -> Any:
     return _to_fact, (fact.aspect._name_, fact.subject, fact.step, fact.other)
 
@@ -31,8 +38,21 @@ def _to_fact(aspect: str, subject: str, step: int | None, other: str | None) -> 
     return Fact(Aspect[aspect], subject, step, other)
 
 
+@cache
+def _from_aspect(aspect: Aspect) -> Any:
+    return _to_aspect, (aspect.name,)
+
+
+@cache
+def _to_aspect(name: str) -> Aspect:
+    return Aspect[name]
+
+
+_WAYS = {np.ndarray: _from_array, Fact: _from_fact, Aspect: _from_aspect}
+
+
 class _Pickler(pickle.Pickler):
-    dispatch_table = copyreg.dispatch_table | {np.ndarray: _from_array, Fact: _from_fact}
+    dispatch_table = copyreg.dispatch_table | _WAYS
 
 
 def send(message: object, pipe: IO[bytes]) -> None:

@@ -33,11 +33,6 @@ class Judgement(NamedTuple):
     def is_pass(self) -> bool:
         return not (self.findings or self.unjudged or self.doubted)
 
-    @property
-    def depends_on_tolerance(self) -> bool:
-        gaps = (each.mismatch and each.mismatch.is_comparable for each in self.findings)
-        return bool(self.unjudged) or any(gaps)
-
 
 def judge(answer: Answer, seen: Observation) -> Judgement:
     """Everything that is unlike the answer. Triage may yet find an excuse for it."""

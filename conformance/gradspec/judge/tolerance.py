@@ -44,6 +44,11 @@ def compare(answer: Answer, fact: Fact, actual: Array | bool) -> Match:
     return Match.UNJUDGED if gap <= tolerance(answer, fact) else Match.WRONG
 
 
+def may_yet_be_close(answer: Answer, fact: Fact, actual: Array) -> bool:
+    """After more noisy runs. No tolerance that tells it from zero covers a gap of its own size."""
+    return answer.largest_gap(fact, actual) < scale(answer, fact)
+
+
 @np.errstate(invalid="ignore", over="ignore")
 def _is_within_rounding(answer: Answer, expected: Array, actual: Array) -> bool:
     """A short cut for finite values, which most facts take."""

@@ -6,7 +6,6 @@ before. So a step rounds alike in a whole program and in a shrunken one.
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Callable
 from functools import lru_cache
@@ -71,10 +70,14 @@ class Noise:
 
     def _entered(self, values: Array, seed: str) -> Array:
         """Small multiples of 1/2 enter exactly everywhere. Moving them would excuse a jump."""
-        twice = values + values
-        is_exact = np.rint(twice) == twice
         if self.is_least:  # Only an input can be subnormal here, and it counts as it is.
             return np.where(np.abs(values) < self.smallest, values, self._moved(values, seed))
+        if not values.ndim:
+            number = values.item()
+            is_half = abs(number) <= 64 and (2 * number).is_integer()
+            return values if is_half else self._moved(values, seed)
+        twice = values + values
+        is_exact = np.rint(twice) == twice
         if not np.count_nonzero(is_exact):
             return self._moved(values, seed)
         is_exact &= np.abs(values) <= 64
@@ -104,8 +107,9 @@ class Noise:
 
     def _moved(self, values: Array, seed: str) -> Array:
         if values.size <= _BLOCK:
-            return self._moved_by(values, _multipliers(seed, values.shape))
-        flat, multipliers = values.flatten(), _multipliers(seed, (_BLOCK,)).astype(np.int64)
+            find = _remembered if values.size <= _MOST_REMEMBERED else words
+            return self._moved_by(values, find(seed, values.shape))
+        flat, multipliers = values.flatten(), words(seed, (_BLOCK,)).astype(np.int64)
         for block in np.split(flat, range(_BLOCK, flat.size, _BLOCK)):
             block[:] = self._moved_by(block, multipliers[: block.size])
         return flat.reshape(values.shape)
@@ -120,11 +124,6 @@ class Noise:
         if self.is_narrow:
             noisy[size > self.largest] *= np.inf
         return noisy
-
-
-def _multipliers(seed: str, shape: tuple[int, ...]) -> Array:
-    is_small = math.prod(shape) <= _MOST_REMEMBERED
-    return (_remembered if is_small else words)(seed, shape)
 
 
 @lru_cache(maxsize=2048)

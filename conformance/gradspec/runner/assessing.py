@@ -11,7 +11,9 @@ from gradspec.backends import Outcome, registration
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Batch, Case
 from gradspec.judge.programs import judge
-from gradspec.model.observation import Observation
+from gradspec.judge.wording import absence
+from gradspec.model.example import Example
+from gradspec.model.observation import Crash, Observation
 from gradspec.model.program import Program
 from gradspec.oracle.answers import Oracle
 from gradspec.runner.bundles import observed_in_bundles
@@ -20,6 +22,7 @@ from gradspec.store.batch_file import BatchFile
 from gradspec.triage.assess import Assessment, assess, passed
 from gradspec.triage.attribution import assess_drawn
 from gradspec.triage.examiner import Examiner
+from gradspec.triage.known import known_failure
 from gradspec.triage.precedents import as_precedent, by_precedent, circumstances
 
 Assessments = Generator[Assessment, None, None]
@@ -56,9 +59,13 @@ class Assessor:
         return assessment
 
     def _streamed(self, cases: list[Case]) -> Assessments:
-        with closing(self.process.observe([case.subject for case in cases])) as outcomes:
+        subjects = [case.subject for case in cases]
+        with closing(self.process.observe(subjects, self._is_known)) as outcomes:
             for case, outcome in zip(cases, outcomes, strict=True):
                 yield self._assess(case, outcome)
+
+    def _is_known(self, subject: Program | Example, crash: Crash) -> bool:
+        return bool(known_failure(self.process.backend, subject, absence(crash)))
 
     def _bundled(self, cases: list[Case]) -> Assessments:
         observe = self.process.observe_one

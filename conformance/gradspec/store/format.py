@@ -77,7 +77,15 @@ def _arguments(step: Step, convert: Callable[[Any], Any]) -> dict[str, Any]:
 
 
 def encode_program(program: Program) -> bytes:
-    return _encode(program.with_steps(lambda step: replace(step, **_arguments(step, _tagged))))
+    parts = {
+        part: [_fields_of(step) | _arguments(step, _tagged) for step in getattr(program, part)]
+        for part in ("setup", "body", "after")
+    }
+    return _encode(vars(program) | parts)
+
+
+def _fields_of(step: Step) -> dict[str, Any]:
+    return {name: getattr(step, name) for name in step.__dataclass_fields__}
 
 
 def decode_program(data: msgspec.Raw | bytes) -> Program:
@@ -95,7 +103,7 @@ def encode_answer(answer: Answer) -> bytes:
             flags.append((fact, each))
         else:
             tensors.append((fact, places.setdefault(_from_array(each), len(places))))
-    rest = replace(answer, facts={}, moves={})
+    rest: Any = vars(answer) | {"facts": {}, "moves": {}}
     return _encode(_Answer(list(places), tensors, flags, list(answer.moves.items()), rest))
 
 

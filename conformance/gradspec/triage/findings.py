@@ -10,9 +10,12 @@ import numpy as np
 from gradreport.results import Backend, Harm, Verdict
 from gradspec.backends import Outcome, registration
 from gradspec.judge.blame import rule_of_fact
+from gradspec.judge.facts import comparable_facts
 from gradspec.judge.last_digits import is_lost_in_last_digits
 from gradspec.judge.programs import Judgement, judge
+from gradspec.judge.tolerance import may_yet_be_close
 from gradspec.judge.wording import absence, wrong_fact
+from gradspec.model.answer import Answer
 from gradspec.model.arrays import gaps
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Finding, Mismatch
@@ -59,7 +62,7 @@ def examine(
 def judge_in_full(oracle: Oracle, seen: Observation, excuse: Excuse | None = None) -> Judgement:
     """`excuse` only saves noisy runs, where it covers gaps that no further run would."""
     judgement, noisier = judge(oracle.answer, seen), oracle.noisier()
-    while judgement.depends_on_tolerance and (answer := next(noisier, None)):
+    while _depends_on_noise(judgement, oracle.answer, seen) and (answer := next(noisier, None)):
         judgement = judge(answer, seen)
         if excuse and _is_beyond_noise(judgement) and all(map(excuse, judgement.findings)):
             break
@@ -74,6 +77,13 @@ def judge_in_full(oracle: Oracle, seen: Observation, excuse: Excuse | None = Non
     findings = _worst_first(findings)
     lost = [e for e in findings if is_lost_in_last_digits(oracle.answer, e, seen)]
     return Judgement(findings, unjudged + [e.mismatch.fact for e in lost if e.mismatch])
+
+
+def _depends_on_noise(judgement: Judgement, answer: Answer, seen: Observation) -> bool:
+    if any(each.mismatch and each.mismatch.is_comparable for each in judgement.findings):
+        return True
+    facts = comparable_facts(answer, seen)
+    return any(may_yet_be_close(answer, e, np.asarray(facts[e])) for e in judgement.unjudged)
 
 
 def _findings_in_full(oracle: Oracle, seen: Observation) -> list[Finding]:

@@ -16,6 +16,7 @@ from ..kernel import Derivative, Kernel, kernel
 from ..promotion import (
     Operand,
     floating,
+    keeping_float64,
     of_input,
     only_floating,
     promote,
@@ -165,6 +166,7 @@ def rad2deg(input: Tensor) -> Tensor:
     return input * (180 / math.pi)
 
 
+@keeping_float64
 def _quotient_dtype(args: Arguments) -> DType:
     return promoted(args) if args.rounding_mode else floating(args)
 

@@ -13,7 +13,7 @@ from ..composite import composite
 from ..dtypes import Array, DType, complex128, float64
 from ..errors import invalid_call, require
 from ..kernel import Kernel
-from ..promotion import Operand, floating, only_floating, promoted, result_type
+from ..promotion import Operand, floating, keeping_float64, only_floating, promoted, result_type
 from ..registry import Forms, method
 from ..tensors import Tensor
 from .elementwise import (
@@ -54,6 +54,7 @@ def _pow_by_exponent(grad: Tensor, input: Tensor, exponent: Tensor, result: Tens
     return grad * result * log(base)
 
 
+@keeping_float64
 def _pow_dtype(args: Arguments) -> DType:
     dtype = promoted(args)
     if isinstance(args.exponent, int) and args.exponent < 0 and not dtype.can_require_grad:

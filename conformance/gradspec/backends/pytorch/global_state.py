@@ -146,15 +146,21 @@ class GlobalState:
         kinds = dict.fromkeys(["cpu", device.partition(":")[0]])
         settings = [*_SETTINGS, *(s for kind in kinds for s in _autocast(kind))]
         self._readers = {each: eval(f"lambda: {each.read}", self._names) for each in settings}
-        self._readers = {each: self._readers[each] for each in self.snapshot()}
+        self._readers = {each: self._readers[each] for each in self._each_alone()}
+        reads = "".join(f"({each.read}), " for each in self._readers)
+        self._read_all = eval(f"lambda: ({reads})", self._names)
 
     def snapshot(self) -> dict[_Setting, object]:
+        try:
+            return dict(zip(self._readers, self._read_all(), strict=True))
+        except Exception:  # Some cannot be read in every state.
+            return self._each_alone()
+
+    def _each_alone(self) -> dict[_Setting, object]:
         found = {}
         for setting, reader in self._readers.items():
-            try:  # noqa: SIM105 (`suppress` would take as long as the readers)
+            with contextlib.suppress(Exception):
                 found[setting] = reader()
-            except Exception:
-                pass
         return found
 
     def changes(self, before: dict[_Setting, object]) -> list[ChangedState]:

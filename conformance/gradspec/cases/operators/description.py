@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -86,8 +86,8 @@ class Call:
 
     @cached_property
     def label(self) -> str:
-        named = [f"{name}={_label(value)}" for name, value in self.kwargs.items()]
-        return ",".join([*map(_label, self.args), *named])
+        named = [f"{name}={label_of(value)}" for name, value in self.kwargs.items()]
+        return ",".join([*map(label_of, self.args), *named])
 
     def trace(self, tensors: Tensors) -> Trace:
         return traced(partial(self.invariants, self), tensors) if self.invariants else Trace([], [])
@@ -127,23 +127,22 @@ class Call:
         """The arguments by the names of their parameters, with the defaults."""
         if operator.definition is None:
             return {}
-        parameters = _parameters_of(operator.definition)
-        defaults = {name: each.default for name, each in parameters.items()}
-        return defaults | dict(zip(parameters, self.args, strict=False)) | self.kwargs
+        defaults = _defaults_of(operator.definition)
+        return defaults | dict(zip(defaults, self.args, strict=False)) | self.kwargs
 
 
 @cache
-def _parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(function).parameters
+def _defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
+    return {name: each.default for name, each in inspect.signature(function).parameters.items()}
 
 
-def _label(argument: Any) -> str:
+def label_of(argument: Any) -> str:
     """Without square brackets, so that an id can be given to `--case` as it is."""
     if isinstance(argument, Operand):
         kind = argument.structure.name if argument.structure else "i" if argument.indices else None
         return f"{kind or argument.dtype or 't'}{'x'.join(map(str, argument.shape))}"
     if isinstance(argument, list | tuple):
-        return f"({','.join(map(_label, argument))})"
+        return f"({','.join(map(label_of, argument))})"
     if isinstance(argument, Constant):
         return argument.name
     return argument if isinstance(argument, str) else spell(argument)

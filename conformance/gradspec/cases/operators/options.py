@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
-from gradspec.cases.operators.description import Call, Operand
+from gradspec.cases.operators.description import Call, Operand, label_of
 from gradspec.model.program import leaves_of
 from refgrad.registry import Declaration
 
@@ -67,22 +67,19 @@ def has_operands(argument: Any) -> bool:
     return any(isinstance(each, Operand) for each in leaves_of([argument]))
 
 
-def _key(argument: Any) -> str:
-    return Call((argument,)).label
-
-
 def settings(operator: Declaration, calls: list[Call]) -> list[Setting]:
     """Those of the calls that have the first one's operands, and differ in one argument alone."""
     first, found = calls[0].by_name(operator), {}
     for call in (e for e in calls[1:] if e.departures < 2 and e.is_random == calls[0].is_random):
         given = call.by_name(operator)
-        changed = [name for name in first if _key(given[name]) != _key(first[name])]
+        others = (name for name, each in first.items() if given[name] is not each)
+        changed = [name for name in others if label_of(given[name]) != label_of(first[name])]
         if (
             len(changed) == 1
             and given[changed[0]] is not None
             and not has_operands(first[changed[0]])
         ):
-            found[changed[0], _key(given[changed[0]])] = changed[0], given[changed[0]]
+            found[changed[0], label_of(given[changed[0]])] = changed[0], given[changed[0]]
     return list(found.values())
 
 
@@ -97,16 +94,16 @@ def together(operator: Declaration, calls: list[Call]) -> Iterator[Call]:
         return
 
     def keys(call: Call) -> tuple[str, ...]:
-        return tuple(map(_key, call.by_name(operator).values()))
+        return tuple(map(label_of, call.by_name(operator).values()))
 
-    met = {each for call in calls for each in itertools.combinations(enumerate(keys(call)), 2)}
     places, seen = list(calls[0].by_name(operator)), {keys(each) for each in calls}
+    met = {pair for each in seen for pair in itertools.combinations(enumerate(each), 2)}
     placed = sorted(every, key=lambda each: places.index(each[0]))
     unmet: list[Any] = [
         pair
         for pair in itertools.combinations(placed, 2)
         if pair[0][0] != pair[1][0]
-        and tuple((places.index(n), _key(v)) for n, v in pair) not in met
+        and tuple((places.index(n), label_of(v)) for n, v in pair) not in met
     ]
     for chosen in [*unmet, dict(placed).items(), dict(placed[::-1]).items()]:
         call = with_settings(operator, calls[0], chosen)

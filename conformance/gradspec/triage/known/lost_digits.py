@@ -8,7 +8,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-import scipy.special
+import scipy
 
 from gradspec.model.arrays import Array, wide
 from gradspec.model.facts import DERIVATIVES, HIGHER_ORDER, VALUES, Aspect
