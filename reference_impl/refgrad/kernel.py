@@ -117,9 +117,9 @@ class Kernel(Operator[Tensor]):
         for name in self.constants:
             if isinstance(each := given[name], Tensor):
                 arrays[name], tensors = each.array, [*tensors, each]
+        device = common_device(tensors)
         if self.broadcasts:
             _require_broadcastable(tensors)
-        device = common_device(tensors)
         values = np.asarray(self.evaluate(Arguments(arrays, operands)))
         is_cast = values.dtype is not _FLOAT64.numpy and values.dtype.kind != "b"
         result = Tensor.holding(dtypes.cast(values, _FLOAT64) if is_cast else values, None, device)
