@@ -76,3 +76,11 @@ def test_noise_stops_early_only_for_a_gross_gap_that_is_excused(cases):
 
     known = KNOWN_FAILURES[0]
     assert [noisy_runs(1, known), noisy_runs(1e-11, known), noisy_runs(1, None)] == [1, 4, 4]
+
+
+def test_noisy_runs_that_skip_the_second_order_leave_the_same_spread(cases):
+    (case,) = cases("ops/sin/t2x3/plain")
+    oracle, second = Oracle(case.subject), Fact(Aspect.SECOND_GRADIENT, "x")
+    assert second not in next(oracle.noisier(skips_second_order=True)).moves
+    assert oracle.with_spread().moves == Oracle(case.subject).with_spread().moves
+    assert oracle.answer.spread(second) > 0

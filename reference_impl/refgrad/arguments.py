@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 
@@ -34,9 +34,9 @@ class Parameters:
         # The calls that are known to fit, by their number of arguments and their keywords.
         self._fitting: set[Hashable] = set()
 
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def bind(self, args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> dict[str, Any]:
         if (form := (len(args), *kwargs) if kwargs else len(args)) not in self._fitting:
-            self.signature.bind(*args, **kwargs)  # Raises, and names the mistake.
+            self.signature.bind(*args, **kwargs or {})  # Raises, and names the mistake.
             self._fitting.add(form)
         bound, positional = self.defaults.copy(), self.positional
         for at, each in enumerate(args):

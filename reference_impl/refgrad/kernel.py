@@ -82,10 +82,19 @@ class Kernel(Operator[Tensor]):
         self.lists = self.parameters.annotated("list[Array]")
         # Tensors without a derivative, such as the condition of `where`.
         self.constants = [name for name in arrays if name not in derivatives]
-        # Whether dense float64 operands are all that it takes, and decide the kind of its result.
-        self.keeps_float64 = dtype in KEEP_FLOAT64 and not (
-            self.lists or device or "memory_format" in self.parameters.by_name
+        positional = self.parameters.positional
+        # Whether dense float64 operands, given by position, decide the kind of its result.
+        self.keeps_float64 = (
+            dtype in KEEP_FLOAT64
+            and not (self.lists or device or "memory_format" in self.parameters.by_name)
+            and set(positional).isdisjoint(("dtype", "inplace"))
+            and set(positional).issuperset([*self.operands, *self.constants])
         )
+        self._operands_at, self._constants_at = (
+            [positional.index(name) for name in names if self.keeps_float64]
+            for names in (self.operands, self.constants)
+        )
+        self._fewest_arguments = 1 + max(self._operands_at + self._constants_at, default=0)
         self.node_type = named(KernelNode, function.__name__)
         self.is_holomorphic = is_holomorphic
         # Takes its place for complex operands, where its function or formulas do not carry over.
@@ -94,37 +103,48 @@ class Kernel(Operator[Tensor]):
     def bind(self, given: dict[str, Any]) -> Call:
         return _KernelCall(self, given)
 
-    def _run(
-        self, given: dict[str, Any], target: Tensor | None, outs: Sequence[Tensor] | None
-    ) -> Any:
-        """Most calls come from derivatives, and have nothing to cast or write."""
-        if not self.keeps_float64 or target is not None or outs is not None or modes.levels:
-            return super()._run(given, target, outs)
-        arrays, operands, has_tensor = given.copy(), [], False
-        for name in self.operands:
-            each = given[name]
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        result = None if kwargs else self._short_way(args)
+        return super().__call__(*args, **kwargs) if result is None else result
+
+    def with_out(self, *args: Any, **kwargs: Any) -> Any:
+        result = None if kwargs else self._short_way(args)
+        return super().with_out(*args, **kwargs) if result is None else result
+
+    def _short_way(self, args: tuple[Any, ...]) -> Tensor | None:
+        """Most calls come from derivatives, and have nothing to name, cast or write."""
+        if not self.keeps_float64 or len(args) < self._fewest_arguments or modes.levels:
+            return None
+        arrays, operands, has_tensor = list(args), [], False
+        for at in self._operands_at:
+            each = args[at]
             if type(each) is Tensor and each.dtype is _FLOAT64 and not each.storage.is_sparse:
                 has_tensor = True
             elif type(each) in (int, float):
                 each = _float64_of(repr(each))
             else:
-                return super()._run(given, target, outs)
-            arrays[name] = each.array
+                return None
+            arrays[at] = each.array
             operands.append(each)
-        if not has_tensor or given.get("dtype") is not None:
-            return super()._run(given, target, outs)
+        if not has_tensor:
+            return None
         tensors = operands
-        for name in self.constants:
-            if isinstance(each := given[name], Tensor):
-                arrays[name], tensors = each.array, [*tensors, each]
+        for at in self._constants_at:
+            if isinstance(each := args[at], Tensor):
+                arrays[at], tensors = each.array, [*tensors, each]
         device = common_device(tensors)
         if self.broadcasts:
             _require_broadcastable(tensors)
-        values = np.asarray(self.evaluate(Arguments(arrays, operands)))
+        if (watcher := WATCHER.get()) and watcher.ignores(self):
+            values = np.asarray(self.function(*arrays))
+        else:
+            values = np.asarray(self.evaluate(Arguments(self.parameters.bind(arrays), operands)))
         is_cast = values.dtype is not _FLOAT64.numpy and values.dtype.kind != "b"
         result = Tensor.holding(dtypes.cast(values, _FLOAT64) if is_cast else values, None, device)
         if result.dtype is _FLOAT64 and is_recorded(*operands):
-            given.update(zip(self.operands, operands, strict=True))
+            given = self.parameters.bind(args)
+            for at, name in enumerate(self.operands):
+                given[name] = operands[at]
             node, saved = self.node_for(given, self.operands, operands, in_place=False)
             result.history = node.add_result(result)
             if "result" in saved:
@@ -139,12 +159,18 @@ class Kernel(Operator[Tensor]):
         if saved and not WATCHER.get():  # SAVE-3
             tracked = (s for s, each in zip(names, operands, strict=True) if each.requires_grad)
             saved = {each for name in tracked for each in self.saves_for[name]}
-        options = {name: each for name, each in given.items() if not isinstance(each, Tensor)}
-        options["shapes"] = self.by_parameter(names, [e.geometry.shape for e in operands], {})
+        edges, shapes, options = [], [], given.copy()
+        for each in operands:
+            edges.append(each.gradient_edge())
+            shapes.append(each.geometry.shape)
+        for name, each in given.items():
+            if isinstance(each, Tensor):
+                del options[name]
+        options["shapes"] = self.by_parameter(names, shapes, {})
         if self.copies:
             original = given[self.copies]
             options[self.copies] = Tensor.holding(original.array, None, original.device)
-        node = self.node_type([*map(Tensor.gradient_edge, operands)], self, names, options)
+        node = self.node_type(edges, self, names, options)
         for name in saved:
             if isinstance(tensor := given.get(name), Tensor):
                 # Only the target is protected from the write: `y.mul_(y)` goes stale (INPL-12).

@@ -31,6 +31,9 @@ class Watcher(Protocol):
         Whoever sets the watcher has silenced NumPy's warnings, which is too slow for each call.
         """
 
+    def ignores(self, operator: Operator[Any]) -> bool:
+        """Whether `run` would only call the function."""
+
     def on_event(self, event: str) -> None: ...
 
     def on_save(self, counter: VersionCounter) -> bool:

@@ -91,7 +91,7 @@ def test_the_short_way_through_a_kernel_gives_what_the_long_way_does(kernel, num
         matrix.requires_grad_()
         args = [matrix, *[matrix.t() if number is None else number] * (len(kernel.operands) - 1)]
         try:
-            result = run(kernel, kernel.parameters.bind(args, {}), None, None)
+            result = run(kernel, *args)
             if result.requires_grad:
                 result.backward(result.detach())
         except Exception:
@@ -99,7 +99,7 @@ def test_the_short_way_through_a_kernel_gives_what_the_long_way_does(kernel, num
         gradient = matrix.grad is not None and matrix.grad.array.tobytes()
         return result.kind, result.is_sparse, result.stride(), result.array.tobytes(), gradient
 
-    assert outcome(Kernel._run) == outcome(Operator._run)
+    assert outcome(Kernel.__call__) == outcome(Operator.__call__)
 
 
 @pytest.mark.parametrize("device", ["cpu", "other"])
@@ -107,10 +107,9 @@ def test_the_short_way_through_a_kernel_gives_what_the_long_way_does(kernel, num
 def test_the_short_way_minds_the_shape_and_the_device_of_a_condition(shape, device):
     def outcome(run):
         row = torch.tensor([2.0, 0.5], dtype=torch.float64)
-        given = {"condition": torch.ones(shape, device=device) > 0, "input": row, "other": 0}
         try:
-            return run(where, given, None, None).kind
+            return run(where, torch.ones(shape, device=device) > 0, row, 0).kind
         except RuntimeError as error:
             return str(error)
 
-    assert outcome(Kernel._run) == outcome(Operator._run)
+    assert outcome(Kernel.__call__) == outcome(Operator.__call__)

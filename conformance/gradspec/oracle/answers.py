@@ -15,7 +15,7 @@ from gradspec.eager.observer import Observer
 from gradspec.eager.scope import Scope
 from gradspec.model.answer import Answer, Precision
 from gradspec.model.extensions import HOOK
-from gradspec.model.facts import Aspect, Fact, Phase
+from gradspec.model.facts import SECOND_ORDER, Aspect, Fact, Phase
 from gradspec.model.modes import Mode
 from gradspec.model.observation import Observation
 from gradspec.model.program import Program
@@ -48,20 +48,25 @@ class Oracle:
         new_scope: Callable[[], Scope] = ReferenceScope,
         answer: Answer | None = None,
     ) -> None:
-        self.program, self._new_scope, self._noisy_runs = program, new_scope, 0
+        self.program, self._new_scope = program, new_scope
         self._first_order: dict[tuple[int, bool], Observation] = {}
         audit = Audit()
         self.answer = answer or answer_from(program, observed(program, new_scope(), audit), audit)
 
-    def noisier(self) -> Iterator[Answer]:
+    def noisier(self, *, skips_second_order: bool = False) -> Iterator[Answer]:
         """The answer with one more noisy run each time. They are dear, and one often is enough."""
-        while self._noisy_runs < _NOISY_RUNS:
+        program = self.program
+        facts = [fact for fact, each in self.answer.facts.items() if not isinstance(each, bool)]
+        if skips_second_order and program.way.mode is Mode.VJP:
+            program = replace(program, derivatives=program.derivatives[:2])
+            facts = [each for each in facts if each.aspect not in SECOND_ORDER]
+        for number in range(_NOISY_RUNS):
             answer = self.answer
-            seen = self._with(Noise(self._noisy_runs, answer.precision), self.program)
-            facts = [fact for fact, each in answer.facts.items() if not isinstance(each, bool)]
-            moves = {f: (*answer.moves.get(f, ()), _move(answer, f, seen)) for f in facts}
-            self.answer, self._noisy_runs = replace(answer, moves=moves), self._noisy_runs + 1
-            yield self.answer
+            if due := [each for each in facts if len(answer.moves.get(each, ())) == number]:
+                seen = self._with(Noise(number, answer.precision), program)
+                moves = {f: (*answer.moves.get(f, ()), _move(answer, f, seen)) for f in due}
+                self.answer = replace(answer, moves={**answer.moves, **moves})
+                yield self.answer
 
     def first_order_with(self, number: int, *, is_least: bool) -> Observation:
         """One noisy run of forward and a plain backward."""

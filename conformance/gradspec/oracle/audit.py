@@ -34,11 +34,14 @@ class Audit:
     # The version counter of each tensor that was saved, and its count at the time.
     saved: list[tuple[VersionCounter, int]] = field(default_factory=list)
 
+    def ignores(self, operator: Operator[Any]) -> bool:
+        if self.noise or (self.seeks_kinks and not operator.broadcasts):
+            return not (operator.rounds or operator.events or operator.is_opaque)
+        return not (operator.events or operator.is_opaque)
+
     def run(self, operator: Operator[Any], args: Arguments) -> Any:
         if self.seeks_kinks and operator.rounds and not operator.broadcasts:
             self.mixes_elements = True
-        if not (operator.events or operator.is_opaque or self.noise):
-            return operator.function(**vars(args))
         for event, applies in operator.events.items():
             if event != KINK and np.any(applies(args)):
                 self.events.add(event)

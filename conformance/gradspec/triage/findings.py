@@ -17,7 +17,7 @@ from gradspec.judge.tolerance import may_yet_be_close
 from gradspec.judge.wording import absence, wrong_fact
 from gradspec.model.answer import Answer
 from gradspec.model.arrays import gaps
-from gradspec.model.facts import Aspect, Fact
+from gradspec.model.facts import SECOND_ORDER, Aspect, Fact
 from gradspec.model.finding import Finding, Mismatch
 from gradspec.model.observation import Crash, Observation, Unsupported
 from gradspec.oracle.answers import Oracle
@@ -61,7 +61,11 @@ def examine(
 
 def judge_in_full(oracle: Oracle, seen: Observation, excuse: Excuse | None = None) -> Judgement:
     """`excuse` only saves noisy runs, where it covers gaps that no further run would."""
-    judgement, noisier = judge(oracle.answer, seen), oracle.noisier()
+    judgement = judge(oracle.answer, seen)
+    unsettled = [e.mismatch.fact for e in judgement.findings if e.mismatch] + judgement.unjudged
+    noisier = oracle.noisier(
+        skips_second_order=all(e.aspect not in SECOND_ORDER for e in unsettled)
+    )
     while _depends_on_noise(judgement, oracle.answer, seen) and (answer := next(noisier, None)):
         judgement = judge(answer, seen)
         if excuse and _is_beyond_noise(judgement) and all(map(excuse, judgement.findings)):
