@@ -8,7 +8,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .results import CaseResult, Failure, Results
+from .results import CaseResult, Failure, Results, Verdict
 from .scores import scope
 
 # Runs of one version of a backend that cover different cases.
@@ -70,7 +70,7 @@ def joined(parts: Sequence[Results]) -> Results:
     for part in parts:
         earlier, moved = dict(positions), []
         for failure in part.failures:
-            key = failure.verdict, failure.rule, failure.cause, failure.message
+            key = _identity(failure)
             if key not in earlier:
                 positions[key] = len(failures)
                 failures.append(failure)
@@ -87,6 +87,13 @@ def joined(parts: Sequence[Results]) -> Results:
         failures=failures,
         cases=list(cases.values()),
     )
+
+
+def _identity(failure: Failure) -> Hashable:
+    """A known failure is one by its name, whichever rule the case that shows it breaks."""
+    if failure.verdict is Verdict.KNOWN:
+        return failure.verdict, failure.cause
+    return failure.verdict, failure.rule, failure.cause, failure.message
 
 
 def _weight(case: CaseResult) -> tuple[bool, bool, bool]:

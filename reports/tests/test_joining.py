@@ -55,6 +55,18 @@ def test_a_failure_of_several_parts_is_listed_once(results_of):
     assert counts == {"abs": 2, "exp": 1, "sin": 1}
 
 
+@pytest.mark.parametrize(("verdict", "counts"), [("known", [2]), ("fail", [1, 1])])
+def test_only_a_known_failure_is_one_under_several_rules(results_of, verdict, counts):
+    def part(rule):
+        failure = Failure(Verdict(verdict), rule, "abs", 1, "", "wrong", None, None, None)
+        results = results_of({f"ops/abs/{rule}": verdict}, failures=[failure])
+        results.cases[0].failure = 0
+        return results
+
+    (column,) = compared(part("OP-3"), part("FWD-1")).columns
+    assert [each.count for each in column.failures.values()] == counts
+
+
 def test_versions_are_a_history_by_their_release_and_then_as_given(results_of):
     versions = ["2.10.0+f00", "2.9.1", "2.10.0+ba5"]
     runs = [
