@@ -12,18 +12,20 @@ from gradspec.cases.builder import build
 from gradspec.cases.case import Case
 from gradspec.cases.values.domains import ordinary
 from gradspec.model.facts import Aspect, Fact, Phase, Stage
-from gradspec.model.observation import Observation, Raised
+from gradspec.model.observation import Observation, Raised, Translation
 from gradspec.model.program import Form, Ref, Step
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.assess import Assessment, assess
 from gradspec.triage.attribution import assess_drawn
 from gradspec.triage.examiner import Examiner
 from gradspec.triage.grouping import Grouping
+from gradspec.triage.shrinking import plainer_data
 from gradspec.triage.shrinking.revision import revised
 from gradspec.triage.shrinking.shrink import Shrinker
 from gradspec.triage.shrinking.tape import Tape
 
 TORCH = Backend("torch", "2.13.0+cpu", "cpu", [])
+NEGATIVE_INDEX = "ops/index_add/t3x4,-1,i3,t3x3/invalid=near-index-below-range"
 
 
 def program_of(source, shape=(4, 6)):
@@ -87,6 +89,25 @@ def test_an_edit_without_a_meaning_is_rejected():
     assert revised(program).doubts == set()
     assert revised(replace(program, body=program.body[1:])) is None
     assert revised(program_of("result = x.sin().view(-1)")).doubts == {"unspecified strides"}
+
+
+def test_an_edit_puts_a_number_only_where_the_operator_takes_one(cases):
+    def has_a_number(case_id):
+        (case,) = cases(case_id)
+        edits = plainer_data.candidates(case.subject)
+        return any(2 in step.args[-1:] for each in edits for step in each.body)
+
+    assert has_a_number("ops/pow/t2x3,t2x3/plain")
+    assert not has_a_number(NEGATIVE_INDEX)
+
+
+def test_a_program_that_is_beyond_the_reference_only_under_an_excuse_is_no_failure(cases):
+    (case,) = cases(NEGATIVE_INDEX)
+    *steps, last = case.subject.body
+    edited = replace(case.subject, body=(*steps, replace(last, args=(*last.args[:-1], 2))))
+    assert Oracle(edited).answer.refusal
+    accepted = Observation({}, translation=Translation(passes=[], results={}))
+    assert Examiner(replace(TORCH, name="jax"), lambda _: accepted).failure(edited) is None
 
 
 def test_each_step_alone_computes_what_it_did_in_the_program(cases):

@@ -37,7 +37,6 @@ class Examiner:
 
     def _findings(self, program: Program) -> list[Finding]:
         try:
-            oracle = Oracle(program)
+            return examine(Oracle(program), self.observe(program), self.backend).findings
         except ReferenceFailed:  # These are edited programs, which can be beyond the reference.
             return []
-        return examine(oracle, self.observe(program), self.backend).findings

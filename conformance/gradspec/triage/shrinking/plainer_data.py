@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,7 @@ from refgrad.registry import OPERATORS
 _MOST_SINGLE_EDITS = 12
 # With more elements, a trial is so slow that cropping has to come before all other edits.
 _LARGE = 100_000
+_TENSORS = frozenset({"Tensor", "Fixed", "Indices", "Weights", "None"})
 
 
 def candidates(program: Program) -> Iterator[Program]:
@@ -59,8 +61,17 @@ def _plainer_calls(step: Step) -> Iterator[Step]:
     if len(step.args) > 1 and step.is_call:
         yield replace(step, args=step.args[:-1])
     for position, argument in enumerate(step.args):
-        if position and isinstance(argument, Ref | float | complex):
+        is_replaceable = position and isinstance(argument, Ref | float | complex)
+        if is_replaceable and not _needs_a_tensor(step, position):
             yield replace(step, args=(*step.args[:position], 2, *step.args[position + 1 :]))
+
+
+def _needs_a_tensor(step: Step, position: int) -> bool:
+    """Running the call need not tell, since it may be refused before it gets to that argument."""
+    definition = OPERATORS[step.op].definition if step.op in OPERATORS else None
+    parameters = list(inspect.signature(definition).parameters.values()) if definition else []
+    kinds = [str(each.annotation).split(" | ") for each in parameters[position : position + 1]]
+    return any(_TENSORS.issuperset(each) for each in kinds)
 
 
 def _smaller_shapes(program: Program) -> Iterator[Program]:
