@@ -201,3 +201,27 @@ def test_an_index_beyond_the_end_may_not_wrap(is_refused):
     case, seen, backend = observed(OUT_OF_RANGE, wrapping)
     seen = replace(seen, translation=replace(seen.translation, is_refused=is_refused))
     assert result_of(case, seen, backend).verdict is Verdict.FAIL
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "verdict"),
+    [
+        ("y", np.nan, Verdict.DIFFERS),
+        ("y", np.inf, Verdict.FAIL),
+        ("y", 7, Verdict.FAIL),
+        ("x", np.nan, Verdict.FAIL),
+    ],
+)
+def test_a_pole_of_a_power_has_no_slope_by_the_exponent_alone(name, value, verdict):
+    case_id, fact = "ops/pow/t2x3,t2x3/x=strided,values=bounds", Fact(Aspect.GRADIENT, name)
+    spellings = {
+        "pow": "{input}.pow({exponent})",
+        "getitem.basic": "{input}[{index}]",
+        "detach": "{input}.detach()",
+    }
+    case, observation, backend = observed(case_id, spellings)
+    right = observation.facts[fact]
+    observation.facts[fact] = np.where(np.isinf(right), -np.sign(right) * value, right)
+    assert result_of(case, observation, backend).verdict is verdict
+    observation.facts[fact] = np.full_like(right, np.nan)
+    assert result_of(case, observation, backend).verdict is Verdict.FAIL

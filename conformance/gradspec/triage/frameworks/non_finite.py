@@ -15,7 +15,7 @@ from gradspec.model.arrays import Array, gaps, is_complex, is_floating, wide
 from gradspec.model.facts import DERIVATIVES, Aspect, Fact
 from gradspec.model.finding import Mismatch
 from gradspec.model.hashing import weights
-from gradspec.model.program import Program, Step
+from gradspec.model.program import Program, Step, spell
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.formulas import oracle_with
 
@@ -65,6 +65,7 @@ def other_readings(oracle: Oracle, fact: Fact, tolerance: float | Array) -> Iter
     elif fact.aspect in DERIVATIVES:
         yield from map(near, _at_plus_zero(oracle, fact))
         yield from map(near, _logit_as_a_logarithm(oracle, fact))
+        yield from map(near, _by_the_exponent_of_a_pole(oracle, fact))
     else:
         if fact.aspect is Aspect.PRIMAL:
             fact = Fact(Aspect.READBACK if oracle.program.after else Aspect.VALUE, fact.subject)
@@ -96,6 +97,33 @@ def _logit_as_a_logarithm(oracle: Oracle, fact: Fact) -> Iterator[Array]:
         other = _answer(oracle_with(program, formulas), fact)
         if other.shape == expected.shape:
             yield np.where(np.isinf(expected) & np.isinf(other), other, expected)
+
+
+def _by_the_exponent_of_a_pole(oracle: Oracle, fact: Fact) -> Iterator[Array]:
+    """`0 ** y` is infinite all around a negative `y`, so it has no slope by `y` from any side."""
+    program, expected = oracle.program, wide(oracle.answer.facts[fact])
+    formulas = {
+        stage: formula
+        for stage, step in enumerate(program.steps)
+        if (formula := _with_a_nan_slope_at_poles(step))
+    }
+    if formulas and np.isinf(expected).any() and not is_complex(expected):
+        other = _answer(oracle_with(program, formulas), fact)
+        if other.shape == expected.shape:
+            yield np.where(np.isinf(expected) & np.isnan(other), other, expected)
+
+
+def _with_a_nan_slope_at_poles(step: Step) -> str | None:
+    if step.op not in ("pow", "float_power"):
+        return None
+    base, exponent = (spell(named(step, str)[name]) for name in ("input", "exponent"))
+    if exponent not in step.operands:
+        return None
+    # The root adds zero, with a slope of zero times infinity.
+    return f"""if {exponent}.is_floating_point():
+    is_pole = ({base} == 0) & ({exponent} < 0) & {exponent}.isfinite()
+    {exponent} = {exponent} + ({exponent} * 0).where(is_pole, 1).sqrt().where(is_pole, 0)
+{call_of(step)}"""
 
 
 @np.errstate(invalid="ignore", over="ignore")
