@@ -20,6 +20,10 @@ CASE_IDS = {
     "attention-hides-a-nan-query": [
         "ops/scaled_dot_product_attention/t1x2x2x4,t1x2x3x4,t1x2x3x4/values=last-nan,dtype=float32"
     ],
+    "margin-loss-of-a-nan-score": [
+        "ops/multi_margin_loss/t4x3,i4,weight=t3,p=2/values=last-nan,dtype=float32",
+        "ops/multilabel_margin_loss/t11x13,labels11x13/values=last-nan,dtype=float32",
+    ],
     "distance-from-nan": [
         "ops/cdist/t2x3,t2x3,p=inf/values=last-nan,dtype=float32",
     ],
@@ -35,7 +39,9 @@ CASE_IDS = {
         "ops/select/t3x4,-1,1/x=conjugated,dtype=complex128/mode=jvp-jvp"
     ],
     "written-complex-view-under-func-vjp": ["ops/fft.ihfft/t5/overwrite=result/mode=vmap"],
-    "tangent-of-a-real-base-to-a-complex-power": ["ops/pow/t,t3/dtype=real-complex/mode=jvp"],
+    "tangent-of-a-real-base-to-a-complex-power": [
+        f"ops/pow/t,t3/dtype=real-complex/mode={mode}" for mode in ("jvp", "jvp-jvp", "jvp-vjp")
+    ],
     "real-tangent-of-a-complex-result": ["ops/rsub/t2x3,(1.5-0.75j)/dtype=real-complex/mode=jvp"],
     "gradient-from-the-other-side-of-a-cut": ["ops/asin/t131/values=axes,dtype=complex128"],
     "index-add-with-a-complex-alpha": [

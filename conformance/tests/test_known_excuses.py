@@ -19,6 +19,7 @@ from gradspec.judge.tolerance import mismatch as mismatch_of
 from gradspec.model.arrays import gaps
 from gradspec.model.facts import Aspect, Fact, Phase, Stage
 from gradspec.model.observation import Crash, ErrorKind, Observation, Raised
+from gradspec.model.program import Form, Ref, Step
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.assess import assess
 from gradspec.triage.attribution import assess_drawn
@@ -266,3 +267,69 @@ def test_a_long_program_is_held_to_the_wrong_formula(factor, verdict):
     seen, fact = observe(case.subject), Fact(Aspect.GRADIENT, "x")
     outcome = with_fact(seen, fact, seen.facts[fact] * factor)
     assert assess_drawn(case, outcome, Examiner(TORCH, observe), 1).result.verdict is verdict
+
+
+def verdict_with(case, fact, change):
+    seen = observe(case.subject)
+    assert assess(case, seen, TORCH, 1).result.verdict in (Verdict.PASS, Verdict.KNOWN)
+    changed = np.asarray(change(seen.facts[fact]), seen.facts[fact].dtype)
+    return assess(case, with_fact(seen, fact, changed), TORCH, 1).result.verdict
+
+
+def nan_at(place):
+    return lambda values: np.where(np.indices(values.shape)[0] == place, np.nan, values)
+
+
+VAST = np.array([[[3e20, 1e20], [1e20, 2e20]], [[3, 1], [1, 2]]], np.float32)
+SLICES = np.array([[3 + 1j, 1j], [0.1 + 0.2j, 0.1], [3, 1 + 1j]], np.complex64)
+RENORM = [Step("renorm", Form.METHOD, (Ref("x"), np.inf, 0, 1.0), result="result")]
+SVD = [Step("linalg.svd", Form.FUNCTION, (Ref("x"),), result=("U", "S", "Vh"))]
+
+
+@pytest.mark.parametrize(
+    ("steps", "x", "place"),
+    [
+        ([*SVD, *parse("result = S.clone()").steps], VAST, 0),
+        ([*SVD, *parse("result = U.abs()").steps], VAST, 1),
+        (RENORM, SLICES, 1),
+        (RENORM, SLICES, 2),
+    ],
+)
+def test_a_nan_fails_where_the_wrong_formula_has_none(steps, x, place):
+    case = case_of("narrow", steps, {"x": x}, {})
+    assert verdict_with(case, Fact(Aspect.GRADIENT, "x"), nan_at(place)) is Verdict.FAIL
+
+
+def test_an_eps_that_vanishes_still_clamps():
+    steps, x = parse("result = x.logit(1e-12)").steps, np.array([0, -1], np.float16)
+    verdict = verdict_with(
+        case_of("clamps", steps, {"x": x}, {}), Fact(Aspect.VALUE, "result"), nan_at(1)
+    )
+    assert verdict.breaks_conformance(strict=True)
+
+
+@pytest.mark.parametrize(
+    ("case_id", "fact"),
+    [
+        ("ops/silu/t2x3/form=flag,dtype=complex128", Fact(Aspect.SECOND_GRADIENT, "x")),
+        ("ops/silu/t2x3/form=flag,dtype=complex128/mode=third", Fact(Aspect.THIRD_GRADIENT, "x")),
+        ("ops/pow/t,t3/dtype=real-complex/mode=jvp-jvp", Fact(Aspect.SECOND_TANGENT, "result")),
+        ("ops/pow/t,t3/dtype=real-complex/mode=jvp-vjp", Fact(Aspect.GRADIENT_TANGENT, "x")),
+    ],
+)
+def test_a_higher_derivative_is_held_to_the_wrong_formula(cases, case_id, fact):
+    (case,) = cases(case_id)
+    assert verdict_with(case, fact, lambda each: each * 1.001) is Verdict.FAIL
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "fft.fft/t3x4/form=out-tracked",
+        "fft.ihfftn/t2x3x4/form=out-tracked",
+        "fft.ifft/t3x4/form=out-tracked,dtype=complex128",
+    ],
+)
+def test_a_transform_that_refuses_a_tracked_out_may_not_accept_it(cases, call):
+    (case,) = cases(f"ops/{call}")
+    assert assess(case, Observation({}), TORCH, 1).result.verdict is Verdict.FAIL

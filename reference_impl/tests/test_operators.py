@@ -113,3 +113,13 @@ def test_the_short_way_minds_the_shape_and_the_device_of_a_condition(shape, devi
             return str(error)
 
     assert outcome(Kernel.__call__) == outcome(Operator.__call__)
+
+
+@pytest.mark.parametrize("scores", [[np.nan, 0, 0], [9, np.nan, 0], [np.inf, np.inf, 0]])
+def test_a_margin_loss_is_nan_in_just_the_row_with_scores_that_have_no_difference(scores):
+    x, labels = torch.tensor([scores, [0.0, 2.0, -5.0]]), torch.tensor([[0, -1, 0]] * 2)
+    for losses in (
+        F.multi_margin_loss(x, labels[:, 0], reduction="none"),
+        F.multilabel_margin_loss(x, labels, reduction="none"),
+    ):
+        np.testing.assert_array_equal(losses.numpy(), [np.nan, 1])

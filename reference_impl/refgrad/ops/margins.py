@@ -27,7 +27,8 @@ def _rows_of_scores(input: Tensor) -> Tensor:
 
 def _hinge(shortfall: Tensor, counts: Array) -> Tensor:
     shortfall = where(constant(counts), shortfall, -1)
-    return where(shortfall > 0, shortfall, 0)
+    # A NaN fails the comparison too, but is not known to be beyond the margin.
+    return where(shortfall > 0, shortfall, constant(np.where(np.isnan(shortfall.array), np.nan, 0)))
 
 
 @loss("input target weight", order=1)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from gradspec.cases.programs.parts import COMPLEX_VIEWS
-from gradspec.model.facts import TANGENTS, Aspect, Phase
+from gradspec.model.facts import TANGENTS, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
-from gradspec.triage.known.formulas import with_a_spoiled_gradient, with_tangent
-from gradspec.triage.known.instead import Computes, OtherDtype, Raises, ReadsGarbage
+from gradspec.triage.known.formulas import with_gradients, with_tangent
+from gradspec.triage.known.instead import Computes, OtherDtype, Raises
+from refgrad.ops.flat import constant
 from refgrad.tensors import Tensor
 
 _FORWARD = (Mode.JVP, Mode.JVP_JVP, Mode.JVP_VJP)
@@ -32,9 +33,30 @@ def _has_a_real_base(call: Call) -> bool:
 
 
 def _without_the_imaginary_part_of_the_base(call: Call) -> Any:
-    exponent = call.exponent.detach() if isinstance(call.exponent, Tensor) else call.exponent
-    moving = call.run(exponent=exponent).real + call.run(input=call.input.detach())
-    return with_tangent(call.run(), moving)
+    result = call.run()
+    exponent = call.exponent if isinstance(call.exponent, Tensor) else constant(call.exponent)
+    base, exponent = call.input.to(result.real.dtype), exponent.to(result.dtype)
+    return _power(base.expand(result.shape).clone(), exponent.expand(result.shape).clone()).clone()
+
+
+def _power(base: Tensor, exponent: Tensor) -> Tensor:
+    """The slopes are powers again, whose tangents have the same fault."""
+    is_zero = base.array == 0
+
+    def slope() -> Any:
+        is_constant = constant(is_zero & (exponent.array == 0))
+        return exponent * _power(base.masked_fill(is_constant, 1), exponent - 1)
+
+    def by_exponent(grad: Tensor) -> Any:
+        is_constant = constant(is_zero & (exponent.array.real >= 0))
+        return grad * (result * base.masked_fill(is_constant, 1).to(result.dtype).log()).conj()
+
+    value, shared = base.detach() ** exponent.detach(), (exponent, by_exponent)
+    result: Tensor = with_tangent(
+        with_gradients(value, (base, lambda grad: (grad * slope().conj()).real), shared),
+        with_gradients(value, (base, lambda grad: grad.real * slope().real), shared),
+    )
+    return result
 
 
 ENTRIES = [
@@ -77,13 +99,10 @@ assert backward(torch.ones(1))[0].item() == 2
     ),
     KnownFailure(
         "tangent-of-a-real-base-to-a-complex-power",
-        "pow float_power",
+        "pow",
         "the base's share of the tangent loses its imaginary part",
         _has_a_real_base,
-        [
-            Computes(_without_the_imaginary_part_of_the_base, (Aspect.TANGENT,)),
-            ReadsGarbage(with_a_spoiled_gradient, (Aspect.SECOND_TANGENT, Aspect.GRADIENT_TANGENT)),
-        ],
+        [Computes(_without_the_imaginary_part_of_the_base, TANGENTS)],
         """
 x = torch.tensor([1.0])
 _, tangent = torch.func.jvp(lambda x: x ** torch.tensor([1j]), (x,), (x,))

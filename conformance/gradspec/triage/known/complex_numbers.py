@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from gradspec.model.arrays import Array, wide
-from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, TANGENTS, Aspect, Phase
+from gradspec.model.facts import DERIVATIVES, FIRST_ORDER, HIGHER_ORDER, Aspect, Phase
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import KnownFailure
 from gradspec.triage.known.formulas import (
+    Backward,
     spoiled,
-    with_a_spoiled_gradient,
     with_gradients,
     with_nan_slopes,
     with_tangent,
@@ -30,6 +30,7 @@ from gradspec.triage.known.instead import (
     Within,
 )
 from gradspec.triage.known.special_points import is_singular, spoiled_where_singular
+from refgrad.autograd import grad as gradients
 from refgrad.dtypes import complex64
 from refgrad.ops.flat import constant
 from refgrad.ops.solvers import solved
@@ -59,16 +60,19 @@ def _without_the_sign_of_zero(call: Call) -> Tensor:
     return with_gradients(call.run().detach(), (z, lambda g: g * _SLOPES[call.step.op](z).conj()))
 
 
-def _conjugating(tensor: Tensor) -> Tensor:
-    """The same values, whose gradient is conjugated on its way."""
-    return with_gradients(tensor.detach(), (tensor, lambda grad: grad.conjugated()))
-
-
 def _by_the_real_formula(call: Call) -> Tensor:
-    tracked = {
-        name: _conjugating(each) for name, each in call.arguments.items() if is_tracked(each)
-    }
-    return _conjugating(call.run(**tracked))
+    """Backward multiplies by the slope, and not by its conjugate."""
+    tracked = {name: each.clone() for name, each in call.arguments.items() if is_tracked(each)}
+    right = call.run(**tracked)
+
+    def by(operand: Tensor) -> Backward:
+        def backward(grad: Tensor) -> Any:
+            found: Any = gradients(right, operand, grad.conj(), create_graph=True)
+            return found[0].conj()
+
+        return backward
+
+    return with_gradients(right.detach(), *((each, by(each)) for each in tracked.values()))
 
 
 def _without_the_conjugate_of_alpha(call: Call) -> Any:
@@ -153,6 +157,24 @@ def _has_one_dimension(call: Call) -> bool:
     return len(named) == 1
 
 
+def _ends_by_conjugating(call: Call) -> bool:
+    """The fault is in `conj_physical`, the last step of a real signal's inverse transform."""
+    if call.step.op in ("fft.ihfft2", "fft.ihfftn"):
+        return _has_one_dimension(call)
+    return call.step.op != "fft.ifft" or not call.input.is_complex()
+
+
+def _with_nan_slices(call: Call, *, only_shrunk: bool) -> Any:
+    """On an axis, an element's size needs no rounding."""
+    values = wide(call.input.array)
+    others = tuple(each for each in range(values.ndim) if each != call.dim % values.ndim)
+    norms = np.abs(values).max(others, keepdims=True, initial=0)
+    is_largest = np.abs(values) >= norms * (1 - float(call.limits.eps))
+    is_lost = (is_largest & (values.real != 0) & (values.imag != 0)).any(others, keepdims=True)
+    is_lost &= norms > call.maxnorm * only_shrunk
+    return with_nan_slopes(call.run(input=with_nan_slopes(call.input, is_lost)), is_lost)
+
+
 ENTRIES = [
     KnownFailure(
         "gradient-from-the-other-side-of-a-cut",
@@ -180,15 +202,10 @@ assert z.grad.item() == -1j, z.grad
     ),
     KnownFailure(
         "complex-write-skips-the-refusal",
-        "silu index_reduce nan_to_num",
+        "silu index_reduce",
         "in place, a complex call is recorded with the real formula, where it is otherwise refused",
         lambda call: _is_complex(call) and call.is_in_place,
-        [
-            Computes(_by_the_real_formula, (*FIRST_ORDER, Aspect.COTANGENT_GRADIENT)),
-            ReadsGarbage(
-                with_a_spoiled_gradient, (Aspect.SECOND_GRADIENT, Aspect.THIRD_GRADIENT, *TANGENTS)
-            ),
-        ],
+        [Computes(_by_the_real_formula, DERIVATIVES)],
         """
 z = torch.tensor([1j], requires_grad=True)
 (right,) = torch.autograd.grad((z.conj() * z.conj().sigmoid()).real, z)
@@ -349,7 +366,10 @@ assert abs(z.grad.item() - 1) < 1e-4, z.grad
         "renorm",
         "backward seeks the largest element by a size that is rounded otherwise, and finds none",
         lambda call: call.input.dtype is complex64 and call.p == np.inf,
-        [Overflows(with_a_spoiled_gradient, DERIVATIVES)],
+        [
+            Computes(partial(_with_nan_slices, only_shrunk=True), (*FIRST_ORDER, Aspect.TANGENT)),
+            Computes(partial(_with_nan_slices, only_shrunk=False), HIGHER_ORDER),
+        ],
         """
 z = torch.complex(torch.arange(1, 100.0), torch.tensor(0.7)).unsqueeze(1).requires_grad_()
 z.renorm(float("inf"), 0, 0.5).real.sum().backward()
@@ -370,9 +390,9 @@ assert torch.allclose(q @ r, torch.tensor(1j))
     ),
     KnownFailure(
         "out-of-a-transform-accepts-tracked-arguments",
-        "conj_physical fft.ihfft fft.ihfft2 fft.ihfftn fft.ifft fft.fft",
+        "conj_physical fft.ihfft fft.ihfft2 fft.ihfftn fft.ifft",
         "out= takes an input that requires grad",
-        lambda call: call.out is not None,
+        lambda call: call.out is not None and _ends_by_conjugating(call),
         [Accepts("INPL-8")],
         """
 x, out = torch.ones(2, requires_grad=True), torch.zeros(2, dtype=torch.complex64)

@@ -17,6 +17,7 @@ from gradspec.triage.known.formulas import (
     spoiled,
     with_a_spoiled_gradient,
     with_gradients,
+    with_nan_slopes,
     with_values,
 )
 from gradspec.triage.known.instead import Computes, Differentiates, Overflows, Within
@@ -119,6 +120,28 @@ def _has_a_slope_beyond_float16(call: Call) -> Any:
 def _has_operands_far_apart(call: Call) -> Any:
     log = np.log if call.step.op == "logaddexp" else np.log2
     return _size(wide(call.input.array) - wide(call.other.array)) > log(float(call.limits.max))
+
+
+def _is_clamped_by_an_eps_that_vanishes(call: Call) -> Any:
+    vanishes = call.input.dtype is float16 and call.eps and not np.float16(call.eps)
+    return vanishes and ((call.input.array <= 0) | (call.input.array >= 1)).any()
+
+
+def _has_a_vast_singular_value(call: Call) -> Any:
+    """For each matrix, in a shape that broadcasts to it."""
+    singular = np.linalg.svd(np.nan_to_num(wide(call.A.array)), compute_uv=False)
+    return singular.max(-1, initial=0)[..., None, None] > np.sqrt(float(call.limits.max))
+
+
+def _with_nan_slopes_of_the_vectors(call: Call) -> Any:
+    """The slopes of the values themselves take no square."""
+    (U, S, Vh), is_vast = call.run(), _has_a_vast_singular_value(call)
+    return with_nan_slopes(U, is_vast), S, with_nan_slopes(Vh, is_vast)
+
+
+def _with_nan_slopes_of_the_matrix(call: Call) -> Any:
+    U, S, Vh = _with_nan_slopes_of_the_vectors(call)
+    return U, with_nan_slopes(S, _has_a_vast_singular_value(call)[..., 0]), Vh
 
 
 def _entry(
@@ -353,8 +376,8 @@ assert abs(y.item() - 53.3) < 0.1, y
         "logit-holds-eps-in-float16",
         "logit",
         "an eps below the range of float16 becomes zero, so the logit of 0 is infinite",
-        lambda call: call.input.dtype is float16 and call.eps and not np.float16(call.eps),
-        [Computes(lambda call: call.run(eps=None))],
+        _is_clamped_by_an_eps_that_vanishes,
+        [Computes(lambda call: call.run(eps=0.0))],
         """
 y = torch.zeros((), dtype=torch.float16).logit(1e-12)
 assert abs(y.item() + 27.63) < 0.1, y  # log(1e-12)
@@ -365,8 +388,11 @@ assert abs(y.item() + 27.63) < 0.1, y  # log(1e-12)
         "svd-squares-its-singular-values",
         "linalg.svd",
         "the gradient is NaN once the square of a singular value overflows",
-        lambda call: _size(call.A).max(initial=0) > np.sqrt(float(call.limits.max)),
-        [Overflows(with_a_spoiled_gradient)],
+        lambda call: np.any(_has_a_vast_singular_value(call)),
+        [
+            Computes(_with_nan_slopes_of_the_vectors, (*FIRST_ORDER, Aspect.TANGENT)),
+            Computes(_with_nan_slopes_of_the_matrix, HIGHER_ORDER),
+        ],
         """
 a = (torch.tensor([[3.0, 1.0], [1.0, 2.0]]) * 1e20).requires_grad_()
 u, s, vh = torch.linalg.svd(a)
