@@ -47,9 +47,9 @@ class Entry:
 
     def is_shown_by(self, failure: str) -> bool:
         """Whether a failure begins as the entry says, where `...` stands for any text."""
-        (stated,) = self.facts["Fails with"]
-        pattern = ".*".join(map(re.escape, stated.strip("`").split("...")))
-        return bool(re.match(rf"{pattern}(?!\w|\.\d)", " ".join(failure.split())))
+        ways = (each.strip("`").split("...") for each in self.facts["Fails with"])
+        pattern = "|".join(".*".join(map(re.escape, each)) for each in ways)
+        return bool(re.match(rf"(?:{pattern})(?!\w|\.\d)", " ".join(failure.split())))
 
 
 def _parts(pattern: re.Pattern[str], text: str, where: str) -> tuple[str, ...]:

@@ -93,6 +93,12 @@ def test_only_the_stated_failure_counts(stated, failure, is_shown):
     assert entry.is_shown_by(failure) is is_shown
 
 
+def test_either_of_two_stated_ends_counts():
+    entry = findings.Entry("page", "name", {"Fails with": ["`SIGSEGV`", "`SIGABRT`"]}, "")
+    ends = ["SIGSEGV", "SIGABRT", "SIGALRM", ""]
+    assert [entry.is_shown_by(each) for each in ends] == [True, True, False, False]
+
+
 def test_the_records_are_of_known_failures_in_releases_that_have_them():
     by_name = {each.name: each for each in KNOWN_FAILURES}
     for name, record in page.records().items():

@@ -18,8 +18,8 @@ Shape = tuple[int, ...]
 
 # The flat index of an element that the indexed tensor does not have.
 NOWHERE = -1
-# Caches hold no index arrays with more elements, so that they stay within some tens of megabytes.
-_MOST_REMEMBERED = 16_384
+# Caches hold no index arrays with more elements, so that they stay within some megabytes.
+_MOST_REMEMBERED = 2048
 
 
 class Size(tuple[int, ...]):

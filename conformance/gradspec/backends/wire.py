@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copyreg
 import pickle
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import IO, Any
 
@@ -48,7 +49,11 @@ def _to_aspect(name: str) -> Aspect:
     return Aspect[name]
 
 
-_WAYS = {np.ndarray: _from_array, Fact: _from_fact, Aspect: _from_aspect}
+_WAYS: dict[type, Callable[[Any], Any]] = {
+    np.ndarray: _from_array,
+    Fact: _from_fact,
+    Aspect: _from_aspect,
+}
 
 
 class _Pickler(pickle.Pickler):
