@@ -161,6 +161,13 @@ TOY = Framework(
 )
 
 
+@pytest.mark.parametrize(("device", "is_given"), [("cpu", True), ("slow:1", False)])
+def test_a_device_that_is_too_slow_is_spared_only_the_large_cases(cases, device, is_given):
+    adapter = Translating("toy", device, replace(TOY, too_slow_on="slow"))
+    assert (adapter.lack(cases("ops/exp/*/size=large")[0].subject) is None) == is_given
+    assert adapter.lack(cases("ops/exp/t/plain")[0].subject) is None
+
+
 @pytest.mark.parametrize(("device", "has_it"), [("cpu", True), ("gpu", False), ("gpu:1", False)])
 def test_an_adapters_dtypes_depend_on_the_device(cases, device, has_it):
     adapter = Translating("toy", device, TOY)

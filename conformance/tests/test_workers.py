@@ -42,6 +42,14 @@ def test_if_no_worker_starts_that_is_the_one_message(shell):
     assert (run.returncode, run.stderr.count("\n")) == (2, 1) and "is taken" in run.stderr
 
 
+def test_a_known_crash_gets_no_second_try(shell):
+    (shell.folder / "plugin.py").write_text("open('starts', 'a').write('.')")
+    cases = ("--case=ops/abs/t/plain", "--case=ops/pdist/t0x3/plain")
+    assert shell.gradspec("run", *FLAGS, "-n1", *cases).returncode == 0
+    assert [case["verdict"] for case in shell.results()["cases"]] == ["pass", "known"]
+    assert (shell.folder / "starts").read_text() == "."
+
+
 def test_a_crash_that_its_case_does_not_repeat_fails_the_run_and_not_the_case(shell):
     (shell.folder / "plugin.py").write_text(CORRUPTING)
     flags = ("run", *FLAGS, "-n1", "--case=ops/abs/t/plain", "--case=ops/acos/t/plain")

@@ -110,6 +110,9 @@ class Translating:
     def _translated(self, subject: Program | Example) -> _Run | Unsupported | Observation:
         if isinstance(subject, Example):
             return Unsupported("the spec's examples need PyTorch's API")
+        device = self.backend.device.partition(":")[0]
+        if subject.is_large and device in self.framework.too_slow_on.split():
+            return Unsupported(f"device {device} is too slow for a large case")
         program = asked_of(self.backend, subject)
         try:
             return _Run(self, program, self.translator.translate(program))

@@ -55,6 +55,8 @@ class Framework:
     hardware: str = "None"
     # By the name of a device without its index: the dtypes that it lacks, with spaces between them.
     dtypes_lacked_on: Mapping[str, str] = field(default_factory=dict)
+    # The devices, with spaces between them, on which a large case would only run out of time.
+    too_slow_on: str = ""
     # Our name for the dtype of `tensor`, if `to_numpy` does not keep that.
     dtype_name: str | None = None
     # Makes `tensor` require grad, where the framework has to be told.

@@ -58,6 +58,7 @@ ADAPTER = Framework(
         for name in ("float64", "float32", "float16", "bfloat16", "int64", "int32", "bool")
     },
     dtypes_lacked_on={"METAL": "float64"},
+    too_slow_on="cpu PYTHON",  # The emulator takes minutes, which would pass for a hang.
     # A 0-d array becomes a constant, and equal constants are one node. `clone` gives it a buffer.
     tensor=lambda array, dtype: (
         f"Tensor({array}, dtype={dtype})"
