@@ -1,11 +1,13 @@
 """Devices other than the CPU, on PyTorch's lazy device and on stand-ins for a GPU's habits."""
 
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 import torch
 
 from gradreport.results import Verdict
+from gradspec.backends.process import BackendProcess
 from gradspec.backends.pytorch import eager as pytorch
 from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.eager.observer import Observer
@@ -32,6 +34,27 @@ def test_the_lazy_device_is_started_and_its_faults_are_its_own(shell):
     script = shell.out / failure["reproduction"]
     assert "AssertionError" in shell.python(script).stderr
     assert shell.gradspec("check", script, "--device", "lazy").returncode == 1
+
+
+def test_what_is_only_late_or_hidden_on_the_lazy_device_is_no_fault(cases):
+    ids = [
+        # Its error comes again in the next graph.
+        "ops/sort/t/invalid=0d-dim=2",
+        "ops/sort/t2x3x4/form=out-transposed",
+        # Only reading the target raises.
+        "ops/bitwise_or/t,t/form=inplace,x=strided,y=strided,values=huge,dtype=float32,*",
+        # The views' addresses are their offsets.
+        "ops/unbind/t2x3x4,1/x=strided,dtype=int64,tracked=none",
+        # A recorded copy of the chunk would be refused.
+        "programs/mul_/chunk/square,history,write=base,returned=view",
+    ]
+    with closing(BackendProcess("torch", "lazy", [], timeout=600)) as process:
+        found = [
+            assess(case, process.observe_one(case.subject), process.backend, 600).result.verdict
+            for glob in ids
+            for case in cases(glob)
+        ]
+    assert found == [Verdict.PASS] * len(ids)
 
 
 def test_a_module_may_start_the_lazy_device_itself(shell):

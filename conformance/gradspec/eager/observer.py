@@ -92,7 +92,9 @@ class Observer:
         self.run_body(program)
         tensors = self.scope.tensors
         if not program.outputs:  # The last step must raise, which a device may do late.
-            for unread in leaves_of(map(tensors.get, program.returned + program.inputs)):
+            written = (e for step in program.body[-1:] for e in step.targets if e in tensors)
+            names = (*program.returned, *written, *program.inputs)
+            for unread in leaves_of(map(tensors.get, names)):
                 self.scope.force(unread)
         self.note_results(program.inputs, program.outputs)
         if program.after:

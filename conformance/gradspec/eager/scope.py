@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 from functools import lru_cache
@@ -64,7 +65,14 @@ class Scope:
 
     def force(self, tensor: Any) -> None:
         """A lazy device raises only now."""
-        tensor.tolist()
+        self._listed(tensor)
+
+    def _listed(self, tensor: Any) -> Any:
+        if self.device == "cpu":
+            return tensor.tolist()
+        # Recorded, the copy to the CPU would be a use of the tensor, which autograd may refuse.
+        with getattr(self.torch, "no_grad", contextlib.nullcontext)():
+            return tensor.tolist()
 
     def footprints(self, tensor: Any) -> list[Footprint]:
         """One for each copy of its values, or none if that cannot be seen."""
@@ -76,7 +84,7 @@ class Scope:
             return np.zeros(tensor.shape, dtype)
         if self.is_bridged and travels_as_array(dtype, tensor.numel()):
             return np.array(tensor.numpy(force=True), order="C")
-        values = np.array(tensor.tolist(), dtype)
+        values = np.array(self._listed(tensor), dtype)
         return values if values.size else values.reshape(tensor.shape)
 
     def read_copies(self, tensor: Any) -> list[Array]:

@@ -31,13 +31,16 @@ def footprint(tensor: Any) -> Footprint | None:
     """`None` for a tensor that shows no address, as on a lazy device."""
     try:
         address, width, strides = tensor.data_ptr(), tensor.element_size(), tensor.stride()
+        device = str(tensor.device)
+        # Without memory, a view's address is its offset from a null pointer.
+        if device != "cpu" and hasattr(tensor, "untyped_storage"):
+            address = address if tensor.untyped_storage().data_ptr() else 0
     except (AttributeError, RuntimeError):
         return None
     layout, extent = _in_bytes(
         tuple(tensor.shape), tuple(strides), width, "complex" in str(tensor.dtype)
     )
     is_placed = address or not layout.numel
-    device = str(tensor.device)
     # There an address is a buffer's handle plus an offset, and handles lie close together.
     if device.startswith("mps"):
         device += f" in {address - width * tensor.storage_offset()}"

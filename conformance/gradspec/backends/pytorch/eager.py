@@ -118,9 +118,16 @@ class PyTorch:
             return lack
         with self._switched():
             outcome = self._state.watched(lambda: self._observe(subject))
+        if self.kind in ("lazy", "xla"):
+            self._drop_repeated_error()
         if isinstance(outcome, Observation):
             outcome.is_on_device = self.kind != "cpu"
         return outcome
+
+    def _drop_repeated_error(self) -> None:
+        """Lazy tensors raise the error of a graph again in the next, which is another case's."""
+        with contextlib.suppress(Exception):
+            self.torch.ones(1, device=self.device).neg().tolist()
 
     def _observe(self, subject: Program | Example) -> Outcome:
         if isinstance(subject, Example):
