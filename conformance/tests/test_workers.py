@@ -45,7 +45,7 @@ def test_if_no_worker_starts_that_is_the_one_message(shell):
 def test_a_known_crash_gets_no_second_try(shell):
     (shell.folder / "plugin.py").write_text("open('starts', 'a').write('.')")
     cases = ("--case=ops/abs/t/plain", "--case=ops/pdist/t0x3/plain")
-    assert shell.gradspec("run", *FLAGS, "-n1", *cases).returncode == 0
+    assert shell.gradspec("run", "--import=plugin", "-n1", *cases).returncode == 0
     assert [case["verdict"] for case in shell.results()["cases"]] == ["pass", "known"]
     assert (shell.folder / "starts").read_text() == "."
 
