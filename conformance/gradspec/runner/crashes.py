@@ -8,23 +8,25 @@ from gradreport.results import CaseResult, Verdict
 from gradspec.cases.case import Case
 
 _CRASHES_TO_GIVE_UP = 3
+# Of the cases that use an operator, for its crashes to cost it the run.
+_SHARE_TO_GIVE_UP = 0.25
 
 
 class CrashCounter:
     """One for each worker.
 
-    The first few crashes cost an operator only the rest of that batch: they may need a rare
-    input, and the operator may be one that most programs use. The next few cost it the run.
+    A few crashes in a batch cost an operator only the rest of that batch: they may need a rare
+    input, and the operator may be one that most programs use. Frequent ones cost it the run.
     """
 
     def __init__(self) -> None:
         self._uses, self._crashes, self._blamed = Counter[str](), Counter[str](), Counter[str]()
+        self._in_batch = Counter[str]()
         self._given_up: set[str] = set()
 
     def start_batch(self) -> None:
-        self._given_up = {
-            op for op, count in self._blamed.items() if count >= 2 * _CRASHES_TO_GIVE_UP
-        }
+        self._in_batch.clear()
+        self._given_up = set(filter(self._is_hopeless, self._blamed))
 
     def note(self, result: CaseResult) -> None:
         self._uses.update(result.ops)
@@ -32,8 +34,12 @@ class CrashCounter:
             self._crashes.update(result.ops)
             culprit = max(result.ops, key=lambda op: self._suspicion(op, result))
             self._blamed[culprit] += 1
-            if self._blamed[culprit] % _CRASHES_TO_GIVE_UP == 0:
+            self._in_batch[culprit] += 1
+            if self._in_batch[culprit] >= _CRASHES_TO_GIVE_UP or self._is_hopeless(culprit):
                 self._given_up.add(culprit)
+
+    def _is_hopeless(self, op: str) -> bool:
+        return self._blamed[op] >= max(2 * _CRASHES_TO_GIVE_UP, _SHARE_TO_GIVE_UP * self._uses[op])
 
     def _suspicion(self, op: str, crashed: CaseResult) -> tuple[float, bool]:
         return self._crashes[op] / self._uses[op], crashed.id.startswith(f"ops/{op}/")
