@@ -52,9 +52,11 @@ def blamed(cases: Iterable[CaseResult], symptoms: Symptoms) -> dict[str, Blame]:
         if name not in found:
             alike[_part_of(name), each.kind][name] = each
     uses = _uses(parts["ops"])
-    for (part, _), some in alike.items():
+    for (part, kind), some in alike.items():
         if part == "ops":
             operators = {name: each.own for name, each in some.items()}
+            if kind == "crash":  # Shrinking seldom has the time for these.
+                operators |= _shared_by_owners(some, parts[part])
             operators |= _spreading(some, uses, _SPREADING)
         else:
             operators = _in_programs(some, parts[part])
@@ -106,6 +108,19 @@ def _spreading(symptoms: Symptoms, uses: Counter[str], least: float) -> dict[str
 
     found = {name: likeliest(each) for name, each in symptoms.items()}
     return {name: operator for name, operator in found.items() if operator in spreading}
+
+
+def _shared_by_owners(symptoms: Symptoms, cases: Counter[tuple[str, ...]]) -> dict[str, str]:
+    """The cases of operators that only ever fail beside one other, which may itself seldom fail."""
+    beside: dict[str, set[str]] = {}
+    for each in symptoms.values():
+        beside[each.own] = beside.get(each.own, {*each.suspects} - {each.own}) & {*each.suspects}
+    # Each counts once, so that the many cases of one cannot make a suspect of what they all use.
+    owners = {own: Symptom("", "", sorted(others)) for own, others in beside.items()}
+    operator = _enriched(owners, cases)
+    if _failures(owners)[operator] < _FEWEST_OWNERS:
+        return {}
+    return {name: operator for name, each in symptoms.items() if operator in beside[each.own]}
 
 
 def _in_programs(symptoms: Symptoms, programs: Counter[tuple[str, ...]]) -> dict[str, str]:

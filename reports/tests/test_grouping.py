@@ -91,6 +91,21 @@ def test_an_operator_that_only_goes_along_with_a_broken_one_is_not_blamed():
     assert [key.operator for key in grouped(cases, symptoms)] == ["view"]
 
 
+@pytest.mark.parametrize(("owners", "causes"), [(2, {"op0", "op1"}), (8, {"stack"})])
+def test_a_rare_crash_of_a_helper_is_one_group(owners, causes):
+    crashing = {f"ops/op{n}/0" for n in range(owners)} | {"ops/op19/0", "ops/op19/1"}
+    cases = [
+        CaseResult(name, Verdict.CRASH if name in crashing else Verdict.PASS, ops, None)
+        for op, n in itertools.product(OPERATORS, range(100))
+        for name in [f"ops/{op}/{n}"]
+        for ops in [[op, *["detach"] * (n % 2 == 0), *["stack"] * (n % 10 == 0)]]
+    ]
+    symptoms = {e.id: Symptom("crash", "", e.ops, e.ops[0]) for e in cases if e.id in crashing}
+    found = {key.operator: names for key, names in grouped(cases, symptoms).items()}
+    assert found.pop("op19") == ["ops/op19/0", "ops/op19/1"]  # It crashes alone too.
+    assert found.keys() == causes
+
+
 def test_a_fault_of_all_writes_is_not_named_after_the_one_in_its_script():
     key = Key(Verdict.FAIL, "clone", "wrong result")
     exp, sin = (Symptom("gradient", "", ["clone", each]) for each in ("exp", "sin"))
