@@ -108,6 +108,7 @@ def cases_of(*globs, **filters):
         ("mlx", "ops/scatter_add/t3x4,-1,i3x3,t3x3/invalid=x-rank-6", "unsupported"),
         ("mlx", "ops/triplet_margin_loss/*,p=0,margin=1.0/options=reordered", "unsupported"),
         ("paddle", "ops/cosine_embedding_loss/t4x3,t4x3,signs4/plain", "differs"),
+        ("paddle", "ops/renorm/t2x3,p=2,dim=0,maxnorm=2.25/invalid=other-p-zero", "differs"),
         ("paddle", "ops/frexp/t131/values=nan", "differs"),
         ("paddle", "ops/frexp/t2x3/values=minus-zero", "differs"),
         ("paddle", "ops/rad2deg/t2x3x1x2/dtype=bool", "unsupported"),

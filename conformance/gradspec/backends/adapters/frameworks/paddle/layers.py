@@ -87,7 +87,7 @@ DIFFERENCES: list[Difference] = [
     Difference(
         "renorm",
         "renorm shrinks a norm to the very bound, where PyTorch divides by 1e-7 more",
-        lambda input: input.ndim > 1,
+        lambda input, p, maxnorm: input.ndim > 1 and p > 0 and maxnorm >= 0,
         gives=_renormed_exactly,
     ),
 ]
