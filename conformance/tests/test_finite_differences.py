@@ -8,9 +8,11 @@ import pytest
 from gradspec.cases.builder import build
 from gradspec.judge.blame import rule_of_fact
 from gradspec.model.facts import DERIVATIVES, Aspect, Fact
+from gradspec.model.finding import Mismatch
 from gradspec.model.program import Form, Step
 from gradspec.oracle.answers import Oracle
 from gradspec.oracle.finite_differences import Confirmation, confirm
+from gradspec.triage.assess import _second_opinion
 from refgrad import views
 from refgrad.ops import transcendental
 
@@ -115,3 +117,12 @@ def test_only_a_bend_that_was_seen_keeps_a_second_difference_from_contradicting(
 def test_terms_that_cancel_contradict_nothing(cases):
     (case,) = cases("ops/lerp/t199,t199,t199/same=xy,values=extreme")
     assert confirm(Oracle(case.subject))[0] is Confirmation.CONFIRMED
+
+
+def test_a_report_shows_no_estimate_that_is_too_coarse_for_a_tiny_gradient(cases):
+    program = cases("ops/asinh/t/plain")[0].subject
+    oracle = Oracle(replace(program, buffers={"x": np.array(1e20)}))
+    fact = Fact(Aspect.GRADIENT, "x")
+    zero = np.zeros(())
+    wrong = Mismatch(fact, oracle.answer.facts[fact], zero, zero, np.zeros((), bool))
+    assert _second_opinion(oracle, wrong) == "they agree with the expected value"

@@ -180,6 +180,6 @@ def _second_opinion(oracle: Oracle, mismatch: Mismatch) -> str | None:
     if expected.size <= MOST_SHOWN:
         estimated = estimate(oracle, fact)
         # Elements that share memory share one estimate, and tiny ones need other steps.
-        if np.allclose(estimated, expected, rtol=1e-4, atol=1e-6):
+        if np.allclose(estimated, expected, rtol=1e-4, atol=np.where(expected == 0, 1e-6, 0)):
             return numbers(np.where(expected == 0, 0, estimated), 4)
     return "they agree with the expected value"
