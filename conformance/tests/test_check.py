@@ -166,6 +166,7 @@ def long_loop(x):
         (lambda x: x.add_(1), "raised RuntimeError: a leaf"),
         (lambda x: 1 / 0, "test_check.py.* raised ZeroDivisionError"),
         (lambda x: x.clone().unfold(1, 2, 1).mul_(2), "UNDEF-1"),
+        (lambda x: x.detach().clone().resize_(99), "UNDEF-7"),
         (lambda x: torch.ones(2), "nothing to check"),
         (lambda x: x * torch.zeros(10**6, 3, 4), "5,000,000 elements"),
         (long_loop, "2,000 steps"),

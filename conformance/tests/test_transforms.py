@@ -16,6 +16,8 @@ from gradspec.model.facts import Aspect, Fact
 from gradspec.model.modes import Mode
 from gradspec.model.program import Program
 from gradspec.triage.assess import assess
+from gradspec.triage.attribution import assess_drawn
+from gradspec.triage.examiner import Examiner
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -42,6 +44,8 @@ def verdict_of(backend, case):
         "ops/exp/t2x3/overwrite=result",  # Refusing and the true gradient are both right.
         "ops/linalg.qr/invertible3x3/overwrite=result",  # `after` writes to what is no output.
         "ops/view/t3x4,(-1)/x=transposed",  # A compiler refuses in words of its own.
+        "ops/view_as_complex/t3x2/x=transposed",  # That refusal is no guard on a write.
+        "ops/resize_/t1x6,3,2/invalid=other-size-negative",  # It is both invalid and guarded.
         "ops/geqrf/*3x3/plain",  # A compiler misses the derivative already in forward.
     ],
 )
@@ -50,9 +54,32 @@ def test_what_a_transform_may_do_is_no_failure(cases, backend, case_id):
 
 
 @pytest.mark.parametrize("backend", ["compile:aot_eager", "trace"])
-def test_an_invalid_call_is_not_dropped_as_dead_code(cases, backend):
-    (case,) = cases("ops/gather/*/invalid=index-out-of-range")
+@pytest.mark.parametrize("call", ["gather/*", "setitem.advanced/t3x4,(i2),t2x4"])
+def test_an_invalid_call_is_not_dropped_as_dead_code(cases, backend, call):
+    (case,) = cases(f"ops/{call}/invalid=index-out-of-range")
     assert verdict_of(backend, case) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("case_id", "verdict"),
+    [
+        ("ops/kron/t2x2x3,t3/x=channels-last", "known"),
+        ("ops/pad.replicate/t2x3,pad=(-1,2),*/values=one-zero,dtype=bool,*", "unsupported"),
+    ],
+)
+def test_fake_tensors_have_other_words_for_what_eager_mode_lacks(cases, case_id, verdict):
+    (case,) = cases(case_id)
+    assert [verdict_of(each, case) for each in ("torch", "compile:eager")] == [verdict] * 2
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(0, Verdict.KNOWN), (1e-7, Verdict.FAIL)])
+def test_a_known_write_is_known_where_it_cannot_be_isolated(cases, error, verdict):
+    (case,) = cases("programs/in-place/lgamma/inplace,strided/2")
+    adapter = start_adapter("functionalize", "cpu")
+    seen = adapter.observe(case.subject)
+    seen.facts[Fact(Aspect.SECOND_GRADIENT, "x0")] *= 1 + error
+    examiner = Examiner(adapter.backend, adapter.observe)
+    assert assess_drawn(case, seen, examiner, 1).result.verdict is verdict
 
 
 def test_a_transform_may_do_without_a_guard_of_eager_mode(cases):

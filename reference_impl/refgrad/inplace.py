@@ -113,13 +113,14 @@ def rearrange(target: Tensor, geometry: Geometry) -> None:
 
 def resize(target: Tensor, shape: Shape, memory_format: MemoryFormat | None = None) -> None:
     """Gives the target a dense geometry at its old offset, in memory that grows if it must."""
+    dense = contiguous(shape)  # A size that cannot be is invalid, whatever the guards say.
     if target.requires_grad:
         raise violation("INPL-7", "cannot resize variables that require grad")
     if has_tangent(target):
         raise violation("FWD-2", "cannot resize a tensor that has a forward grad")
     if shape == target.shape and memory_format is None:
         return
-    dense = laid_out(contiguous(shape), memory_format or MemoryFormat.CONTIGUOUS)
+    dense = laid_out(dense, memory_format or MemoryFormat.CONTIGUOUS)
     geometry = dense._replace(offset=target.geometry.offset)
     cells = target.storage.data
     missing = geometry.extent * target.dtype.itemsize - cells.nbytes

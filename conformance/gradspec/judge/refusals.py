@@ -15,7 +15,7 @@ from gradspec.model.observation import ErrorKind, Observation, Raised
 _INVALID_OPERANDS = ("OP-6", "CPLX-6")
 _INVALID = (*_INVALID_OPERANDS, "INPL-11")
 # And those that are no guard on a write.
-_IN_ANY_WORDS = (*_INVALID, "VIEW-13")
+_IN_ANY_WORDS = (*_INVALID, "VIEW-13", "CPLX-8")
 
 # Errors by which code breaks down, and nobody refuses anything.
 _ACCIDENTS = frozenset(

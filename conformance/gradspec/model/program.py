@@ -263,11 +263,12 @@ class Program:
     def returned(self) -> tuple[str, ...]:
         """What the body returns as a function: its outputs, and what `after` writes to.
 
-        Without outputs it returns the results of the step that must raise, which unread might
-        never run.
+        Without outputs it returns what the step that must raise makes or writes to. Unread, that
+        step might never run.
         """
         needed = (name for step in self.after for name in step.operands if name not in self.inputs)
-        last = tuple(name for step in self.body[-1:] for name in step.results)
+        made = (name for step in self.body[-1:] for name in step.results or step.targets)
+        last = tuple(name for name in made if name not in self.inputs)
         return tuple(dict.fromkeys([*(self.outputs or last), *needed]))
 
     @property

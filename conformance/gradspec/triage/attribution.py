@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 
 from gradreport.results import Verdict
 from gradspec.backends import Outcome
@@ -82,6 +83,8 @@ def assess_drawn(
             shown = assessed(program, examiner.observe(program), known)
             return replace(shown, result=replace(shown.result, unjudged=whole.result.unjudged))
     evidence = current.evidence
+    if evidence and evidence.program and (whole := _known_whole(case, outcome, examiner, timeout)):
+        return whole
     if not (may_shrink and evidence and evidence.program and evidence.finding):
         return current
     small = Shrinker(
@@ -112,6 +115,34 @@ def _against_predictions(
     whole = assess(case, outcome, examiner.backend, timeout, excuse=excuse)
     whole.result.unjudged = [*(whole.result.unjudged or ()), *unjudged] or None
     return whole
+
+
+def _known_whole(
+    case: Case, outcome: Outcome, examiner: Examiner, timeout: float
+) -> Assessment | None:
+    """A write is isolated with `as_strided` and cut out with `copy_`. On a backend that gets those
+    wrong, only the entries can tell, and they must account for every wrong element.
+    """
+    program = case.subject
+    assert isinstance(program, Program)
+    ops = suspects(examiner.backend, program.way.mode)
+    if not any(step.targets and step.op in ops for step in program.body):
+        return None
+    whole = assess(
+        case, outcome, examiner.backend, timeout, excuse=partial(examiner.excuse, program)
+    )
+    if whole.result.verdict is not Verdict.KNOWN:
+        return None
+    tape = Tape(program)
+    for unit in _units_with(tape, ops):
+        step = program.body[unit.start]
+        if step.targets and not step.no_grad and (alone := revised(tape.alone(unit))):
+            lone = Tape(alone.program)
+            stand_in = revised(lone.cut(list(lone.units())[-1:]))
+            failure = stand_in and examiner.failure(stand_in.program)
+            if failure and failure.verdict is Verdict.FAIL:
+                return whole
+    return None
 
 
 def _units_with(tape: Tape, ops: Collection[str]) -> list[range]:

@@ -18,6 +18,7 @@ from ..kernel import kernel
 from ..promotion import of_input, promoted
 from ..registry import Forms, method
 from ..tensors import Tensor
+from ..watching import report
 from .elementwise import is_sparse, unchanged
 
 
@@ -137,5 +138,8 @@ def cat(tensors: list[Array], dim: int = 0) -> Any:
 def resize_(
     input: Tensor, size: Sequence[int], *, memory_format: MemoryFormat | None = None
 ) -> Tensor:
+    before = input.storage.data.nbytes
     inplace.resize(input, tuple(size), memory_format)
+    if input.storage.data.nbytes > before:
+        report("UNDEF-7")
     return input

@@ -10,6 +10,7 @@ from typing import Any
 
 from gradspec.backends import Outcome
 from gradspec.backends.pytorch.eager import PyTorch
+from gradspec.backends.pytorch.kernels import is_missing_kernel
 from gradspec.backends.pytorch.transforms import COMPILE, source_of
 from gradspec.eager.scope import Scope
 from gradspec.eager.whole_body import WholeBody
@@ -112,7 +113,16 @@ class Compiled(Transformed):
         is_unknown = re.search("has no attribute|unexpected keyword argument", str(error))
         return bool(is_wrapped and is_unknown) or super().is_new_call(error)
 
+    def _unwrapped(self, error: BaseException) -> BaseException:
+        """What a call on fake tensors raised. Dynamo's message has only its `repr`."""
+        wrappers = self.dynamo.exc.TorchRuntimeError, self.dynamo.exc.Unsupported
+        while isinstance(error, wrappers) and (inner := error.__cause__ or error.__context__):
+            error = inner
+        return error
+
     def classify(self, error: BaseException) -> ErrorKind:
+        if is_missing_kernel(self._unwrapped(error), self.kind):
+            return ErrorKind.UNSUPPORTED
         error_kind = super().classify(error)
         is_graph_break = isinstance(error, self.dynamo.exc.Unsupported)
         return (

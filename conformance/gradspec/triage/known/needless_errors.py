@@ -13,6 +13,9 @@ from gradspec.triage.known.instead import Crashes, Raises
 from refgrad.dtypes import float32
 from refgrad.geometry import integers, positions
 
+# The second words are those of the fake tensors on which a compiler traces.
+_NO_SUCH_VIEW = "view size is not compatible|Cannot view a tensor with shape"
+
 
 def _is_thinner_than_its_kernel(call: Call) -> bool:
     return bool(np.less(call.input.shape[-3:], integers(call.kernel_size)).any())
@@ -402,7 +405,7 @@ assert x.grad.item() == 0
         lambda call: (
             not all(e.is_contiguous() for e in call.operands) or call.program.way.mode is Mode.VMAP
         ),
-        [Raises(each, "view size is not compatible") for each in (Phase.BODY, Phase.PER_SAMPLE)],
+        [Raises(each, _NO_SUCH_VIEW) for each in (Phase.BODY, Phase.PER_SAMPLE)],
         """
 assert torch.kron(torch.ones(2, 3).t(), torch.ones(2, 2)).shape == (6, 4)
 """,
