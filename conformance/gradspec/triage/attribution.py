@@ -83,8 +83,8 @@ def assess_drawn(
             shown = assessed(program, examiner.observe(program), known)
             return replace(shown, result=replace(shown.result, unjudged=whole.result.unjudged))
     evidence = current.evidence
-    if evidence and evidence.program and (whole := _known_whole(case, outcome, examiner, timeout)):
-        return whole
+    if evidence and evidence.program and (found := _known_whole(case, outcome, examiner, timeout)):
+        return found
     if not (may_shrink and evidence and evidence.program and evidence.finding):
         return current
     small = Shrinker(
