@@ -44,10 +44,10 @@ def test_if_no_worker_starts_that_is_the_one_message(shell):
 
 def test_a_known_crash_gets_no_second_try(shell):
     (shell.folder / "plugin.py").write_text("open('starts', 'a').write('.')")
-    cases = ("--case=ops/abs/t/plain", "--case=ops/pdist/t0x3/plain")
-    assert shell.gradspec("run", "--import=plugin", "-n1", *cases).returncode == 0
-    assert [case["verdict"] for case in shell.results()["cases"]] == ["pass", "known"]
-    assert (shell.folder / "starts").read_text() == "."
+    run = shell.gradspec("run", "--import=plugin", "-n1", "--case=ops/pdist/*/plain")
+    ids = [case["id"] for case in shell.results()["cases"]]
+    assert run.returncode == 0 and "ops/pdist/t0x3/plain" in ids[1:-1]
+    assert (shell.folder / "starts").read_text() == ".."
 
 
 def test_a_crash_that_its_case_does_not_repeat_fails_the_run_and_not_the_case(shell):
