@@ -67,6 +67,13 @@ def test_a_first_gradient(source, x, gradient, verdict):
     assert verdict_of(summed(source, x=x), {"x": gradient}) == verdict
 
 
+@pytest.mark.parametrize(
+    ("other", "verdict"), [("y", DIFFERS), ("y.detach()", SMOOTH_FAIL), ("x", SMOOTH_FAIL)]
+)
+def test_atan2_may_have_a_nan_at_the_origin_only_if_both_operands_move(other, verdict):
+    assert verdict_of(summed(f"x.atan2({other})", x=[0], y=[0]), {"x": [np.nan]}) == verdict
+
+
 @pytest.mark.parametrize(("slope", "verdict"), [(1, DIFFERS), (-1, DIFFERS), (-1.000001, FAIL)])
 def test_the_limit_of_a_curved_side_is_valid(cases, slope, verdict):
     (case,) = cases("ops/special.i0e/t1/values=one-zero")
