@@ -40,7 +40,17 @@ CASE_IDS = {
     ],
     "written-complex-view-under-func-vjp": ["ops/fft.ihfft/t5/overwrite=result/mode=vmap"],
     "tangent-of-a-real-base-to-a-complex-power": [
-        f"ops/pow/t,t3/dtype=real-complex/mode={mode}" for mode in ("jvp", "jvp-jvp", "jvp-vjp")
+        f"ops/pow/{call}/dtype=real-complex/mode={mode}"
+        for call in ("t,t3", "t2x3,(1.5-0.75j)")
+        for mode in ("jvp", "jvp-jvp", "jvp-vjp")
+    ],
+    "tangent-of-a-complex-base-to-a-real-power": [
+        f"ops/pow/{call}/mode={mode}"
+        for call in ("t,t3/dtype=complex-real", "(1.5-0.75j),t2x3/dtype=real-complex")
+        for mode in ("jvp", "jvp-jvp", "jvp-vjp")
+    ],
+    "addr-tangent-with-a-wider-0-d-input": [
+        f"ops/addr/t,t2,t3/dtype=real-complex/mode={mode}" for mode in ("jvp", "jvp-jvp")
     ],
     "real-tangent-of-a-complex-result": ["ops/rsub/t2x3,(1.5-0.75j)/dtype=real-complex/mode=jvp"],
     "gradient-from-the-other-side-of-a-cut": ["ops/asin/t131/values=axes,dtype=complex128"],

@@ -18,6 +18,7 @@ from gradspec.cases.values.domains import ordinary
 from gradspec.judge.tolerance import mismatch as mismatch_of
 from gradspec.model.arrays import gaps
 from gradspec.model.facts import Aspect, Fact, Phase, Stage
+from gradspec.model.modes import Mode
 from gradspec.model.observation import Crash, ErrorKind, Observation, Raised
 from gradspec.model.program import Form, Ref, Step
 from gradspec.oracle.answers import Oracle
@@ -333,3 +334,13 @@ def test_a_higher_derivative_is_held_to_the_wrong_formula(cases, case_id, fact):
 def test_a_transform_that_refuses_a_tracked_out_may_not_accept_it(cases, call):
     (case,) = cases(f"ops/{call}")
     assert assess(case, Observation({}), TORCH, 1).result.verdict is Verdict.FAIL
+
+
+@pytest.mark.parametrize(("exponent", "is_excused"), [("1j", True), ("y", False)])
+def test_a_power_may_have_a_real_second_tangent_only_with_a_number(exponent, is_excused):
+    steps, constant = parse(f"result = x.pow({exponent})").steps, {"y": np.array([1j, 1j])}
+    program = case_of("power", steps, {"x": np.array([2.0, 3.0])}, constant, Mode.JVP_JVP).subject
+    seen, fact = observe(program), Fact(Aspect.SECOND_TANGENT, "result")
+    assert all(excuses(Oracle(program), seen, TORCH)) and not seen.facts[fact].imag.any()
+    real = with_fact(seen, fact, seen.facts[fact].real)
+    assert all(excuses(Oracle(program), real, TORCH)) is is_excused

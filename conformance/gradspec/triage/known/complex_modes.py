@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from gradspec.cases.programs.parts import COMPLEX_VIEWS
-from gradspec.model.facts import TANGENTS, Phase
+from gradspec.model.facts import TANGENTS, Aspect, Phase
 from gradspec.model.modes import Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
-from gradspec.triage.known.formulas import with_gradients, with_tangent
-from gradspec.triage.known.instead import Computes, OtherDtype, Raises
+from gradspec.triage.known.formulas import Backward, with_gradients, with_tangent
+from gradspec.triage.known.instead import Computes, Instead, OtherDtype, Raises
 from refgrad.ops.flat import constant
 from refgrad.tensors import Tensor
 
@@ -28,36 +29,55 @@ def _follows_a_complex_view(call: Call) -> bool:
     return any(step.op.startswith(_REREADING) for step in call.earlier)
 
 
-def _has_a_real_base(call: Call) -> bool:
-    return is_tracked(call.input) and not call.input.is_complex() and call.run().is_complex()
+def _is_real_in_a_complex_step(operand: Any, call: Call) -> bool:
+    return is_tracked(operand) and not operand.is_complex() and call.run().is_complex()
 
 
-def _without_the_imaginary_part_of_the_base(call: Call) -> Any:
+def _without_the_imaginary_share_of_a_real_operand(call: Call) -> Any:
     result = call.run()
-    exponent = call.exponent if isinstance(call.exponent, Tensor) else constant(call.exponent)
-    base, exponent = call.input.to(result.real.dtype), exponent.to(result.dtype)
-    return _power(base.expand(result.shape).clone(), exponent.expand(result.shape).clone()).clone()
+
+    def spread(operand: Any) -> Any:
+        tensor = operand if isinstance(operand, Tensor) else constant(operand)
+        like = result if tensor.is_complex() else result.real
+        return tensor.to(like.dtype).expand(result.shape).clone()
+
+    return _power(spread(call.input), spread(call.exponent)).clone()
 
 
 def _power(base: Tensor, exponent: Tensor) -> Tensor:
     """The slopes are powers again, whose tangents have the same fault."""
     is_zero = base.array == 0
 
-    def slope() -> Any:
+    def by_base() -> Any:
         is_constant = constant(is_zero & (exponent.array == 0))
         return exponent * _power(base.masked_fill(is_constant, 1), exponent - 1)
 
-    def by_exponent(grad: Tensor) -> Any:
+    def by_exponent() -> Any:
         is_constant = constant(is_zero & (exponent.array.real >= 0))
-        return grad * (result * base.masked_fill(is_constant, 1).to(result.dtype).log()).conj()
+        return result * base.masked_fill(is_constant, 1).to(result.dtype).log()
 
-    value, shared = base.detach() ** exponent.detach(), (exponent, by_exponent)
-    result: Tensor = with_tangent(
-        with_gradients(value, (base, lambda grad: (grad * slope().conj()).real), shared),
-        with_gradients(value, (base, lambda grad: grad.real * slope().real), shared),
+    def path(operand: Tensor, slope: Callable[[], Any], is_faulty: bool) -> tuple[Tensor, Backward]:
+        def backward(grad: Tensor) -> Any:
+            if operand.is_complex():
+                return grad * slope().conj()
+            return grad.real * slope().real if is_faulty else (grad * slope().conj()).real
+
+        return operand, backward
+
+    value = base.detach() ** exponent.detach()
+    right, faulty = (
+        with_gradients(value, path(base, by_base, each), path(exponent, by_exponent, each))
+        for each in (False, True)
     )
+    result: Tensor = with_tangent(right, faulty)
     return result
 
+
+_REAL_SHARE: list[Instead] = [
+    Computes(_without_the_imaginary_share_of_a_real_operand, TANGENTS),
+    # With a number as the other operand that share is the whole, and only one level casts it.
+    OtherDtype((Aspect.SECOND_TANGENT,), when=lambda call: len(call.operands) == 1),
+]
 
 ENTRIES = [
     KnownFailure(
@@ -101,12 +121,25 @@ assert backward(torch.ones(1))[0].item() == 2
         "tangent-of-a-real-base-to-a-complex-power",
         "pow",
         "the base's share of the tangent loses its imaginary part",
-        _has_a_real_base,
-        [Computes(_without_the_imaginary_part_of_the_base, TANGENTS)],
+        lambda call: _is_real_in_a_complex_step(call.input, call),
+        _REAL_SHARE,
         """
 x = torch.tensor([1.0])
 _, tangent = torch.func.jvp(lambda x: x ** torch.tensor([1j]), (x,), (x,))
 assert abs(tangent.item() - 1j) < 1e-6, tangent
+""",
+        modes=_FORWARD,
+    ),
+    KnownFailure(
+        "tangent-of-a-complex-base-to-a-real-power",
+        "pow",
+        "the exponent's share of the tangent loses its imaginary part",
+        lambda call: _is_real_in_a_complex_step(call.exponent, call),
+        _REAL_SHARE,
+        """
+y = torch.tensor([2.0])
+_, tangent = torch.func.jvp(lambda y: 1j**y, (y,), (y,))
+assert abs(tangent.item() + 3.141593j) < 1e-5, tangent  # 2 * 1j**2 * log(1j)
 """,
         modes=_FORWARD,
     ),

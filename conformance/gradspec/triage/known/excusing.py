@@ -217,8 +217,8 @@ def _may_change(occurrence: Occurrence, fact: Fact) -> bool:
             is_copy = occurrence.known.rule == "OP-7"
             is_own = fact.aspect in DERIVATIVES or is_copy or occurrence.call.has_made(fact.subject)
             return fact.aspect in aspects and is_own
-        case OtherDtype(aspects):
-            return fact.aspect in aspects
+        case OtherDtype(aspects, when):
+            return fact.aspect in aspects and (not when or when(occurrence.call))
         case GivesNaN(aspects):
             return fact.aspect in aspects and occurrence.call.has_made(fact.subject)
         case OtherShape(aspect):

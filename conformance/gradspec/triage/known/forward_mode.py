@@ -9,7 +9,7 @@ import numpy as np
 
 import refgrad
 from gradspec.model.arrays import Array
-from gradspec.model.facts import TANGENTS, Aspect, Phase
+from gradspec.model.facts import FORWARD_ONLY, TANGENTS, Aspect, Phase
 from gradspec.model.modes import FORWARD, RECORDED, Mode
 from gradspec.triage.known.call import Call, is_tracked
 from gradspec.triage.known.entry import ANY_STEP, ANY_WRITE, KnownFailure
@@ -224,6 +224,19 @@ value, tangent = torch.func.jvp(lambda x: torch.ones(2).copy_(x), (x,), (x,))
 assert tangent.dtype == value.dtype, tangent.dtype
 """,
         modes=FORWARD,
+    ),
+    KnownFailure(
+        "addr-tangent-with-a-wider-0-d-input",
+        "addr",
+        "a 0-d input widens the result, and not its tangent",
+        lambda call: not call.input.ndim and call.run().dtype != call.vec1.outer(call.vec2).dtype,
+        [OtherDtype(FORWARD_ONLY)],
+        """
+x, v = torch.tensor(1.0, dtype=torch.float64), torch.ones(2)
+value, tangent = torch.func.jvp(lambda x: torch.addr(x, v, v), (x,), (x,))
+assert tangent.dtype == value.dtype, tangent.dtype
+""",
+        modes=(Mode.JVP, Mode.JVP_JVP),
     ),
     KnownFailure(
         "tangent-in-a-numbers-dtype",

@@ -112,6 +112,8 @@ class OtherDtype:
     """Its facts of these aspects have the right numbers, in an operand's or the promoted dtype."""
 
     aspects: tuple[Aspect, ...]
+    # Set where only some of the entry's calls do that.
+    when: Callable[[Call], bool] | None = None
 
 
 @dataclass(frozen=True)
