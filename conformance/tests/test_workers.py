@@ -45,9 +45,9 @@ def test_if_no_worker_starts_that_is_the_one_message(shell):
 def test_a_known_crash_gets_no_second_try(shell):
     (shell.folder / "plugin.py").write_text("open('starts', 'a').write('.')")
     run = shell.gradspec("run", "--import=plugin", "-n1", "--case=ops/pdist/*/plain")
-    ids = [case["id"] for case in shell.results()["cases"]]
-    assert run.returncode == 0 and "ops/pdist/t0x3/plain" in ids[1:-1]
-    assert (shell.folder / "starts").read_text() == ".."
+    first, *later = [case["verdict"] for case in shell.results()["cases"]]
+    assert run.returncode == 0 and first == "pass" and "known" in later
+    assert len((shell.folder / "starts").read_text()) == 1 + later[:-1].count("known")
 
 
 def test_a_crash_that_its_case_does_not_repeat_fails_the_run_and_not_the_case(shell):
