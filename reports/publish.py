@@ -40,7 +40,7 @@ pip install . && gradspec report reports/published/results/*.xz   # then open gr
 The runs are on the CPU of an x86-64 Linux machine, and [those on CUDA](cuda.md) are made apart. `--shard 1/N` marks a sample: every Nth case of each operator.
 [Findings](../../docs/findings.md) explains the failures, and [the porting table](porting.md) what differs. `tox -e publish -- NAME` repeats the run of
 that file, and rewrites this page.
-In the files of JAX, MLX and PyTorch's modes, the cases that a later fix of gradspec concerns come from a second run of those alone.
+In most files, a few cases that a later fix of gradspec concerns come from a second run of those alone.
 """
 
 

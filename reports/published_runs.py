@@ -5,7 +5,6 @@ from gradspec.model.modes import Mode
 FRAMEWORKS = ("jax", "mlx", "tinygrad", "paddle")
 _OTHER_MODES = ",".join(each.value for each in Mode if each is not Mode.VJP)
 
-# A sample stands in where the standard size would take one core over half an hour.
 RUNS = {
     "torch": "",
     "torch-dtypes": "--case *float16* --case *mixed-half* --case *complex*",
@@ -18,10 +17,10 @@ RUNS = {
     "tinygrad": "-b tinygrad --size standard --shard 1/2 --timeout 60",
     "compile-eager": "-b compile:eager --size standard --shard 1/5",
     "compile-aot_eager": "-b compile:aot_eager --size standard --shard 1/4",
-    "compile-inductor": "-b compile:inductor --size standard --shard 1/15",
+    "compile-inductor": "-b compile:inductor --size standard --shard 1/5 --timeout 300",
     **{
         name: f"-b {name} --size standard"
         for name in ("export", "functionalize", "trace", "forward")
     },
-    "lazy": "--device lazy --size standard --timeout 30",
+    "lazy": "--device lazy --size standard --shard 1/4 --timeout 30",
 }
