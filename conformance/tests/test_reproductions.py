@@ -13,7 +13,7 @@ from gradspec.backends import start_adapter
 from gradspec.backends.adapters.adapter import Translating
 from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.judge.wording import wrong_fact
-from gradspec.model.facts import Aspect
+from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Mismatch, Symptom
 from gradspec.model.observation import Crash
 from gradspec.oracle.answers import Oracle
@@ -69,6 +69,17 @@ def test_a_script_checks_its_fact(cases, glob):
             )
         with pytest.raises(AssertionError):
             run_script(case, oracle, replace(mismatch, expected=wrong))
+
+
+@pytest.mark.parametrize("is_wrong", [False, True])
+def test_a_script_reads_a_view_on_a_device_that_autograd_would_refuse(cases, monkeypatch, is_wrong):
+    monkeypatch.setattr(torch.Tensor, "tolist", lambda t: TOLIST(t.clone()))  # A device's copy.
+    (case,) = cases("programs/mul_/chunk/square,history,write=base,returned=view")
+    oracle, fact = Oracle(case.subject), Fact(Aspect.VALUE, "view")
+    right = oracle.answer.facts[fact]
+    finding = wrong_fact(Verdict.FAIL, "OP-1", Mismatch(fact, right + is_wrong, right, 1e-5))
+    error = error_of(reproduction(case, finding, oracle, replace(BACKEND, device="cpu:0"), 1))
+    assert isinstance(error, AssertionError) if is_wrong else error is None
 
 
 class Dies(BaseException):

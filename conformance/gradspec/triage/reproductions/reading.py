@@ -45,6 +45,7 @@ class Reading:
         is_eager = backend.name == "torch" and not around
         has_bridge = is_eager and backend.device.partition(":")[0] in ("cpu", "cuda")
         self._is_bridged = has_bridge and Version(backend.version).release >= (2, 3)
+        self._may_be_refused = backend.device != "cpu" and answer.first_write is not None
 
     def helpers(self) -> str:
         values = "[t.tolist() for t in held(each)]" if self.around.subclass else "each.tolist()"
@@ -72,7 +73,11 @@ class Reading:
         return travels_as_array(values.dtype, values.size)
 
     def all_of(self, tensors: Sequence[str]) -> list[str]:
-        return [f"read({', '.join(dict.fromkeys(tensors))})"] if tensors else []
+        return self._unrecorded(f"read({', '.join(dict.fromkeys(tensors))})") if tensors else []
+
+    def _unrecorded(self, line: str) -> list[str]:
+        """As in the run: after a write, autograd may refuse to record a view's copy to the CPU."""
+        return ["with torch.no_grad():", *indented([line])] if self._may_be_refused else [line]
 
     def of(self, fact: Fact, tensor: str) -> list[str]:
         """For a fact that could not be read. `tensor` is the code for its subject."""
@@ -84,7 +89,8 @@ class Reading:
             return [*lines, "assert all(shared) or not any(shared), shared"][
                 : 1 + bool(self.around)
             ]
-        lines = self._for_each_copy(tensor, [*_typed(expected), f"print({self._values(expected)})"])
+        shown = self._unrecorded(f"print({self._values(expected)})")
+        lines = self._for_each_copy(tensor, [*_typed(expected), *shown])
         if fact.aspect not in DERIVATIVES:
             return lines
         return [f"if {self._has_values(tensor)}:", *indented(lines)]
@@ -101,7 +107,7 @@ class Reading:
         may_be_zero = not replace(mismatch, actual=np.zeros_like(expected)).wrong.any()
         if is_derivative and (may_be_zero or not np.any(mismatch.actual)):
             lines.append(f"actual = actual.clone() if {_IS_ZERO.format('actual')} else actual")
-        lines += [f"actual = {self._values(expected)}", *_comparison(mismatch)]
+        lines += [*self._unrecorded(f"actual = {self._values(expected)}"), *_comparison(mismatch)]
         lines = self._for_each_copy(tensor, lines)
         if is_derivative and may_be_zero:
             return [f"if {tensor} is not None:", *indented(lines)]
