@@ -92,9 +92,7 @@ class Observer:
         self.run_body(program)
         tensors = self.scope.tensors
         if not program.outputs:  # The last step must raise, which a device may do late.
-            written = (e for step in program.body[-1:] for e in step.targets if e in tensors)
-            names = (*program.returned, *written, *program.inputs)
-            for unread in leaves_of(map(tensors.get, names)):
+            for unread in leaves_of(map(tensors.get, program.returned + program.inputs)):
                 self.scope.force(unread)
         self.note_results(program.inputs, program.outputs)
         if program.after:

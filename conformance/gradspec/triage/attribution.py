@@ -4,6 +4,7 @@ A known failure's condition describes one call. So a longer program counts as kn
 its steps show known failures when run alone, or are all that shrinking leaves of its failure, and
 it passes once those steps are cut out. Where their entries predict the whole program's facts, it is
 held to those as well. Where they do not, a wrong fact of a kind that they can cause is not judged.
+`_known_whole` is for the backends on which a write cannot be cut out.
 """
 
 from __future__ import annotations
