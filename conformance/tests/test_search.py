@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 
 import gradspec
 import refgrad
@@ -66,6 +66,22 @@ def test_the_strategy_serves_a_property_of_ones_own(program):
     assert "mul" in program.ops
     assert (len(inputs), len(outputs)) == (len(program.inputs), len(program.outputs))
     assert outputs
+
+
+@settings(
+    max_examples=40,
+    derandomize=True,
+    deadline=None,
+    phases=[Phase.generate],  # Shrinking a long program takes minutes.
+    suppress_health_check=list(HealthCheck),
+)
+@given(gradspec.programs(ops=["index_add"]))
+def test_the_strategy_draws_nothing_that_the_rules_refuse(program):
+    _, outputs = program.run(refgrad)
+    assert all(each.numel() for each in outputs)
+    for each in outputs:
+        if each.requires_grad:
+            each.backward(refgrad.zeros_like(each), retain_graph=True)
 
 
 def test_a_drawn_program_prints_as_pytorch_code():

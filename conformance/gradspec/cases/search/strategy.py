@@ -42,7 +42,7 @@ def programs(
 
     With `ops`, each program uses at least one of those operators.
     """
-    return _programs(strategies.randoms(), ops, dtypes, max_steps)
+    return _programs(strategies.randoms(), ops, dtypes, max_steps, with_refusals=False)
 
 
 def _programs(
@@ -51,6 +51,8 @@ def _programs(
     dtypes: Sequence[str],
     max_steps: int,
     support: Support = EVERYTHING,
+    *,
+    with_refusals: bool = True,
 ) -> strategies.SearchStrategy[Program]:
     Selection(ops=tuple(ops), dtype=tuple(dtypes)).require_floating()
     if max_steps < 2:
@@ -58,7 +60,7 @@ def _programs(
 
     def draw(random: Random) -> Program:
         rng = Rng(random.randrange)
-        write = partial(_write, rng, ops, rng.pick(dtypes), max_steps, support)
+        write = partial(_write, rng, ops, rng.pick(dtypes), max_steps, support, with_refusals)
         built = build(f"drawn/{rng.below(2**32)}", write)
         if built is None:
             hypothesis.reject()
@@ -74,9 +76,10 @@ def _write(
     dtype: str,
     max_steps: int,
     support: Support,
+    with_refusals: bool,
     builder: Builder,
 ) -> list[str]:
-    pool = Pool(builder, rng, dtype, may_be_refused=rng.chance(10))
+    pool = Pool(builder, rng, dtype, may_be_refused=with_refusals and rng.chance(10))
     drawing = Drawing(pool, _TAKING_COMPLEX if pool.is_complex else OPERATORS, ops, support)
     drawing.start()
     drawing.steps(until=2 + max(rng.below(max_steps - 1), rng.below(max_steps - 1)))
