@@ -52,6 +52,20 @@ def test_a_fault_that_takes_several_steps_is_blamed_on_the_last(shell):
     assert "mine.py:9 `column.add_(x[:, 1])`" in run.stdout
 
 
+@pytest.mark.parametrize(
+    ("mode", "status", "words"),
+    [
+        ("jvp,vmap", 0, "Modes: jvp, vmap"),
+        (["jvp", "vmap"], 0, "Modes: jvp, vmap"),
+        ("jvp,vmpa", 2, "unknown mode"),
+        ("train", 0, "and second gradients"),
+    ],
+)
+def test_the_file_names_its_modes_as_the_flag_does(shell, mode, status, words):
+    run = check(shell, f"{MODEL}mode = {mode!r}\n")
+    assert run.returncode == status and words in run.stdout + run.stderr
+
+
 def test_cotangents_and_after_are_used(shell):
     after = "def after(inputs, outputs):\n    outputs[0].mul_(2)\n"
     run = check(shell, f"{GAPPED_WRITE}cotangents = (torch.ones(2, 3),)\n{after}")

@@ -99,7 +99,9 @@ class UserFile:
 def _mode_in(defined: dict[str, Any]) -> Any:
     """A file may well use that name for something else, such as "train"."""
     mode = defined.get("mode")
-    return mode if isinstance(mode, str) and mode in [*Mode, "all"] else None
+    texts = mode if isinstance(mode, list | tuple) else [mode]
+    names = (name.strip() for each in texts if isinstance(each, str) for name in each.split(","))
+    return mode if any(name in [*Mode, "all"] for name in names) else None
 
 
 def _given(defined: dict[str, Any], *names: str) -> dict[str, Any]:
