@@ -166,3 +166,15 @@ def test_the_reproduction_of_a_leak_fails_while_the_leak_is_there(shell):
     assert "assert torch.is_grad_enabled()" in shell.python(script).stderr
     (shell.folder / "leaking.py").write_text(plugin)
     assert shell.python("-B", script).returncode == 0
+
+
+def test_the_reproduction_of_a_leak_looks_past_the_error_that_leaves_it(shell):
+    plugin = "import refgrad\ndef sin(x):\n    {}\n    raise OSError\nrefgrad.sin = sin\n"
+    (shell.folder / "leaking.py").write_text(plugin.format("refgrad.set_grad_enabled(False)"))
+    shell.gradspec("run", "-b", "reference", "--import", "leaking", "-n1", f"--case={SIN}")
+    (failure,) = shell.results()["failures"]
+    assert failure["message"] == "it leaves grad mode changed"
+    script = shell.out / failure["reproduction"]
+    assert "assert torch.is_grad_enabled()" in shell.python(script).stderr
+    (shell.folder / "leaking.py").write_text(plugin.format("pass"))
+    assert shell.python("-B", script).returncode == 0

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from gradreport.results import Verdict
 from gradspec.model.finding import Finding, Symptom
 from gradspec.model.observation import ExampleOutcome, Observation
@@ -13,4 +15,6 @@ def changed_state(outcome: Observation | ExampleOutcome, rule: str = "OP-2") -> 
         return []
     expected, actual = (f"{left.code} == {each!r}" for each in (left.before, left.after))
     message = f"it leaves {left.name} changed"
-    return [Finding(Verdict.FAIL, rule, Symptom.CHANGED_STATE, message, expected, actual)]
+    finding = Finding(Verdict.FAIL, rule, Symptom.CHANGED_STATE, message, expected, actual)
+    has_raised = isinstance(outcome, Observation) and bool(outcome.raised)
+    return [replace(finding, follows_an_error=has_raised)]

@@ -108,6 +108,8 @@ class Finding:
     stage: Stage | None = None
     # False if any step of the body may be the one that raised.
     is_located: bool = True
+    # For changed state: the backend also raised, which may be how it came to be left.
+    follows_an_error: bool = False
     # What finite differences give for a wrong gradient.
     second_opinion: str | None = None
 

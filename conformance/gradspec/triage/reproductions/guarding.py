@@ -22,8 +22,10 @@ def may_refuse(answer: Answer, phases: Collection[Phase]) -> bool:
 
 
 def guarded(run: list[str], check: list[str], answer: Answer, finding: Finding) -> list[str]:
-    """For a program that a right backend may refuse while it runs. It fails only by the fault."""
+    """For a program that may raise for another reason than the fault. It fails only by that."""
     attempt, refusal = ["try:", *indented(run)], answer.refusal
+    if finding.follows_an_error:
+        return [*attempt, "except Exception:  # The fault is what an error leaves.", "    pass"]
     if finding.symptom is Symptom.MISSING_ERROR:
         complaint = "    raise AssertionError('the last step must raise')"
         return [*attempt, "except Exception:", "    pass", "else:", complaint]

@@ -165,7 +165,7 @@ class Script:
         # A transform may refuse at a time of its own.
         is_whole = self.transform or self.mode.calls_the_body
         phases = list(Phase) if is_whole else [each.phase for each in self.passes]
-        is_guarded = may_refuse(self.answer, phases)
+        is_guarded = self.finding.follows_an_error or may_refuse(self.answer, phases)
         run = guarded(run, check, self.answer, self.finding) if is_guarded else run + check
         if self.finding.symptom is Symptom.CRASH and self.device != "cpu":
             run.append(f"torch.ones(1, device={self.device!r}).tolist()  # Is the device lost?")
