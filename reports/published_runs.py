@@ -17,7 +17,7 @@ RUNS = {
     "tinygrad": "-b tinygrad --size standard --shard 1/2 --timeout 60",
     "compile-eager": "-b compile:eager --size standard --shard 1/5",
     "compile-aot_eager": "-b compile:aot_eager --size standard --shard 1/4",
-    "compile-inductor": "-b compile:inductor --size standard --shard 1/5 --timeout 300",
+    "compile-inductor": "-b compile:inductor --size standard --shard 1/15 --timeout 300",
     **{
         name: f"-b {name} --size standard"
         for name in ("export", "functionalize", "trace", "forward")
