@@ -4,6 +4,8 @@ import io
 import os
 import pickle
 import sys
+from contextlib import closing
+from dataclasses import replace
 from types import SimpleNamespace
 
 import ml_dtypes
@@ -11,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 
-from gradspec.backends import wire
+from gradspec.backends import REGISTRY, process, wire
 from gradspec.eager.scope import Scope
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.observation import Observation
@@ -84,3 +86,15 @@ def test_noisy_runs_that_skip_the_second_order_leave_the_same_spread(cases):
     assert second not in next(oracle.noisier(skips_second_order=True)).moves
     assert oracle.with_spread().moves == Oracle(case.subject).with_spread().moves
     assert oracle.answer.spread(second) > 0
+
+
+@pytest.mark.parametrize("hoards", [False, True])
+def test_only_a_backend_that_hoards_gets_a_new_process_at_times(cases, monkeypatch, hoards):
+    monkeypatch.setitem(REGISTRY, "reference", replace(REGISTRY["reference"], hoards=hoards))
+    monkeypatch.setattr(process, "_CASES_OF_A_PROCESS", 2)
+    (case,), pids = cases("ops/sin/t2x3/plain"), []
+    with closing(process.BackendProcess("reference", "cpu", [], 60)) as backend:
+        for _ in range(4):
+            assert not backend.observe_one(case.subject).raised
+            pids.append(backend._child.process.pid)
+    assert [pids.index(each) for each in pids] == [0, 0, 2 * hoards, 2 * hoards]

@@ -8,7 +8,7 @@ import os
 import pkgutil
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.machinery import PathFinder
 from typing import Protocol, runtime_checkable
@@ -74,6 +74,8 @@ class Registration:
     runs_rules: bool = False
     # Whether several cases share a graph, since each graph takes seconds. Only at first order.
     takes_bundles: bool = False
+    # Whether it keeps all that it has compiled, so that its process must be replaced at times.
+    hoards: bool = False
     # What a reproduction imports as `torch`. Other backends say it in their preamble.
     module: str | None = "torch"
     # Where the adapter of another framework is, or a library with PyTorch's API.
@@ -119,7 +121,7 @@ def _framework(
     name: str, summary: str, distribution: str, adapter: str = "ADAPTER"
 ) -> Registration:
     target = f"gradspec.backends.adapters.frameworks.{name}:{adapter}"
-    return _custom(target, summary, name, distribution)
+    return replace(_custom(target, summary, name, distribution), hoards=name in ("jax", "tinygrad"))
 
 
 def _speaking(summary: str) -> Registration:

@@ -35,6 +35,8 @@ LEAST_SECONDS_TO_START = 30
 _SECONDS_FOR_A_FIRST_GRAPH = 600
 _SECONDS_TO_EXIT = 10
 _SECONDS_TO_GATHER = 0.2
+# For a framework that hoards. tinygrad keeps several megabytes for each case.
+_CASES_OF_A_PROCESS = 300
 _CLOSED = object()
 
 
@@ -166,7 +168,7 @@ class BackendProcess:
         self._is_fresh = True
         # The latest crash that its case did not repeat in a fresh process.
         self.stray_crash: Crash | None = None
-        self._order = order
+        self._order, self._cases_served = order, 0
         self.declared = self._start()
         # The backend as it is judged.
         self.backend = _up_to(order, self.declared)
@@ -175,7 +177,7 @@ class BackendProcess:
         if self._given_up:
             raise UsageError(self._given_up)
         self._child = _head_starts.pop(self._arguments, None) or _Child(self._arguments)
-        self._is_fresh = True
+        self._is_fresh, self._cases_served = True, 0
         try:
             return self._greet(self._child)
         except BaseException:
@@ -223,6 +225,8 @@ class BackendProcess:
         unless `is_known` says that the crash is its own.
         """
         pending, suspected = list(subjects), None
+        if self._cases_served >= _CASES_OF_A_PROCESS and registration(self.backend.name).hoards:
+            self.close()
         try:
             while pending:
                 self._running().send([self._asked(each, self.declared) for each in pending])
@@ -242,6 +246,7 @@ class BackendProcess:
                         self.stray_crash = suspected
                     suspected = None
                     del pending[0]
+                    self._cases_served += 1
                     yield outcome
         finally:
             if pending:  # Abandoned: the answers still to come belong to no later batch.
