@@ -18,6 +18,7 @@ from gradspec.backends.adapters.adapter import Translating
 from gradspec.backends.adapters.frameworks import mlx
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.suite import Part, Selection
+from gradspec.model.facts import Aspect
 from gradspec.model.modes import Mode
 from gradspec.triage.assess import assess
 
@@ -123,6 +124,9 @@ def cases_of(*globs, **filters):
         ("jax", "ops/take_along_dim/t3x4,i3x2,1/invalid=index-out-of-range", "differs"),
         ("tinygrad", "ops/take/t3x4,i2x2/invalid=index-out-of-range", "differs"),
         ("tinygrad", "ops/take_along_dim/t3x4,i3x2,1/invalid=index-out-of-range", "differs"),
+        ("tinygrad", "ops/floor_divide/t199,t199/values=special,dtype=float32", "differs"),
+        ("tinygrad", "ops/binary_cross_entropy/*,t199,r*/values=extreme,dtype=float32", "differs"),
+        ("tinygrad", "ops/conv_transpose3d/t2x3x3x4,*,t3,stride=(1,1,2)/plain", "unsupported"),
         ("jax", "ops/digamma/t199/values=special,dtype=float32", "differs"),
         ("jax", "ops/relu/t199/values=subnormal,dtype=float32", "differs"),
         ("jax", "ops/conv_transpose1d/t2x2x4,t2x3x2,t3/invalid=near-y-leading-1", "unsupported"),
@@ -131,6 +135,22 @@ def cases_of(*globs, **filters):
 def test_a_valid_choice_is_no_failure(assessed, name, case_id, verdict):
     (case,) = cases_of(case_id)
     assert assessed(name, case).result.verdict is Verdict(verdict)
+
+
+@pytest.mark.parametrize(
+    ("case_id", "aspect"),
+    [
+        ("ops/floor_divide/t199,t199/values=special,dtype=float32", Aspect.VALUE),
+        ("ops/binary_cross_entropy/*,t199,r*/values=extreme,dtype=float32", Aspect.GRADIENT),
+    ],
+)
+def test_half_of_what_tinygrad_declares_still_fails(case_id, aspect):
+    (case,) = cases_of(case_id)
+    with closing(BackendProcess("tinygrad", "cpu", [], 120)) as process:
+        seen = process.observe_one(case.subject)
+        facts = {fact: e / 2 if fact.aspect is aspect else e for fact, e in seen.facts.items()}
+        found = assess(case, replace(seen, facts=facts), process.backend, 120).result
+    assert found.verdict is Verdict.FAIL
 
 
 @pytest.mark.parametrize("name", ["jax", "jax:jit", "mlx"])

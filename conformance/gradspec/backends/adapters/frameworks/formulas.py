@@ -20,6 +20,33 @@ MASKED_FILL_PROMOTES = Difference(
 )
 
 
+_FLOOR = "floor division is the floor of the rounded quotient"
+
+
+def _floors_otherwise(input: Any, other: Any, rounding_mode: str | None) -> bool:
+    if rounding_mode != "floor":
+        return False
+    x, y = (each.values if isinstance(each, Operand) else each for each in (input, other))
+    with np.errstate(all="ignore"):
+        return not np.array_equal(np.floor(x / y), x // y, equal_nan=True)
+
+
+FLOORS_THE_QUOTIENT = [
+    Difference(
+        "div",
+        _FLOOR,
+        _floors_otherwise,
+        gives="torch.floor({input} / {other})",
+    ),
+    Difference(
+        "floor_divide",
+        _FLOOR,
+        lambda input, other: _floors_otherwise(input, other, "floor"),
+        gives="torch.floor({input} / {other})",
+    ),
+]
+
+
 def flattened(input: Operand) -> Operand:
     return replace(input, values=input.values.ravel())
 

@@ -2,23 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
-from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
-
-_FLOORS_THE_QUOTIENT = "floor division is the floor of the rounded quotient"
-
-
-def _floors_otherwise(input: Any, other: Any, rounding_mode: str | None) -> bool:
-    if rounding_mode != "floor":
-        return False
-    x, y = (each.values if isinstance(each, Operand) else each for each in (input, other))
-    with np.errstate(all="ignore"):
-        return not np.array_equal(np.floor(x / y), x // y, equal_nan=True)
-
+from gradspec.backends.adapters.frameworks.formulas import FLOORS_THE_QUOTIENT
 
 OPERATORS: dict[str, Spelling] = {
     "abs ceil floor trunc sign reciprocal sqrt rsqrt exp log log1p": "mx.{op}({input})",
@@ -57,17 +42,4 @@ OPERATORS: dict[str, Spelling] = {
     "bitwise_and bitwise_or bitwise_xor": "mx.{op}({input}, {other})",
 }
 
-DIFFERENCES: list[Difference] = [
-    Difference(
-        "div",
-        _FLOORS_THE_QUOTIENT,
-        _floors_otherwise,
-        gives="torch.floor({input} / {other})",
-    ),
-    Difference(
-        "floor_divide",
-        _FLOORS_THE_QUOTIENT,
-        lambda input, other: _floors_otherwise(input, other, "floor"),
-        gives="torch.floor({input} / {other})",
-    ),
-]
+DIFFERENCES: list[Difference] = [*FLOORS_THE_QUOTIENT]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gradspec.backends.adapters.arguments import Operand
 from gradspec.backends.adapters.declaration import Difference, Spelling
+from gradspec.backends.adapters.frameworks.formulas import FLOORS_THE_QUOTIENT
 
 
 def _binary(op: str, input: Operand | float, other: Operand | float) -> str:
@@ -46,4 +47,4 @@ OPERATORS: dict[str, Spelling] = {
     ),
 }
 
-DIFFERENCES: list[Difference] = []
+DIFFERENCES: list[Difference] = [*FLOORS_THE_QUOTIENT]

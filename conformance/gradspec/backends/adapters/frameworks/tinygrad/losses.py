@@ -61,6 +61,17 @@ def _cross_entropy_reading_zero(
     return f"torch.nn.functional.cross_entropy({input}, {probabilities}, {options})"
 
 
+def _is_nearly_certain(input: Operand) -> bool:
+    """Where PyTorch bounds the gradient, although the loss is smooth."""
+    variance = input.values.astype(float) * (1 - input.values.astype(float))
+    return bool((variance > 0).all() and (variance < 1e-12).any())
+
+
+def _unbounded_entropy(input: Operand, target: Operand, reduction: str) -> str:
+    losses = f"(({target} - 1) * (-{input}).log1p() - {target} * {input}.log())"
+    return losses if reduction == "none" else f"{losses}.{reduction}()"
+
+
 OPERATORS: dict[str, Spelling] = {
     "binary_cross_entropy": "{input}.binary_crossentropy({target}, {reduction})",
     "nll_loss nll_loss.2d": _nll_loss,
@@ -71,6 +82,12 @@ OPERATORS: dict[str, Spelling] = {
 }
 
 DIFFERENCES: list[Difference] = [
+    Difference(
+        "binary_cross_entropy",
+        "a binary cross entropy and its gradient have no bound near 0 and 1",
+        _is_nearly_certain,
+        gives=_unbounded_entropy,
+    ),
     Difference(
         "nll_loss nll_loss.2d", OUT_OF_RANGE, _is_class_beyond, gives=_nll_loss_reading_zero
     ),

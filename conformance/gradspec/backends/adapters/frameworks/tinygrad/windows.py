@@ -35,6 +35,24 @@ def _conv(
     return f"loaded({layer}, weight={weight}, bias={bias})({input})"
 
 
+def _conv_transpose(
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None,
+    stride: Any,
+    padding: Any,
+    output_padding: Any,
+    groups: int,
+    dilation: Any,
+) -> str | None:
+    if input.ndim == weight.ndim - 1 and np.any(np.array(stride) > 1):
+        return None  # It needs a batch, and says so only if there is no stride.
+    return (
+        f"{input}.conv_transpose2d({weight}, {bias}, groups={groups}, stride={stride}, "
+        f"dilation={dilation}, padding={padding}, output_padding={output_padding})"
+    )
+
+
 def _window(op: str, kernel_size: Any, stride: Any, padding: Any) -> str:
     """The `2d` functions serve every rank, which they read from the kernel."""
     kernel = (kernel_size,) * int(op[-2]) if isinstance(kernel_size, int) else kernel_size
@@ -97,10 +115,7 @@ def _interpolate(
 
 OPERATORS: dict[str, Spelling] = {
     "conv1d conv2d conv2d.dilated conv2d.depthwise conv3d conv3d.dilated": _conv,
-    "conv_transpose1d conv_transpose2d conv_transpose3d": (
-        "{input}.conv_transpose2d({weight}, {bias}, groups={groups}, stride={stride}, "
-        "dilation={dilation}, padding={padding}, output_padding={output_padding})"
-    ),
+    "conv_transpose1d conv_transpose2d conv_transpose3d": _conv_transpose,
     "avg_pool1d avg_pool2d avg_pool3d": (
         lambda op, input, kernel_size, stride, padding, ceil_mode, count_include_pad: (
             f"{input}.avg_pool2d({_window(op, kernel_size, stride, padding)}, "
