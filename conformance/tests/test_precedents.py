@@ -27,7 +27,7 @@ def assessed(tmp_path, monkeypatch):
     monkeypatch.setattr(assessing, "assess", lambda *a, **k: triaged.append(1) or assess(*a, **k))
 
     def run(change=lambda seen: seen, backend=adapter.backend):
-        def observe(subjects):
+        def observe(subjects, is_known):
             yield from (change(adapter.observe(each)) for each in subjects)
 
         triaged.clear()

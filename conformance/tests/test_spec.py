@@ -84,10 +84,13 @@ def test_every_rule_that_is_cited_exists():
 
 @pytest.mark.filterwarnings("ignore")
 def test_the_reference_recognises_exactly_the_undefined_examples():
+    # They grow a tensor, and look only at what it has kept.
+    growing = ("/a-constant-keeps-its-leading-elements", "/the-version-rises-only-with-the-size")
     for example in EXAMPLES:
         with auditing(Audit()) as audit:
             run_example(example, refgrad)
         expected = {example.rule} if example.level is Level.UNDEFINED else set()
+        expected |= {"UNDEF-7"} if example.id.endswith(growing) else set()
         assert audit.undefined == expected, example.id
 
 
