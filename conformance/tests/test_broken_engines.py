@@ -37,7 +37,7 @@ def test_the_whole_engine_breaks_no_rule():
 def modes_are_shared_by_all_threads(patch):
     modes = {name: getattr(flags.modes, name) for name in flags._Modes.__dict__ if name[0] != "_"}
     shared = type("Modes", (), modes)()
-    for module in (flags, engine, saved, tensors):
+    for module in (flags, engine, saved):
         patch.setattr(module, "modes", shared)
 
 

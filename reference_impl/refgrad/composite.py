@@ -40,7 +40,6 @@ from .watching import refuse_unless_watched
 Fixed = Tensor
 Indices = Tensor
 Weights = Tensor
-_FULL = Support.FULL  # Each view looks at it, and an `Enum` is slow to give its members.
 
 
 class Boundary(SavingNode):
@@ -104,7 +103,7 @@ class Inlined(Operator[Any]):
         self.write, self.is_opaque = in_place or self, is_opaque
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.complex_support is not _FULL:
+        if self.complex_support is not Support.FULL:
             given = [*args, *kwargs.values()]
             if any(isinstance(each, Tensor) and each.is_complex() for each in given):
                 self.check_complex(given)

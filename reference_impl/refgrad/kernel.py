@@ -143,8 +143,7 @@ class Kernel(Operator[Tensor]):
         result = Tensor.holding(dtypes.cast(values, _FLOAT64) if is_cast else values, None, device)
         if result.dtype is _FLOAT64 and is_recorded(*operands):
             given = self.parameters.bind(args)
-            for at, name in enumerate(self.operands):
-                given[name] = operands[at]
+            given.update(zip(self.operands, operands, strict=True))
             node, saved = self.node_for(given, self.operands, operands, in_place=False)
             result.history = node.add_result(result)
             if "result" in saved:
@@ -159,18 +158,12 @@ class Kernel(Operator[Tensor]):
         if saved and not WATCHER.get():  # SAVE-3
             tracked = (s for s, each in zip(names, operands, strict=True) if each.requires_grad)
             saved = {each for name in tracked for each in self.saves_for[name]}
-        edges, shapes, options = [], [], given.copy()
-        for each in operands:
-            edges.append(each.gradient_edge())
-            shapes.append(each.geometry.shape)
-        for name, each in given.items():
-            if isinstance(each, Tensor):
-                del options[name]
-        options["shapes"] = self.by_parameter(names, shapes, {})
+        options = {name: each for name, each in given.items() if not isinstance(each, Tensor)}
+        options["shapes"] = self.by_parameter(names, [e.geometry.shape for e in operands], {})
         if self.copies:
             original = given[self.copies]
             options[self.copies] = Tensor.holding(original.array, None, original.device)
-        node = self.node_type(edges, self, names, options)
+        node = self.node_type([*map(Tensor.gradient_edge, operands)], self, names, options)
         for name in saved:
             if isinstance(tensor := given.get(name), Tensor):
                 # Only the target is protected from the write: `y.mul_(y)` goes stale (INPL-12).

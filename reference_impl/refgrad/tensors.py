@@ -19,7 +19,7 @@ from .complex_numbers import CONJUGATE, NEGATIVE, Reading, flipped
 from .devices import CPU, Device
 from .dtypes import Array, DType
 from .errors import invalid_call, violation
-from .flags import is_inference_mode_enabled, is_recording, modes
+from .flags import is_inference_mode_enabled, is_recording
 from .geometry import (
     CHANNELS_LAST_RANKS,
     Geometry,
@@ -55,7 +55,7 @@ class VersionCounter:
 
     def __init__(self) -> None:
         # The count of an inference tensor is not to be relied on (FLAG-7).
-        self.writes, self.is_inference = 0, modes.inference
+        self.writes, self.is_inference = 0, is_inference_mode_enabled()
 
 
 class Tensor:

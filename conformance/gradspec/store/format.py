@@ -77,15 +77,7 @@ def _arguments(step: Step, convert: Callable[[Any], Any]) -> dict[str, Any]:
 
 
 def encode_program(program: Program) -> bytes:
-    parts = {
-        part: [_fields_of(step) | _arguments(step, _tagged) for step in getattr(program, part)]
-        for part in ("setup", "body", "after")
-    }
-    return _encode(vars(program) | parts)
-
-
-def _fields_of(step: Step) -> dict[str, Any]:
-    return {name: getattr(step, name) for name in step.__dataclass_fields__}
+    return _encode(program.with_steps(lambda step: replace(step, **_arguments(step, _tagged))))
 
 
 def decode_program(data: msgspec.Raw | bytes) -> Program:
@@ -103,7 +95,7 @@ def encode_answer(answer: Answer) -> bytes:
             flags.append((fact, each))
         else:
             tensors.append((fact, places.setdefault(_from_array(each), len(places))))
-    rest: Any = vars(answer) | {"facts": {}, "moves": {}}
+    rest = replace(answer, facts={}, moves={})
     return _encode(_Answer(list(places), tensors, flags, list(answer.moves.items()), rest))
 
 
