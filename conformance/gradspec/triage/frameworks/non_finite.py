@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -63,9 +64,7 @@ def other_readings(oracle: Oracle, fact: Fact, tolerance: float | Array) -> Iter
         for each in (np.nan, 0):
             yield Reading(np.full(expected.shape, each), np.where(is_nan, 0, np.nan))
     elif fact.aspect in DERIVATIVES:
-        yield from map(near, _at_plus_zero(oracle, fact))
-        yield from map(near, _logit_as_a_logarithm(oracle, fact))
-        yield from map(near, _by_the_exponent_of_a_pole(oracle, fact))
+        yield from map(near, _at_poles(oracle, fact))
     else:
         if fact.aspect is Aspect.PRIMAL:
             fact = Fact(Aspect.READBACK if oracle.program.after else Aspect.VALUE, fact.subject)
@@ -74,46 +73,40 @@ def other_readings(oracle: Oracle, fact: Fact, tolerance: float | Array) -> Iter
             yield _common(limits[0], limits[1], np.isnan(wide(expected)))
 
 
-def _at_plus_zero(oracle: Oracle, fact: Fact) -> Iterator[Array]:
+def _at_poles(oracle: Oracle, fact: Fact) -> Iterator[Array]:
+    """Where a derivative is infinite, another formula may give the other infinity, or NaN."""
+    program, expected = oracle.program, wide(oracle.answer.facts[fact])
+    if not (is_pole := np.isinf(expected)).any():
+        return
+    others: list[tuple[Oracle | None, np.ufunc]] = [
+        (_at_plus_zero(program), np.isinf),
+        (_rewritten(_logit_as_a_logarithm, program), np.isinf),
+    ]
+    if not is_complex(expected):
+        others.append((_rewritten(_with_a_nan_slope_at_poles, program), np.isnan))
+    for other, is_allowed in others:
+        if other and (answer := _answer(other, fact)).shape == expected.shape:
+            yield np.where(is_pole & is_allowed(answer), answer, expected)
+
+
+def _at_plus_zero(program: Program) -> Oracle | None:
     """A pole at -0.0 is the one at 0.0, and its slope may have the sign of either side."""
-    program, is_pole = oracle.program, np.isinf(wide(oracle.answer.facts[fact]))
     real = {name: each for name, each in program.buffers.items() if not is_complex(each)}
-    if is_pole.any() and any(np.signbit(wide(each)[each == 0]).any() for each in real.values()):
-        unsigned = {name: np.where(e == 0, np.zeros_like(e), e) for name, e in real.items()}
-        other = _answer(Oracle(replace(program, buffers={**program.buffers, **unsigned})), fact)
-        if other.shape == is_pole.shape:
-            yield np.where(is_pole & np.isinf(other), other, wide(oracle.answer.facts[fact]))
+    if not any(np.signbit(wide(each)[each == 0]).any() for each in real.values()):
+        return None
+    unsigned = {name: np.where(e == 0, np.zeros_like(e), e) for name, e in real.items()}
+    return Oracle(replace(program, buffers={**program.buffers, **unsigned}))
 
 
-def _logit_as_a_logarithm(oracle: Oracle, fact: Fact) -> Iterator[Array]:
+def _logit_as_a_logarithm(step: Step) -> str | None:
     """At -0.0 PyTorch's `log` has the slope -inf, and its `logit` that of 0.0."""
-    program, expected = oracle.program, wide(oracle.answer.facts[fact])
-    formulas = {
-        stage: "{0}.log() - (1 - {0}).log()".format(step.operands[0])
-        for stage, step in enumerate(program.steps)
-        if step.op == "logit" and named(step, str)["eps"] is None
-    }
-    if formulas and np.isinf(expected).any():
-        other = _answer(oracle_with(program, formulas), fact)
-        if other.shape == expected.shape:
-            yield np.where(np.isinf(expected) & np.isinf(other), other, expected)
-
-
-def _by_the_exponent_of_a_pole(oracle: Oracle, fact: Fact) -> Iterator[Array]:
-    """`0 ** y` is infinite all around a negative `y`, so it has no slope by `y` from any side."""
-    program, expected = oracle.program, wide(oracle.answer.facts[fact])
-    formulas = {
-        stage: formula
-        for stage, step in enumerate(program.steps)
-        if (formula := _with_a_nan_slope_at_poles(step))
-    }
-    if formulas and np.isinf(expected).any() and not is_complex(expected):
-        other = _answer(oracle_with(program, formulas), fact)
-        if other.shape == expected.shape:
-            yield np.where(np.isinf(expected) & np.isnan(other), other, expected)
+    if step.op != "logit" or named(step, str)["eps"] is not None:
+        return None
+    return "{0}.log() - (1 - {0}).log()".format(step.operands[0])
 
 
 def _with_a_nan_slope_at_poles(step: Step) -> str | None:
+    """`0 ** y` is infinite all around a negative `y`, so it has no slope by `y` from any side."""
     if step.op not in ("pow", "float_power"):
         return None
     base, exponent = (spell(named(step, str)[name]) for name in ("input", "exponent"))
@@ -151,13 +144,8 @@ def _with_nans_replaced(oracle: Oracle, fact: Fact) -> Iterator[Array]:
     if not any(np.isnan(wide(each)).any() for each in program.buffers.values()):
         return
     for stand_in in (-math.inf, -largest, 0, largest, math.inf):
-        formulas = {
-            stage: formula
-            for stage, step in enumerate(program.steps)
-            if (formula := _taking_nan_for(stand_in, step))
-        }
-        if formulas:
-            answer = _answer(oracle_with(program, formulas), fact)
+        if other := _rewritten(partial(_taking_nan_for, stand_in), program):
+            answer = _answer(other, fact)
             # A finite stand-in marks where the NaN itself ends up, as in a sort.
             yield np.where(np.abs(answer) == largest, np.nan, answer)
 
@@ -218,6 +206,12 @@ def _finite(values: Array, sizes: Array) -> Array:
 
 def _forward_only(program: Program) -> Program:
     return program.with_vectors({}, {})
+
+
+def _rewritten(formula_of: Callable[[Step], str | None], program: Program) -> Oracle | None:
+    """`None` if no step has another formula."""
+    formulas = {at: each for at, step in enumerate(program.steps) if (each := formula_of(step))}
+    return oracle_with(program, formulas) if formulas else None
 
 
 def _answer(other: Oracle, fact: Fact) -> Array:
