@@ -3,12 +3,9 @@
 from functools import cache
 
 from known_programs import PROGRAMS
+from written import case_of
 
-from gradspec.cases.builder import build
-from gradspec.cases.case import Case
-from gradspec.cases.modes import in_mode
 from gradspec.cases.suite import Selection
-from gradspec.model.modes import Mode
 
 CASE_IDS = {
     "celu-slope-in-float32": ["ops/celu/t2x3,alpha=0.901/options=inexact"],
@@ -499,18 +496,6 @@ CRASHING = (
     "group-norm-of-a-channels-last-constant",
     "hook-on-a-written-hidden-view",
 )
-
-
-def case_of(name, steps, tracked, constant, mode=Mode.VJP, outputs=("result",)):
-    def write(builder):
-        for input, values in (tracked | constant).items():
-            builder.input(input, values, tracked=input in tracked)
-        for step in steps:
-            builder.do(step)
-        return list(outputs)
-
-    program = in_mode(build(name, write).subject, mode, name)
-    return Case(f"programs/known/{name}", "Programs", program.ops, program)
 
 
 @cache

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 import torch
 from corruptions import FAILS, Corruption, observed
-from known_cases import case_of
 from torch.utils._python_dispatch import TorchDispatchMode
-from written import parse
+from written import case_of, parse
 
 import gradspec
 from gradreport.results import Verdict

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from known_cases import CRASHING, case_of, cases_showing
+from known_cases import CRASHING, cases_showing
 from packaging.version import Version
 from recorded_faults import recordings
-from written import parse
+from written import case_of, parse
 
 from gradreport.results import Verdict
 from gradspec.backends.process import BackendProcess

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from known_cases import case_of
 from other_kernels import (
     CHOICES,
     Kernels,
@@ -16,6 +15,7 @@ from other_kernels import (
     tf32_convolution,
     winograd_convolution,
 )
+from written import case_of
 
 import gradspec
 from gradreport.results import Verdict

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import pytest
 from corruptions import observed
-from known_cases import case_of
-from written import parse
+from written import case_of, parse
 
 from gradreport.results import Verdict
 from gradspec.cases.values.domains import ordinary

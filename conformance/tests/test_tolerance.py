@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 import torch
 from corruptions import observed
-from known_cases import case_of
-from written import parse
+from written import case_of, parse
 
 import gradspec
 import refgrad
