@@ -106,22 +106,15 @@ ANY_PROGRAM = f"{EXEC}COMMAND"
 ENTRY_POINTS = "gradspec.backends"
 
 
-def _custom(target: str, summary: str, package: str = "", distribution: str = "") -> Registration:
-    return Registration(
-        "gradspec.backends.custom:start",
-        summary,
-        module=None,
-        target=target,
-        package=package,
-        distribution=distribution,
-    )
+def _custom(target: str, summary: str) -> Registration:
+    return Registration("gradspec.backends.custom:start", summary, module=None, target=target)
 
 
 def _framework(
-    name: str, summary: str, distribution: str, adapter: str = "ADAPTER"
+    name: str, summary: str, distribution: str, adapter: str = "ADAPTER", *, hoards: bool = False
 ) -> Registration:
     target = f"gradspec.backends.adapters.frameworks.{name}:{adapter}"
-    return replace(_custom(target, summary, name, distribution), hoards=name in ("jax", "tinygrad"))
+    return replace(_custom(target, summary), package=name, distribution=distribution, hoards=hoards)
 
 
 def _speaking(summary: str) -> Registration:
@@ -146,10 +139,10 @@ REGISTRY = {
     "export": Registration(_TRANSFORMED, "torch.export.export", 2, "2.2"),
     "trace": Registration(_TRANSFORMED, "torch.jit.trace"),
     "forward": Registration(_EAGER, "torch with --mode jvp", 1, "1.11", mode=Mode.JVP),
-    "jax": _framework("jax", "JAX, without jit", "jax"),
-    "jax:jit": _framework("jax", "JAX under jax.jit", "jax", "JITTED"),
+    "jax": _framework("jax", "JAX, without jit", "jax", hoards=True),
+    "jax:jit": _framework("jax", "JAX under jax.jit", "jax", "JITTED", hoards=True),
     "mlx": _framework("mlx", "MLX", "mlx"),
-    "tinygrad": _framework("tinygrad", "tinygrad", "tinygrad"),
+    "tinygrad": _framework("tinygrad", "tinygrad", "tinygrad", hoards=True),
     "paddle": _framework("paddle", "PaddlePaddle in dynamic mode", "paddlepaddle"),
     "tfjs": _speaking("TensorFlow.js, from node_modules"),
     "jax-js": _speaking("jax-js, from node_modules"),
