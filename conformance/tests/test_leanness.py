@@ -1,6 +1,7 @@
 """What saves time and memory between a case and its verdict loses nothing."""
 
 import io
+import itertools
 import os
 import pickle
 import sys
@@ -18,6 +19,8 @@ from gradspec.eager.scope import Scope
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.observation import Observation
 from gradspec.oracle.answers import Oracle
+from gradspec.oracle.audit import Audit
+from gradspec.oracle.noise import Noise
 from gradspec.runner import batch, hooks
 from gradspec.runner.cores import usable_cores
 from gradspec.triage.findings import judge_in_full
@@ -86,6 +89,29 @@ def test_noisy_runs_that_skip_the_second_order_leave_the_same_spread(cases):
     assert second not in next(oracle.noisier(skips_second_order=True)).moves
     assert oracle.with_spread().moves == Oracle(case.subject).with_spread().moves
     assert oracle.answer.spread(second) > 0
+
+
+def test_an_audit_ignores_just_the_operators_that_it_would_only_call():
+    noise = SimpleNamespace(run=lambda operator, args: "noisy")
+    for flags in itertools.product([False, True], repeat=6):
+        is_noisy, seeks_kinks, rounds, broadcasts, is_opaque, has_event = flags
+        audit = Audit(noise if is_noisy else None, seeks_kinks)
+        audit._run_opaque = lambda operator, args: "opaque"
+        operator = SimpleNamespace(rounds=rounds, broadcasts=broadcasts, is_opaque=is_opaque)
+        operator.function, operator.events = lambda: "plain", {"tie": bool} if has_event else {}
+        is_ignored, result = audit.ignores(operator), audit.run(operator, SimpleNamespace())
+        assert is_ignored == (result == "plain" and not (audit.events or audit.mixes_elements))
+
+
+@pytest.mark.parametrize("number", [0, 0.25, -1.5, 64, -64, 64.5, 1e300, np.inf, np.nan])
+def test_noise_spares_a_number_just_where_it_spares_an_element(cases, number):
+    (case,) = cases("ops/sin/t2x3/plain")
+    noise, alone, element = (
+        Noise(0, case.answer.precision),
+        np.array(number, float),
+        np.full(1, number, float),
+    )
+    assert (noise._entered(alone, "") is alone) == (noise._entered(element, "") is element)
 
 
 @pytest.mark.parametrize("hoards", [False, True])

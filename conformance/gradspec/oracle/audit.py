@@ -35,9 +35,9 @@ class Audit:
     saved: list[tuple[VersionCounter, int]] = field(default_factory=list)
 
     def ignores(self, operator: Operator[Any]) -> bool:
-        if self.noise or (self.seeks_kinks and not operator.broadcasts):
-            return not (operator.rounds or operator.events or operator.is_opaque)
-        return not (operator.events or operator.is_opaque)
+        """A test holds this to `run`. Sharing its conditions would cost calls in each operator."""
+        minds_rounding = self.noise or (self.seeks_kinks and not operator.broadcasts)
+        return not (operator.events or operator.is_opaque or (operator.rounds and minds_rounding))
 
     def run(self, operator: Operator[Any], args: Arguments) -> Any:
         if self.seeks_kinks and operator.rounds and not operator.broadcasts:
