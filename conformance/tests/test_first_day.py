@@ -2,12 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
+from types import SimpleNamespace
 
 import catalogue
 import numpy as np
 import pytest
 
-from gradreport.results import Abilities, CaseResult, Harm, Verdict
+from gradreport.results import Abilities, Backend, CaseResult, Harm, Verdict
 from gradreport.unlocking import Unlock, lacks_of, unlocks
 from gradspec.cases.case import Filter
 from gradspec.cases.catalogue import lacked_by, needs_by_id
@@ -16,6 +18,7 @@ from gradspec.judge.wording import wrong_fact
 from gradspec.model.errors import UsageError
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Mismatch
+from gradspec.runner.run import _unlocks
 
 ONCE = """
 import refgrad
@@ -136,6 +139,29 @@ def test_what_unlocks_most_comes_first_and_counts_only_cases_that_lack_no_more()
     cases += lacking(30, ["c", "d"], "c", "d")
     expected = [Unlock(["c", "d"], 30), Unlock(["a", "b"], 10)]
     assert unlocks(lacks_of(cases)) == expected
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Unsupported: Unsupported function call (delayed)",
+        "UserError: Could not guard on data-dependent expression Eq(u0, 1)",
+        "Dynamo compiled nothing",
+    ],
+)
+def test_nobody_is_told_to_add_what_a_transform_turns_down(message):
+    def advice(backend, *cases):
+        results = SimpleNamespace(backend=Backend(backend, "2.13.0", "cpu"), cases=cases)
+        return [
+            each.missing for each in _unlocks(SimpleNamespace(chooses_by_backend=False), results)
+        ]
+
+    passed = CaseResult("", Verdict.PASS, ["add"], None)
+    stopped = replace(passed, verdict=Verdict.UNSUPPORTED, message=message, lacks=["its words"])
+    kernel = replace(stopped, message="Could not run 'aten::erf'", lacks=["aten::erf"])
+    assert advice("compile:aot_eager", passed, stopped, kernel) == [["aten::erf"]]
+    assert not advice("compile:aot_eager", *[passed, stopped] * 50, kernel)
+    assert advice("mlx", passed, stopped) == [["its words"]]
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ from gradreport.scores import Score
 from gradreport.terminal import print_summary
 from gradreport.unlocking import Unlock, lacks_of, unlocks
 from gradspec.backends import registration
+from gradspec.backends.pytorch.transforms import is_its_limit
 from gradspec.cases.case import Batch, Case, Unbuilt
 from gradspec.cases.search.drawing import Support
 from gradspec.model.errors import UsageError
@@ -182,9 +183,13 @@ def conclude(
 
 
 def _unlocks(settings: Settings, results: Results) -> list[Unlock]:
-    """Nothing for a backend that runs nearly all that was selected."""
-    lacks = list(lacks_of(results.cases))
-    score = Score.of(results.cases)
+    """Nothing for a backend that runs nearly all that its transform, if any, lets through."""
+    cases = [
+        each
+        for each in results.cases
+        if not (each.lacks and is_its_limit(results.backend.name, each.message or ""))
+    ]
+    lacks, score = list(lacks_of(cases)), Score.of(cases)
     if not settings.chooses_by_backend:
         return [] if score.covers_nearly_all else unlocks(lacks)
     passed_over = unbuilt_at_full_size(settings.selection, results.backend)

@@ -11,7 +11,7 @@ from typing import Any
 from gradspec.backends import Outcome
 from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.backends.pytorch.kernels import is_missing_kernel
-from gradspec.backends.pytorch.transforms import COMPILE, source_of
+from gradspec.backends.pytorch.transforms import BEYOND, COMPILE, NO_GRAPH, NO_HOOKS, source_of
 from gradspec.eager.scope import Scope
 from gradspec.eager.whole_body import WholeBody
 from gradspec.model.errors import UsageError, first_line, unknown
@@ -20,14 +20,6 @@ from gradspec.model.extensions import HOOK, RETAIN_GRAD
 from gradspec.model.observation import ErrorKind, Observation, Unsupported
 from gradspec.model.program import Program
 
-# How a transform says that a program is beyond it.
-_BEYOND = re.compile(
-    "Could not guard on data-dependent|Could not extract specialized integer"
-    "|DynamicOutputShapeException|DataDependentOutputException"
-    "|cannot be understood by the tracer|We only support functionalizing operators"
-    r"|aot_autograd\(\) does not yet handle|being mutated that has internal overlap"
-    "|is non-compositional|NYI: Functionalize rule|it must override the setup_context"
-)
 # These caches know a graph, but not the lowerings and passes that compiled it. Those that are
 # keyed by the generated source, such as C++ objects and precompiled headers, are sound and stay.
 _GRAPH_CACHES = (
@@ -48,7 +40,7 @@ class Transformed(PyTorch):
         is_traced = isinstance(subject, Program) and not self.backend.name.startswith(COMPILE)
         steps = subject.body if isinstance(subject, Program) and is_traced else ()
         if any(each.op in (HOOK, RETAIN_GRAD) for each in steps):
-            return Unsupported(f"{self.backend.name} has no place for hooks")
+            return Unsupported(f"{self.backend.name} {NO_HOOKS}")
         return super().lack(subject)
 
     def observe_program(self, program: Program) -> Outcome:
@@ -56,7 +48,7 @@ class Transformed(PyTorch):
         return WholeBody(scope, self.classify, transform).observe(program)
 
     def classify(self, error: BaseException) -> ErrorKind:
-        is_beyond = _BEYOND.search(f"{type(error).__name__}: {error}")
+        is_beyond = BEYOND.search(f"{type(error).__name__}: {error}")
         return ErrorKind.UNSUPPORTED if is_beyond else super().classify(error)
 
 
@@ -104,7 +96,7 @@ class Compiled(Transformed):
         observation = super().observe_program(program)
         assert isinstance(observation, Observation)
         if statistics["unique_graphs"] == before and not observation.raised:
-            return Unsupported("Dynamo compiled nothing")
+            return Unsupported(NO_GRAPH)
         return observation
 
     def is_new_call(self, error: BaseException) -> bool:

@@ -6,9 +6,21 @@ The adapter executes that code and a reproduction prints it, so the two cannot d
 
 from __future__ import annotations
 
+import re
+
 from gradspec.model.modes import DYNAMIC, SIZES, Mode, Way
 
 COMPILE = "compile:"
+# How a transform says that a program is beyond it.
+BEYOND = re.compile(
+    "Could not guard on data-dependent|Could not extract specialized integer"
+    "|DynamicOutputShapeException|DataDependentOutputException"
+    "|cannot be understood by the tracer|We only support functionalizing operators"
+    r"|aot_autograd\(\) does not yet handle|being mutated that has internal overlap"
+    "|is non-compositional|NYI: Functionalize rule|it must override the setup_context"
+)
+NO_GRAPH, NO_HOOKS = "Dynamo compiled nothing", "has no place for hooks"
+_GRAPH_BREAK = "Unsupported: "
 
 _SOURCES = {
     "functionalize": "transformed = torch.func.functionalize(program)",
@@ -39,6 +51,12 @@ def source_of(backend: str, way: Way = Way()) -> str | None:  # noqa: B008
         source = source.replace("inputs(device)", "earlier(device)")
         return source.replace(").module()", f", {_ANY_SIZES}") if kind in _DYNAMIC else source
     return source
+
+
+def is_its_limit(backend: str, message: str) -> bool:
+    """Whether the transform itself has stopped a case, so that no kernel or lowering would help."""
+    is_said = message.startswith(_GRAPH_BREAK) or message.endswith((NO_GRAPH, NO_HOOKS))
+    return bool(source_of(backend) and (is_said or BEYOND.search(message)))
 
 
 def compiler_of(backend: str, *, dynamic: bool | None = False) -> str | None:
