@@ -28,6 +28,7 @@ from published_runs import FRAMEWORKS, RUNS
 
 ROOT = Path(__file__).parents[1]
 _PUBLISHED = ROOT / "reports" / "published"
+_SMALLEST = 9 | lzma.PRESET_EXTREME
 _OPENING = """\
 # Published results
 
@@ -69,7 +70,7 @@ def keep(name: str, out: Path) -> None:
         sys.exit(f"the run {name} could not judge all of its cases")
     with tempfile.TemporaryDirectory() as folder:
         _as_a_sample(results).write(plain := Path(folder, "results.json"))
-        file_of(name).write_bytes(lzma.compress(plain.read_bytes()))
+        file_of(name).write_bytes(lzma.compress(plain.read_bytes(), preset=_SMALLEST))
 
 
 def _run(name: str) -> None:

@@ -13,9 +13,10 @@ _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 @contextmanager
-def collecting_seldom() -> Iterator[None]:
+def collecting_seldom(every: int = _OBJECTS_BETWEEN_COLLECTIONS) -> Iterator[None]:
+    """With 0, never."""
     before = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(every)
     try:
         yield
     finally:

@@ -19,6 +19,7 @@ from gradreport.reading import read_results
 from gradreport.results import Verdict, tally
 from gradreport.terminal import plain, print_comparison
 from gradreport.text import counted
+from gradspec.backends.garbage import collecting_seldom
 from gradspec.cli.exits import one_line_errors
 from gradspec.cli.options import Out, Strict
 from gradspec.model.errors import UsageError
@@ -42,7 +43,7 @@ def report(
       gradspec report shard-* --out merged
       gradspec report torch-results jax-results
     """
-    with one_line_errors():
+    with one_line_errors(), collecting_seldom(0):  # It would search a million cases in vain.
         runs = runs_of({path: read_results(path) for path in results})
         if len(runs) == 1:
             runs = {path: write_run(out, run) for path, run in runs.items()}

@@ -30,11 +30,14 @@ def cumsum(input: Array, dim: int, *, dtype: DType | None = None) -> Any:
 
 
 def _scanned(input: Tensor, dim: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """Each round doubles the run that an element covers. Nothing is undone by dividing."""
-    totals, run = input.movedim(dim, 0), 1
-    while input.ndim and run < len(totals):
-        totals, run = cat([totals[:run], combine(totals[:-run], totals[run:])]), 2 * run
-    return totals.movedim(0, dim)
+    """The totals at odd places are those of the pairs. Nothing is undone by dividing."""
+    terms = input.movedim(dim, 0)
+    if not input.ndim or (size := len(terms)) < 2:
+        return terms.movedim(0, dim)
+    odd = _scanned(combine(terms[:-1:2], terms[1::2]), 0, combine)
+    even = combine(odd[: (size - 1) // 2], terms[2::2])
+    places = np.argsort(np.r_[0:size:2, 1:size:2])
+    return cat([terms[:1], even, odd])[constant(places)].movedim(0, dim)
 
 
 @composite("reduce", Forms.ALL, "input result", dtype=summed)
