@@ -30,3 +30,11 @@ def skipped(crashes):
 )
 def test_a_helper_is_given_up_only_if_it_crashes_often(crashes, counts):
     assert skipped(crashes) == counts
+
+
+@pytest.mark.parametrize(
+    ("crashes", "count"),
+    [(lambda n: n in (70, 81, 82), 0), (lambda n: n >= 70, 26), (lambda n: True, 97)],
+)
+def test_a_few_crashes_among_many_sound_cases_spare_the_batch(crashes, count):
+    assert skipped(crashes)[0] == count

@@ -10,6 +10,8 @@ from gradspec.cases.case import Case
 _CRASHES_TO_GIVE_UP = 3
 # Of the cases that use an operator, for its crashes to cost it the run.
 _SHARE_TO_GIVE_UP = 0.25
+# The same in a batch. Fewer come from a rare input, such as a stride of 0, and spare the rest.
+_SHARE_OF_A_BATCH = 0.05
 
 
 class CrashCounter:
@@ -21,21 +23,24 @@ class CrashCounter:
 
     def __init__(self) -> None:
         self._uses, self._crashes, self._blamed = Counter[str](), Counter[str](), Counter[str]()
-        self._in_batch = Counter[str]()
+        self._in_batch, self._uses_in_batch = Counter[str](), Counter[str]()
         self._given_up: set[str] = set()
 
     def start_batch(self) -> None:
         self._in_batch.clear()
+        self._uses_in_batch.clear()
         self._given_up = set(filter(self._is_hopeless, self._blamed))
 
     def note(self, result: CaseResult) -> None:
         self._uses.update(result.ops)
+        self._uses_in_batch.update(result.ops)
         if result.verdict is Verdict.CRASH and result.ops:
             self._crashes.update(result.ops)
             culprit = max(result.ops, key=lambda op: self._suspicion(op, result))
             self._blamed[culprit] += 1
             self._in_batch[culprit] += 1
-            if self._in_batch[culprit] >= _CRASHES_TO_GIVE_UP or self._is_hopeless(culprit):
+            enough = max(_CRASHES_TO_GIVE_UP, _SHARE_OF_A_BATCH * self._uses_in_batch[culprit])
+            if self._in_batch[culprit] >= enough or self._is_hopeless(culprit):
                 self._given_up.add(culprit)
 
     def _is_hopeless(self, op: str) -> bool:
