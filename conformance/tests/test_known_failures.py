@@ -71,6 +71,8 @@ def test_an_entry_holds_for_its_backend_until_the_release_that_fixes_it():
     known = KNOWN_FAILURES[0]
     assert known.devices == ("cpu",)
     assert not known.holds_for(replace(TORCH, device="cuda:1"))
+    assert known.holds_for(replace(TORCH, device="lazy:0"))
+    assert not known.holds_for(replace(TORCH, device="xla"))
     assert known.holds_for(replace(TORCH, version="9.0.0"))
     assert not known.holds_for(replace(TORCH, name="reference"))
     fixed = replace(known, fixed_in="2.15")

@@ -20,6 +20,8 @@ from refgrad.registry import OPERATORS
 
 # In place of a list of operators, for a fault of the engine.
 ANY_WRITE, ANY_STEP = "", " "
+# The devices that hand their work to the kernels of another.
+_KERNELS_OF = {"lazy": "cpu"}
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class KnownFailure:
     def holds_for(self, backend: Backend) -> bool:
         if registration(backend.name).module != "torch":  # Transforms run eager mode's kernels.
             return False
-        if self.devices and backend.device.partition(":")[0] not in self.devices:
+        kind = backend.device.partition(":")[0]
+        if self.devices and _KERNELS_OF.get(kind, kind) not in self.devices:
             return False
         return self.is_in_release(backend.version)
 
