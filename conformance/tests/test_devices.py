@@ -43,6 +43,8 @@ def test_what_is_only_late_or_hidden_on_the_lazy_device_is_no_fault(cases):
         "ops/sort/t2x3x4/form=out-transposed",
         # Only reading the target raises.
         "ops/bitwise_or/t,t/form=inplace,x=strided,y=strided,values=huge,dtype=float32,*",
+        # Only reading the result raises.
+        "rules/CPLX-6/complex-numbers-have-no-order",
         # The views' addresses are their offsets.
         "ops/unbind/t2x3x4,1/x=strided,dtype=int64,tracked=none",
         # A recorded copy of the chunk would be refused.
