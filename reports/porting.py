@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
-from gradreport.results import Verdict
-from gradreport.summary import table
+from gradreport.results import CaseResult, Verdict
+from gradreport.summary import inert, table
 from gradspec.backends.process import BackendProcess
 from gradspec.cases.case import Case, Filter
 from gradspec.cases.operators import batches as operator_batches
@@ -23,16 +23,18 @@ _WORDS = {
     "another dtype": "dtype",
     "at a NaN": "NaN",
     "last digits": "last digits",
+    "lost its digits": "cancels",
+    "subnormal": "subnormals",
     "symmetrically": "triangles",
     "accepts a call": "accepts more",
-    "gradient": "gradient at a kink",
 }
+_KINK_RULE, _KINK = "OP-5", "gradient at a kink"
 _OPENING = """\
 # Porting table
 
 Where a framework gives a valid answer that is not PyTorch's, and so `differs`. Faults are not here, but in
 [Findings](../../docs/findings.md). Each operator's first call was run with each kind of values, dtypes, indices and invalid
-arguments in turn, so a difference that needs another option or shape is missing. Operators with no difference are left out.
+arguments in turn, to first order, so a difference that needs another option or shape is missing. Operators with no difference are left out.
 
 | A cell says | Meaning |
 |---|---|
@@ -40,6 +42,8 @@ arguments in turn, so a difference that needs another option or shape is missing
 | dtype | The result has another dtype, by promotion or as an index |
 | NaN | Another value for a NaN or an infinity |
 | last digits | Another formula, within 64 times the tolerance |
+| cancels | An element loses its digits to the usual formula, as `1 - y` does for `y` near 1 (OP-7) |
+| subnormals | A subnormal input counts as zero |
 | triangles | The gradient of a symmetric matrix is spread otherwise |
 | accepts more | A call that PyTorch refuses has a result |
 | (1), (2), ... | Declared as the framework's design, and listed below |
@@ -68,13 +72,20 @@ def _at_a_kink(differing: Assessment, examiner: Examiner) -> str:
     assert evidence and evidence.program and evidence.finding
     program, mismatch = evidence.program, evidence.finding.mismatch
     if not mismatch or program.size[1] > _MOST_ELEMENTS or len(program.body) > 1:
-        return "gradient at a kink"
+        return _KINK
     given = ", ".join(numbers(each, 3) for each in program.buffers.values())
     weights = [numbers(each, 3) for each in program.cotangents.values() if (each != 1).any()]
     point = f"`{given}`" + "".join(f" with cotangent `{each}`" for each in weights)
     which = list(program.buffers).index(mismatch.fact.subject) + 1
     whose = f" by argument {which}" * (len(program.buffers) > 1)
     return f"at {point}{whose}: `{evidence.finding.actual}`, not `{evidence.finding.expected}`"
+
+
+def word_for(result: CaseResult) -> str:
+    """A difference that has no word keeps its message."""
+    message = str(result.message)
+    otherwise = _KINK if result.rule == _KINK_RULE else inert(message)
+    return next((word for key, word in _WORDS.items() if key in message), otherwise)
 
 
 def _differences(cases: Sequence[Case], process: BackendProcess) -> list[str] | None:
@@ -90,15 +101,15 @@ def _differences(cases: Sequence[Case], process: BackendProcess) -> list[str] | 
         if message.startswith("by design, "):
             found[message] = message
         elif each.result.verdict is Verdict.DIFFERS:
-            word = next((word for key, word in _WORDS.items() if key in message), "accepts more")
-            if word == "gradient at a kink" and word not in found:
+            word = word_for(each.result)
+            if word == _KINK and word not in found:
                 found[word] = _at_a_kink(each, Examiner(process.backend, process.observe_one))
             found.setdefault(word, word)
-    return [found[word] for word in sorted(found, key=lambda word: "kink" not in word)]
+    return [found[word] for word in sorted(found, key=lambda word: word != _KINK)]
 
 
 def _column(framework: str) -> dict[str, list[str] | None]:
-    with closing(BackendProcess(framework, "cpu", [], _SECONDS)) as process:
+    with closing(BackendProcess(framework, "cpu", [], _SECONDS, order=1)) as process:
         return {op: _differences(cases, process) for op, cases in _cases()}
 
 

@@ -52,3 +52,15 @@ def test_on_a_phone_a_search_leads_to_a_script_and_a_link(open_page, path):
     assert "import mlx" in script and "power" in script and "import gradspec" not in script
     again = open_page(path, "#" + link.partition("#")[2])
     assert script.strip() in again.get_by_role("dialog").text_content()
+
+
+def test_the_porting_table_calls_no_other_difference_a_kink_or_an_accepted_call(comparison):
+    from porting import word_for
+
+    results = (case for column in comparison.columns for case in column.cases)
+    words = {(each.rule, each.message): word_for(each) for each in results if each.failure}
+    assert words["OP-5", "the gradient of x differs"] == "gradient at a kink"
+    assert words["OP-7", "the gradient of x differs in an element that has lost its digits"] == (
+        "cancels"
+    )
+    assert words["SAVE-2", "backward raises"] == "backward raises"
