@@ -13,9 +13,11 @@ from gradspec.backends import start_adapter
 from gradspec.backends.adapters.adapter import Translating
 from gradspec.backends.pytorch.eager import PyTorch
 from gradspec.judge.wording import wrong_fact
+from gradspec.model.arrays import dtype_named
 from gradspec.model.facts import Aspect, Fact
 from gradspec.model.finding import Mismatch, Symptom
 from gradspec.model.observation import Crash
+from gradspec.model.program import literal
 from gradspec.oracle.answers import Oracle
 from gradspec.triage.assess import assess
 from gradspec.triage.reproductions.writing import reproduction
@@ -294,3 +296,11 @@ def test_a_translated_script_fails_as_its_case_did(cases, glob, fault, symptom):
     assert found.evidence.finding.symptom is symptom
     assert ("reading" in found.result.message) == (symptom is Symptom.UNEXPECTED_ERROR)
     fails_only_with(fault, found.evidence.script)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16", "complex64"])
+def test_a_literal_keeps_the_sign_of_a_zero_and_of_a_nan(dtype):
+    values = np.array([0.0, -0.0, np.nan, -np.nan]).astype(dtype_named(dtype))
+    numbers = literal(values).removeprefix("torch.tensor(").partition(", dtype=")[0]
+    signs = np.signbit(np.real(eval(numbers, {"nan": np.nan})))
+    assert signs.tolist() == [False, True, False, True]

@@ -373,8 +373,12 @@ def _digits(values: Array) -> str:
     if values.ndim:
         return f"[{', '.join(map(_digits, values))}]"
     if not is_complex(values):
-        return str(values[()])
-    real, imag = str(values.real), str(values.imag)
+        digits = str(values[()])
+        if digits == "-0":  # Of a bfloat16. Python would read an integer, which has no sign.
+            return "-0.0"
+        # A kernel that orders floats by their bits sees the sign of a NaN.
+        return "-nan" if digits.endswith("nan") and np.signbit(values) else digits
+    real, imag = _digits(values.real), _digits(values.imag)
     # A sum would lose the sign of a zero, and make a NaN of an infinity.
     is_plain = np.isfinite(values) and "-0.0" not in (real, imag)
     return f"{real}{'+' * (imag[0] != '-')}{imag}j" if is_plain else f"complex({real}, {imag})"
