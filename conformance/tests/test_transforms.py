@@ -82,6 +82,22 @@ def test_a_known_write_is_known_where_it_cannot_be_isolated(cases, error, verdic
     assert assess_drawn(case, seen, examiner, 1).result.verdict is verdict
 
 
+@pytest.mark.parametrize(
+    ("case_id", "message", "verdict"),
+    [
+        ("conj_physical/t2x3/form=out-tracked,dtype=complex128", None, Verdict.PASS),
+        ("conj_physical/t2x3/form=out-tracked,dtype=complex128", "invalid gradient", Verdict.FAIL),
+        ("celu/t2x3/form=inplace-on-leaf", "derivative for celu is not implemented", Verdict.FAIL),
+    ],
+)
+def test_a_missing_derivative_is_a_refusal_only_of_out(cases, case_id, message, verdict):
+    (case,) = cases(f"ops/{case_id}")
+    adapter = start_adapter("compile:aot_eager", "cpu")
+    seen = adapter.observe(case.subject)
+    seen = replace(seen, raised=replace(seen.raised, message=message or seen.raised.message))
+    assert assess(case, seen, adapter.backend, 1).result.verdict is verdict
+
+
 def test_a_transform_may_do_without_a_guard_of_eager_mode(cases):
     (case,) = cases("ops/tan/t2x3/form=out-tracked")
     assert verdict_of("functionalize", case) == "differs"

@@ -41,6 +41,8 @@ _GUARDS = (
     "leaf Variable that requires grad|modified inplace|written-to tensor|with out=|"
     "resize variables that require grad|detach views in-place|does not require grad"
 )
+# A compiler traces backward at once, and so finds that an `out=` form has no derivative.
+_NO_FORMULA = "derivative for .* is not implemented"
 
 
 def judge_errors(answer: Answer, seen: Observation) -> Finding | None:
@@ -84,6 +86,7 @@ def _refused(expected: Raised, actual: Raised, where: str, seen: Observation) ->
         not seen.is_transformed
         or expected.rule in _IN_ANY_WORDS
         or re.search(_GUARDS, actual.message)
+        or (expected.rule == "INPL-8" and re.search(_NO_FORMULA, actual.message))
     )
     if _is_breakdown(actual) or not is_about_it:
         verdict, message = Verdict.FAIL, f"{where} breaks down where it must refuse"
