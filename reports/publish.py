@@ -32,7 +32,7 @@ _SMALLEST = 9 | lzma.PRESET_EXTREME
 _OPENING = """\
 # Published results
 
-`results/` has a `results.json` for each run below, compressed by xz. This builds the page that sets them side by side, and needs no framework:
+`results/` has a `results.json` for each run below, compressed by xz. This builds the page that sets them side by side. It needs no framework, and takes about 20 seconds and 2 GB for their 1.9 million cases:
 
 ```sh
 pip install . && gradspec report reports/published/results/*.xz   # then open gradspec-report/index.html
@@ -41,7 +41,7 @@ pip install . && gradspec report reports/published/results/*.xz   # then open gr
 The runs are on the CPU of an x86-64 Linux machine, and [those on CUDA](cuda.md) are made apart. `--shard 1/N` marks a sample: every Nth case of each operator.
 [Findings](../../docs/findings.md) explains the failures, and [the porting table](porting.md) what differs. `tox -e publish -- NAME` repeats the run of
 that file, and rewrites this page.
-In most files, a few cases that a later fix of gradspec concerns come from a second run of those alone.
+In most files, a few cases that a later fix of gradspec concerns come from a second run of those alone. Inductor's fifth was run as three fifteenths.
 """
 
 

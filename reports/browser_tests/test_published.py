@@ -29,11 +29,11 @@ def test_the_tables_are_those_of_the_results(publish, comparison):
         assert file.read_text("utf-8") == text, "run `tox -e publish`"
     files = list(publish.file_of("torch").parent.iterdir())
     assert len(files) == len(publish.RUNS)
-    assert sum(each.stat().st_size for each in files) < 5e6
+    assert sum(each.stat().st_size for each in files) < 1e7
 
 
 def test_every_view_counts_the_same_cases(open_page, path, comparison, assert_views_agree):
-    assert len(comparison.columns[0].cases) > 300_000
+    assert len(comparison.columns[0].cases) > 1_500_000
     assert_views_agree(open_page(path), comparison)
 
 
