@@ -432,7 +432,7 @@ CASE_IDS = {
     "log-ndtr-derivative-precision": ["ops/special.log_ndtr/t1/values=large"],
     "logcumsumexp-derivative-precision": ["ops/logcumsumexp/t3x1,dim=-1/values=huge"],
     "logcumsumexp-tangent-precision": ["ops/logcumsumexp/t3x1,dim=0/plain/mode=jvp"],
-    "product-third-gradient-precision": ["ops/cumprod/t2x3x2x2,dim=2/plain/mode=third"],
+    "product-third-gradient-precision": ["ops/cumprod/t2x3x4,dim=0/form=inplace/mode=third"],
     "cross-entropy-with-a-large-pos-weight": [
         "ops/binary_cross_entropy_with_logits/t2x3,t2x3,pos_weight=t3,reduction=none/x=expanded,y=transposed,values=huge,tracked=x"
     ],

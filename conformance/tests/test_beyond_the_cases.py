@@ -9,6 +9,8 @@ from gradspec.cases.builder import build
 from gradspec.cases.operators.families import DESCRIPTIONS
 from gradspec.cases.operators.invalid_calls import mistakes
 from gradspec.cases.operators.recipe import Recipe
+from gradspec.model.facts import DERIVATIVES
+from gradspec.oracle.answers import Oracle
 from refgrad.registry import OPERATORS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -49,6 +51,9 @@ def test_pytorch_accepts_each_mistake_that_the_reference_accepts():
         "F.avg_pool2d(ones(1, 2, 2), 2, divisor_override=0)",
         "ones(()).index_select(0, torch.tensor([0, 0]))",
         "torch.histc(ones(2), 0)",
+        "torch.einsum('i1->i', ones(2, 2))",
+        "torch.meshgrid(ones(2), indexing='none')",
+        "F.channel_shuffle(ones(1, 2, 2), 0)",
         "torch.linalg.lstsq(ones(2, 2), ones(2, 1), driver='none')",
         "torch.autograd.grad(x.sum(), x, allow_unused=False, materialize_grads=True)",
     ],
@@ -67,6 +72,9 @@ def test_an_invalid_option_is_refused(module, code):
         ("F.avg_pool2d(ones(1, 2, 2), 2, divisor_override=1).item()", 4),
         ("F.embedding(torch.tensor([0]), ones(1, 1).double(), max_norm=1).item()", 1),
         ("(ones(()).half() * 2.5).dtype == torch.float16", True),
+        ("torch.fft.rfft2(ones(2, 3, 6)).shape", (2, 3, 4)),
+        ("torch.linalg.pinv(x.diag(), rcond=0.6).sum().item()", 0.5),
+        ("torch.linalg.pinv(x.diag(), rtol=0.6).sum().item()", 0.5),
         ("x[1:].data_ptr() - x.data_ptr()", 4),
         ("torch.no_grad(x.sin)().requires_grad", False),
         ("F.silu(x).grad_fn.next_functions[0][1]", 0),
@@ -75,3 +83,14 @@ def test_an_invalid_option_is_refused(module, code):
 )
 def test_a_call_at_the_edge_has_its_value(module, code, expected):
     assert evaluate(module, code) == expected
+
+
+def test_no_plain_case_has_a_derivative_that_is_left_out_as_nan(cases):
+    """Such elements have no meaning, so a formula that gave NaN by mistake would fail nobody."""
+    answers = {case.id: Oracle(case.subject).answer for case in cases("ops/*/t2x3/plain")}
+    left_out = [
+        name
+        for name, answer in answers.items()
+        if any(answer.undefined(each).any() for each in answer.facts if each.aspect in DERIVATIVES)
+    ]
+    assert left_out == [] and "ops/sinc/t2x3/plain" in answers
